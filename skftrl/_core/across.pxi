@@ -1,0 +1,100 @@
+# Several outputs (classes, candidates, factors): the lanes run across a feature's outputs, one
+# line of them at a time. The last line may reach past the outputs, into numbers that are not
+# its own: those lanes are computed, ignored, and written back as they were.
+
+cdef inline void read_line(
+    const real* restrict z, const real* restrict n, real x, real* restrict w, real* restrict r,
+    real* restrict sums, real* restrict squares, const real* restrict rule, real scale, bint root,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(LINE // sizeof(real)):
+        w[j] = read(z[j], n[j], &r[j], &rule[j], scale, root)
+        sums[j] += w[j] * x
+        squares[j] += (w[j] * x) * (w[j] * x)
+
+
+cdef inline void update_line(
+    real* z, real* n, real x, const real* restrict w, const real* restrict r,
+    const real* restrict slopes, const real* restrict factors, const real* restrict sums,
+    const real* restrict rule, real scale, bint root, bint pairwise,
+) noexcept nogil:
+    cdef real new_z[MAX_LANES]
+    cdef real new_n[MAX_LANES]
+    cdef real gradient, lane_z, lane_n, old_z, old_n
+    cdef Py_ssize_t j
+    for j in range(LINE // sizeof(real)):
+        gradient = slopes[j] * x
+        if pairwise:  # a factor meets the factors of every other feature in the row
+            gradient *= sums[j] - w[j] * x
+        lane_z = old_z = z[j]
+        lane_n = old_n = n[j]
+        update(&lane_z, &lane_n, w[j], r[j], gradient, factors[j], &rule[j], scale, root)
+        new_z[j] = lane_z if rule[IN_USE + j] != 0 else old_z
+        new_n[j] = lane_n if rule[IN_USE + j] != 0 else old_n
+    # z first: its spare lanes lie on n.
+    for j in range(LINE // sizeof(real)):
+        z[j] = new_z[j]
+    for j in range(LINE // sizeof(real)):
+        n[j] = new_n[j]
+
+
+cdef inline double dot_across(
+    const Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
+) noexcept nogil:
+    """w . x of each output, into `dots`. Leaves in scratch what `update_across` needs.
+
+    With `pairwise`, returns the sum over outputs, and over pairs i < j, of w_i x_i w_j x_j.
+    """
+    cdef Py_ssize_t lanes = LINE // sizeof(real), n_outputs = table.n_outputs, first = 0, i, j
+    cdef real* scratch = <real*>table.scratch
+    cdef real scale = <real>table.scale[0]
+    cdef real sums[MAX_LANES]
+    cdef real squares[MAX_LANES]
+    cdef const real* z
+    cdef const real* rule = <const real*>table.rules
+    cdef double pairs = 0
+    while first < n_outputs:
+        for j in range(lanes):
+            sums[j] = squares[j] = 0
+        for i in range(row.size):
+            z = <const real*>table.cells + row.columns[i] * 2 * n_outputs + first
+            read_line(z, z + n_outputs, x[i], scratch, scratch + lanes, sums, squares, rule, scale, root)
+            scratch += 2 * lanes
+        for j in range(lanes):
+            dots[first + j] = sums[j]
+        if pairwise:
+            for j in range(lanes):
+                sums[j] = sums[j] * sums[j] - squares[j] if rule[IN_USE + j] != 0 else <real>0
+            pairs += add_lanes(sums) / 2
+        first += lanes
+        rule += RULE_SIZE
+    return pairs
+
+
+cdef inline void update_across(
+    const Table* table, const Row* row, const real* x, const double* slopes,
+    const double* factors, const double* dots, bint root, bint pairwise,
+) noexcept nogil:
+    """With `pairwise`, one slope and one factor serve all outputs."""
+    cdef Py_ssize_t lanes = LINE // sizeof(real), n_outputs = table.n_outputs, first = 0, i, j
+    cdef const real* scratch = <const real*>table.scratch
+    cdef real scale = <real>table.scale[0]
+    cdef real line_slopes[MAX_LANES]
+    cdef real line_factors[MAX_LANES]
+    cdef real sums[MAX_LANES]
+    cdef real* z
+    cdef const real* rule = <const real*>table.rules
+    while first < n_outputs:
+        for j in range(lanes):
+            line_slopes[j] = <real>slopes[0 if pairwise else first + j]
+            line_factors[j] = <real>factors[0 if pairwise else first + j]
+            sums[j] = <real>dots[first + j]
+        for i in range(row.size):
+            z = <real*>table.cells + row.columns[i] * 2 * n_outputs + first
+            update_line(
+                z, z + n_outputs, x[i], scratch, scratch + lanes, line_slopes, line_factors, sums,
+                rule, scale, root, pairwise,
+            )
+            scratch += 2 * lanes
+        first += lanes
+        rule += RULE_SIZE

@@ -1,0 +1,156 @@
+# Each loss returns its value at a margin, and leaves its derivative in `slope`.
+
+from libc.math cimport fabs, log
+
+cpdef enum:
+    LOGISTIC
+    SOFTMAX
+    HINGE
+    SQUARED_HINGE
+    SQUARED_ERROR
+    HUBER
+    ABSOLUTE_ERROR
+    QUANTILE
+    POISSON
+
+cdef struct Loss:
+    int kind
+    double parameter  # epsilon, or the quantile
+    Py_ssize_t n_outputs  # of one model; a table may hold several models side by side
+    double* counts  # for each output: the sum of the targets above 0, and their weight
+
+
+# The C library's exp and log1p do not vectorise, and their last bit depends on the platform.
+
+cdef inline double cubic(double x, double a, double b, double c, double d) noexcept nogil:
+    return (a + b * x) + (c + d * x) * (x * x)
+
+
+cdef inline double exponential(double x) noexcept nogil:
+    """exp(x) as 2**k exp(f), with the Taylor series for |f| <= log(2) / 2."""
+    cdef double rounder = 6755399441055744.0  # adding 1.5 * 2**52 leaves k in the low bits
+    cdef double power, k, f, f4
+    cdef uint64_t bits
+    x = clip(x, 700.0)  # the range of a double
+    power = x * 1.4426950408889634 + rounder
+    k = power - rounder
+    f = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10  # log(2), in two parts
+    f4 = (f * f) * (f * f)
+    memcpy(&bits, &power, 8)
+    bits = (bits + 1023) << 52
+    memcpy(&power, &bits, 8)
+    return power * cubic(
+        f4,
+        cubic(f, 1, 1, 1 / 2.0, 1 / 6.0),
+        cubic(f, 1 / 24.0, 1 / 120.0, 1 / 720.0, 1 / 5040.0),
+        cubic(f, 1 / 40320.0, 1 / 362880.0, 1 / 3628800.0, 1 / 39916800.0),
+        1 / 479001600.0,
+    )
+
+
+cdef inline double log_one_plus(double x) noexcept nogil:
+    """log(1 + x) for 0 <= x <= 1, to 13 digits, from the series of 2 atanh(x / (2 + x))."""
+    cdef double s = x / (2 + x), s2 = s * s, s8 = (s2 * s2) * (s2 * s2)
+    return 2 * s * cubic(
+        s8,
+        cubic(s2, 1, 1 / 3.0, 1 / 5.0, 1 / 7.0),
+        cubic(s2, 1 / 9.0, 1 / 11.0, 1 / 13.0, 1 / 15.0),
+        cubic(s2, 1 / 17.0, 1 / 19.0, 1 / 21.0, 1 / 23.0),
+        1 / 25.0,
+    )
+
+
+cdef inline double logistic(double margin, double y, double* slope) noexcept nogil:
+    cdef double odds = exponential(-fabs(margin))  # of the less likely class, so at most 1
+    slope[0] = (1.0 if margin >= 0 else odds) / (1 + odds) - y
+    return at_least(margin, 0.0) - y * margin + log_one_plus(odds)
+
+
+cdef inline double hinge(double margin, double y, double* slope, bint squared) noexcept nogil:
+    cdef double sign = 2 * y - 1, gap = at_least(1 - sign * margin, 0.0)
+    slope[0] = -sign * (2 * gap if squared else <double>(gap > 0))
+    return gap * gap if squared else gap
+
+
+cdef inline double squared_error(double error, double* slope) noexcept nogil:
+    slope[0] = error
+    return error * error / 2
+
+
+cdef inline double huber(double error, double epsilon, double* slope) noexcept nogil:
+    slope[0] = clip(error, epsilon)
+    return slope[0] * (error - slope[0] / 2)
+
+
+cdef inline double pinball(double error, double over, double under, double* slope) noexcept nogil:
+    slope[0] = over if error > 0 else -under if error < 0 else 0.0
+    return slope[0] * error
+
+
+cdef inline double poisson(double margin, double y, double typical, double* slope) noexcept nogil:
+    """Half the deviance. The slope sees a mean of at most e**3 times a plausible count."""
+    cdef double mean = exponential(margin)
+    slope[0] = at_most(mean, 20.085536923187668 * at_least(at_least(y, typical), 1.0)) - y
+    return finite(mean - y + (y * (log(y) - margin) if y > 0 else 0.0))
+
+
+cdef inline double typical_count(double* counts, double y, double row_weight) noexcept nogil:
+    """The running mean of the targets above 0: unlike the plain mean, zeros do not lower it."""
+    if y > 0:
+        counts[0] += row_weight * y
+        counts[1] += row_weight
+    return counts[0] / counts[1] if counts[1] > 0 else 0.0
+
+
+cdef inline void softmax(
+    const double* restrict margins, const double* restrict y,
+    double* restrict slopes, double* restrict values, Py_ssize_t n_classes,
+) noexcept nogil:
+    """The loss of all classes together goes to each of them, so that it is also their mean."""
+    cdef double top = margins[0], total = 0, value = 0
+    cdef Py_ssize_t k
+    for k in range(n_classes):
+        top = at_least(margins[k], top)
+    for k in range(n_classes):
+        slopes[k] = exponential(margins[k] - top)
+    for k in range(n_classes):
+        total += slopes[k]
+        value += y[k] * (top - margins[k])
+    value += log(total)
+    for k in range(n_classes):
+        slopes[k] = slopes[k] / total - y[k]
+        values[k] = value
+
+
+cdef inline void judge(
+    const Loss* loss, const double* restrict margins, const double* restrict y, double row_weight,
+    double* restrict slopes, double* restrict values, Py_ssize_t n_outputs,
+) noexcept nogil:
+    """The loss and its derivative for every output of one row."""
+    cdef Py_ssize_t k
+    cdef double error, typical
+    if loss.kind == LOGISTIC:
+        for k in range(n_outputs):
+            values[k] = logistic(margins[k], y[k], &slopes[k])
+    elif loss.kind == SQUARED_ERROR:
+        for k in range(n_outputs):
+            values[k] = squared_error(margins[k] - y[k], &slopes[k])
+    elif loss.kind == SOFTMAX:
+        k = 0
+        while k < n_outputs:
+            softmax(&margins[k], &y[k], &slopes[k], &values[k], loss.n_outputs)
+            k += loss.n_outputs
+    else:
+        for k in range(n_outputs):
+            error = margins[k] - y[k]
+            if loss.kind == HUBER:
+                values[k] = huber(error, loss.parameter, &slopes[k])
+            elif loss.kind == ABSOLUTE_ERROR:
+                values[k] = pinball(error, 1, 1, &slopes[k])
+            elif loss.kind == QUANTILE:
+                values[k] = pinball(error, 1 - loss.parameter, loss.parameter, &slopes[k])
+            elif loss.kind == POISSON:
+                typical = typical_count(&loss.counts[2 * k], y[k], row_weight)
+                values[k] = poisson(margins[k], y[k], typical, &slopes[k])
+            else:
+                values[k] = hinge(margins[k], y[k], &slopes[k], loss.kind == SQUARED_HINGE)
