@@ -1,0 +1,3 @@
+from ._hashing import FieldHasher
+
+__all__ = ["FieldHasher"]
