@@ -14,9 +14,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ._core.hashing import RowWriter, check_row
-from ._explain import coefficients, explain
-from ._layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
-from ._tables import check_names, table_names, write_table
+from ._hash_explain import coefficients, explain
+from ._hash_layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
+from ._hash_tables import check_names, table_names, write_table
 
 _FORMAT = 1
 

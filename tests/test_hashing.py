@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skftrl._hashing import FieldHasher
+from skftrl import FieldHasher
 
 ROWS = [{"a": i % 2, "b": f"v{i % 3}", "price": i % 4 / 2, "count": i} for i in range(40)]
 XOR = [int(row["a"] == (row["b"] == "v0")) for row in ROWS]
@@ -197,7 +197,7 @@ def test_dicts_need_no_pyarrow():
     script = """
 import sys
 sys.modules.update(pyarrow=None, pandas=None, polars=None)
-from skftrl._hashing import FieldHasher
+from skftrl import FieldHasher
 print(FieldHasher().fit_transform([{"a": 1, "b": "x"}]).nnz)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "2"

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn.utils import murmurhash3_32
 
-from skftrl._hashing import FieldHasher
+from skftrl import FieldHasher
 
 
 def murmur(key):

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from skftrl import _tables
-from skftrl._hashing import FieldHasher
+from skftrl import FieldHasher, _hash_tables
 
 pa = pytest.importorskip("pyarrow")
 pa_csv = pytest.importorskip("pyarrow.csv")
@@ -50,7 +49,7 @@ NUMBERS = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_tables, "BLOCK_ROWS", 23)
+    monkeypatch.setattr(_hash_tables, "BLOCK_ROWS", 23)
 
 
 def assert_same(actual, expected):

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 
-from ._columns import column_values
 from ._core.hashing import bin_edges, key_of
-from ._layout import Layout, Name
-from ._tables import read_column
+from ._hash_columns import column_values
+from ._hash_layout import Layout, Name
+from ._hash_tables import read_column
 
 _MISSING = "<missing>"
 _PER_UNIT = "<per unit>"

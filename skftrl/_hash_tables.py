@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import arrow, check_column, column_numbers, hash_column
 from ._core import hashing as core
-from ._layout import Layout, Name
+from ._hash_columns import arrow, check_column, column_numbers, hash_column
+from ._hash_layout import Layout, Name
 from ._threads import thread_map
 
 # Enough rows to hide the cost of Python's calls, and few enough for their codes to stay in the
