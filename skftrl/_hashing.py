@@ -17,6 +17,7 @@ from ._core.hashing import RowWriter, check_row
 from ._hash_explain import coefficients, explain
 from ._hash_layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
 from ._hash_tables import check_names, table_names, write_table
+from ._saved_format import read_state
 
 _FORMAT = 1
 
@@ -319,14 +320,6 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        found = state.pop("_format", None)
-        if isinstance(found, int) and found > _FORMAT:
-            raise ValueError(
-                f"This FieldHasher was saved in format {found}, and this version of skftrl reads "
-                f"up to format {_FORMAT}. Upgrade skftrl."
-            )
-        if found != _FORMAT or not state.keys() >= {"_learned", *FieldHasher().get_params()}:
-            raise ValueError("The saved state of this FieldHasher is damaged or incomplete.")
+        state = read_state(state, "FieldHasher", _FORMAT, ["_learned", *FieldHasher().get_params()])
         state.pop("_encoder", None)
         self.__dict__.update(state)
