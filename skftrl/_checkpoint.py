@@ -6,10 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ._saved_format import read_state
+from ._saving import FORMAT, loading
 
 _MARK = b"skftrl checkpoint\n"
-_FORMAT = 1
 _PROTOCOL = 5  # the newest that every supported Python reads
 
 
@@ -30,7 +29,7 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
     try:
         with draft.open("wb") as file:
             file.write(_MARK)
-            pickle.dump({**vars(checkpoint), "_format": _FORMAT}, file, _PROTOCOL)
+            pickle.dump({**vars(checkpoint), "_format": FORMAT}, file, _PROTOCOL)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -50,9 +49,9 @@ def load(path: Path) -> Checkpoint | None:
                 f"{path} is not a checkpoint of `fit_stream`, which will not overwrite it. "
                 "Choose another path."
             )
-        names = [field.name for field in fields(Checkpoint)]
         try:
-            return Checkpoint(**read_state(pickle.load(file), "checkpoint", _FORMAT, names))
+            with loading(Checkpoint(None, None), pickle.load(file)) as saved:
+                return Checkpoint(*(saved[field.name] for field in fields(Checkpoint)))
         except Exception as error:  # a damaged pickle can raise anything
             raise ValueError(
                 f"Cannot read the checkpoint {path} ({error}). To start again, delete it."

@@ -100,9 +100,15 @@ def _hash_chunk(chunk: Any, codes: np.ndarray) -> None:
         offsets = _buffer(values, _TEXT[kind], stop + 1)
         core.hash_strings(offsets, _buffer(text[0], np.uint8), validity, first, codes)
     else:
-        views = _buffer(values, np.int32, 4 * stop).reshape(-1, 4)
-        spans = [(0, 0) if part is None else (part.address, part.size) for part in text]
-        core.hash_views(views, np.array(spans, np.uintp).reshape(-1, 2), validity, first, codes)
+        core.hash_views(*_views(chunk), codes)
+
+
+def _views(chunk: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """The views, each buffer's address and size, the bitmap, and the first row."""
+    bitmap, values, *text = chunk.buffers()
+    views = _buffer(values, np.int32, 4 * (chunk.offset + len(chunk))).reshape(-1, 4)
+    spans = [(0, 0) if part is None else (part.address, part.size) for part in text]
+    return views, np.array(spans, np.uintp).reshape(-1, 2), _buffer(bitmap, np.uint8), chunk.offset
 
 
 def _has_small_text_dictionary(chunk: Any) -> bool:
@@ -115,14 +121,16 @@ def _has_small_text_dictionary(chunk: Any) -> bool:
 
 
 def _decode(chunk: Any) -> Any:
-    """The values themselves, where they are held in a dictionary."""
+    """The values themselves, where they are held in a dictionary or behind views."""
     pa = arrow()
-    if not pa.types.is_dictionary(chunk.type):
+    if pa.types.is_dictionary(chunk.type):
+        return _decode(chunk.dictionary).take(chunk.indices)
+    if str(chunk.type) not in ("string_view", "binary_view"):
         return chunk
-    entries = chunk.dictionary
-    if str(entries.type).endswith("_view"):
-        entries = entries.cast(pa.large_binary())  # Arrow cannot take from views
-    return entries.take(chunk.indices)
+    # Arrow's own cast trusts the views of null rows, which its validation skips, and can crash.
+    buffers = [None, *map(pa.py_buffer, core.copy_views(*_views(chunk)))]
+    kind = pa.large_string() if str(chunk.type) == "string_view" else pa.large_binary()
+    return pa.Array.from_buffers(kind, len(chunk), buffers)
 
 
 def _simplify(chunk: Any) -> Any:

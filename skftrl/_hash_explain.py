@@ -8,9 +8,8 @@ import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 
 from ._core.hashing import bin_edges, key_of
-from ._hash_columns import column_values
 from ._hash_layout import Layout, Name
-from ._hash_tables import read_column
+from ._hash_tables import read_values
 
 _MISSING = "<missing>"
 _PER_UNIT = "<per unit>"
@@ -94,10 +93,7 @@ def _bin_label(code: int) -> str:
 
 
 def _category_levels(X: Any, name: Name) -> _Levels:
-    if isinstance(X, list):
-        values = [row.get(name) for row in X]
-    else:
-        values = column_values(read_column(X, name))
+    values = [row.get(name) for row in X] if isinstance(X, list) else read_values(X, name)
     # By key and not by hash, so that values which collide are all listed.
     level_of: dict[bytes, int] = {}
     labels = {}

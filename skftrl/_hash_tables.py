@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._core import hashing as core
-from ._hash_columns import arrow, check_column, column_numbers, hash_column
+from ._hash_columns import arrow, check_column, column_numbers, column_values, hash_column
 from ._hash_layout import Layout, Name
 from ._threads import thread_map
 
@@ -56,7 +56,13 @@ def _naming(name: Name) -> Iterator[None]:
         raise core.column_error(name, error) from error
 
 
-def read_column(X: Any, name: Name) -> Any:
+def read_values(X: Any, name: Name) -> list[Any]:
+    """The categories in a table's column, as Python objects."""
+    with _naming(name):
+        return column_values(_read_column(X, name))
+
+
+def _read_column(X: Any, name: Name) -> Any:
     """A chunked Arrow array, sharing the table's memory if it can, or else an array of objects."""
     pa = arrow()
     column = X[name]
@@ -88,7 +94,7 @@ def write_table(
     columns = {}
     for name in layout.fields:
         with _naming(name):
-            columns[name] = read_column(X, name)
+            columns[name] = _read_column(X, name)
     numbers = np.empty((len(layout.numeric), n_rows))
     numbers_by_name = dict(zip(layout.numeric, numbers, strict=True))
     categories = set(layout.categories)

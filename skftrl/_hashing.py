@@ -17,9 +17,7 @@ from ._core.hashing import RowWriter, check_row
 from ._hash_explain import coefficients, explain
 from ._hash_layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
 from ._hash_tables import check_names, table_names, write_table
-from ._saved_format import read_state
-
-_FORMAT = 1
+from ._saving import FORMAT, loading
 
 
 class _Encoder:
@@ -315,11 +313,11 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**self.__dict__, "_learned": self._learned, "_format": _FORMAT}
+        state = {**self.__dict__, "_learned": self._learned, "_format": FORMAT}
         state.pop("_encoder", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = read_state(state, "FieldHasher", _FORMAT, ["_learned", *FieldHasher().get_params()])
-        state.pop("_encoder", None)
-        self.__dict__.update(state)
+        with loading(self, state) as saved:
+            names = ["_learned", *FieldHasher().get_params()]
+            self.__dict__.update({name: saved[name] for name in names})

@@ -10,10 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from ._hashing import FieldHasher
-from ._saved_format import read_state
 from ._pipeline_steps import is_placeholder, is_stateless, needs_first_fit, take_state
-
-_FORMAT = 1
+from ._saving import FORMAT, loading
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:
@@ -261,9 +259,9 @@ class OnlinePipeline(Pipeline):
         return X
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format": _FORMAT}
+        return {**vars(self), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = read_state(state, "OnlinePipeline", _FORMAT, ["steps"])
-        super().__init__(state["steps"])  # for the parameters that a later scikit-learn adds
-        self.__dict__.update(state)
+        with loading(self, state) as saved:
+            super().__init__(saved["steps"])  # for the parameters that a later scikit-learn adds
+            self.__dict__.update(saved)

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.stats import qmc
 from sklearn.utils import check_random_state
 
-from ._saved_format import read_state
+from ._saving import FORMAT, loading
 
 __all__ = ["Space"]
 
-_FORMAT = 1
 _SOBOL_BITS = 30
 
 
@@ -207,10 +206,11 @@ class Space:
         return f"Space({', '.join([factory, *leaves])})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format": _FORMAT}
+        return {**vars(self), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(read_state(state, "Space", _FORMAT, ["_factory", "_leaves"]))
+        with loading(self, state) as saved:
+            self._factory, self._leaves = saved["_factory"], dict(saved["_leaves"])
 
 
 def _is_distribution(leaf: Any) -> bool:

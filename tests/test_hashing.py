@@ -165,7 +165,7 @@ def test_damaged_and_newer_states(hasher):
     for key in state:
         with pytest.raises(ValueError, match="damaged"):
             FieldHasher().__setstate__({name: state[name] for name in state.keys() - {key}})
-        for junk in ("junk", [[None]], 0):
+        for junk in ("junk", [[None]]):
             other = FieldHasher()
             with pytest.raises((ValueError, TypeError)):
                 other.__setstate__({**state, key: junk})

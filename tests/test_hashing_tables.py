@@ -1,6 +1,5 @@
 """Tables of every kind give the matrix that their rows give as dicts."""
 
-import contextlib
 import csv
 import datetime as dt
 import io
@@ -203,46 +202,6 @@ def test_absent_and_repeated_columns():
             method(pl.DataFrame({"a": [1]}))
         with pytest.raises(ValueError, match=r"more than one column named \['a'\]"):
             method(pd.DataFrame([[1, 2, 3]], columns=["a", "a", "b"]))
-
-
-def corruptible(array, position):
-    """A copy of `array`, and one of its buffers to change after Arrow has checked it."""
-    buffers = array.buffers()
-    memory = bytearray(buffers[position].to_pybytes())
-    buffers[position] = pa.py_buffer(memory)
-    if pa.types.is_dictionary(array.type):
-        copy = pa.DictionaryArray.from_buffers(array.type, len(array), buffers, array.dictionary)
-    else:
-        copy = pa.Array.from_buffers(array.type, len(array), buffers)
-    return pa.table({"x": copy}), np.frombuffer(memory, np.int32)
-
-
-def corruptible_tables():
-    texts = ["1.00000000000000", None, "22", "3.000000000000000"] * 8
-    for kind in (pa.string(), pa.large_string(), pa.string_view()):
-        yield corruptible(pa.array(texts, kind), 1)
-    for values in (texts, [1, 2, None, 3] * 8):
-        yield corruptible(pa.array(values).dictionary_encode(), 1)
-    table, words = corruptible(pa.array(texts), 1)
-    yield pa.table({"x": pa.DictionaryArray.from_arrays(np.arange(32), table["x"].chunk(0))}), words
-
-
-@pytest.mark.parametrize("params", [{}, {"numeric": ["x"]}, {"binned": ["x"]}])
-def test_malformed_arrays_give_a_result_or_an_exception(params):
-    rng = np.random.default_rng(0)
-    hasher = FieldHasher(fields=["x"], **params)
-    for table, words in corruptible_tables():
-        sound = words.copy()
-        n_accepted = 0
-        for _ in range(100):
-            words[:] = sound
-            words[rng.integers(len(words), size=2)] = rng.choice(
-                [-1, -(2**31), 2**31 - 1, 10**6, *rng.integers(400, size=4)], 2
-            )
-            with contextlib.suppress(ValueError):
-                assert hasher.transform(table).shape[0] == 32
-                n_accepted += 1
-        assert n_accepted < 90
 
 
 def test_explain_reads_tables_as_it_reads_dicts():

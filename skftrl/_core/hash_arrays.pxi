@@ -1,4 +1,4 @@
-# Columns in Arrow's memory format. Each function writes one code a row, without the GIL.
+# Columns in Arrow's memory format. The loops run without the GIL.
 # The caller sizes the arrays; what their contents point at is checked here.
 
 ctypedef fused offset_t:
@@ -42,6 +42,19 @@ def hash_strings(
                 codes[i] = MISSING
 
 
+cdef inline const uint8_t* viewed_text(
+    const int32_t* view, const uintptr_t[:, ::1] buffers
+) except NULL nogil:
+    """Where the `view[0]` bytes of a view are."""
+    cdef int64_t size = view[0], buffer = view[2], start = view[3]
+    if 0 <= size <= LONGEST_INLINE_VIEW:
+        return <const uint8_t*>&view[1]
+    if 0 <= buffer < buffers.shape[0] and 0 <= start < start + size <= <int64_t>buffers[buffer, 1]:
+        return <const uint8_t*>buffers[buffer, 0] + start
+    with gil:
+        raise ValueError(MALFORMED)
+
+
 def hash_views(
     const int32_t[:, ::1] views,
     const uintptr_t[:, ::1] buffers,
@@ -51,22 +64,41 @@ def hash_views(
 ):
     """Hash a string_view or binary_view array; `buffers` holds pairs of address and size."""
     cdef Py_ssize_t i, row
-    cdef int64_t size, buffer, start
     with nogil:
         for i in range(codes.shape[0]):
             row = first + i
-            size, buffer, start = views[row, 0], views[row, 2], views[row, 3]
-            if not is_valid(validity, row):
-                codes[i] = MISSING
-            elif 0 <= size <= LONGEST_INLINE_VIEW:
-                codes[i] = hash_text(<const uint8_t*>&views[row, 1], size)
-            elif (
-                0 <= buffer < buffers.shape[0]
-                and 0 <= start < start + size <= <int64_t>buffers[buffer, 1]
-            ):
-                codes[i] = hash_text(<const uint8_t*>buffers[buffer, 0] + start, size)
+            if is_valid(validity, row):
+                codes[i] = hash_text(viewed_text(&views[row, 0], buffers), views[row, 0])
             else:
-                raise ValueError(MALFORMED)
+                codes[i] = MISSING
+
+
+def copy_views(
+    const int32_t[:, ::1] views,
+    const uintptr_t[:, ::1] buffers,
+    const uint8_t[::1] validity,
+    Py_ssize_t first,
+):
+    """The offsets and the text of the same rows as a large_binary array; nulls become empty."""
+    cdef Py_ssize_t i, row, n_rows = views.shape[0] - first
+    cdef int64_t[::1] offsets = np.zeros(n_rows + 1, np.int64)
+    with nogil:
+        for i in range(n_rows):
+            row = first + i
+            offsets[i + 1] = offsets[i]
+            if is_valid(validity, row):
+                viewed_text(&views[row, 0], buffers)
+                offsets[i + 1] += views[row, 0]
+    cdef uint8_t[::1] text = np.empty(offsets[n_rows], np.uint8)
+    with nogil:
+        for i in range(n_rows):
+            if offsets[i + 1] > offsets[i]:
+                memcpy(
+                    &text[offsets[i]],
+                    viewed_text(&views[first + i, 0], buffers),
+                    offsets[i + 1] - offsets[i],
+                )
+    return offsets.base, text.base
 
 
 def hash_integers(
