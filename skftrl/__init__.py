@@ -1,3 +1,27 @@
-from ._hashing import FieldHasher
+"""FTRL-Proximal online learning as scikit-learn estimators."""
 
-__all__ = ["FieldHasher"]
+from . import schedules, spaces
+from ._classifier import FTRLClassifier
+from ._fm import FMClassifier, FMRegressor
+from ._hashing import FieldHasher
+from ._pipeline import OnlinePipeline
+from ._regressor import FTRLRegressor
+from ._search import ProgressiveSearch
+from ._show_versions import show_versions
+from ._stream import fit_stream
+from ._version import __version__
+
+__all__ = [
+    "FMClassifier",
+    "FMRegressor",
+    "FTRLClassifier",
+    "FTRLRegressor",
+    "FieldHasher",
+    "OnlinePipeline",
+    "ProgressiveSearch",
+    "__version__",
+    "fit_stream",
+    "schedules",
+    "show_versions",
+    "spaces",
+]

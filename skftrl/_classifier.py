@@ -1,0 +1,250 @@
+"""Classification: labels in, and margins turned into classes and probabilities."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from ._base import BaseFTRL
+from ._batch import live_rows
+from ._docs import documented
+from ._settings import CLASSIFIER_LOSSES
+from ._targets import Labels, as_labels
+from .schedules import Schedule
+
+Self = TypeVar("Self", bound="BaseClassifier")
+
+_BOTH_CLASSES = np.array([-1.0, 1.0])  # times the margin of the second
+
+
+def _has_probabilities(model: "BaseClassifier") -> bool:
+    loss = model.loss if model._learner is None else model._learner.fixed["loss"]
+    if loss != "log_loss":
+        raise AttributeError(
+            f"loss={loss!r} gives no probabilities. Use 'log_loss', or CalibratedClassifierCV."
+        )
+    return True
+
+
+class BaseClassifier(ClassifierMixin, BaseFTRL):
+    _losses = CLASSIFIER_LOSSES
+    loss: str
+
+    def _read_y(
+        self,
+        y: Any,
+        n_rows: int,
+        weights: np.ndarray | None,
+        targets: Labels | None,
+        classes: Any,
+        limit: float,
+    ) -> tuple[Labels, np.ndarray, np.ndarray | None]:
+        y, rows = as_labels(y, n_rows), live_rows(n_rows, weights)
+        if targets is None:
+            targets = Labels.discover(y, rows, classes)
+        elif classes is not None:
+            targets.check_classes(classes)
+        codes = targets.encode(y, rows)
+        if self._settings.class_weight is not None:
+            targets, weights = targets.weigh(codes, weights, self._settings.class_weight)
+        return targets, codes, weights
+
+    @property
+    def _labels(self) -> Any:
+        return self._fitted.targets
+
+    @documented
+    def partial_fit(
+        self: Self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+    ) -> Self:
+        """Learn from a batch, in one pass.
+
+        While ``learning_rate="auto"`` has seen too few rows to settle (2,000 as a rule), the
+        model keeps them, and so does a pickle of it.
+
+        Parameters
+        ----------
+        $X
+        $y
+        classes : array-like, default=None
+            Every class of the stream. Needed on the first call, unless that batch has them all.
+        $sample_weight
+        $offset
+
+        $returns_self
+        """
+        return self._partial_fit(X, y, classes, sample_weight, offset)
+
+    @documented
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Compute the margins.
+
+        Parameters
+        ----------
+        $X
+        $offset
+
+        Returns
+        -------
+        margins : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, only that of the second.
+        """
+        margins = self._margins(X, offset)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    @documented
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict classes.
+
+        Parameters
+        ----------
+        $X
+        $offset
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Each row's class or, for a multilabel model, a 0 or a 1 for each label.
+        """
+        margins, labels = self._margins(X, offset), self._labels
+        if labels.multilabel:
+            return (margins > 0).astype(np.int64)
+        return labels.classes.take(margins.argmax(1) if labels.are_exclusive else margins[:, 0] > 0)
+
+    @available_if(_has_probabilities)
+    @documented
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict probabilities. Only for ``loss="log_loss"``.
+
+        Parameters
+        ----------
+        $X
+        $offset
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. For a multilabel model, that of each label.
+        """
+        margins = self._margins_by_class(X, offset)
+        return softmax(margins, axis=1) if self._labels.are_exclusive else expit(margins, margins)
+
+    @available_if(_has_probabilities)
+    @documented
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict the logarithms of the probabilities, which stay finite where those round to 0.
+
+        Parameters
+        ----------
+        $X
+        $offset
+
+        Returns
+        -------
+        logarithms : ndarray of shape (n_samples, n_classes)
+            As for `predict_proba`.
+        """
+        margins = self._margins_by_class(X, offset)
+        return log_softmax(margins, axis=1) if self._labels.are_exclusive else log_expit(margins)
+
+    def _margins_by_class(self, X: Any, offset: Any) -> np.ndarray:
+        margins = self._margins(X, offset)
+        return margins * _BOTH_CLASSES if margins.shape[1] == 1 else margins
+
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+        $offset
+
+        Returns
+        -------
+        accuracy : float
+            The share of rows that are predicted rightly, in every label.
+        """
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
+
+
+@documented
+class FTRLClassifier(BaseClassifier):
+    """A linear classifier, learned row by row with FTRL-Proximal.
+
+    It minimises ``sum(sample_weight * loss) + l1 * |w|_1 + l2 * |w|**2 / 2``, with a step size
+    for each weight. With three classes or more, ``"log_loss"`` is a softmax and the others are
+    one against the rest. A 2-D y of 0 and 1 is multilabel. See :doc:`/update`.
+
+    Parameters
+    ----------
+    $classifier_loss
+    $update
+    $class_weight
+    $running
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights: computed on each access, and read-only.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    $attributes
+
+    Examples
+    --------
+    >>> X, y = [[1, 0], [0, 1], [1, 1], [0, 0]], ["spam", "ham", "spam", "ham"]
+    >>> model = FTRLClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[1, 0], [0, 1]]).tolist()
+    ['spam', 'ham']
+    >>> model.partial_fit([[0, 1]], ["ham"]).t_
+    21
+    """
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        learning_rate: float | str = "auto",
+        schedule: str | Schedule = "constant",
+        learning_rate_power: float = -0.5,
+        beta: float = 1.0,
+        initial_accumulator: float = 0.0,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        l2_shrinkage: float = 0.0,
+        init: Any = "zeros",
+        half_life: float | None = None,
+        fit_intercept: bool = True,
+        max_iter: int = 5,
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        tol: float = 1e-4,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

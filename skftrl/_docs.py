@@ -1,0 +1,152 @@
+"""The parts of docstrings that several estimators share, put in place of ``$name``."""
+
+from inspect import cleandoc
+from string import Template
+from typing import TypeVar
+
+Documented = TypeVar("Documented")
+
+_PARTS = {
+    "X": """
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            CSR matrices and C-ordered arrays of float32 or float64 are read in place.
+    """,
+    "y": """
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+    """,
+    "sample_weight": """
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's loss. A row of weight 0 is as if absent.
+    """,
+    "offset": """
+        offset : float or array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            A known part of the margin, which is added to the model's.
+    """,
+    "returns_self": """
+        Returns
+        -------
+        self : object
+            The estimator.
+    """,
+    "update": """
+        learning_rate : float or "auto", default="auto"
+            The size of the steps: alpha in the paper. ``"auto"`` chooses it by trial on up to
+            20,000 rows.
+        schedule : str or Schedule, default="constant"
+            A factor on the steps over time: ``"constant"``, ``"inverse"``, ``"cosine"``,
+            ``"exponential"``, ``"step"``, ``"polynomial"``, or an object from
+            :mod:`skftrl.schedules`.
+        learning_rate_power : float, default=-0.5
+            How a weight's step falls with the sum of its squared gradients. At most 0; other
+            values than -0.5 are several times slower.
+        beta : float, default=1.0
+            Damps a weight's first steps.
+        initial_accumulator : float, default=0.0
+            Is added to each sum of squared gradients.
+        l1 : float, default=0.0
+            The L1 penalty, against the loss summed over rows. It makes weights exactly 0.
+        l2 : float, default=0.0
+            The L2 penalty, ``l2 * w**2 / 2``, against the loss summed over rows.
+        l2_shrinkage : float, default=0.0
+            Adds ``l2_shrinkage * w`` to a weight's gradient in each row that has its feature.
+        init : str or frozen scipy.stats distribution, default="zeros"
+            A weight's start, drawn when its feature first appears: ``"zeros"``, ``"vi"``,
+            ``"size"``, ``"normalized"`` or ``"uniform"``. The named schemes shrink with the
+            number of columns, so on wide data they are close to 0.
+        half_life : float, default=None
+            The number of rows after which evidence counts half. It turns shuffling off.
+        fit_intercept : bool, default=True
+            Whether to learn an intercept, which has no penalty.
+        max_iter : int, default=5
+            The number of passes in `fit`.
+        shuffle : bool, default=True
+            Whether each pass takes the rows in a random order.
+        early_stopping : bool, default=False
+            Whether `fit` holds out some rows, stops when their loss no longer falls, and keeps
+            the best pass.
+        validation_fraction : float, default=0.1
+            The share of rows held out, stratified by target.
+        n_iter_no_change : int, default=3
+            The number of passes without improvement after which it stops.
+        tol : float, default=1e-4
+            The least fall in the loss that is an improvement; with `normalize_y`, on the
+            standardised target.
+    """,
+    "class_weight": """
+        class_weight : dict or "balanced", default=None
+            Multiplies the weight of each class's rows. In `partial_fit`, ``"balanced"`` uses the
+            counts so far.
+    """,
+    "running": """
+        warm_start : bool, default=False
+            Whether `fit` goes on from the fitted model, with its step count and schedule.
+        n_jobs : int, default=None
+            The threads that check the input and predict; -1 is all cores. Learning is sequential.
+            It never changes the result.
+        random_state : int, RandomState or None, default=None
+            The source of the one seed behind shuffling, initial weights and the held-out rows.
+        verbose : int, default=0
+            Whether to show a progress bar, with rows a second and the loss.
+    """,
+    "regression": """
+        normalize_y : bool, default=True
+            Whether to learn on a standardised target, so that the same rates and penalties suit
+            any target. Weights, predictions and losses are given in your units all the same.
+        epsilon : float, default=1.35
+            Where ``"huber"`` turns from squared to linear: in robust standard deviations with
+            `normalize_y`, and otherwise in the units of y.
+        quantile : float, default=0.5
+            The level of ``"quantile"``, between 0 and 1.
+    """,
+    "classifier_loss": """
+        loss : {"log_loss", "hinge", "squared_hinge"}, default="log_loss"
+            Only ``"log_loss"`` gives probabilities.
+    """,
+    "regressor_loss": """
+        loss : str, default="squared_error"
+            ``"squared_error"`` (half of it), ``"huber"``, ``"absolute_error"``, ``"quantile"``,
+            ``"poisson"`` (half the deviance, with a log link) or ``"log_loss"`` (for rates in
+            [0, 1], with a logistic link).
+    """,
+    "attributes": """
+        learning_rate_ : float
+            The rate in use.
+        t_ : int
+            The number of rows learned from, counting every pass.
+        n_iter_ : int
+            The number of passes in the latest training call.
+        progressive_loss_ : float
+            The mean loss of each row just before it was learned; of a `fit`, its first pass only.
+        history_ : dict of ndarray
+            At up to 101 steps ``"t"``: the mean ``"loss"`` since the step before, and the
+            ``"progressive_loss"`` so far.
+        validation_losses_ : ndarray
+            With early stopping, the held-out loss after each pass.
+        n_features_in_ : int
+            The number of columns of X.
+        feature_names_in_ : ndarray of str
+            Their names, if X had them.
+    """,
+    "factors": """
+        n_factors : int, default=16
+            The length of each feature's vector of factors.
+        factor_learning_rate : float or "auto", default="auto"
+            The factors' rate. ``"auto"`` is sized by the norm of the rows.
+        factor_l1 : float, default=0.0
+            As `l1`, for the factors.
+        factor_l2 : float, default=0.0
+            As `l2`, for the factors.
+        factor_l2_shrinkage : float, default=0.02
+            As `l2_shrinkage`, for the factors. This is what stops them overfitting.
+        factor_init : str or frozen scipy.stats distribution, default="auto"
+            As `init`, but never zeros. ``"auto"`` is a normal distribution, sized by the norm of
+            the rows.
+    """,
+}
+_PARTS = {name: cleandoc(text) for name, text in _PARTS.items()}
+
+
+def documented(item: Documented) -> Documented:
+    item.__doc__ = Template(cleandoc(item.__doc__ or "")).substitute(_PARTS)
+    return item
