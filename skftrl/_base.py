@@ -105,14 +105,26 @@ class BaseFTRL(BaseEstimator):
                 "A compact model can only predict. Go on training the model that it was made from."
             )
         matrix = self._read_X(X, learner, self._settings.n_jobs)
-        n_rows = matrix.n_rows
         limit = LIMITS[matrix.values.dtype if learner is None else learner.state.dtype]
+        targets = None if learner is None else learner.targets
+        return self._read_beside(matrix, targets, limit, y, classes, sample_weight, offset)
+
+    def _read_beside(
+        self,
+        matrix: Matrix,
+        known: Targets | None,
+        limit: float,
+        y: Any,
+        classes: Any,
+        sample_weight: Any,
+        offset: Any,
+    ) -> tuple[Targets, Batch] | None:
+        """The rest of `_read`, for a matrix that has been checked."""
+        n_rows = matrix.n_rows
         weights = read_weights(sample_weight, n_rows, limit)
         if not (n_rows if weights is None else weights.any()):
             return None
-        targets, y, weights = self._read_y(
-            y, n_rows, weights, learner and learner.targets, classes, limit
-        )
+        targets, y, weights = self._read_y(y, n_rows, weights, known, classes, limit)
         rows = live_rows(n_rows, weights)
         offsets = None if offset is None else _offsets(offset, n_rows, targets, rows, limit)
         return (targets, Batch(matrix, y, weights, offsets, rows)) if len(rows) else None

@@ -142,22 +142,27 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
 
 def warn_of_scales(sample: sp.csr_matrix) -> bool:
     """Warn, and say so, if the columns' non-zero values differ in size by orders of magnitude."""
+    if message := scale_warning(sample):
+        warnings.warn(message, stacklevel=2)
+    return bool(message)
+
+
+def scale_warning(sample: sp.csr_matrix) -> str | None:
+    """What `warn_of_scales` has to say, if anything."""
     sizes = np.abs(sample.data)
     if not len(sizes) or sizes.max() < _SCALE_RATIO * sizes.min():
-        return False
+        return None
     columns, places, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
     known = counts >= _SCALE_ENTRIES
     columns, means = columns[known], (np.bincount(places, sizes) / counts)[known]
     if not len(means) or means.max() < _SCALE_RATIO * means.min():
-        return False
-    warnings.warn(
+        return None
+    return (
         f"The columns of X differ in scale by orders of magnitude: values are about "
         f"{means.max():.3g} in column {columns[means.argmax()]} and {means.min():.3g} in column "
         f"{columns[means.argmin()]}. One learning rate cannot suit both. Put a StandardScaler "
-        "(or, for sparse data, a MaxAbsScaler) before the model.",
-        stacklevel=2,
+        "(or, for sparse data, a MaxAbsScaler) before the model."
     )
-    return True
 
 
 def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
