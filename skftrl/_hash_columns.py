@@ -181,10 +181,14 @@ def _chunk_numbers(chunk: Any) -> np.ndarray:
 
 def _parse_numbers(text: Any) -> np.ndarray:
     pa, compute = arrow(), require("pyarrow.compute", "frames")
-    missing = compute.is_in(text, pa.array(core.MISSING_NUMBERS, text.type))
-    text = compute.if_else(missing, pa.scalar(None, text.type), text)
+    missing = compute.is_in(text, pa.array([*core.MISSING_NUMBERS, None], text.type))
+    present = ~missing.to_numpy(zero_copy_only=False)
+    # Not `if_else`, which in some releases of Arrow mixes up the rows of a sliced array.
+    text = text.filter(pa.array(present))
+    numbers = np.full(len(present), np.nan)
     try:
-        return _chunk_numbers(text.cast(pa.float64()))
+        numbers[present] = text.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         # Arrow reads fewer spellings than a dict may hold, such as " 7" and "True".
-        return core.objects_to_numbers(text.to_numpy(zero_copy_only=False))
+        numbers[present] = core.objects_to_numbers(text.to_numpy(zero_copy_only=False))
+    return numbers

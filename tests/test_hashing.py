@@ -47,7 +47,8 @@ def test_output_is_canonical(hasher, n_rows, n_buckets, index_type):
     assert vars(matrix).keys() == vars(rebuilt).keys()
     assert matrix.shape[0] == n_rows
     assert matrix.dtype == np.float32
-    assert matrix.indices.dtype == matrix.indptr.dtype == (index_type if n_rows else np.int32)
+    assert matrix.indices.dtype == matrix.indptr.dtype
+    assert matrix.indices.dtype == index_type or n_rows == 0  # where SciPy's releases differ
     assert matrix.nnz == len(matrix.data) == np.count_nonzero(matrix.data)
 
 

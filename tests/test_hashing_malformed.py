@@ -9,7 +9,7 @@ import pytest
 
 from skftrl import FieldHasher
 
-pa = pytest.importorskip("pyarrow", minversion="18")
+pa = pytest.importorskip("pyarrow", minversion="19")  # to build text views from buffers
 
 N_TRIALS = 60
 TEXTS = ["1.00000000000000", None, "22", "3.000000000000000"]

@@ -95,6 +95,8 @@ def test_numbers(kind, values, role):
 
 @pytest.mark.parametrize("kind", [pa.timestamp("ms"), pa.timestamp("ns", "-03:30"), pa.date64()])
 def test_a_timestamp_is_the_text_that_arrow_casts_it_to(kind):
+    if getattr(kind, "tz", None):
+        pytest.importorskip("pyarrow", minversion="23", reason="it cannot cast from an offset")
     column = pa.array(MOMENTS, kind)
     hasher = FieldHasher(fields=["x"])
     text = pa.table({"x": column.cast(pa.string())})
