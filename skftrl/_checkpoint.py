@@ -9,7 +9,7 @@ from typing import Any
 from ._saving import FORMAT, loading
 
 _MARK = b"skftrl checkpoint\n"
-_PROTOCOL = 5  # the newest that every supported Python reads
+_PROTOCOL = 4  # with 5, NumPy 1.26 cannot read the arrays that NumPy 2 wrote
 
 
 @dataclass
