@@ -1,0 +1,176 @@
+"""Importing this module registers the linear estimators with skl2onnx. It needs the extra ``onnx``.
+
+Examples
+--------
+>>> from skl2onnx import to_onnx
+>>> X = np.random.RandomState(0).randn(100, 3).astype(np.float32)
+>>> graph = to_onnx(FTRLRegressor("poisson").fit(X, np.exp(X[:, 0])), X[:1]).graph
+>>> [node.op_type for node in graph.node]
+['MatMul', 'Add', 'Exp']
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from ._classifier import FTRLClassifier
+from ._fm import FMClassifier, FMRegressor
+from ._optional import require
+from ._pipeline import OnlinePipeline
+from ._regressor import FTRLRegressor
+from ._search import ProgressiveSearch
+
+__all__: list[str] = []
+
+_skl2onnx = require("skl2onnx", "onnx")
+_types = require("skl2onnx.common.data_types", "onnx")
+_to_tensor = require("onnx.numpy_helper", "onnx").from_array
+
+_LINKS = {"poisson": "Exp", "log_loss": "Sigmoid"}
+_CLASSIFIER_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "raw_scores": [True, False],
+    "output_class_labels": [False, True],
+    "nocl": [True, False],  # skl2onnx passes it to every classifier; it changes nothing here
+}
+
+
+class _Graph:
+    """Adds the nodes of one estimator, in the precision of its input."""
+
+    def __init__(self, scope: Any, operator: Any, container: Any) -> None:
+        self.scope, self.container = scope, container
+        self.model, (self.X,) = operator.raw_operator, operator.inputs
+        self.dtype = _types.guess_numpy_type(_real_type(self.X)())
+
+    def constant(self, value: Any, dtype: Any = None) -> str:
+        name = self.scope.get_unique_variable_name("constant")
+        tensor = _to_tensor(np.asarray(value, dtype or self.dtype), name)
+        content = list(tensor.string_data) or tensor  # skl2onnx garbles a tensor of strings
+        self.container.add_initializer(name, tensor.data_type, list(tensor.dims), content)
+        return name
+
+    def node(self, kind: str, *inputs: str, into: Any = None, **attributes: Any) -> str:
+        output = into.full_name if into else self.scope.get_unique_variable_name(kind.lower())
+        name = self.scope.get_unique_operator_name(kind)
+        self.container.add_node(kind, list(inputs), output, name=name, **attributes)
+        return output
+
+    def margins(self, into: Any = None) -> str:
+        X, real = self.X.full_name, _real_type(self.X)
+        if not isinstance(self.X.type, real):
+            X = self.node("Cast", X, to=_types.guess_proto_type(real()))
+        product = self.node("MatMul", X, self.constant(self.model._sparse_coef().T.toarray()))
+        return self.node("Add", product, self.constant(self.model.intercept_), into=into)
+
+
+def _real_type(X: Any) -> Any:
+    is_double = isinstance(X.type, _types.DoubleTensorType)
+    return _types.DoubleTensorType if is_double else _types.FloatTensorType
+
+
+def _count_rows(operator: Any) -> int | None:
+    """The number of rows in the input, once its columns are known to suit the model."""
+    model = operator.raw_operator
+    n_features, shape = model._fitted.state.n_features, operator.inputs[0].type.shape
+    if len(operator.inputs) != 1 or len(shape) != 2 or shape[1] not in (None, n_features):
+        raise ValueError(
+            f"{type(model).__name__} needs one input of shape [None, {n_features}], and got "
+            f"{[X.type.shape for X in operator.inputs]}. Pass an array as the example, or join "
+            "the columns with a ColumnTransformer."
+        )
+    return shape[0]
+
+
+def _labels(model: FTRLClassifier) -> np.ndarray:
+    """The classes in one of the two types that ONNX has for labels."""
+    classes = np.array(model.classes_.tolist())
+    if classes.dtype.kind == "U":
+        return classes.astype(object)
+    if model.classes_.dtype.kind in "mM" or classes.dtype.kind not in "biuf":
+        raise ValueError(f"ONNX labels are integers or strings, unlike {model.classes_!r}.")
+    return classes.astype(np.int64)
+
+
+def _regressor_shapes(operator: Any) -> None:
+    shape = [_count_rows(operator), operator.raw_operator._fitted.state.n_outputs]
+    operator.outputs[0].type = _real_type(operator.inputs[0])(shape)
+
+
+def _convert_regressor(scope: Any, operator: Any, container: Any) -> None:
+    graph, (output,) = _Graph(scope, operator, container), operator.outputs
+    if link := _LINKS.get(graph.model._fitted.fixed["loss"]):
+        graph.node(link, graph.margins(), into=output)
+    else:
+        graph.margins(into=output)
+
+
+def _classifier_shapes(operator: Any) -> None:
+    model, n_rows, (label, scores) = operator.raw_operator, _count_rows(operator), operator.outputs
+    classes = _labels(model)
+    label_type = _types.StringTensorType if classes.dtype == object else _types.Int64TensorType
+    label.type = label_type([n_rows, len(classes)] if model._labels.multilabel else [n_rows])
+    is_zipped = operator.scope_inst.get_options(model, {"zipmap": True})["zipmap"] is True
+    # ONNX's ZipMap takes no doubles.
+    real_type = _types.FloatTensorType if is_zipped else _real_type(operator.inputs[0])
+    scores.type = real_type([n_rows, len(classes)])
+
+
+def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
+    graph, (label, scores) = _Graph(scope, operator, container), operator.outputs
+    model, margins = graph.model, graph.margins()
+    if model._labels.n_outputs == 1:
+        margins = graph.node("Concat", graph.node("Neg", margins), margins, axis=1)
+
+    if model._labels.multilabel:
+        is_on = graph.node("Greater", margins, graph.constant(0))
+        graph.node("Cast", is_on, to=_types.guess_proto_type(label.type), into=label)
+    else:
+        classes, winner = _labels(model), graph.node("ArgMax", margins, axis=1, keepdims=0)
+        graph.node("Gather", graph.constant(classes, classes.dtype), winner, into=label)
+
+    raw_scores = container.get_options(model, {"raw_scores": False})["raw_scores"]
+    if raw_scores or not hasattr(model, "predict_proba"):
+        values = margins
+    elif model._labels.are_exclusive:
+        values = graph.node("Softmax", margins, axis=1)
+    else:
+        values = graph.node("Sigmoid", margins)
+    graph.node("Cast", values, to=_types.guess_proto_type(scores.type), into=scores)
+
+
+def _parse_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    parse = require("skl2onnx._parse", "onnx").sklearn_parsers_map[Pipeline]
+    return parse(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def _refuse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> NoReturn:
+    remedy = "its `best_estimator_`" if isinstance(model, ProgressiveSearch) else "a linear model"
+    raise NotImplementedError(
+        f"{type(model).__name__} has no ONNX converter: only FTRLClassifier and FTRLRegressor do. "
+        f"Convert {remedy}, or deploy `compact()`."
+    )
+
+
+_skl2onnx.update_registered_converter(
+    FTRLRegressor, "SkftrlFTRLRegressor", _regressor_shapes, _convert_regressor
+)
+_skl2onnx.update_registered_converter(
+    FTRLClassifier,
+    "SkftrlFTRLClassifier",
+    _classifier_shapes,
+    _convert_classifier,
+    options=_CLASSIFIER_OPTIONS,
+)
+# skl2onnx finds the options that a pipeline allows by its exact type.
+_skl2onnx.update_registered_converter(
+    OnlinePipeline,
+    "SkftrlOnlinePipeline",
+    None,
+    None,
+    parser=_parse_pipeline,
+    options=_CLASSIFIER_OPTIONS,
+)
+for _unsupported in (FMClassifier, FMRegressor, ProgressiveSearch):
+    _skl2onnx.update_registered_parser(_unsupported, _refuse)

@@ -1,0 +1,137 @@
+"""The plots show the model's own numbers."""
+
+import sys
+import tracemalloc
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl.plotting import plot_progress, plot_schedule, plot_search, plot_weights
+from skftrl.schedules import CosineSchedule, StepSchedule, WarmupSchedule
+
+X = np.random.default_rng(0).normal(size=(500, 4))
+Y = X @ [1, 0, -3, 2]
+
+
+@pytest.fixture(autouse=True)
+def no_window():
+    plt.switch_backend("agg")
+    plt.close("all")  # those of the doctests
+    yield
+    plt.close("all")
+
+
+def bars(ax):
+    ax.figure.canvas.draw()
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    return dict(zip(labels, (bar.get_width() for bar in ax.patches), strict=True))
+
+
+def test_each_plot_draws_on_the_given_axes():
+    search = ProgressiveSearch(FTRLRegressor(), {"l1": [0, 1]}).fit(X, Y)
+    model, axes = search.best_estimator_, plt.subplots(4)[1]
+    assert plot_progress(model, ax=axes[0]) is axes[0]
+    assert plot_weights(model, ax=axes[1]) is axes[1]
+    assert plot_search(search, ax=axes[2]) is axes[2]
+    assert plot_schedule("step", 10, ax=axes[3]) is axes[3]
+    assert all(ax.has_data() for ax in axes)
+    assert len(plt.get_fignums()) == 1
+
+
+@pytest.mark.parametrize("model", [FTRLRegressor(), FMRegressor()])
+def test_progress_of_a_pipeline(model):
+    recent, progressive = plot_progress(make_pipeline(StandardScaler(), model).fit(X, Y)).lines
+    assert_array_equal(recent.get_data(), [model.history_["t"], model.history_["loss"]])
+    assert progressive.get_ydata()[-1] == model.progressive_loss_
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("cosine", CosineSchedule(50)),
+        (CosineSchedule(20), CosineSchedule(20)),
+        (WarmupSchedule(10, "cosine"), WarmupSchedule(10, CosineSchedule(40))),
+    ],
+)
+def test_schedule_lasts_as_in_a_fit(given, meant):
+    t, factors = plot_schedule(given, 50).lines[0].get_data()
+    assert_array_equal(t, range(50))
+    assert_array_equal(factors, meant(t))
+
+
+def test_schedule_by_epoch_and_over_a_long_stream():
+    assert plot_schedule(StepSchedule(step=1, unit="epoch"), 5).get_xlabel() == "pass"
+    assert plot_schedule("inverse", 10**12).lines[0].get_xdata()[-1] == 10**12 - 1
+
+
+def test_weights_are_the_largest_with_their_names():
+    model = FTRLRegressor().fit(pd.DataFrame(X, columns=["a", "b", "$c^$", "d"]), Y)
+    shown = bars(plot_weights(model, top=3))
+    assert list(shown) == ["$c^$", "d", "a"]
+    assert_allclose(list(shown.values()), model.coef_[[2, 3, 0]])
+    names = pd.Series(list("pqrs"), index=[3, 2, 1, 0])
+    assert list(bars(plot_weights(model.compact(), names, 1))) == ["r"]
+
+
+def test_weights_name_their_class():
+    model = FTRLClassifier().fit(X, np.array(["a", "b", "c"])[X[:, :3].argmax(axis=1)])
+    assert set(bars(plot_weights(model, top=3))) == {"x0 (a)", "x1 (b)", "x2 (c)"}
+
+
+def test_zero_weights_have_no_bar():
+    assert bars(plot_weights(FTRLRegressor(l1=1e9).fit(X, Y))) == {}
+
+
+def test_wide_weights_stay_sparse():
+    width = 2**24
+    wide = sp.csr_matrix((np.ones(2, np.float32), [5, width - 1], [0, 1, 2]), (2, width))
+    model, ax = FTRLClassifier(learning_rate=1).fit(wide, [0, 1]), plt.gca()
+    tracemalloc.start()
+    plot_weights(model, ax=ax)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * width  # a dense coef_ takes 4 bytes a column
+    assert set(bars(ax)) == {"x5", f"x{width - 1}"}
+
+
+def test_search_shows_every_candidate_and_the_front():
+    grid = {"l1": [0, 30, 1e9], "learning_rate": [0.01, 0.5]}
+    search = ProgressiveSearch(FTRLRegressor(random_state=0), grid).fit(X, Y)
+    ax, results = plot_search(search), search.results_
+    points = np.column_stack([results["n_nonzero"], results["progressive_loss"]])
+    assert_array_equal(ax.collections[0].get_offsets(), points)
+    front, best = (line.get_xydata() for line in ax.lines)
+    assert (np.diff(front, axis=0) * [1, -1] >= 0).all()
+    assert_array_equal([front[-1], best[0]], points[[search.best_index_] * 2])
+    assert ax.get_xlim()[0] <= front[0, 0] == 0
+
+
+def test_bad_arguments_are_refused_before_a_figure_opens():
+    model = FTRLRegressor().fit(X, Y)
+    for error, message, plot, *arguments in [
+        (NotFittedError, "not fitted", plot_progress, FTRLRegressor()),
+        (TypeError, "got Ridge", plot_weights, Ridge().fit(X, Y)),
+        (TypeError, "must be a ProgressiveSearch", plot_search, model),
+        (ValueError, "has 1 names", plot_weights, model, ["a"]),
+        (ValueError, "top", plot_weights, model, None, 0),
+        (ValueError, "n_steps", plot_schedule, "cosine", 0),
+        (ValueError, "schedule", plot_schedule, "cosin", 10),
+    ]:
+        with pytest.raises(error, match=message):
+            plot(*arguments)
+    assert not plt.get_fignums()
+
+
+def test_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match="the extra 'plot'"):
+        plot_schedule("cosine", 10)
