@@ -163,12 +163,13 @@ _skl2onnx.update_registered_converter(
     _convert_classifier,
     options=_CLASSIFIER_OPTIONS,
 )
-# skl2onnx finds the options that a pipeline allows by its exact type.
+# skl2onnx finds the options that a pipeline allows by its exact type. The parser hands over to
+# the steps, so the two functions are never called.
 _skl2onnx.update_registered_converter(
     OnlinePipeline,
     "SkftrlOnlinePipeline",
-    None,
-    None,
+    lambda operator: None,
+    lambda scope, operator, container: None,
     parser=_parse_pipeline,
     options=_CLASSIFIER_OPTIONS,
 )
