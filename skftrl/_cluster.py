@@ -23,7 +23,7 @@ Task = Any  # a dask.delayed value
 
 # The rows kept back to judge merges. One worker learns them, so they stay a small share.
 _KEPT_ROWS = 4000
-_KEPT_SHARE = 0.1
+_KEPT_SHARE = 0.2
 
 # A wider tree adds less often, and a narrower one shares the adding among more workers.
 _FAN_IN = 4

@@ -123,14 +123,13 @@ def _merge(table: Table, old: np.ndarray, values: np.ndarray, damping: float) ->
 
 
 def _changed(before: Table, after: Table) -> np.ndarray:
+    """The features whose cells differ, compared 8 bytes at a time."""
     found = []
+    old, new = (t.cells.reshape(t.n_features, -1).view(np.uint64) for t in (before, after))
     for part in _parts(before, before.n_features):
-        old, new = (
-            table.cells[part].reshape(-1, 2 * table.cells.shape[2]).view(np.uint64)
-            for table in (before, after)
-        )
-        differs = old != new
-        found.append(np.flatnonzero(differs.any(axis=1)) + part.start)
+        # `any` is slow along short rows, and fast down columns.
+        differs = np.ascontiguousarray((old[part] != new[part]).T).any(axis=0)
+        found.append(np.flatnonzero(differs) + part.start)
     return np.concatenate(found)
 
 

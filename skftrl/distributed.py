@@ -211,7 +211,7 @@ def _prepare(transformers: Sequence[Any], X: Any) -> None:
         if not is_stateless(step) or needs_first_fit(step):
             raise TypeError(
                 f"The step {type(step).__name__} learns from the data, and each block would teach "
-                "it something else. Fit it beforehand and wrap it in sklearn.frozen.FrozenEstimator."
+                "it something else. Fit it first, and wrap it in sklearn.frozen.FrozenEstimator."
             )
 
 
@@ -249,8 +249,10 @@ def _beside(name: str, value: Any, sizes: tuple[Any, ...]) -> list[Any]:
     if value.ndim not in (1, 2):
         raise ValueError(f"{name} must be 1-D or 2-D, with an entry for each row of X.")
     n_rows, n_given = sum(sizes), sum(_sizes(value))
+    if n_given == n_rows == 0:  # Dask does not rechunk an empty array
+        return _row_blocks(value)[:1] * len(sizes)
     if n_given == n_rows:
-        value = value.rechunk({0: sizes})
+        value = value.rechunk({0: sizes}, method="tasks")
     elif not np.isnan(n_given + n_rows):
         raise ValueError(f"X has {n_rows} rows, and {name} has {n_given}.")
     blocks = _row_blocks(value)
@@ -267,7 +269,7 @@ def _row_blocks(collection: Any) -> list[Any]:
     if not _is_array(collection):
         return collection.to_delayed(optimize_graph=False)
     if collection.ndim == 2 and collection.numblocks[1] > 1:
-        collection = collection.rechunk({1: -1})
+        collection = collection.rechunk({1: -1}, method="tasks")
     return collection.to_delayed(optimize_graph=False).ravel().tolist()
 
 
