@@ -258,7 +258,7 @@ class BaseFTRL(BaseEstimator):
     def _sparse_coef(self) -> sp.csr_matrix:
         state = self._fitted.state
         features, weights = state.weights.weights()
-        weights *= self._fitted.scaling.spread
+        weights = in_units(weights, self._fitted.scaling.spread)
         outputs, places = np.nonzero(weights.T)
         return sp.csr_matrix(
             (weights[places, outputs], (outputs, features[places])),
@@ -378,6 +378,12 @@ def feature_names(X: Any) -> np.ndarray | None:
     probe = BaseEstimator()
     validate_data(probe, X, skip_check_array=True, ensure_2d=False)
     return getattr(probe, "feature_names_in_", None)
+
+
+def in_units(weights: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """The product, in the type of the weights and within its range."""
+    largest = np.finfo(weights.dtype).max
+    return (weights * unit).clip(-largest, largest).astype(weights.dtype)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -132,7 +132,9 @@ _PARTS = {
         n_factors : int, default=16
             The length of each feature's vector of factors.
         factor_learning_rate : float or "auto", default="auto"
-            The factors' rate. ``"auto"`` is sized by the norm of the rows.
+            The factors' rate. ``"auto"`` is sized by the norm of the rows and, in a `fit` of several
+            passes, tried on up to 100,000 of them. If `learning_rate` is a number, ``"auto"`` is
+            that number, but at most 0.1.
         factor_l1 : float, default=0.0
             As `l1`, for the factors.
         factor_l2 : float, default=0.0
@@ -140,8 +142,8 @@ _PARTS = {
         factor_l2_shrinkage : float, default=0.02
             As `l2_shrinkage`, for the factors. This is what stops them overfitting.
         factor_init : str or frozen scipy.stats distribution, default="auto"
-            As `init`, but never zeros. ``"auto"`` is a normal distribution, sized by the norm of
-            the rows.
+            As `init`, but never zeros. ``"auto"`` is a normal distribution whose deviation is a
+            third of the automatic `factor_learning_rate`.
     """,
 }
 _PARTS = {name: cleandoc(text) for name, text in _PARTS.items()}

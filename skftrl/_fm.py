@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from ._base import BaseFTRL, read_only
+from ._base import BaseFTRL, in_units, read_only
 from ._classifier import BaseClassifier
 from ._docs import documented
 from ._regressor import BaseRegressor
@@ -21,7 +21,7 @@ class _WithFactors(BaseFTRL):
         assert state.factors is not None
         features, seen = state.factors.weights()
         factors = np.zeros((state.n_features, state.n_factors), state.dtype)
-        factors[features] = seen * np.sqrt(self._fitted.scaling.spread)  # they act in pairs
+        factors[features] = in_units(seen, np.sqrt(self._fitted.scaling.spread))  # they pair up
         return read_only(factors)
 
 

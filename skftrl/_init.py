@@ -56,14 +56,13 @@ def is_zero(init: Init) -> bool:
 
 
 def stack_pieces(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | None:
-    """The pieces of several models, equally many for each; None if all start at 0."""
+    """The pieces of several models; None if all start at 0."""
     if all(map(is_zero, inits)):
         return None
-    n_pieces = 1 if all(isinstance(init, str) for init in inits) else _N_PIECES
     stacked = []
     for init in inits:
         if isinstance(init, str):
-            edges = np.linspace(-1, 1, n_pieces + 1) * _SCHEMES[init](n_in, n_out)
+            edges = np.linspace(-1, 1, _N_PIECES + 1) * _SCHEMES[init](n_in, n_out)
             init = np.column_stack([edges[:-1], np.diff(edges)])
         stacked.append(init)
     return np.array(stacked)

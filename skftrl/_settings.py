@@ -69,15 +69,7 @@ class Settings:
     @property
     def needs_sample(self) -> bool:
         """Whether something is measured on the data before learning."""
-        factors = self.factors
-        return (
-            self.rule.learning_rate == AUTO
-            or self.scales_y
-            or (
-                factors is not None
-                and (factors.rule.learning_rate == AUTO or is_auto(factors.init))
-            )
-        )
+        return self.rule.learning_rate == AUTO or self.scales_y
 
     @property
     def fixed(self) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 Whatever can refuse the call happens here, and leaves the learner that was there as it was.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -15,13 +14,13 @@ from ._learner import Learner
 from ._matrix import warn_of_scales
 from ._opening import MOST_ROWS, Opening
 from ._progress import Progress
-from ._rate import FEWEST_ROWS, MOST_PASSES, TRIAL_ROWS, measure_sizes, walk
+from ._rate import measure_sizes, try_factor_rate, try_rates
 from ._scaling import Scaling, measure_scaling
 from ._settings import AUTO, Settings
 from ._start import Start
 from ._steps import Clock, Steps, plan_steps
 from ._targets import Targets
-from ._tuning import Tuning
+from ._tuning import FACTOR_RATE_AT_NORM_ONE, USUAL_FACTOR_RATE, Tuning
 
 _BEGINNING = Clock(0, 0)
 
@@ -113,12 +112,16 @@ def start_learner(call: Call, sample: Batch, dtype: Any, has_warned: bool = Fals
     draws = call.start is None or call.start.coef is None
     given, (row_norm, value_size) = _given_rates(call), measure_sizes(few_rows)
     is_auto = given == AUTO
+    factor_rate = (
+        FACTOR_RATE_AT_NORM_ONE / row_norm
+        if is_auto[0]
+        else min(given[0].item(), USUAL_FACTOR_RATE)
+    )
     rates = np.where(is_auto, 1 / row_norm, given)
-    tuning = Tuning(call.seed, row_norm, value_size, rates, is_auto, draws)
-    build = _builder(call, tuning, scaling, dtype)
+    tuning = Tuning(call.seed, value_size, rates, is_auto, factor_rate, draws)
     if is_auto.any():
-        rates = np.where(is_auto, _try_rates(build, rates, call, sample), given)
-    learner = build(rates)
+        tuning = _try(tuning, is_auto, call, sample, scaling, dtype)
+    learner = _build(call, tuning, scaling, dtype)
     learner.has_warned = has_warned
     return learner
 
@@ -127,39 +130,30 @@ def _given_rates(call: Call) -> np.ndarray:
     return np.array([model.rule.learning_rate for model in call.models])
 
 
-def _builder(
-    call: Call, tuning: Tuning, scaling: Scaling, dtype: Any
-) -> Callable[[np.ndarray], Learner]:
-    def build(rates: np.ndarray) -> Learner:
-        tuned = replace(tuning, rates=rates)
-        state = tuned.new_state(call.models, call.targets, call.batch.X.n_columns, dtype)
-        if call.start is not None:
-            call.start.write(state, scaling)
-        fixed, progress = call.models[0].fixed, Progress(state.n_lanes)
-        return Learner(state, call.targets, scaling, tuned, fixed, progress, models=call.models)
-
-    return build
+def _build(call: Call, tuning: Tuning, scaling: Scaling, dtype: Any) -> Learner:
+    state = tuning.new_state(call.models, call.targets, call.batch.X.n_columns, dtype)
+    if call.start is not None:
+        call.start.write(state, scaling)
+    fixed, progress = call.models[0].fixed, Progress(state.n_lanes)
+    return Learner(state, call.targets, scaling, tuning, fixed, progress, models=call.models)
 
 
-def _try_rates(
-    build: Callable[[np.ndarray], Learner], start: np.ndarray, call: Call, sample: Batch
-) -> np.ndarray:
-    """The rates with the least progressive loss on the second half of some rows."""
-    settings = call.models[0]
-    rows = some_rows(sample.rows, TRIAL_ROWS, call.seed if settings.shuffle else None)
+def _try(
+    tuning: Tuning, wanted: np.ndarray, call: Call, sample: Batch, scaling: Scaling, dtype: Any
+) -> Tuning:
+    """`tuning`, with the rates of the wanted models chosen by trial."""
+    factors = call.models[0].factors
+    terms = (sample, call.models[0], call.seed, call.n_passes or 1)
 
-    def loss_at(rates: np.ndarray) -> np.ndarray:
-        trial = build(rates)
-        trial.progress.stride = 2 * TRIAL_ROWS  # it needs no history
-        trial.learn_rows(sample, rows[: len(rows) // 2], repeated=True)
-        trial.learn_rows(sample, rows[len(rows) // 2 :])
-        return np.nan_to_num(trial.standard_losses(trial.progress.fresh), nan=np.inf)
+    def build(**changes: Any) -> Learner:
+        return _build(call, replace(tuning, **changes), scaling, dtype)
 
-    y = sample.pick(rows)[0]
-    rates = walk(start, loss_at) if len(rows) >= FEWEST_ROWS and (y != y[0]).any() else start
-    # Each pass adds as much to z as the first, so more of them need smaller steps.
-    n_passes = call.n_passes or 1
-    return rates / np.sqrt(min(n_passes, MOST_PASSES) if settings.early_stopping else n_passes)
+    tried = try_rates(lambda rates: build(rates=rates), tuning.rates, *terms)
+    tuning = replace(tuning, rates=np.where(wanted, tried, tuning.rates))
+    if factors is not None and factors.rule.learning_rate == AUTO:
+        rate = try_factor_rate(lambda rate: build(factor_rate=rate), tuning.factor_rate, *terms)
+        tuning = replace(tuning, factor_rate=rate)
+    return tuning
 
 
 def _retune(learner: Learner, call: Call) -> Learner:
@@ -170,8 +164,6 @@ def _retune(learner: Learner, call: Call) -> Learner:
     is_new = is_auto & ~tuning.is_chosen  # a rate that was given is now to be chosen
     tuning = replace(tuning, rates=np.where(is_auto, tuning.rates, given), is_chosen=is_auto)
     if is_new.any():
-        build = _builder(call, tuning, learner.scaling, state.dtype)
-        tried = _try_rates(build, tuning.rates, call, call.batch)
-        tuning = replace(tuning, rates=np.where(is_new, tried, tuning.rates))
+        tuning = _try(tuning, is_new, call, call.batch, learner.scaling, state.dtype)
     state = tuning.retuned(state, call.models, call.targets)
     return replace(learner, state=state, tuning=tuning, models=call.models)

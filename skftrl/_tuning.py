@@ -18,9 +18,11 @@ from ._targets import Targets
 # large values would freeze it.
 _MOST_INTERCEPT_RATE = 4.0
 
-# Factors are sized by the rows that they multiply: these are for rows of norm 1.
-_FACTOR_RATE = 0.25
-_FACTOR_DEVIATION = 0.1
+# Factors are sized by the rows that they multiply. Where `learning_rate` is a number, nothing may
+# depend on the first batch, so they take the rate that suits a handful of one-hot fields.
+FACTOR_RATE_AT_NORM_ONE = 0.25
+USUAL_FACTOR_RATE = 0.1
+_FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 
 
 class _Recipe(NamedTuple):
@@ -34,10 +36,10 @@ class Tuning:
     """What a model took from its first data, besides the scale of the target."""
 
     seed: int
-    row_norm: float  # the root mean square
-    value_size: float  # likewise, of the non-zero values
+    value_size: float  # the root mean square of the non-zero values
     rates: np.ndarray  # of each model
     is_chosen: np.ndarray  # by trial, and not given by the user
+    factor_rate: float  # what "auto" stands for
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
     def new_state(
@@ -95,9 +97,9 @@ class Tuning:
             return None
         rule, init = factors.rule, factors.init
         if rule.learning_rate == AUTO:
-            rule = rule._replace(learning_rate=_FACTOR_RATE / self.row_norm)
+            rule = rule._replace(learning_rate=self.factor_rate)
         if is_auto(init):
-            init = _standard_normal() * (_FACTOR_DEVIATION / self.row_norm)
+            init = _standard_normal() * (_FACTOR_DEVIATION * self.factor_rate)
         pieces = stack_pieces([init], n_features, factors.count)
         return _Recipe(stack_rules([rule], factors.count), pieces, self.seed + 2)
 
@@ -111,9 +113,9 @@ class Tuning:
     def from_plain(plain: dict[str, Any], n_models: int) -> "Tuning":
         rates = saved_array(plain["rates"], (n_models,), "rates")
         is_chosen = saved_array(plain["is_chosen"], (n_models,), "rates") != 0
-        seed, row_norm, value_size = int(plain["seed"]), plain["row_norm"], plain["value_size"]
-        intact((rates > 0).all() and row_norm > 0 and value_size > 0 and seed >= 0, "rates")
-        return Tuning(seed, row_norm, value_size, rates, is_chosen, bool(plain["draws"]))
+        seed, value_size, factor_rate = (plain[k] for k in ("seed", "value_size", "factor_rate"))
+        intact((rates > 0).all() and factor_rate > 0 and value_size > 0 and seed >= 0, "rates")
+        return Tuning(int(seed), value_size, rates, is_chosen, factor_rate, bool(plain["draws"]))
 
 
 @cache

@@ -7,7 +7,7 @@ cdef inline void read_line(
     real* restrict sums, real* restrict squares, const real* restrict rule, real scale, bint root,
 ) noexcept nogil:
     cdef Py_ssize_t j
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         w[j] = read(z[j], n[j], &r[j], &rule[j], scale, root)
         sums[j] += w[j] * x
         squares[j] += (w[j] * x) * (w[j] * x)
@@ -22,7 +22,7 @@ cdef inline void update_line(
     cdef real new_n[MAX_LANES]
     cdef real gradient, lane_z, lane_n, old_z, old_n
     cdef Py_ssize_t j
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         gradient = slopes[j] * x
         if pairwise:  # a factor meets the factors of every other feature in the row
             gradient *= sums[j] - w[j] * x
@@ -32,9 +32,9 @@ cdef inline void update_line(
         new_z[j] = lane_z if rule[IN_USE + j] != 0 else old_z
         new_n[j] = lane_n if rule[IN_USE + j] != 0 else old_n
     # z first: its spare lanes lie on n.
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         z[j] = new_z[j]
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         n[j] = new_n[j]
 
 
@@ -58,7 +58,9 @@ cdef inline double dot_across(
             sums[j] = squares[j] = 0
         for i in range(row.size):
             z = <const real*>table.cells + row.columns[i] * 2 * n_outputs + first
-            read_line(z, z + n_outputs, x[i], scratch, scratch + lanes, sums, squares, rule, scale, root)
+            read_line(
+                z, z + n_outputs, x[i], scratch, scratch + lanes, sums, squares, rule, scale, root
+            )
             scratch += 2 * lanes
         for j in range(lanes):
             dots[first + j] = sums[j]

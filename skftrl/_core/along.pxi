@@ -11,7 +11,7 @@ cdef inline void read_pairs(
     real* restrict sums, const real* restrict rule, real scale, bint root,
 ) noexcept nogil:
     cdef Py_ssize_t j
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         w[j] = read(pairs[2 * j], pairs[2 * j + 1], &r[j], &rule[j], scale, root)
         sums[j] += w[j] * x[j]
 
@@ -21,7 +21,7 @@ cdef inline void update_pairs(
     real slope, real factor, const real* restrict rule, real scale, bint root,
 ) noexcept nogil:
     cdef Py_ssize_t j
-    for j in range(LINE // sizeof(real)):
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
         update(
             &pairs[2 * j], &pairs[2 * j + 1], w[j], r[j], <real>(slope * x[j]), factor,
             &rule[j], scale, root,

@@ -35,8 +35,9 @@ cdef int open_matrix(Matrix* matrix, X) except -1:
         matrix.values = <char*>floats(values, n_rows * matrix.n_columns)
     else:
         matrix.values = <char*>floats(values, len(indices))
-        matrix.indices, matrix.index_size = <char*>integers(indices, 0), 4 << is_wide(indices)
-        matrix.indptr, matrix.indptr_size = <char*>integers(indptr, n_rows + 1), 4 << is_wide(indptr)
+        matrix.indices = <char*>integers(indices, 0)
+        matrix.indptr = <char*>integers(indptr, n_rows + 1)
+        matrix.index_size, matrix.indptr_size = 4 << is_wide(indices), 4 << is_wide(indptr)
     return 0
 
 

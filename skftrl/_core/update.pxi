@@ -37,6 +37,7 @@ cdef inline real finite(real value) noexcept nogil:
 cdef inline real strength(real n, const real* rule, bint root) noexcept nogil:
     """r(n), the inverse of the step size. `root` promises that the exponent is one half."""
     cdef real total = rule[ACCUMULATOR] + n
+    root = root or rule[EXPONENT] == 0.5  # so that no lane's bits depend on its neighbours
     if real is float:
         total = sqrtf(total) if root else powf(total, rule[EXPONENT])
     else:

@@ -1,0 +1,1 @@
+"""skftrl and its peers, timed in turn on a generated click log. Run `make bench`."""

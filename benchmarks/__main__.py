@@ -1,0 +1,33 @@
+"""Run the named benchmarks, or all of them."""
+
+import argparse
+
+import skftrl
+
+from . import cases, cluster
+
+CASES = {
+    case.__name__: case
+    for case in (
+        cases.one_pass,
+        cases.options,
+        cases.shapes,
+        cases.search,
+        cases.factors,
+        cases.strings,
+        cases.single_rows,
+        cases.growth,
+        cluster.cluster,
+    )
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
+    names = parser.parse_args().cases or list(CASES)
+    if unknown := set(names) - set(CASES):
+        parser.error(f"no benchmark is named {', '.join(unknown)}")
+    skftrl.show_versions()
+    print()
+    for name in names:
+        CASES[name]()

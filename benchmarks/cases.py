@@ -1,0 +1,206 @@
+"""The benchmarks on one machine. Each function prints its tables."""
+
+import pickle
+import tracemalloc
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.model_selection import GridSearchCV
+
+from skftrl import FieldHasher, FMClassifier, FTRLClassifier, OnlinePipeline, ProgressiveSearch
+
+from . import peers
+from .data import N_ROWS, click_ids, clicks, make_clicks, texts
+from .peers import ONE_PASS, ftrl, sgd
+from .timing import Contender, Run, peer, print_table, race
+
+
+def fitting(name: str, make: Any, X: Any, y: Any) -> Contender:
+    return Contender(name, lambda: make().fit(X, y))
+
+
+def one_pass() -> None:
+    (X, y), ids = clicks(), click_ids()[0]
+    with TemporaryDirectory() as folder:
+        race(
+            "One pass over the click log, float32",
+            [
+                fitting("skftrl", ftrl, X, y),
+                Contender("the floor: only touching the state", peers.floor(X)),
+                fitting("SGDClassifier, L2", partial(sgd, "l2"), X, y),
+                fitting("SGDClassifier, elastic net", sgd, X, y),
+                peer("datatable", "on two threads", lambda: peers.datatable(ids.view("i4"), y, 2)),
+                peer("vowpalwabbit", "from its cache", lambda: peers.vowpal_wabbit(ids, y, folder)),
+                peer(
+                    "river",
+                    "(from 1% of the rows)",
+                    lambda: peers.river(X[:10_000], y[:10_000]),
+                    0.01,
+                ),
+            ],
+        )
+    X = X.astype(np.float64)
+    race(
+        "The same in float64",
+        [fitting("skftrl", ftrl, X, y), fitting("SGDClassifier, elastic net", sgd, X, y)],
+    )
+
+
+def options() -> None:
+    X, y = clicks()
+    changes: list[dict[str, Any]] = [
+        {"shuffle": True},
+        {"learning_rate": "auto"},
+        *(
+            {"schedule": name}
+            for name in ("inverse", "cosine", "exponential", "step", "polynomial")
+        ),
+        {"half_life": 1_000_000},
+        {"init": "vi"},
+    ]
+    race(
+        "One pass with an option",
+        [
+            fitting("none", ftrl, X, y),
+            *(
+                fitting("``{}={!r}``".format(*next(iter(c.items()))), partial(ftrl, **c), X, y)
+                for c in changes
+            ),
+        ],
+        rounds=11,
+    )
+
+
+def shapes() -> None:
+    X, y = texts()
+    passes = {"max_iter": 5, "shuffle": True}
+    race(
+        "Five passes over texts of 20 classes",
+        [
+            fitting("skftrl", partial(ftrl, **passes), X, y),
+            fitting("SGDClassifier, L2", partial(sgd, "l2", **passes), X, y),
+            fitting("SGDClassifier, elastic net", partial(sgd, **passes), X, y),
+        ],
+    )
+    X = np.random.default_rng(0).normal(size=(200_000, 100))
+    y = X[:, :10].sum(axis=1) > X[:, 10]
+    race(
+        "One pass over dense 200,000 x 100",
+        [fitting("skftrl", ftrl, X, y), fitting("SGDClassifier, elastic net", sgd, X, y)],
+    )
+    X, y = clicks()
+    race(
+        "``predict_proba`` on the click log",
+        [
+            Contender(name, partial(model.fit(X, y).predict_proba, X))
+            for name, model in (("skftrl", ftrl()), ("SGDClassifier", sgd()))
+        ],
+    )
+
+
+def search() -> None:
+    X, y = clicks(bits=20)
+    grid = {"learning_rate": [0.03, 0.1, 0.3, 1], "l1": [0, 0.1, 1, 10]}
+    sgd_grid = {"alpha": [1e-7, 1e-6, 1e-5, 1e-4], "l1_ratio": [0.1, 0.3, 0.6, 0.9]}
+    race(
+        "16 candidates on 2**20 columns",
+        [
+            Contender(
+                "ProgressiveSearch", lambda: ProgressiveSearch(ftrl(), grid).fit(X, y).best_params_
+            ),
+            fitting("one model", ftrl, X, y),
+            fitting(
+                "GridSearchCV(SGDClassifier, cv=3)",
+                lambda: GridSearchCV(sgd(), sgd_grid, cv=3),
+                X,
+                y,
+            ),
+        ],
+        rounds=3,
+    )
+
+
+def factors() -> None:
+    X, y = clicks(bits=20)
+    race(
+        "One pass with 16 factors on 2**20 columns",
+        [
+            fitting("FMClassifier", partial(FMClassifier, **ONE_PASS), X, y),
+            fitting("the linear model", ftrl, X, y),
+            peer(
+                "river", "(from 100 rows)", lambda: peers.river(X[:100], y[:100], 16), 100 / N_ROWS
+            ),
+        ],
+    )
+
+
+def strings() -> None:
+    ids, y = click_ids()
+    digits = np.frombuffer(ids.astype(">u4").tobytes(order="F").hex().encode(), "S8")
+    table = pd.DataFrame({f"c{i}": c.astype(str) for i, c in enumerate(digits.reshape(-1, N_ROWS))})
+
+    def pipeline() -> OnlinePipeline:
+        return OnlinePipeline([("hash", FieldHasher(n_jobs=2)), ("learn", ftrl(n_jobs=2))])
+
+    race(
+        "From a table of strings to a model, two threads",
+        [
+            fitting("FieldHasher and skftrl", pipeline, table, y),
+            peer("datatable", "from its own Frame", lambda: peers.datatable(table, y, 2)),
+        ],
+    )
+
+
+def single_rows() -> None:
+    n_calls = 500
+
+    def calls(name: str, run: Run) -> Contender:
+        return Contender(name, lambda: [run() for _ in range(n_calls)], n_calls)
+
+    X, y = make_clicks(5000, 24)
+    narrow = sp.csr_matrix((X.data, X.indices % 1000, X.indptr), (5000, 1000), copy=True)
+    narrow.sum_duplicates()
+    models = [
+        ("skftrl, 1,000 columns", FTRLClassifier().partial_fit(narrow, y), narrow[0]),
+        ("skftrl, 2**24 columns", FTRLClassifier().partial_fit(X, y), X[0]),
+        ("SGDClassifier, 1,000 columns", sgd("l2").partial_fit(narrow, y, [0, 1]), narrow[0]),
+    ]
+    learning = [calls(name, partial(model.partial_fit, row, y[:1])) for name, model, row in models]
+    predicting = [calls(name, partial(model.predict_proba, row)) for name, model, row in models]
+    both = [
+        calls(name, lambda m=model, r=row: (m.predict_proba(r), m.partial_fit(r, y[:1])))
+        for name, model, row in models
+    ]
+    dicts = [{f"c{i}": f"{id:x}" for i, id in enumerate(row[:22])} for row in click_ids(5000)[0]]
+    pipeline = OnlinePipeline([("hash", FieldHasher()), ("learn", FTRLClassifier())]).fit(dicts, y)
+    predicting.append(
+        calls("skftrl, from a dict of 22 fields", partial(pipeline.predict_proba, dicts[:1]))
+    )
+    race("``partial_fit`` on one row", learning, 15, "µs")
+    race("``predict_proba`` on one row", predicting, 15, "µs")
+    race("The two in turn", both, 15, "µs")
+
+
+def growth() -> None:
+    X, y = clicks()
+    race(
+        "One pass over more rows",
+        [fitting("100,000", ftrl, X[:100_000], y[:100_000]), fitting("1,000,000", ftrl, X, y)],
+    )
+    rows = []
+    for name, model in [("in order", ftrl()), ("with every default", FTRLClassifier())]:
+        tracemalloc.start()
+        model.fit(X, y)
+        beyond_state = tracemalloc.get_traced_memory()[1] - 8 * X.shape[1]
+        tracemalloc.stop()
+        rows.append(
+            (f"a fit {name}: peak beyond the state, for each row", f"{beyond_state / N_ROWS:.1f}")
+        )
+    three = sp.csr_matrix(([1.0, 1.0, 1.0], [0, 7, 2**24 - 1], [0, 2, 3]), (2, 2**24))
+    size = len(pickle.dumps(FTRLClassifier().fit(three, [0, 1])))
+    rows.append(("the pickle of a model that has seen 3 of 2**24 columns", str(size)))
+    print_table(("Memory", "bytes"), rows)

@@ -1,0 +1,95 @@
+"""What is particular to factorization machines. They share the other estimator tests too."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import OneHotEncoder
+from support import in_order, make_data
+from twin import Twin, Weights, pairwise
+
+from skftrl import FMClassifier, FMRegressor, FTRLRegressor, _core
+
+X, Y = make_data(100)
+
+
+def test_margin_is_the_sum_over_pairs():
+    model = FMRegressor(n_factors=5, random_state=0).fit(X, 100 + 30 * Y)
+    v = model.factors_
+    expected = [
+        model.intercept_[0]
+        + model.coef_ @ x
+        + sum(v[i] @ v[j] * x[i] * x[j] for i, j in combinations(range(30), 2))
+        for x in X[:10].toarray()
+    ]
+    assert v.shape == (30, 5)
+    assert_allclose(model.predict(X[:10]), expected)
+
+
+def test_gradient_equals_finite_differences():
+    rng = np.random.default_rng(0)
+    v, x = rng.normal(size=(6, 3)), rng.normal(size=6)
+    numeric = approx_fprime(v.ravel(), lambda flat: pairwise(flat.reshape(6, 3), x)[0])
+    assert_allclose(pairwise(v, x)[1].ravel(), numeric, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_factors", [1, 7, 16, 17])
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 2e-5), (np.float64, 1e-10)])
+@pytest.mark.parametrize(("kind", "loss"), [(FMClassifier, "log_loss"), (FMRegressor, "huber")])
+def test_core_equals_twin(kind, loss, dtype, atol, n_factors):
+    rule = {"learning_rate": 0.05, "l1": 0.01, "l2": 0.5, "l2_shrinkage": 0.1}
+    params = {f"factor_{name}": value for name, value in rule.items()}
+    model = in_order(kind, loss=loss, n_factors=n_factors, **params).fit(X.astype(dtype), Y)
+    factors = Weights((30, n_factors), **rule)
+    drawn = _core.loops.drawn_cells(model._learner.state.factors, np.arange(30, dtype=np.int64))
+    factors.z[:] = drawn[:, 0]
+    twin = Twin((30, 1), loss, factors=factors, learning_rate=0.3).learn(X.astype(dtype), Y)
+    assert_allclose(model.factors_, factors.w(), atol=atol)
+    assert_allclose(model.coef_.ravel(), twin.weights.w().ravel(), atol=atol)
+
+
+@pytest.mark.parametrize("n_values", [2, 10])
+def test_learns_xor_of_two_fields(n_values):
+    fields = np.random.default_rng(0).integers(0, n_values, (2000, 2))
+    rows, y = OneHotEncoder().fit_transform(fields), fields.sum(axis=1) % 2
+    assert FMClassifier(random_state=0).fit(rows, y).score(rows, y) >= 0.99
+
+
+@pytest.mark.parametrize("n_features", [5, 200])
+def test_standardised_dense_data_does_not_diverge(n_features):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, n_features))
+    y = rows @ rng.normal(size=n_features) + rng.normal(size=4000)
+    linear, factored = (
+        kind(random_state=0).fit(rows[:3000], y[:3000]).score(rows[3000:], y[3000:])
+        for kind in (FTRLRegressor, FMRegressor)
+    )
+    assert factored > linear - 0.03
+
+
+def test_unseen_feature_adds_nothing():
+    model = FMClassifier().fit(sp.hstack([X, X * 0]), Y)
+    assert not model.factors_[30:].any()
+    assert_allclose(
+        model.decision_function(sp.hstack([X, X])), model.decision_function(sp.hstack([X, X * 0]))
+    )
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="could never learn"):
+        FMClassifier(factor_init="zeros").fit(X, Y)
+    with pytest.raises(ValueError, match="`n_factors` was 16"):
+        FMClassifier().fit(X, Y).set_params(n_factors=4).partial_fit(X, Y)
+    with pytest.raises(ValueError, match="MultiOutputRegressor"):
+        FMRegressor().fit(X, np.c_[Y, Y])
+
+
+def test_more_classes_go_through_one_vs_rest():
+    rows, y = make_data(n_classes=3)
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        FMClassifier().fit(rows, y)
+    assert OneVsRestClassifier(FMClassifier(random_state=0)).fit(rows, y).score(rows, y) > 0.8

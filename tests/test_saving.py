@@ -1,0 +1,127 @@
+"""Pickles and compact copies."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from support import ALL, assert_same_model, feed, make_data
+
+from skftrl import FTRLClassifier, FTRLRegressor
+
+X, Y = make_data()
+
+
+def wide(n_columns):
+    columns = [5, n_columns // 2, n_columns - 1]
+    return sp.csr_matrix((np.ones(3, np.float32), columns, [0, 2, 3]), shape=(2, n_columns))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("kind", ALL)
+def test_pickle_resumes_to_the_bit(kind, method):
+    model = getattr(kind(init="vi", schedule="inverse"), method)(X[:3], [0, 1, 1])
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_same_model(loaded.partial_fit(X, Y), model.partial_fit(X, Y))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_pickle_holds_only_the_features_seen(method):
+    model = getattr(FTRLClassifier(), method)(wide(2**24), [0, 1])
+    assert len(pickle.dumps(model)) < 10_000
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_saved_state_is_plain(kind):
+    for _, value in leaves(feed(kind(), X, Y).__getstate__()):
+        assert type(value) in (np.ndarray, int, float, bool, str, type(None))
+
+
+def test_later_format_says_to_upgrade():
+    saved = {**FTRLClassifier().fit(X, Y).__getstate__(), "_format": 99}
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        FTRLClassifier().__setstate__(saved)
+
+
+def alterations(value):
+    yield from (None, -1, 0, 2**62, np.nan, "text", np.zeros(3))
+    if isinstance(value, np.ndarray):
+        yield from (value[:-1], value[::-1], value.T, value[..., :0], value[None], value + 200)
+        yield from (value.astype(np.float16), value.astype(np.int64) * -1, np.r_[value, value])
+    elif isinstance(value, int):
+        yield from (value + 1, value - 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("compact", [False, True])
+@pytest.mark.parametrize("kind", ALL)
+def test_altered_state_gives_a_result_or_an_error(kind, compact):
+    rows, y = X[:20], make_data(20, n_classes=3)[1] if kind is FTRLClassifier else Y[:20]
+    model = kind(half_life=9, random_state=0).partial_fit(rows[:10], y[:10])
+    saved = (model.compact() if compact else model).__getstate__()
+    n_refused = n_accepted = 0
+    for (*path, last), value in leaves(saved["_learner"]):
+        for altered in alterations(value):
+            state = copy.deepcopy(saved)
+            part = state["_learner"]
+            for key in path:
+                part = part[key]
+            part[last] = altered
+            loaded = kind()
+            try:
+                loaded.__setstate__(state)
+                loaded.predict(rows)
+                compact or loaded.partial_fit(rows, y)
+                n_accepted += 1
+            except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError):
+                n_refused += 1
+    assert n_refused > n_accepted > 0
+
+
+def test_truncated_pickle_raises():
+    content = pickle.dumps(FTRLClassifier().fit(X, Y))
+    for length in range(0, len(content), 97):
+        with pytest.raises((pickle.UnpicklingError, EOFError)):
+            pickle.loads(content[:length])
+
+
+@pytest.mark.parametrize("l1", [0, 10, 1e9])
+@pytest.mark.parametrize("kind", ALL)
+def test_compact_copy_predicts_alike(kind, l1):
+    rows, y = make_data(n_classes=3) if kind is FTRLClassifier else (X, Y)
+    model = kind(l1=l1, half_life=500, random_state=0).fit(rows, y)
+    small = pickle.loads(pickle.dumps(model.compact()))
+    assert_same_model(small, model)
+    assert_array_equal(small._margins(rows, None), model._margins(rows, None))
+    assert small.learning_rate_ == model.learning_rate_
+    with pytest.raises(ValueError, match="can only predict"):
+        small.partial_fit(rows, y)
+    model.partial_fit(rows, y)
+    assert small.t_ == 1500
+
+
+def test_compact_threshold_is_in_the_units_of_coef():
+    model = FTRLRegressor().fit(X, 1000 * Y)
+    threshold = np.median(abs(model.coef_))
+    kept = model.coef_ * (abs(model.coef_) > threshold)
+    assert_array_equal(model.compact(threshold).coef_, kept)
+    assert_allclose(model.compact(threshold).predict(X), X @ kept + model.intercept_)
+
+
+def test_compact_memory_follows_the_weights():
+    rows = wide(2**24)
+    model = FTRLClassifier().partial_fit(rows, [0, 1])
+    state = model.compact()._learner.state
+    assert state.weights.cells.nbytes + state.weights.index[1].nbytes < 1000
+    assert_array_equal(model.compact().predict_proba(rows), model.predict_proba(rows))

@@ -1,0 +1,103 @@
+"""A slow and obvious FTRL in NumPy, to hold the compiled one to."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit, logsumexp, softmax, xlogy
+
+
+class Weights:
+    def __init__(
+        self,
+        shape,
+        learning_rate=1.0,
+        learning_rate_power=-0.5,
+        beta=1.0,
+        initial_accumulator=0.0,
+        l1=0.0,
+        l2=0.0,
+        l2_shrinkage=0.0,
+    ):
+        self.z, self.n = np.zeros(shape), np.zeros(shape)
+        self.r = lambda n: (
+            (beta + (initial_accumulator + n) ** -learning_rate_power) / learning_rate
+        )
+        self.l1, self.l2, self.l2_shrinkage = l1, l2, l2_shrinkage
+
+    def w(self, at=slice(None)):
+        z, divisor = self.z[at], self.r(self.n[at]) + self.l2
+        excess = np.clip(z, -self.l1, self.l1) - z
+        return np.divide(excess, divisor, out=np.zeros(z.shape), where=divisor > 0)
+
+    def update(self, at, gradient, factor=1.0, w=None):
+        w, n = self.w(at) if w is None else w, self.n[at]
+        g = gradient + self.l2_shrinkage * w
+        self.z[at] += factor * g - (self.r(n + g * g) - self.r(n)) * w
+        self.n[at] += g * g
+
+    def forget(self, decay):
+        self.z *= decay
+        self.n *= decay**2
+
+
+def loss_and_slope(loss, margin, y, epsilon=1.35, quantile=0.5):
+    error, sign = margin - y, 2 * y - 1
+    gap = np.maximum(1 - sign * margin, 0)
+    if loss == "softmax":
+        return logsumexp(margin) - y @ margin, softmax(margin) - y
+    if loss == "log_loss":
+        return np.logaddexp(0, margin) - y * margin, expit(margin) - y
+    if loss == "hinge":
+        return gap, -sign * (gap > 0)
+    if loss == "squared_hinge":
+        return gap**2, -2 * sign * gap
+    if loss == "squared_error":
+        return error**2 / 2, error
+    if loss == "huber":
+        value = np.where(abs(error) < epsilon, error**2 / 2, epsilon * (abs(error) - epsilon / 2))
+        return value, np.clip(error, -epsilon, epsilon)
+    if loss == "absolute_error":
+        return abs(error), np.sign(error)
+    if loss == "quantile":
+        slope = (1 - quantile) * (error > 0) - quantile * (error < 0)
+        return slope * error, slope
+    assert loss == "poisson"
+    return xlogy(y, y) - y * margin - y + np.exp(margin), np.exp(margin) - y
+
+
+def pairwise(v, x):
+    """The pairwise term of a margin, and its gradient in each factor."""
+    scaled = v * x[:, None]
+    return np.triu(scaled @ scaled.T, 1).sum(), x[:, None] * (scaled.sum(axis=0) - scaled)
+
+
+class Twin:
+    """`Y` has a column for each output: for classes, an indicator."""
+
+    def __init__(self, shape, loss, half_life=None, factors=None, quantile=0.5, **rule):
+        self.weights = Weights(shape, **rule)
+        self.intercept = Weights(shape[1], **{**rule, "l1": 0, "l2": 0, "l2_shrinkage": 0})
+        self.loss, self.half_life, self.factors, self.quantile = loss, half_life, factors, quantile
+        self.total = self.total_weight = 0.0
+
+    def learn(self, X, Y, sample_weight=None, offset=None, schedule=None):
+        X = sp.csr_matrix(X, dtype=float)
+        for i, y in enumerate(np.reshape(Y, (X.shape[0], -1)).astype(float)):
+            at, x = X[i].indices, X[i].data
+            weight = 1 if sample_weight is None else sample_weight[i]
+            factor = 1 if schedule is None else schedule[i]
+            margin = x @ self.weights.w(at) + self.intercept.w()
+            margin += 0 if offset is None else offset[i]
+            if self.factors:
+                term, gradient = pairwise(self.factors.w(at), x)
+                margin += term
+            value, slope = loss_and_slope(self.loss, margin, y, quantile=self.quantile)
+            self.total += weight * np.mean(value)
+            self.total_weight += weight
+            self.weights.update(at, np.outer(x, weight * slope), factor)
+            self.intercept.update(slice(None), weight * slope, factor)
+            if self.factors:
+                self.factors.update(at, weight * slope * gradient, factor)
+            if self.half_life:
+                for part in filter(None, (self.weights, self.intercept, self.factors)):
+                    part.forget(2 ** (-1 / self.half_life))
+        return self
