@@ -31,7 +31,8 @@ sphinx_gallery_conf = {
 html_theme = "alabaster"
 html_theme_options = {
     "description": "FTRL-Proximal as scikit-learn estimators",
-    "page_width": "1100px",
+    "page_width": "1200px",
+    "code_font_size": "0.8em",
     "body_max_width": "auto",
 }
 html_show_copyright = False

@@ -29,10 +29,10 @@ for model in (linear, machine):
     print(f"{type(model).__name__}: held-out log loss {loss:.4f}")
 
 # %%
-# Shrinkage decides
-# -----------------
-# With too little ``factor_l2_shrinkage`` the factors memorise the training rows. With too much
-# they vanish, and the linear model is left.
+# Shrinkage
+# ---------
+# ``factor_l2_shrinkage`` narrows the gap between the training loss and the held-out loss. With so
+# many rows, little is needed. With too much the factors vanish, and the linear model is left.
 
 shrinkages = [0.002, 0.006, 0.02, 0.06, 0.2]
 models = [

@@ -10,7 +10,8 @@ named ``init`` is close to zero.
 # %%
 # The search
 # ----------
-# A grid may mix strings and objects. ``Space`` spreads the objects over a range.
+# A grid may mix strings and objects. ``Space`` spreads the objects over a range. The rate is
+# fixed, as ``"auto"`` might choose another for each candidate and so hide their differences.
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -25,7 +26,8 @@ from skftrl.schedules import InverseSchedule
 from skftrl.spaces import Space
 
 X, y = load_digits(return_X_y=True)
-pipeline = Pipeline([("scale", MaxAbsScaler()), ("ftrl", FTRLClassifier(random_state=0))])
+classifier = FTRLClassifier(learning_rate=2.0, random_state=0)
+pipeline = Pipeline([("scale", MaxAbsScaler()), ("ftrl", classifier)])
 inverse = Space(InverseSchedule, gamma=loguniform(1e-3, 1e-1)).grid(3)
 grid = {
     "ftrl__init": ["zeros", "uniform", "vi", "size"],
@@ -38,8 +40,8 @@ print(search.best_params_)
 # %%
 # The losses
 # ----------
-# A linear model's loss is convex, so a random start has no symmetry to break. The larger it is,
-# and the faster the steps decay, the more of it is left at the end.
+# At this high rate some decay helps, and too much ends the learning early. A linear model's loss
+# is convex, so a random start has no symmetry to break, and changes little.
 
 results = pd.DataFrame(search.cv_results_)
 results["schedule"] = [
