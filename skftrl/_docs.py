@@ -132,8 +132,8 @@ _PARTS = {
         n_factors : int, default=16
             The length of each feature's vector of factors.
         factor_learning_rate : float or "auto", default="auto"
-            The factors' rate. ``"auto"`` is sized by the norm of the rows and, in a `fit` of several
-            passes, tried on up to 100,000 of them. If `learning_rate` is a number, ``"auto"`` is
+            The factors' rate. ``"auto"`` is sized by the norm of the rows and, in a `fit` of
+            several passes, tried on up to 100,000 of them. If `learning_rate` is a number, it is
             that number, but at most 0.1.
         factor_l1 : float, default=0.0
             As `l1`, for the factors.

@@ -37,17 +37,31 @@ def walk(
     rates, best = start.copy(), np.nan_to_num(loss_at(start), nan=np.inf)
     factor = np.full(len(rates), 2.0)
     walking = np.ones(len(rates), bool)
+    behind, ahead = np.full((2, len(rates)), np.nan)  # the losses on either side of the best
     for trial in range(_MOST_TRIALS - 1):
         losses = loss_at(rates * factor)
         better = walking & (losses < best * (1 - least_gain))
-        rates, best = np.where(better, rates * factor, rates), np.where(better, losses, best)
+        behind[better], best[better] = best[better], losses[better]
+        rates[better] *= factor[better]
         if trial == 0:
-            factor[~better] = 0.5
+            factor[~better], behind[~better] = 0.5, losses[~better]
         else:
+            ahead[walking & ~better] = losses[walking & ~better]
             walking = better
         if not walking.any():
             break
-    return rates
+    return rates * factor ** _vertex(behind, best, ahead)
+
+
+def _vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """Where a parabola through losses at -1, 0 and 1 is lowest, or 0 if they form no valley.
+
+    A factor of two in the rate can cost a tenth of the loss, so whole steps are too coarse.
+    Quarters are fine enough, and keep the losses' last bits out of the result.
+    """
+    with np.errstate(all="ignore"):
+        vertex = (behind - ahead) / (2 * (behind - 2 * best + ahead))
+    return np.where((behind > best) & (ahead > best), np.nan_to_num(4 * vertex).round() / 4, 0)
 
 
 def try_rates(

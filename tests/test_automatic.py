@@ -26,6 +26,11 @@ def test_walk_stops_at_each_least_loss():
     assert walk(np.ones(1), lambda rates: 1 / rates) == 2**29
 
 
+def test_walk_ends_between_two_steps():
+    best = 2 ** np.array([0.25, 2.75, -3.5, -0.25])
+    assert_allclose(walk(np.ones(4), lambda rates: 1 + np.log(rates / best) ** 2), best)
+
+
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
 def test_defaults_match_a_batch_model_at_any_scale(scale):
     y = (SIGNAL + 3 + np.random.default_rng(0).logistic(size=4000) > 0).astype(int)
