@@ -1,12 +1,13 @@
 """A batch of checked training data, and the reading of its per-row arrays."""
 
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from ._matrix import Matrix, bad_number
+from ._matrix import Matrix, bad_number, unmasked
 
 Rows = range | np.ndarray  # row numbers; an array holds int64
 
@@ -75,10 +76,15 @@ def live_rows(n_rows: int, weights: np.ndarray | None) -> Rows:
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
     """An array with one entry, or one row, for each row of X."""
-    array = np.asarray(value) if isinstance(value, list | np.ndarray) else None
-    if array is None or array.dtype.kind not in "biuf":
+    array = value.toarray() if sp.issparse(value) else np.asarray(unmasked(value))
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Turn them into numbers, in a unit of your choice.")
+    if array.dtype.kind == "O":  # None, pandas' NA and the like are all missing values
+        known = [isinstance(item, Number | np.bool_ | str) for item in array.flat]
+        array = np.where(np.reshape(known, array.shape).astype(bool), array, np.nan)
+    if array.dtype.kind not in "biuf":
         array = check_array(
-            value,
+            array,
             dtype=np.float64,
             ensure_2d=False,
             ensure_all_finite=False,

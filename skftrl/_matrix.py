@@ -165,6 +165,13 @@ def scale_warning(sample: sp.csr_matrix) -> str | None:
     )
 
 
+def unmasked(array: Any) -> Any:
+    """With NaN for what a mask hides, which NumPy's conversions would uncover."""
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        return np.ma.filled(array if array.dtype.kind == "f" else array.astype(object), np.nan)
+    return array
+
+
 def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
     flags = array.flags
     if array.dtype in types and flags.c_contiguous and flags.aligned:
@@ -183,10 +190,8 @@ def _convert(X: Any, estimator: Any) -> Any:
         elif X.format == "coo":
             X = sp.coo_matrix((X.data, (X.row, X.col)), shape=X.shape)
         return X.tocsr()
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
     return check_array(
-        X,
+        unmasked(X),
         accept_sparse="csr",
         dtype=list(_FLOATS),
         order="C",

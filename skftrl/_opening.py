@@ -21,6 +21,7 @@ class Opening:
     ends: list[int] = field(default_factory=list)  # of the calls, in rows
     values: Counter[bytes] = field(default_factory=Counter)
     settled_on: int = 0  # rows
+    terms: str = ""  # describes the settings under which they were learned
 
     @property
     def n_rows(self) -> int:
@@ -43,7 +44,9 @@ class Opening:
         return self.copies[0]
 
     def copy(self) -> "Opening":
-        return Opening(list(self.copies), list(self.ends), self.values.copy(), self.settled_on)
+        return Opening(
+            list(self.copies), list(self.ends), self.values.copy(), self.settled_on, self.terms
+        )
 
     def to_plain(self) -> dict[str, Any]:
         X, y, weights, offsets = self.joined()
@@ -54,6 +57,7 @@ class Opening:
             "offsets": offsets,
             "ends": np.array(self.ends),
             "settled_on": self.settled_on,
+            "terms": self.terms,
         }
 
     @staticmethod
@@ -65,7 +69,7 @@ class Opening:
         X = sp.csr_matrix(tuple(plain["X"]), (len(y), n_features), np.float64, copy=True)
         rows = Copy(X, y, weights, offsets)
         rows.as_batch()  # checks the matrix
-        return Opening([rows], ends, _count(y), int(plain["settled_on"]))
+        return Opening([rows], ends, _count(y), int(plain["settled_on"]), plain["terms"])
 
 
 def _count(y: np.ndarray) -> Counter[bytes]:

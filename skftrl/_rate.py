@@ -10,7 +10,7 @@ from ._learner import Learner
 from ._settings import Settings
 
 TRIAL_ROWS = 20_000
-_FEWEST_ROWS = 200  # on fewer, a trial is only noise
+FEWEST_ROWS = 200  # on fewer, a trial is only noise
 _MOST_PASSES = 5  # in a trial; also those that count when early stopping decides their number
 _MOST_TRIALS = 30
 _EXTREME = 1e18  # of a norm and of its inverse; trials move at most 2**30 from there
@@ -61,7 +61,7 @@ def _vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarr
     """
     with np.errstate(all="ignore"):
         vertex = (behind - ahead) / (2 * (behind - 2 * best + ahead))
-    return np.where((behind > best) & (ahead > best), np.nan_to_num(4 * vertex).round() / 4, 0)
+    return np.where((behind >= best) & (ahead >= best), np.nan_to_num(4 * vertex).round() / 4, 0)
 
 
 def try_rates(
@@ -119,7 +119,7 @@ def _counted(n_passes: int, settings: Settings) -> int:
 
 def _can_tell(sample: Batch, rows: Rows) -> bool:
     y = sample.pick(rows)[0]
-    return len(y) >= _FEWEST_ROWS and bool((y != y[0]).any())
+    return len(y) >= FEWEST_ROWS and bool((y != y[0]).any())
 
 
 def _without_history(trial: Learner) -> Learner:

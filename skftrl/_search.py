@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -148,6 +148,8 @@ class ProgressiveSearch(MetaEstimatorMixin, BaseEstimator):
 
         $returns_self
         """
+        if classes is not None and is_regressor(self):
+            raise ValueError("A regressor has no `classes`. Pass weights as `sample_weight=`.")
         candidates, reader = self._candidates, self._reader
         if candidates is None or not candidates.are_of(self.estimator, self.param_grid):
             candidates, reader = Candidates(self.estimator, self.param_grid), None
@@ -334,7 +336,8 @@ class ProgressiveSearch(MetaEstimatorMixin, BaseEstimator):
         saved = {**vars(self), "_format": FORMAT}
         saved.pop("_reader", None)
         if self._candidates is not None:
-            saved["_candidates"] = [self._candidates.estimator, self._candidates.param_grid]
+            grid = [{name: [value] for name, value in params.items()} for params in self._params]
+            saved["_candidates"] = [self._candidates.estimator, grid]
             saved["_groups"] = [group.to_plain() for group in self._groups]
             saved["_scores"] = self._scores and list(self._scores)
             saved["_names"] = self._fitted._names

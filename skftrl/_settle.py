@@ -8,21 +8,25 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ._batch import Batch, join, some_rows
 from ._learner import Learner
 from ._matrix import warn_of_scales
 from ._opening import MOST_ROWS, Opening
 from ._progress import Progress
-from ._rate import measure_sizes, try_factor_rate, try_rates
+from ._rate import FEWEST_ROWS, TRIAL_ROWS, measure_sizes, try_factor_rate, try_rates
 from ._scaling import Scaling, measure_scaling
 from ._settings import AUTO, Settings
 from ._start import Start
 from ._steps import Clock, Steps, plan_steps
 from ._targets import Targets
-from ._tuning import FACTOR_RATE_AT_NORM_ONE, USUAL_FACTOR_RATE, Tuning
+from ._tuning import Tuning
 
 _BEGINNING = Clock(0, 0)
+_LEAST_WEIGHT = 1e-9  # that a rate makes up for: float32 must hold the result
+_FACTOR_RATE_AT_NORM_ONE = 0.25  # factors are sized by the rows that they multiply
+_MOST_FACTOR_RATE = 0.1  # when a single row, which may be unusually small, is all there is to go by
 
 
 @dataclass(eq=False, slots=True)
@@ -80,6 +84,12 @@ def _open(learner: Learner | None, call: Call, steps: Steps | None) -> Learner:
     opening = (learner and learner.opening) or Opening()
     n_rows = opening.n_rows + len(batch.rows)
     needs_sample = any(model.needs_sample for model in call.models)
+    terms = opening.terms
+    if needs_sample and (learner is None or call.models != learner.models):
+        terms = repr([(tuple(m.rule), m.half_life, m.schedule) for m in call.models])
+    # Relearning would apply new settings to old rows. Only a handful are better off that way.
+    if terms != opening.terms and opening.n_rows >= FEWEST_ROWS:
+        needs_sample = False
     is_last = call.n_passes is not None or not needs_sample or opening.is_ended_by(batch)
     if learner is None:
         learner = start_learner(call, batch, batch.X.values.dtype)
@@ -98,6 +108,7 @@ def _open(learner: Learner | None, call: Call, steps: Steps | None) -> Learner:
     elif call.models != learner.models:
         learner = _retune(learner, call)
     if not is_last:
+        opening.terms = terms
         opening.add(batch.copy_rows(batch.rows, n_outputs))
     learner.opening = None if is_last else opening
     return learner
@@ -109,21 +120,28 @@ def start_learner(call: Call, sample: Batch, dtype: Any, has_warned: bool = Fals
     few_rows = sample.X.spread_over(sample.rows)
     has_warned = has_warned or warn_of_scales(few_rows)
     scaling = measure_scaling(models[0], sample, targets.n_outputs)
-    draws = call.start is None or call.start.coef is None
-    given, (row_norm, value_size) = _given_rates(call), measure_sizes(few_rows)
-    is_auto = given == AUTO
-    factor_rate = (
-        FACTOR_RATE_AT_NORM_ONE / row_norm
-        if is_auto[0]
-        else min(given[0].item(), USUAL_FACTOR_RATE)
-    )
-    rates = np.where(is_auto, 1 / row_norm, given)
-    tuning = Tuning(call.seed, value_size, rates, is_auto, factor_rate, draws)
-    if is_auto.any():
-        tuning = _try(tuning, is_auto, call, sample, scaling, dtype)
+    tuning = _first_guess(call, sample, few_rows)
+    if tuning.is_chosen.any():
+        tuning = _try(tuning, tuning.is_chosen, call, sample, scaling, dtype)
     learner = _build(call, tuning, scaling, dtype)
     learner.has_warned = has_warned
     return learner
+
+
+def _first_guess(call: Call, sample: Batch, few_rows: sp.csr_matrix) -> Tuning:
+    given, (row_norm, value_size) = _given_rates(call), measure_sizes(few_rows)
+    is_auto = given == AUTO
+    # Steps do not grow with the rows' weights, but beside `beta` they shrink with them.
+    weights = sample.pick(sample.rows[:TRIAL_ROWS])[1]
+    weight_size = 1.0 if weights is None else weights.mean().clip(_LEAST_WEIGHT, 1).item()
+    rates = np.where(is_auto, 1 / (row_norm * weight_size), given)
+    factor_rate = _FACTOR_RATE_AT_NORM_ONE / row_norm
+    if call.models[0].factors is not None and not is_auto[0]:
+        # A given rate promises the same model however the rows are cut, so only the first counts.
+        first_norm = measure_sizes(few_rows[:1])[0]
+        factor_rate = min(_FACTOR_RATE_AT_NORM_ONE / first_norm, _MOST_FACTOR_RATE, given[0].item())
+    draws = call.start is None or call.start.coef is None
+    return Tuning(call.seed, value_size, weight_size, rates, is_auto, factor_rate, draws)
 
 
 def _given_rates(call: Call) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Reading y. `Labels` and `Numbers` know what a model's outputs mean, and never change."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from ._batch import Rows, as_index, as_numbers, check_finite, check_length
 from ._checks import intact, number, saved_array
+from ._matrix import unmasked
 
 _FEW_LABELS = 100  # below this, a dict is faster than NumPy
 
@@ -44,8 +45,10 @@ class Labels:
             return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
         if classes is None:
             found = _distinct("y", y[as_index(rows)], rows)
+            if len(found) < 2:  # bagging resamples by weight, and may leave a class with none
+                found = _distinct("y", y, range(len(y)))
         else:
-            given = np.asarray(list(classes) if isinstance(classes, set) else classes).ravel()
+            given = _label_array(classes).ravel()
             found = _distinct("classes", given, range(len(given)))
         if len(found) < 2:
             raise ValueError(
@@ -56,10 +59,10 @@ class Labels:
         return Labels(found, False, np.zeros(len(found)))
 
     def check_classes(self, classes: Any) -> None:
-        given = classes.tolist() if isinstance(classes, np.ndarray) else classes
+        given = _label_array(classes).ravel().tolist()
         if not self.multilabel and set(given) != self._numbers.keys():
             raise ValueError(
-                f"`classes` is {list(given)}, but the model was started with "
+                f"`classes` is {given}, but the model was started with "
                 f"{self.classes.tolist()}. Classes cannot be added or removed later."
             )
 
@@ -183,15 +186,24 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     """A classifier's y as a 1-D array of labels, or as a 2-D array."""
     if type(y) is not np.ndarray:
         _require(y)
-        listed = y if isinstance(y, list) else []
-        y = y.toarray() if sp.issparse(y) else np.asarray(y)
-        if y.dtype.kind == "U" and any(isinstance(label, float) for label in listed):
-            y = np.array(listed, object)  # NumPy would turn a missing label into the text "nan"
+        y = y.toarray() if sp.issparse(y) else _label_array(y)
     check_length("y", y, n_rows)
     if y.ndim == 2 and y.shape[1] < 2:
         warn_of_column()
         return y.reshape(n_rows)
-    return y
+    return y if y.ndim == 1 or y.dtype.kind != "O" else as_numbers("y", y, n_rows)
+
+
+def _label_array(labels: Any) -> np.ndarray:
+    if hasattr(labels, "__array__"):
+        return np.asarray(unmasked(labels))
+    listed = (
+        list(labels) if isinstance(labels, Collection) and not isinstance(labels, str) else labels
+    )
+    array = np.asarray(listed)
+    if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in listed):
+        return np.array(listed, object)  # NumPy has turned a missing label into the text "nan"
+    return array
 
 
 def as_values(y: Any, n_rows: int) -> np.ndarray:

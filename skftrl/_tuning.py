@@ -18,10 +18,6 @@ from ._targets import Targets
 # large values would freeze it.
 _MOST_INTERCEPT_RATE = 4.0
 
-# Factors are sized by the rows that they multiply. Where `learning_rate` is a number, nothing may
-# depend on the first batch, so they take the rate that suits a handful of one-hot fields.
-FACTOR_RATE_AT_NORM_ONE = 0.25
-USUAL_FACTOR_RATE = 0.1
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 
 
@@ -37,6 +33,7 @@ class Tuning:
 
     seed: int
     value_size: float  # the root mean square of the non-zero values
+    weight_size: float  # the mean weight of a row, or 1 if that is more
     rates: np.ndarray  # of each model
     is_chosen: np.ndarray  # by trial, and not given by the user
     factor_rate: float  # what "auto" stands for
@@ -80,7 +77,7 @@ class Tuning:
         for model, rate, is_chosen in zip(models, self.rates, self.is_chosen, strict=True):
             rules.append(model.rule._replace(learning_rate=rate))
             if is_chosen:
-                rate = min(rate * max(self.value_size, 1), _MOST_INTERCEPT_RATE)
+                rate = min(rate * max(self.value_size, 1), _MOST_INTERCEPT_RATE / self.weight_size)
             intercept_rules.append(
                 model.rule._replace(learning_rate=rate, l1=0, l2=0, l2_shrinkage=0)
             )
@@ -113,9 +110,10 @@ class Tuning:
     def from_plain(plain: dict[str, Any], n_models: int) -> "Tuning":
         rates = saved_array(plain["rates"], (n_models,), "rates")
         is_chosen = saved_array(plain["is_chosen"], (n_models,), "rates") != 0
-        seed, value_size, factor_rate = (plain[k] for k in ("seed", "value_size", "factor_rate"))
-        intact((rates > 0).all() and factor_rate > 0 and value_size > 0 and seed >= 0, "rates")
-        return Tuning(int(seed), value_size, rates, is_chosen, factor_rate, bool(plain["draws"]))
+        sizes = {name: float(plain[name]) for name in ("value_size", "weight_size", "factor_rate")}
+        seed, draws = int(plain["seed"]), bool(plain["draws"])
+        intact(all(size > 0 for size in (*rates, *sizes.values())) and seed >= 0, "rates")
+        return Tuning(seed=seed, rates=rates, is_chosen=is_chosen, draws=draws, **sizes)
 
 
 @cache

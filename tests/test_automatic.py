@@ -12,6 +12,7 @@ from support import assert_same_model, make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
 from skftrl._rate import walk
+from skftrl.schedules import PiecewiseSchedule
 
 X, Y = make_data(4000)
 RNG = np.random.default_rng(1)
@@ -27,7 +28,7 @@ def test_walk_stops_at_each_least_loss():
 
 
 def test_walk_ends_between_two_steps():
-    best = 2 ** np.array([0.25, 2.75, -3.5, -0.25])
+    best = 2 ** np.array([0.25, 2.75, -3.25, -0.25])
     assert_allclose(walk(np.ones(4), lambda rates: 1 + np.log(rates / best) ** 2), best)
 
 
@@ -146,3 +147,25 @@ def test_fit_settles_at_once():
     model = FTRLRegressor(warm_start=True).partial_fit(X[:1], TARGET[:1]).fit(X[:900], TARGET[:900])
     assert model._learner.opening is None
     assert model.t_ == 4501 and model.score(X, TARGET) > 0.8
+
+
+@pytest.mark.parametrize(
+    "change", [{"learning_rate": 1e-9}, {"schedule": PiecewiseSchedule({0: 0})}]
+)
+def test_new_settings_do_not_reach_back_to_kept_rows(change):
+    model = FTRLRegressor().partial_fit(X[:1000], TARGET[:1000])
+    before = model.coef_
+    model = pickle.loads(pickle.dumps(model.set_params(**change)))
+    assert_allclose(model.partial_fit(X, TARGET).coef_, before, atol=1e-6)
+
+
+def test_new_settings_do_not_settle_a_handful_of_rows():
+    model = FTRLRegressor().partial_fit(X[:1], [150]).set_params(l1=0.1)
+    assert model.partial_fit(X, 150 + 40 * TARGET).score(X, 150 + 40 * SIGNAL) > 0.99
+
+
+@pytest.mark.parametrize("n_rows", [150, 4000])
+def test_weights_that_sum_to_one(n_rows):
+    y = (SIGNAL > 5)[:n_rows]
+    model = FTRLClassifier(random_state=0).fit(X[:n_rows], y, np.full(n_rows, 1 / n_rows))
+    assert model.predict_proba(X[:n_rows])[:, 1].mean() == approx(y.mean(), abs=0.01)

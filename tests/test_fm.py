@@ -59,13 +59,16 @@ def test_learns_xor_of_two_fields(n_values):
     assert FMClassifier(random_state=0).fit(rows, y).score(rows, y) >= 0.99
 
 
+@pytest.mark.parametrize("rate", ["auto", 0.1])
 @pytest.mark.parametrize("n_features", [5, 200])
-def test_standardised_dense_data_does_not_diverge(n_features):
+def test_standardised_dense_data_does_not_diverge(n_features, rate):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(4000, n_features))
     y = rows @ rng.normal(size=n_features) + rng.normal(size=4000)
     linear, factored = (
-        kind(random_state=0).fit(rows[:3000], y[:3000]).score(rows[3000:], y[3000:])
+        kind(learning_rate=rate, random_state=0)
+        .fit(rows[:3000], y[:3000])
+        .score(rows[3000:], y[3000:])
         for kind in (FTRLRegressor, FMRegressor)
     )
     assert factored > linear - 0.03

@@ -28,6 +28,15 @@ def test_equals_shrinking_everything_after_each_row(half_life, dtype, atol, n_cl
     assert_allclose(model.intercept_, twin.intercept.w(), atol=atol)
 
 
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-5), (np.float64, 1e-10)])
+def test_equals_the_twin_all_the_way_between_two_folds(dtype, atol):
+    rows, model = X.astype(dtype), in_order(FTRLClassifier, half_life=2)
+    twin = Twin((30, 1), "log_loss", learning_rate=0.3, half_life=2)
+    for part in np.split(np.arange(600), 40):
+        model.partial_fit(rows[part], Y[part], [0, 1])
+        assert_allclose(model.coef_.T, twin.learn(rows[part], Y[part]).weights.w(), atol=atol)
+
+
 def test_half_life_can_change_on_the_way():
     model, twin = in_order(FTRLClassifier), Twin((30, 1), "log_loss", learning_rate=0.3)
     for twin.half_life in (1000, 2, None, 30):

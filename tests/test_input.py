@@ -141,6 +141,9 @@ REFUSALS = [
     ({"y": Y[:-1]}, "X has 300 rows"),
     ({"y": with_last(Y, np.nan)}, "row 299"),
     ({"y": np.c_[Y, Y]}, "columns|shape"),
+    ({"y": np.ma.masked_equal(np.r_[Y[:-1], 9], 9)}, "in row 299"),
+    ({"y": pd.Series([*Y[:-1], pd.NA], dtype=object)}, "in row 299"),
+    ({"sample_weight": Y.astype("m8[s]")}, "holds times"),
     ({"y": None}, "y is None"),
     ({"sample_weight": with_last(Y, -1)}, "negative in row 299"),
     ({"sample_weight": with_last(Y, np.inf)}, "infinity in row 299"),
@@ -177,6 +180,8 @@ def test_refused_fit_keeps_the_old_model_or_none(kind):
     [
         (["a", "b", None], "None in row 2"),
         (["a", "b", np.nan], "nan in row 2"),
+        (("a", "b", np.nan), "nan in row 2"),
+        (pd.DataFrame([[0, 1], [1, 0], [pd.NA, 0]], dtype="Int64"), "unlike row 2"),
         (pd.Series(["a", "b", pd.NA], dtype="string"), "<NA> in row 2"),
         (pd.Series([0, 1, pd.NA], dtype="Int64"), "row 2"),
         ([0.5, 1, 0], "continuous"),
@@ -197,6 +202,19 @@ def test_unknown_label(classes, n_rows):
         model.partial_fit(X[:n_rows], np.r_[Y[: n_rows - 1], 7])
     with pytest.raises(ValueError, match="cannot be added"):
         model.partial_fit(X, Y, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "classes", [{1, 0}, {0: "a", 1: "b"}.keys(), range(2), pd.DataFrame([1, 0])]
+)
+def test_forms_of_classes(classes):
+    model = FTRLClassifier().partial_fit(X[:1], Y[:1], classes).partial_fit(X, Y, classes)
+    assert_array_equal(model.classes_, [0, 1])
+
+
+def test_class_without_weight_counts_only_where_it_is_needed():
+    assert_array_equal(FTRLClassifier().fit(X[:3], [0, 1, 2], [1, 1, 0]).classes_, [0, 1])
+    assert_array_equal(FTRLClassifier().fit(X[:3], [0, 0, 1], [1, 1, 0]).classes_, [0, 1])
 
 
 @pytest.mark.parametrize(("loss", "value"), [("poisson", -1), ("log_loss", 1.5)])

@@ -135,3 +135,15 @@ def test_acts_as_its_estimator(capsys):
         search.set_params(estimator__loss="hinge", verbose=1).fit(X, Y), "predict_proba"
     )
     assert "loss=" in capsys.readouterr().err
+
+
+def test_regressor_refuses_weights_in_the_place_of_classes():
+    with pytest.raises(ValueError, match="sample_weight="):
+        ProgressiveSearch(FTRLRegressor(), {}).partial_fit(X, Y, np.ones(400))
+
+
+def test_later_edits_of_the_grid_do_not_change_the_result():
+    grid = {"l1": [0, 1e5]}
+    search = ProgressiveSearch(FTRLClassifier(), grid).fit(X, Y)
+    grid["l1"] = [7, 8, 9]
+    assert pickle.loads(pickle.dumps(search)).best_estimator_.l1 == 0

@@ -71,6 +71,7 @@ cdef inline void update(
     cdef real unscale = <real>1 / scale
     # 1e12 leaves room in float32 to add up 1e13 squares.
     cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), <real>1e12)
-    n[0] = at_most(<real>(n[0] + (g * unscale) * (g * unscale)), <real>1e37)
+    cdef real most = <real>(1e37 if real is float else 1e300)
+    n[0] = at_most(<real>(n[0] + (g * unscale) * (g * unscale)), most)
     cdef real sigma = strength(<real>(n[0] * (scale * scale)), rule, root) - r
     z[0] = finite(<real>(z[0] + (factor * g - sigma * w) * unscale))
