@@ -20,7 +20,7 @@ from ._table import Table
 
 # Work on this many weights at a time: the temporary arrays then stay in the cache, and are small
 # enough that the allocator reuses them.
-_AT_ONCE = 2**14
+_AT_ONCE = 15_000
 
 _LARGEST_N = 1e37  # as in the loops
 
@@ -48,7 +48,7 @@ def changes(before: Table, after: Table) -> Sums:
     """The sums of one copy."""
     features = _changed(before, after)
     values = np.empty((3, before.cells.shape[2], len(features)), before.cells.dtype)
-    for part in _parts(before, len(features)):
+    for part in _slices(len(features), before.cells.shape[2]):
         some = features[part]
         old, new = _starting_cells(before, some), after.cells.take(some, axis=0)
         u, r = _position(before, old)
@@ -65,27 +65,32 @@ def add(parts: Sequence[Sums]) -> Sums:
     """The sums of several. Their order decides the rounding, and nothing else does."""
     if len(parts) == 1:
         return parts[0]
+    shape, index_type = parts[0].values.shape[:2], parts[0].features.dtype
+    pieces = [
+        (part.features[some], part.values[:, :, some])
+        for part in parts
+        for some in _slices(len(part.features))
+    ]
     # Marks and a look-up table find the union with no sort.
-    is_changed = np.zeros(max(int(part.features[-1:].sum()) for part in parts) + 1, bool)
-    for part in parts:
-        is_changed[part.features] = True
+    is_changed = np.zeros(max((int(some[-1]) + 1 for some, _ in pieces), default=0), bool)
+    for some, _ in pieces:
+        is_changed[some.astype(np.intp)] = True
     features = np.flatnonzero(is_changed)
-    place_of = np.empty(len(is_changed), np.intp)
-    place_of[features] = np.arange(len(features))
-    first = parts[0]
-    values = np.zeros((*first.values.shape[:2], len(features)), first.values.dtype)
-    for part in parts:
-        places = place_of.take(part.features)
+    place_of = np.empty(len(is_changed), index_type)
+    place_of[features] = np.arange(len(features), dtype=index_type)
+    totals = np.zeros((*shape, len(features)), parts[0].values.dtype)
+    for some, values in pieces:
+        places = place_of.take(some.astype(np.intp)).astype(np.intp)
         with np.errstate(all="ignore"):
-            for lane in np.ndindex(values.shape[:2]):
-                np.add.at(values[lane], places, part.values[lane])
-    return Sums(features.astype(first.features.dtype), values)
+            for lane in np.ndindex(shape):
+                np.add.at(totals[lane], places, values[lane])
+    return Sums(features.astype(index_type), totals)
 
 
 def merged(table: Table, sums: Sums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
     result = duplicate(table)
-    for part in _parts(table, len(sums.features)):
+    for part in _slices(len(sums.features), table.cells.shape[2]):
         some = sums.features[part].astype(np.int64)
         cells = _merge(table, _starting_cells(table, some), sums.values[:, :, part], damping)
         _whole(result.cells)[some] = _whole(cells)
@@ -126,7 +131,7 @@ def _changed(before: Table, after: Table) -> np.ndarray:
     """The features whose cells differ, compared 8 bytes at a time."""
     found = []
     old, new = (t.cells.reshape(t.n_features, -1).view(np.uint64) for t in (before, after))
-    for part in _parts(before, before.n_features):
+    for part in _slices(before.n_features, before.cells.shape[2]):
         # `any` is slow along short rows, and fast down columns.
         differs = np.ascontiguousarray((old[part] != new[part]).T).any(axis=0)
         found.append(np.flatnonzero(differs) + part.start)
@@ -158,8 +163,8 @@ def _ratio(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:
     return values / divisors if divisors.all() else np.where(divisors, values / divisors, 0)
 
 
-def _parts(table: Table, n_features: int) -> Iterator[slice]:
-    size = _AT_ONCE // table.cells.shape[2] + 1
+def _slices(n_features: int, n_outputs: int = 1) -> Iterator[slice]:
+    size = _AT_ONCE // n_outputs + 1
     return (slice(start, start + size) for start in range(0, n_features, size))
 
 

@@ -135,9 +135,12 @@ def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
     learner = replace(model.learner, state=state, progress=progress, n_passes=now.epoch + 1)
     steps = now.steps and _SharedSteps(now.steps, before.t, now.n_rows / len(rows))
     learner.learn_rows(shard.batch, rows, steps)
+    intercept = None
+    if before.intercept is not None and state.intercept is not None:
+        intercept = _merge.changes(before.intercept, state.intercept)
     return Update(
         _merge.changes(before.weights, state.weights),
-        before.intercept and state.intercept and _merge.changes(before.intercept, state.intercept),
+        intercept,
         state.counts - before.counts,
         progress.fresh,
         len(rows),

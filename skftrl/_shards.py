@@ -139,7 +139,7 @@ def open_block(
 
 
 def survey_of(block: Block | None) -> Survey | None:
-    return block and block.survey
+    return None if block is None else block.survey
 
 
 def agree(estimator: BaseFTRL, surveys: dict[int, Survey], classes: Any) -> Reading:
