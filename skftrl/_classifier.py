@@ -184,8 +184,11 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
 class FTRLClassifier(BaseClassifier):
     """A linear classifier, learned row by row with FTRL-Proximal.
 
-    It minimises ``sum(sample_weight * loss) + l1 * |w|_1 + l2 * |w|**2 / 2``, with a step size
-    for each weight. With three classes or more, ``"log_loss"`` is a softmax and the others are
+    After each row, the weights minimise ``g . w + l1 * |w|_1 + l2 * |w|**2 / 2``, where ``g`` sums
+    the loss's gradients so far, plus a pull towards their earlier values that gives each its own
+    step size.
+
+    With three classes or more, ``"log_loss"`` is a softmax and the others are
     one against the rest. A 2-D y of 0 and 1 is multilabel. See :doc:`/update`.
 
     Parameters

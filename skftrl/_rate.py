@@ -13,6 +13,8 @@ TRIAL_ROWS = 20_000
 FEWEST_ROWS = 200  # on fewer, a trial is only noise
 _MOST_PASSES = 5  # in a trial; also those that count when early stopping decides their number
 _MOST_TRIALS = 30
+# A little weight on the first rows' loss. On separable data the later rows' loss falls for ever.
+_FIRST_HALF = 0.05
 _EXTREME = 1e18  # of a norm and of its inverse; trials move at most 2**30 from there
 
 # Pairs need more rows than single features do before they show their worth.
@@ -72,14 +74,14 @@ def try_rates(
     seed: int,
     n_passes: int,
 ) -> np.ndarray:
-    """The rates with the least progressive loss on the second half of some rows."""
+    """The rates with the least progressive loss on some rows, above all on their second half."""
     rows = some_rows(sample.rows, TRIAL_ROWS, seed if settings.shuffle else None)
 
     def loss_at(rates: np.ndarray) -> np.ndarray:
         trial = _without_history(build(rates))
         trial.learn_rows(sample, rows[: len(rows) // 2], repeated=True)
         trial.learn_rows(sample, rows[len(rows) // 2 :])
-        return trial.standard_losses(trial.progress.fresh)
+        return trial.standard_losses(trial.progress.fresh + _FIRST_HALF * trial.progress.repeated)
 
     rates = walk(start, loss_at) if _can_tell(sample, rows) else start
     # Each pass adds as much to z as the first, so more of them need smaller steps.

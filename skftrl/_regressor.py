@@ -106,8 +106,7 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 class FTRLRegressor(BaseRegressor):
     """A linear regressor, learned row by row with FTRL-Proximal.
 
-    It minimises ``sum(sample_weight * loss) + l1 * |w|_1 + l2 * |w|**2 / 2``, with a step size
-    for each weight. A 2-D y is multi-output. For counts over an exposure, use ``"poisson"`` on
+    The update is that of :class:`FTRLClassifier`. A 2-D y is multi-output. For counts over an exposure, use ``"poisson"`` on
     ``y / exposure`` with ``sample_weight=exposure``. See :doc:`/update`.
 
     Parameters

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import OneHotEncoder
 from support import assert_same_model, make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
@@ -169,3 +170,11 @@ def test_weights_that_sum_to_one(n_rows):
     y = (SIGNAL > 5)[:n_rows]
     model = FTRLClassifier(random_state=0).fit(X[:n_rows], y, np.full(n_rows, 1 / n_rows))
     assert model.predict_proba(X[:n_rows])[:, 1].mean() == approx(y.mean(), abs=0.01)
+
+
+def test_rate_does_not_run_away_on_separable_data():
+    fields = np.random.default_rng(0).integers(0, [500, 2, 2], (20_000, 3))
+    pair = 2 * fields[:, 1] + fields[:, 2]
+    rows = OneHotEncoder().fit_transform(np.c_[fields, pair])
+    model = FTRLClassifier(l1=1, random_state=0).partial_fit(rows, pair == 3)
+    assert model.learning_rate_ < 50 and model.progressive_loss_ < 0.01
