@@ -39,7 +39,7 @@ cdef inline void update_line(
 
 
 cdef inline double dot_across(
-    const Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
+    Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
 ) noexcept nogil:
     """w . x of each output, into `dots`. Leaves in scratch what `update_across` needs.
 
@@ -62,6 +62,8 @@ cdef inline double dot_across(
                 z, z + n_outputs, x[i], scratch, scratch + lanes, sums, squares, rule, scale, root
             )
             scratch += 2 * lanes
+            if i % 2:
+                prefetch_cell(table)
         for j in range(lanes):
             dots[first + j] = sums[j]
         if pairwise:
@@ -74,7 +76,7 @@ cdef inline double dot_across(
 
 
 cdef inline void update_across(
-    const Table* table, const Row* row, const real* x, const double* slopes,
+    Table* table, const Row* row, const real* x, const double* slopes,
     const double* factors, const double* dots, bint root, bint pairwise,
 ) noexcept nogil:
     """With `pairwise`, one slope and one factor serve all outputs."""
@@ -98,5 +100,7 @@ cdef inline void update_across(
                 rule, scale, root, pairwise,
             )
             scratch += 2 * lanes
+            if i % 2:
+                prefetch_cell(table)
         first += lanes
         rule += RULE_SIZE

@@ -39,19 +39,25 @@ cdef inline real add_lanes(real* sums) noexcept nogil:
 
 
 cdef inline real dot_along(
-    const Table* table, const Row* row, const real* x, bint root
+    Table* table, const Row* row, const real* x, bint root
 ) noexcept nogil:
     """w . x. Leaves in the table's scratch what `update_along` needs."""
     cdef Py_ssize_t i, j, size = row.size, lanes = LINE // sizeof(real)
     cdef const int64_t* columns = row.columns
     cdef const real* cells = <const real*>table.cells
+    cdef const int64_t* wanted = table.wanted
+    cdef const int64_t* end = table.wanted_end
     cdef real* pairs = <real*>table.scratch
     cdef real* w = derived(row, pairs)
     cdef real scale = <real>table.scale[0]
     cdef real sums[MAX_LANES]
-    for i in range(size):
-        memcpy(&pairs[2 * i], &cells[2 * columns[i]], 2 * sizeof(real))
-    memset(&pairs[2 * size], 0, 2 * LINE)
+    i = 0
+    while i < size:
+        for j in range(4):  # past the row's end this reads column 0, where x is 0
+            memcpy(&pairs[2 * (i + j)], &cells[2 * columns[i + j]], 2 * sizeof(real))
+        i += 4
+        wanted = prefetch_pairs(cells, wanted, end, 1)
+    memset(&pairs[2 * i], 0, 2 * LINE)
     for j in range(lanes):
         sums[j] = 0
     i = 0
@@ -61,15 +67,19 @@ cdef inline real dot_along(
             <const real*>table.rules, scale, root,
         )
         i += lanes
+        wanted = prefetch_pairs(cells, wanted, end, lanes // 4)
+    table.wanted = wanted
     return add_lanes(sums)
 
 
 cdef inline void update_along(
-    const Table* table, const Row* row, const real* x, real slope, real factor, bint root
+    Table* table, const Row* row, const real* x, real slope, real factor, bint root
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, size = row.size, lanes = LINE // sizeof(real)
+    cdef Py_ssize_t i = 0, j, size = row.size, lanes = LINE // sizeof(real)
     cdef const int64_t* columns = row.columns
     cdef real* cells = <real*>table.cells
+    cdef const int64_t* wanted = table.wanted
+    cdef const int64_t* end = table.wanted_end
     cdef real* pairs = <real*>table.scratch
     cdef real* w = derived(row, pairs)
     cdef real scale = <real>table.scale[0]
@@ -79,5 +89,13 @@ cdef inline void update_along(
             <const real*>table.rules, scale, root,
         )
         i += lanes
-    for i in range(size):
+        wanted = prefetch_pairs(cells, wanted, end, lanes // 4)
+    i = 0
+    while i + 4 <= size:
+        for j in range(4):
+            memcpy(&cells[2 * columns[i + j]], &pairs[2 * (i + j)], 2 * sizeof(real))
+        i += 4
+        wanted = prefetch_pairs(cells, wanted, end, 1)
+    table.wanted = wanted
+    for i in range(i, size):
         memcpy(&cells[2 * columns[i]], &pairs[2 * i], 2 * sizeof(real))

@@ -56,13 +56,15 @@ cdef inline void fetch(Job* job, Py_ssize_t i, real* values) noexcept nogil:
             prefetch(job.X.indptr + job.row_numbers[ahead + INDPTR_AHEAD] * job.X.indptr_size)
         if ahead + ROW_AHEAD < job.n_rows:
             prefetch_row(&job.X, job.row_numbers[ahead + ROW_AHEAD])
+    elif ahead + ROW_AHEAD < job.n_rows:
+        prefetch_row(&job.X, job.first_row + ahead + ROW_AHEAD)
     load_row(&job.X, number, row, values, job.entries)
     if job.weights.directory != NULL:
         find_stored(&job.weights, row)
     if job.X.indices != NULL:
-        prefetch_cells(&job.weights, row)
+        want_cells(&job.weights, <const real*>job.weights.cells, row)
         if job.factors.cells != NULL:
-            prefetch_cells(&job.factors, row)
+            want_cells(&job.factors, <const real*>job.factors.cells, row)
 
 
 cdef inline void predict_row(
@@ -97,14 +99,14 @@ cdef inline void learn_row(
     cdef const double* slopes = job.slopes
     cdef const double* factors = job.step_factors
     if single:
-        update_along(&job.weights, row, x, <real>slopes[0], <real>factors[0], root)
-        if job.factors.cells != NULL:
-            update_across(&job.factors, row, x, slopes, factors, job.dots, root, True)
         if b != NULL:
             update(
                 &b[0], &b[1], kept[0], kept[1], slopes[0], factors[0],
                 <const double*>job.intercept.rules, job.intercept.scale[0], root,
             )
+        update_along(&job.weights, row, x, <real>slopes[0], <real>factors[0], root)
+        if job.factors.cells != NULL:
+            update_across(&job.factors, row, x, slopes, factors, job.dots, root, True)
     else:
         update_across(&job.weights, row, x, slopes, factors, job.dots, root, False)
         if b != NULL:

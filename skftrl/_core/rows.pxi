@@ -12,7 +12,7 @@ cdef struct Matrix:
     bint has_zeros
 
 cdef struct Row:
-    # Rising columns and their non-zero values, which are followed by a line of zeros.
+    # Rising columns and their non-zero values. A line of zeros follows each.
     Py_ssize_t size
     int64_t* columns
     void* values
@@ -136,4 +136,5 @@ cdef inline void load_row(
     if matrix.unsorted or matrix.has_zeros:
         size = drop_zeros(columns, values, size)
     memset(&values[size], 0, LINE)
+    memset(&columns[size], 0, LINE)
     row.size = size

@@ -8,6 +8,10 @@ cdef struct Table:
     void* rules  # one for each line of outputs
     bint root  # every exponent is one half
     void* scratch
+    # The columns of a coming row. Only a dozen reads from memory can be under way at once, so
+    # their cells are asked for a few at a time, wherever the arithmetic has to wait anyway.
+    const int64_t* wanted
+    const int64_t* wanted_end
     # Initial weights: for each model, equally likely pieces (start, width) of a distribution.
     const double* pieces
     Py_ssize_t n_pieces, outputs_per_model
@@ -34,6 +38,7 @@ cdef void spread_rules(real* rules, const double* given, Py_ssize_t n_outputs) n
         rule[L2] = <real>given[5 * n_outputs + output]
         rule[SHRINKAGE] = <real>given[6 * n_outputs + output]
         rule[IN_USE] = k < n_outputs
+        set_bounds(rule)
 
 
 cdef int open_table(Table* table, source, Py_ssize_t longest, list owner) except -1:
@@ -93,15 +98,34 @@ cdef void find_stored(const Table* table, Row* row) noexcept nogil:
                 high = middle
 
 
-cdef inline void prefetch_cells(const Table* table, const Row* row) noexcept nogil:
-    cdef const char* cells = <const char*>table.cells
-    cdef Py_ssize_t i, size = table.cell_size
-    if size <= 16:
-        for i in range(row.size):
-            prefetch(cells + row.columns[i] * size)
-    else:
-        for i in range(row.size):
-            prefetch_bytes(cells + row.columns[i] * size, size)
+cdef inline const int64_t* prefetch_pairs(
+    const real* cells, const int64_t* wanted, const int64_t* end, Py_ssize_t count
+) noexcept nogil:
+    """Ask for `count` more cells of one output. Past the end, a row's columns are zeros."""
+    cdef Py_ssize_t j
+    if wanted >= end:
+        return wanted
+    for j in range(count):
+        prefetch(&cells[2 * wanted[j]])
+    return wanted + count
+
+
+cdef inline void prefetch_cell(Table* table) noexcept nogil:
+    if table.wanted < table.wanted_end:
+        prefetch_bytes(<const char*>table.cells + table.wanted[0] * table.cell_size, table.cell_size)
+        table.wanted += 1
+
+
+cdef inline void want_cells(Table* table, const real* cells, const Row* row) noexcept nogil:
+    """Ask for the cells that are still wanted, and turn to those of this row."""
+    cdef const int64_t* wanted = table.wanted
+    if table.n_outputs == 1:
+        while wanted < table.wanted_end:
+            wanted = prefetch_pairs(cells, wanted, table.wanted_end, 4)
+        table.wanted = wanted
+    while table.wanted < table.wanted_end:
+        prefetch_cell(table)
+    table.wanted, table.wanted_end = row.columns, row.columns + row.size
 
 
 cdef void draw_cell(const Table* table, real* cell, int64_t feature) noexcept nogil:

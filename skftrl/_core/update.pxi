@@ -1,7 +1,7 @@
 # FTRL-Proximal for one weight: Algorithm 1 of McMahan et al., "Ad Click Prediction: a View from
 # the Trenches" (2013). The state is z and n; the weight is derived from them.
 
-from libc.math cimport pow, powf, sqrt, sqrtf
+from libc.math cimport INFINITY, pow, powf, sqrt, sqrtf
 
 # A rule holds each hyperparameter once for every lane. A pointer to lane j finds them here.
 cdef enum:
@@ -13,7 +13,11 @@ cdef enum:
     L2 = 5 * MAX_LANES
     SHRINKAGE = 6 * MAX_LANES
     IN_USE = 7 * MAX_LANES  # 0 in the lanes past the last output
-    RULE_SIZE = 8 * MAX_LANES
+    # Bounds. Were they constants, GCC would compare and blend where one instruction will do.
+    MOST_G = 8 * MAX_LANES
+    MOST_N = 9 * MAX_LANES
+    MOST = 10 * MAX_LANES  # of w and z
+    RULE_SIZE = 11 * MAX_LANES
 
 
 cdef inline real at_most(real value, real bound) noexcept nogil:
@@ -30,8 +34,14 @@ cdef inline real clip(real value, real bound) noexcept nogil:
 
 
 cdef inline real finite(real value) noexcept nogil:
-    """Whatever the data and the rate, nothing that is stored may overflow."""
     return clip(value, <real>(1e37 if real is float else 1e150))
+
+
+cdef inline void set_bounds(real* rule) noexcept nogil:
+    """Whatever the data and the rate, nothing that is stored may overflow."""
+    rule[MOST_G] = <real>1e12  # leaves room in float32 to add up 1e13 squares
+    rule[MOST_N] = <real>(1e37 if real is float else 1e300)
+    rule[MOST] = finite(<real>INFINITY)
 
 
 cdef inline real strength(real n, const real* rule, bint root) noexcept nogil:
@@ -48,7 +58,7 @@ cdef inline real strength(real n, const real* rule, bint root) noexcept nogil:
 cdef inline real weight(real z, real r, const real* rule) noexcept nogil:
     """The minimiser of z w + l1 |w| + (r + l2) w**2 / 2."""
     cdef real divisor = r + rule[L2]
-    cdef real w = finite(<real>((clip(z, rule[L1]) - z) / divisor))
+    cdef real w = clip(<real>((clip(z, rule[L1]) - z) / divisor), rule[MOST])
     return w if divisor > 0 else <real>0
 
 
@@ -69,9 +79,7 @@ cdef inline void update(
 ) noexcept nogil:
     """Learn from one gradient. `factor` is the schedule's."""
     cdef real unscale = <real>1 / scale
-    # 1e12 leaves room in float32 to add up 1e13 squares.
-    cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), <real>1e12)
-    cdef real most = <real>(1e37 if real is float else 1e300)
-    n[0] = at_most(<real>(n[0] + (g * unscale) * (g * unscale)), most)
+    cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), rule[MOST_G])
+    n[0] = at_most(<real>(n[0] + (g * unscale) * (g * unscale)), rule[MOST_N])
     cdef real sigma = strength(<real>(n[0] * (scale * scale)), rule, root) - r
-    z[0] = finite(<real>(z[0] + (factor * g - sigma * w) * unscale))
+    z[0] = clip(<real>(z[0] + (factor * g - sigma * w) * unscale), rule[MOST])
