@@ -150,7 +150,11 @@ def strings() -> None:
         "From a table of strings to a model, two threads",
         [
             fitting("FieldHasher and skftrl", pipeline, table, y),
-            peer("datatable", "from its own Frame", lambda: peers.datatable(table, y, 2)),
+            peer(
+                "datatable",
+                "from its own Frame",
+                lambda: peers.datatable(table.astype(object), y, 2),
+            ),
         ],
     )
 

@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from . import _core
 from ._base import BaseFTRL
 from ._batch import live_rows
 from ._docs import documented
@@ -17,8 +18,6 @@ from ._targets import Labels, as_labels
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")
-
-_BOTH_CLASSES = np.array([-1.0, 1.0])  # times the margin of the second
 
 
 def _has_probabilities(model: "BaseClassifier") -> bool:
@@ -136,8 +135,10 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`. For a multilabel model, that of each label.
         """
-        margins = self._margins_by_class(X, offset)
-        return softmax(margins, axis=1) if self._labels.are_exclusive else expit(margins, margins)
+        margins = self._margins(X, offset)
+        if margins.shape[1] == 1:
+            return _core.loops.both_probabilities(margins)
+        return softmax(margins, axis=1) if self._labels.are_exclusive else expit(margins)
 
     @available_if(_has_probabilities)
     @documented
@@ -154,12 +155,10 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         logarithms : ndarray of shape (n_samples, n_classes)
             As for `predict_proba`.
         """
-        margins = self._margins_by_class(X, offset)
-        return log_softmax(margins, axis=1) if self._labels.are_exclusive else log_expit(margins)
-
-    def _margins_by_class(self, X: Any, offset: Any) -> np.ndarray:
         margins = self._margins(X, offset)
-        return margins * _BOTH_CLASSES if margins.shape[1] == 1 else margins
+        if margins.shape[1] == 1:
+            margins = np.hstack([-margins, margins])
+        return log_softmax(margins, axis=1) if self._labels.are_exclusive else log_expit(margins)
 
     @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:

@@ -38,8 +38,8 @@ cdef inline void update_line(
         n[j] = new_n[j]
 
 
-cdef inline double dot_across(
-    Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
+cdef inline double dot_scaled(
+    Table* table, const Row* row, const real* x, double* dots, real scale, bint root, bint pairwise
 ) noexcept nogil:
     """w . x of each output, into `dots`. Leaves in scratch what `update_across` needs.
 
@@ -47,7 +47,6 @@ cdef inline double dot_across(
     """
     cdef Py_ssize_t lanes = LINE // sizeof(real), n_outputs = table.n_outputs, first = 0, i, j
     cdef real* scratch = <real*>table.scratch
-    cdef real scale = <real>table.scale[0]
     cdef real sums[MAX_LANES]
     cdef real squares[MAX_LANES]
     cdef const real* z
@@ -75,20 +74,20 @@ cdef inline double dot_across(
     return pairs
 
 
-cdef inline void update_across(
+cdef inline void update_scaled(
     Table* table, const Row* row, const real* x, const double* slopes,
-    const double* factors, const double* dots, bint root, bint pairwise,
+    const double* factors, const double* dots, real scale, bint root, bint pairwise,
 ) noexcept nogil:
     """With `pairwise`, one slope and one factor serve all outputs."""
     cdef Py_ssize_t lanes = LINE // sizeof(real), n_outputs = table.n_outputs, first = 0, i, j
     cdef const real* scratch = <const real*>table.scratch
-    cdef real scale = <real>table.scale[0]
     cdef real line_slopes[MAX_LANES]
     cdef real line_factors[MAX_LANES]
     cdef real sums[MAX_LANES]
     cdef real* z
-    cdef const real* rule = <const real*>table.rules
+    cdef real rule[RULE_SIZE]  # a copy, which no write to the cells can change, stays in registers
     while first < n_outputs:
+        memcpy(rule, rule_of(<const real*>table.rules, first), sizeof(rule))
         for j in range(lanes):
             line_slopes[j] = <real>slopes[0 if pairwise else first + j]
             line_factors[j] = <real>factors[0 if pairwise else first + j]
@@ -103,4 +102,23 @@ cdef inline void update_across(
             if i % 2:
                 prefetch_cell(table)
         first += lanes
-        rule += RULE_SIZE
+
+
+# Without forgetting the scale is 1. As a constant, it drops out of the arithmetic.
+
+cdef inline double dot_across(
+    Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
+) noexcept nogil:
+    if root and table.scale[0] == 1:
+        return dot_scaled(table, row, x, dots, <real>1, root, pairwise)
+    return dot_scaled(table, row, x, dots, <real>table.scale[0], root, pairwise)
+
+
+cdef inline void update_across(
+    Table* table, const Row* row, const real* x, const double* slopes,
+    const double* factors, const double* dots, bint root, bint pairwise,
+) noexcept nogil:
+    if root and table.scale[0] == 1:
+        update_scaled(table, row, x, slopes, factors, dots, <real>1, root, pairwise)
+    else:
+        update_scaled(table, row, x, slopes, factors, dots, <real>table.scale[0], root, pairwise)

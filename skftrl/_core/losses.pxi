@@ -154,3 +154,16 @@ cdef inline void judge(
                 values[k] = poisson(margins[k], y[k], typical, &slopes[k])
             else:
                 values[k] = hinge(margins[k], y[k], &slopes[k], loss.kind == SQUARED_HINGE)
+
+
+def both_probabilities(cnp.ndarray margins):
+    """For each margin of the second of two classes, the probability of each."""
+    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(margins)
+    result = np.empty((size, 2))
+    cdef const double* given = doubles(margins, size)
+    cdef double* out = doubles(result, 0)
+    with nogil:
+        for i in range(size):  # against a target of 0, the slope is the probability
+            logistic(-given[i], 0, &out[2 * i])
+            logistic(given[i], 0, &out[2 * i + 1])
+    return result

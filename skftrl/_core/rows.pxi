@@ -7,7 +7,7 @@ cdef struct Matrix:
     const char* indices  # NULL when dense
     const char* indptr
     Py_ssize_t value_size, index_size, indptr_size  # in bytes
-    Py_ssize_t n_columns
+    Py_ssize_t n_columns, n_stored
     bint unsorted  # some row's columns do not strictly rise
     bint has_zeros
 
@@ -31,10 +31,9 @@ cdef int open_matrix(Matrix* matrix, X) except -1:
     memset(matrix, 0, sizeof(Matrix))
     matrix.n_columns = X.n_columns
     matrix.value_size = cnp.PyArray_ITEMSIZE(values)
-    if indices is None:
-        matrix.values = <char*>floats(values, n_rows * matrix.n_columns)
-    else:
-        matrix.values = <char*>floats(values, len(indices))
+    matrix.n_stored = n_rows * matrix.n_columns if indices is None else len(indices)
+    matrix.values = <char*>floats(values, matrix.n_stored)
+    if indices is not None:
         matrix.indices = <char*>integers(indices, 0)
         matrix.indptr = <char*>integers(indptr, n_rows + 1)
         matrix.index_size, matrix.indptr_size = 4 << is_wide(indices), 4 << is_wide(indptr)
@@ -49,27 +48,42 @@ cdef inline Py_ssize_t row_start(const Matrix* matrix, Py_ssize_t row) noexcept 
     return (<const int64_t*>matrix.indptr)[row]
 
 
-cdef inline void prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t start = row_start(matrix, row)
-    # The processor follows a long row by itself.
-    cdef Py_ssize_t size = min(row_start(matrix, row + 1) - start, 256)
+cdef inline void prefetch_entries(
+    const Matrix* matrix, Py_ssize_t start, Py_ssize_t size
+) noexcept nogil:
     prefetch_bytes(matrix.values + start * matrix.value_size, size * matrix.value_size)
     prefetch_bytes(matrix.indices + start * matrix.index_size, size * matrix.index_size)
 
 
+cdef inline void prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t start = row_start(matrix, row)
+    # The processor follows a long row by itself.
+    prefetch_entries(matrix, start, min(row_start(matrix, row + 1) - start, 256))
+
+
+# Whole groups copy faster than a row's odd end does. `spare` says that the arrays go on past it.
+
 cdef inline void copy_values(
-    real* restrict target, const number* restrict source, Py_ssize_t size
+    real* restrict target, const number* restrict source, Py_ssize_t size, bint spare
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
+    cdef Py_ssize_t i = 0, j
+    while spare and i < size:
+        for j in range(MAX_LANES):
+            target[i + j] = <real>source[i + j]
+        i += MAX_LANES
+    for i in range(i, size):
         target[i] = <real>source[i]
 
 
 cdef inline void copy_columns(
-    int64_t* restrict target, const integer* restrict source, Py_ssize_t size
+    int64_t* restrict target, const integer* restrict source, Py_ssize_t size, bint spare
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
+    cdef Py_ssize_t i = 0, j
+    while spare and i < size:
+        for j in range(MAX_LANES):
+            target[i + j] = source[i + j]
+        i += MAX_LANES
+    for i in range(i, size):
         target[i] = source[i]
 
 
@@ -120,17 +134,18 @@ cdef inline void load_row(
     cdef Py_ssize_t i, start = row_start(matrix, number)
     cdef Py_ssize_t size = row_start(matrix, number + 1) - start
     cdef int64_t* columns = row.columns
+    cdef bint spare = start + size + MAX_LANES <= matrix.n_stored
     if matrix.value_size == 4:
-        copy_values(values, <const float*>matrix.values + start, size)
+        copy_values(values, <const float*>matrix.values + start, size, spare)
     else:
-        copy_values(values, <const double*>matrix.values + start, size)
+        copy_values(values, <const double*>matrix.values + start, size, spare)
     if matrix.indices == NULL:
         for i in range(size):
             columns[i] = i
     elif matrix.index_size == 4:
-        copy_columns(columns, <const int32_t*>matrix.indices + start, size)
+        copy_columns(columns, <const int32_t*>matrix.indices + start, size, spare)
     else:
-        copy_columns(columns, <const int64_t*>matrix.indices + start, size)
+        copy_columns(columns, <const int64_t*>matrix.indices + start, size, spare)
     if matrix.unsorted:
         sort_row(columns, values, size, entries)
     if matrix.unsorted or matrix.has_zeros:

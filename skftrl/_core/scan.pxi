@@ -10,7 +10,8 @@ cpdef enum:  # findings, as bits
     HAS_ZEROS = 16
 
 cdef enum:
-    SCAN_ROWS = 64  # few enough that their indices are still in the cache for a second look
+    SCAN_ROWS = 16  # few, so that values and indices stream from memory side by side
+    SCAN_AHEAD = 1024  # entries
 
 
 cdef inline int scan_values(const number* values, Py_ssize_t size, double limit) noexcept nogil:
@@ -47,13 +48,12 @@ def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
     """The findings in a range of rows, and the length of the longest."""
     cdef Matrix matrix
     open_matrix(&matrix, X)
-    cdef Py_ssize_t n_stored = cnp.PyArray_SIZE(X.values) if X.indices is None else len(X.indices)
     cdef Py_ssize_t row, end, start, stop, longest = 0
     cdef int found = 0
     with nogil:
         for row in range(first_row, last_row):
             start, stop = row_start(&matrix, row), row_start(&matrix, row + 1)
-            if not 0 <= start <= stop <= n_stored:
+            if not 0 <= start <= stop <= matrix.n_stored:
                 found = BAD_INDPTR
                 break
             longest = max(longest, stop - start)
@@ -61,6 +61,9 @@ def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
         while row < last_row and not found & BAD_INDPTR:
             end = min(row + SCAN_ROWS, last_row)
             start, stop = row_start(&matrix, row), row_start(&matrix, end)
+            prefetch_entries(
+                &matrix, min(stop + SCAN_AHEAD, matrix.n_stored), min(stop - start, SCAN_AHEAD)
+            )
             if matrix.value_size == 4:
                 found |= scan_values(<const float*>matrix.values + start, stop - start, limit)
             else:

@@ -111,8 +111,9 @@ cdef inline const int64_t* prefetch_pairs(
 
 
 cdef inline void prefetch_cell(Table* table) noexcept nogil:
+    cdef Py_ssize_t size = table.cell_size
     if table.wanted < table.wanted_end:
-        prefetch_bytes(<const char*>table.cells + table.wanted[0] * table.cell_size, table.cell_size)
+        prefetch_bytes(<const char*>table.cells + table.wanted[0] * size, size)
         table.wanted += 1
 
 
