@@ -106,8 +106,9 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 class FTRLRegressor(BaseRegressor):
     """A linear regressor, learned row by row with FTRL-Proximal.
 
-    The update is that of :class:`FTRLClassifier`. A 2-D y is multi-output. For counts over an exposure, use ``"poisson"`` on
-    ``y / exposure`` with ``sample_weight=exposure``. See :doc:`/update`.
+    The update is that of :class:`FTRLClassifier`. A 2-D y is multi-output. For counts over an
+    exposure, use ``"poisson"`` on ``y / exposure`` with ``sample_weight=exposure``. See
+    :doc:`/update`.
 
     Parameters
     ----------
