@@ -104,7 +104,7 @@ class Table:
         """A new table like this one, in which only these features have been seen."""
         rules = self.rules if rules is None else rules
         table = Table(self.n_features, self.cells.dtype, rules, self.pieces, self.seed)
-        table.cells[features] = cells
+        table._put(features, cells)
         table.scale[:] = self.scale
         return table
 
@@ -112,7 +112,17 @@ class Table:
         """Give some features of a new table these weights."""
         cells = self.cells[features]
         self._write(cells, weights, -np.sign(weights) * self.rules[_L1])
-        self.cells[features] = cells
+        self._put(features, cells)
+
+    def _put(self, features: np.ndarray, cells: np.ndarray) -> None:
+        """`self.cells[features] = cells`. NumPy is many times faster with one item for a cell."""
+        width = 2 * self.cells.shape[2]
+        target, source = (
+            np.ascontiguousarray(array, self.cells.dtype).reshape(-1, width)
+            for array in (self.cells, cells)
+        )
+        cell = f"V{width * self.cells.itemsize}"
+        target.view(cell)[:, 0][features] = source.view(cell)[:, 0]
 
     def _write(self, cells: np.ndarray, weights: np.ndarray, threshold: np.ndarray) -> None:
         """Set z so that the cells give `weights`. `threshold` is the part of z that L1 removes."""
@@ -136,7 +146,7 @@ class Table:
             table.rules[_STEP_SIZE] = rules[_STEP_SIZE]
             threshold = (cells[:, 0] * self.scale).clip(-self.rules[_L1], self.rules[_L1])
             table._write(cells, _core.loops.derive(self, cells)[0], threshold)
-            table.cells[features] = cells
+            table._put(features, cells)
         table.rules, table.pieces, table.seed = rules, pieces, seed
         return table
 
@@ -186,7 +196,7 @@ class Table:
         intact((numbers[:, 1] >= 0).all() and (rules[0] > 0).all(), "state")
         intact(0 <= plain["scale"] <= 1, "scale")
         table = Table(n_features, numbers.dtype, rules)
-        table.cells[features] = numbers
+        table._put(features, numbers)
         table.scale[:] = plain["scale"]
         return table
 

@@ -8,6 +8,7 @@ include "rows.pxi"
 include "scan.pxi"
 include "chance.pxi"
 include "table.pxi"
+include "cells.pxi"
 include "along.pxi"
 include "across.pxi"
 

@@ -85,7 +85,7 @@ cdef void* floats(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return address(array, cnp.NPY_FLOAT64 if is_wide(array) else cnp.NPY_FLOAT32, size)
 
 
-cdef void* integers(cnp.ndarray array, Py_ssize_t size) except? NULL:
+cdef inline void* integers(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return address(array, cnp.NPY_INT64 if is_wide(array) else cnp.NPY_INT32, size)
 
 
