@@ -11,7 +11,7 @@ def add_sums(
     right: np.ndarray,
     features: np.ndarray,
     sums: np.ndarray,
-) -> int: ...
+) -> tuple[int, int, int]: ...
 def write_merged(
     source: Any,
     features: np.ndarray,
