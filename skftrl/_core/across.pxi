@@ -38,7 +38,7 @@ cdef inline void update_line(
         n[j] = new_n[j]
 
 
-cdef inline double dot_scaled(
+cdef inline double dot_across(
     Table* table, const Row* row, const real* x, double* dots, real scale, bint root, bint pairwise
 ) noexcept nogil:
     """w . x of each output, into `dots`. Leaves in scratch what `update_across` needs.
@@ -74,7 +74,7 @@ cdef inline double dot_scaled(
     return pairs
 
 
-cdef inline void update_scaled(
+cdef inline void update_across(
     Table* table, const Row* row, const real* x, const double* slopes,
     const double* factors, const double* dots, real scale, bint root, bint pairwise,
 ) noexcept nogil:
@@ -102,23 +102,3 @@ cdef inline void update_scaled(
             if i % 2:
                 prefetch_cell(table)
         first += lanes
-
-
-# Without forgetting the scale is 1. As a constant, it drops out of the arithmetic.
-
-cdef inline double dot_across(
-    Table* table, const Row* row, const real* x, double* dots, bint root, bint pairwise
-) noexcept nogil:
-    if root and table.scale[0] == 1:
-        return dot_scaled(table, row, x, dots, <real>1, root, pairwise)
-    return dot_scaled(table, row, x, dots, <real>table.scale[0], root, pairwise)
-
-
-cdef inline void update_across(
-    Table* table, const Row* row, const real* x, const double* slopes,
-    const double* factors, const double* dots, bint root, bint pairwise,
-) noexcept nogil:
-    if root and table.scale[0] == 1:
-        update_scaled(table, row, x, slopes, factors, dots, <real>1, root, pairwise)
-    else:
-        update_scaled(table, row, x, slopes, factors, dots, <real>table.scale[0], root, pairwise)

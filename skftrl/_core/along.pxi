@@ -39,7 +39,7 @@ cdef inline real add_lanes(real* sums) noexcept nogil:
 
 
 cdef inline real dot_along(
-    Table* table, const Row* row, const real* x, bint root
+    Table* table, const Row* row, const real* x, real scale, bint root
 ) noexcept nogil:
     """w . x. Leaves in the table's scratch what `update_along` needs."""
     cdef Py_ssize_t i, j, size = row.size, lanes = LINE // sizeof(real)
@@ -49,7 +49,6 @@ cdef inline real dot_along(
     cdef const int64_t* end = table.wanted_end
     cdef real* pairs = <real*>table.scratch
     cdef real* w = derived(row, pairs)
-    cdef real scale = <real>table.scale[0]
     cdef real sums[MAX_LANES]
     i = 0
     while i < size:
@@ -73,7 +72,7 @@ cdef inline real dot_along(
 
 
 cdef inline void update_along(
-    Table* table, const Row* row, const real* x, real slope, real factor, bint root
+    Table* table, const Row* row, const real* x, real slope, real factor, real scale, bint root
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j, size = row.size, lanes = LINE // sizeof(real)
     cdef const int64_t* columns = row.columns
@@ -82,7 +81,6 @@ cdef inline void update_along(
     cdef const int64_t* end = table.wanted_end
     cdef real* pairs = <real*>table.scratch
     cdef real* w = derived(row, pairs)
-    cdef real scale = <real>table.scale[0]
     while i < size:
         update_pairs(
             &pairs[2 * i], &x[i], &w[2 * i], &w[2 * i + lanes], slope, factor,

@@ -68,51 +68,63 @@ cdef inline void fetch(Job* job, Py_ssize_t i, real* values) noexcept nogil:
             want_cells(&job.factors, <const real*>job.factors.cells, row)
 
 
+cdef inline double scale_of(const Table* table, bint forgets) noexcept nogil:
+    """Without forgetting the scale is 1. As a constant, it drops out of the arithmetic."""
+    return table.scale[0] if forgets and table.cells != NULL else 1.0
+
+
 cdef inline void predict_row(
-    Job* job, const Row* row, const real* x, Py_ssize_t n_outputs, bint single, bint root
+    Job* job, const Row* row, const real* x, Py_ssize_t n_outputs,
+    bint single, bint root, bint forgets,
 ) noexcept nogil:
     cdef double* b = <double*>job.intercept.cells
     cdef double* kept = <double*>job.intercept.scratch
+    cdef real scale = <real>scale_of(&job.weights, forgets)
+    cdef double b_scale = scale_of(&job.intercept, forgets)
     cdef Py_ssize_t k
     if single:
-        job.margins[0] = dot_along(&job.weights, row, x, root)
+        if b != NULL:  # first, so that its slow root and division overlap the row's
+            kept[0] = read(b[0], b[1], &kept[1], <const double*>job.intercept.rules, b_scale, root)
+        job.margins[0] = dot_along(&job.weights, row, x, scale, root)
         if job.factors.cells != NULL:
-            job.margins[0] += dot_across(&job.factors, row, x, job.dots, root, True)
+            scale = <real>scale_of(&job.factors, forgets)
+            job.margins[0] += dot_across(&job.factors, row, x, job.dots, scale, root, True)
         if b != NULL:
-            kept[0] = read(
-                b[0], b[1], &kept[1], <const double*>job.intercept.rules,
-                job.intercept.scale[0], root,
-            )
             job.margins[0] += kept[0]
     else:
-        dot_across(&job.weights, row, x, job.margins, root, False)
+        dot_across(&job.weights, row, x, job.margins, scale, root, False)
         if b != NULL:
-            dot_across(&job.intercept, &ALWAYS, &ONE, job.dots, root, False)
+            dot_across(&job.intercept, &ALWAYS, &ONE, job.dots, b_scale, root, False)
             for k in range(n_outputs):
                 job.margins[k] += job.dots[k]
 
 
 cdef inline void learn_row(
-    Job* job, const Row* row, const real* x, bint single, bint root
+    Job* job, const Row* row, const real* x, bint single, bint root, bint forgets
 ) noexcept nogil:
     cdef double* b = <double*>job.intercept.cells
     cdef const double* kept = <const double*>job.intercept.scratch
     cdef const double* slopes = job.slopes
     cdef const double* factors = job.step_factors
+    cdef real scale = <real>scale_of(&job.weights, forgets)
+    cdef double b_scale = scale_of(&job.intercept, forgets)
     if single:
         if b != NULL:
             update(
                 &b[0], &b[1], kept[0], kept[1], slopes[0], factors[0],
-                <const double*>job.intercept.rules, job.intercept.scale[0], root,
+                <const double*>job.intercept.rules, b_scale, root,
             )
-        update_along(&job.weights, row, x, <real>slopes[0], <real>factors[0], root)
+        update_along(&job.weights, row, x, <real>slopes[0], <real>factors[0], scale, root)
         if job.factors.cells != NULL:
-            update_across(&job.factors, row, x, slopes, factors, job.dots, root, True)
+            scale = <real>scale_of(&job.factors, forgets)
+            update_across(&job.factors, row, x, slopes, factors, job.dots, scale, root, True)
     else:
-        update_across(&job.weights, row, x, slopes, factors, job.dots, root, False)
+        update_across(&job.weights, row, x, slopes, factors, job.dots, scale, root, False)
         if b != NULL:
-            update_across(&job.intercept, &ALWAYS, &ONE, slopes, factors, job.dots, root, False)
-    if job.decay != 1:
+            update_across(
+                &job.intercept, &ALWAYS, &ONE, slopes, factors, job.dots, b_scale, root, False
+            )
+    if forgets:
         job.weights.scale[0] *= job.decay
         if b != NULL:
             job.intercept.scale[0] *= job.decay
@@ -151,7 +163,9 @@ cdef inline void judge_row(Job* job, Py_ssize_t i, Py_ssize_t n_outputs) noexcep
     job.totals[n_outputs] += row_weight
 
 
-cdef inline void run_rows(Job* job, real* cells, bint single, bint root) noexcept nogil:
+cdef inline void run_rows(
+    Job* job, real* cells, bint single, bint root, bint forgets
+) noexcept nogil:
     cdef Py_ssize_t i, k, n_outputs = 1 if single else job.weights.n_outputs
     cdef const Row* row
     for i in range(-CELLS_AHEAD, job.n_rows):
@@ -163,7 +177,7 @@ cdef inline void run_rows(Job* job, real* cells, bint single, bint root) noexcep
         if job.learns:
             draw_unseen(&job.weights, cells, row)
             draw_unseen(&job.factors, <real*>job.factors.cells, row)
-        predict_row(job, row, <const real*>row.values, n_outputs, single, root)
+        predict_row(job, row, <const real*>row.values, n_outputs, single, root, forgets)
         if job.margins_out != NULL:
             for k in range(n_outputs):
                 job.margins_out[i * n_outputs + k] = finite(job.margins[k])
@@ -175,26 +189,35 @@ cdef inline void run_rows(Job* job, real* cells, bint single, bint root) noexcep
                     job.step_factors[k] = job.schedule[
                         i if job.n_schedules == 1 else i * n_outputs + k
                     ]
-            learn_row(job, row, <const real*>row.values, single, root)
+            learn_row(job, row, <const real*>row.values, single, root, forgets)
+
+
+cdef inline void run_shaped(Job* job, real* cells, bint single) noexcept nogil:
+    cdef bint root = job.weights.root and job.factors.root and job.intercept.root
+    cdef bint forgets = (
+        job.decay != 1 or scale_of(&job.weights, True) != 1
+        or scale_of(&job.intercept, True) != 1 or scale_of(&job.factors, True) != 1
+    )
+    if not root:
+        run_rows(job, cells, single, False, True)
+    elif forgets:
+        run_rows(job, cells, single, True, True)
+    else:
+        run_rows(job, cells, single, True, False)
 
 
 cdef void run_typed(Job* job, real* cells) noexcept nogil:
-    """Pass the flags as constants, so that each case is compiled without the other's branches."""
-    cdef bint root = job.weights.root and job.factors.root and job.intercept.root
+    """Pass the flags as constants, so that each case is compiled without the others' branches."""
     if job.weights.n_outputs == 1:
-        if root:
-            run_rows(job, cells, True, True)
-        else:
-            run_rows(job, cells, True, False)
-    elif root:
-        run_rows(job, cells, False, True)
+        run_shaped(job, cells, True)
     else:
-        run_rows(job, cells, False, False)
+        run_shaped(job, cells, False)
 
 
 cdef int open_job(Job* job, state, X, rows, list owner) except -1:
     cdef Py_ssize_t i, longest = X.longest
     memset(job, 0, sizeof(Job))
+    job.decay = 1
     open_matrix(&job.X, X)
     job.X.unsorted, job.X.has_zeros = X.findings & UNSORTED, X.findings & HAS_ZEROS
     open_table(&job.weights, state.weights, longest, owner)
