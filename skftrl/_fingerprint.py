@@ -46,7 +46,8 @@ def changed_parameter(old: Any, new: Any) -> str | None:
 
 def is_harmless(name: str) -> bool:
     """Whether a parameter never changes what is learned, so that a run may resume with another."""
-    return name.rpartition("__")[2] in ("n_jobs", "verbose")
+    # The last two serve only a Pipeline's `fit`, and their defaults are scikit-learn's to change.
+    return name.rpartition("__")[2] in ("n_jobs", "verbose", "memory", "transform_input")
 
 
 def _values(params: dict[str, Any]) -> dict[str, Any]:

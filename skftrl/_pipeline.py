@@ -53,7 +53,7 @@ class OnlinePipeline(Pipeline):
     ----------
     steps : list of (str, estimator)
         The transformers in order, then the final estimator.
-    transform_input : list of str, default=None
+    transform_input : list of str, optional
         As in ``Pipeline``; only for ``fit``.
     memory : str or joblib.Memory, default=None
         As in ``Pipeline``; only for ``fit``.

@@ -181,7 +181,7 @@ def test_many_threads(hasher):
 
 
 def test_a_search_finds_the_cross():
-    pipeline = make_pipeline(FieldHasher(64, fields=["a", "b"]), LogisticRegression(C=10))
+    pipeline = make_pipeline(FieldHasher(64, fields=["a", "b"]), LogisticRegression())
     search = GridSearchCV(pipeline, {"fieldhasher__interactions": [(), "pairs"]}, cv=2)
     assert search.fit(ROWS, XOR).best_params_ == {"fieldhasher__interactions": "pairs"}
     assert search.best_score_ == 1

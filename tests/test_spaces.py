@@ -146,7 +146,8 @@ def test_grid_search(model_and_prefix):
     ("kind", "size"),
     [
         (RandomizedSearchCV, {"n_iter": 4}),
-        (HalvingRandomSearchCV, {"n_candidates": 4, "min_resources": 40}),
+        # One round, as scikit-learn 1.10 keeps only the last in `cv_results_`.
+        (HalvingRandomSearchCV, {"n_candidates": 4, "min_resources": 40, "factor": 5}),
     ],
 )
 def test_random_searches(model_and_prefix, kind, size):

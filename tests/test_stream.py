@@ -195,6 +195,14 @@ def test_resuming_trains_the_callers_objects(path):
     assert_same(model, fit_stream(make_model(), BATCHES))
 
 
+@pytest.mark.parametrize("setting", [{"transform_input": ["X_val"]}, {"memory": "unused"}])
+def test_settings_for_a_pipelines_fit_do_not_stop_a_resume(path, setting):
+    interrupt(make_model(), BATCHES, path)
+    resumed = fit_stream(make_model().set_params(**setting), BATCHES, checkpoint=path)
+    assert setting.items() <= resumed.get_params().items()
+    assert_same(resumed, fit_stream(make_model(), BATCHES))
+
+
 def test_ctrl_c_leaves_a_checkpoint_to_resume(path):
     with pytest.raises(KeyboardInterrupt):
         fit_stream(make_model(), failing(BATCHES, 2, KeyboardInterrupt), checkpoint=path)
