@@ -146,15 +146,20 @@ def test_grid_search(model_and_prefix):
     ("kind", "size"),
     [
         (RandomizedSearchCV, {"n_iter": 4}),
-        # One round, as scikit-learn 1.10 keeps only the last in `cv_results_`.
-        (HalvingRandomSearchCV, {"n_candidates": 4, "min_resources": 40, "factor": 5}),
+        (HalvingRandomSearchCV, {"n_candidates": 4, "min_resources": 40}),
     ],
 )
 def test_random_searches(model_and_prefix, kind, size):
     model, prefix = model_and_prefix
     name = f"{prefix}schedule"
     search = kind(model, {name: SCHEDULES}, cv=2, random_state=0, error_score="raise", **size)
-    first, second = (search.fit(X, Y).cv_results_["params"] for _ in range(2))
+
+    def tried():
+        search.fit(X, Y)
+        # From scikit-learn 1.10, a halving search's `cv_results_` holds only its last round.
+        return getattr(search, "all_cv_results_", search.cv_results_)["params"]
+
+    first, second = tried(), tried()
     assert first == second
     gammas = {point[name].gamma for point in first}
     assert len(gammas) == 4
