@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-BUILD_INPUTS = pyproject.toml setup.py $(wildcard skftrl/_core/*.pyx skftrl/_core/*.pxi)
+CORE_SOURCES = $(wildcard skftrl/_core/*.pyx skftrl/_core/*.pxi skftrl/_core/*/*.pxi)
 
 .PHONY: demo test lint doc sanitize bench clean
 .PRECIOUS: $(VENV)/.has-%
@@ -15,7 +15,7 @@ test: $(VENV)/.has-test
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint skftrl/_core/*.pyx skftrl/_core/*.pxi benchmarks/*.pyx
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CORE_SOURCES) benchmarks/*.pyx
 	$(BIN)/mypy
 
 doc: $(VENV)/.has-doc

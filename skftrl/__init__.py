@@ -7,8 +7,8 @@ from ._hashing import FieldHasher
 from ._pipeline import OnlinePipeline
 from ._regressor import FTRLRegressor
 from ._search import ProgressiveSearch
-from ._show_versions import show_versions
-from ._stream import fit_stream
+from ._streaming.stream import fit_stream
+from ._utils.show_versions import show_versions
 from ._version import __version__
 
 __all__ = [

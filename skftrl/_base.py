@@ -11,18 +11,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from ._bar import progress_bar
-from ._batch import Batch, Rows, live_rows, read_offsets, read_weights
-from ._checks import intact, number
 from ._docs import documented
-from ._learner import Learner
-from ._matrix import LIMITS, READY_TYPES, Matrix
-from ._saving import FORMAT, loading
-from ._settings import Settings, read_settings
-from ._settle import Call, prepare
-from ._start import read_start
-from ._stopping import Watch, hold_out
-from ._targets import Labels, Targets
+from ._input.batch import Batch, Rows, live_rows, read_offsets, read_weights
+from ._input.matrix import LIMITS, READY_TYPES, Matrix
+from ._input.parameters import number
+from ._input.targets import Labels, Targets
+from ._saving import FORMAT, intact, loading
+from ._training.early_stopping import Watch, hold_out
+from ._training.initial_coef import read_start
+from ._training.learner import Learner
+from ._training.prepare import Call, prepare
+from ._training.settings import Settings, read_settings
+from ._utils.progress_bar import progress_bar
 from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")

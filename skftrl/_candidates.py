@@ -7,12 +7,12 @@ from joblib import effective_n_jobs
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from . import _table
 from ._base import BaseFTRL
 from ._classifier import FTRLClassifier
-from ._learner import Learner
+from ._model import table as _table
 from ._regressor import FTRLRegressor
-from ._settings import Settings
+from ._training.learner import Learner
+from ._training.settings import Settings
 
 # Each lane has its own copy of these. All else belongs to the row, and so is shared.
 _MAY_VARY = (*_table.Rule._fields, "schedule", "init")

@@ -11,10 +11,10 @@ from sklearn.utils.metaestimators import available_if
 
 from . import _core
 from ._base import BaseFTRL
-from ._batch import live_rows
 from ._docs import documented
-from ._settings import CLASSIFIER_LOSSES
-from ._targets import Labels, as_labels
+from ._input.batch import live_rows
+from ._input.targets import Labels, as_labels
+from ._training.settings import CLASSIFIER_LOSSES
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")

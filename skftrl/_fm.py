@@ -8,8 +8,8 @@ from sklearn.utils import Tags
 from ._base import BaseFTRL, in_units, read_only
 from ._classifier import BaseClassifier
 from ._docs import documented
+from ._input.targets import Numbers, warn_of_column
 from ._regressor import BaseRegressor
-from ._targets import Numbers, warn_of_column
 from .schedules import Schedule
 
 

@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from ._hashing import FieldHasher
-from ._pipeline_steps import is_placeholder, is_stateless, needs_first_fit, take_state
 from ._saving import FORMAT, loading
+from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:

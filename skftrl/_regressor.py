@@ -9,10 +9,10 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from ._base import BaseFTRL
-from ._batch import live_rows
 from ._docs import documented
-from ._settings import REGRESSOR_LOSSES
-from ._targets import Numbers, as_values
+from ._input.batch import live_rows
+from ._input.targets import Numbers, as_values
+from ._training.settings import REGRESSOR_LOSSES
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseRegressor")

@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from ._bar import progress_bar
 from ._base import BaseFTRL, feature_names
 from ._candidates import (
     Candidates,
@@ -22,13 +21,14 @@ from ._candidates import (
     score,
     split,
 )
-from ._checks import thread_count
 from ._docs import documented
-from ._learner import Learner
+from ._input.parameters import thread_count
 from ._saving import FORMAT, loading
-from ._settle import Call, plan, prepare
-from ._steps import Steps
-from ._threads import thread_map
+from ._training.learner import Learner
+from ._training.multipliers import Steps
+from ._training.prepare import Call, plan, prepare
+from ._utils.progress_bar import progress_bar
+from ._utils.threads import thread_map
 
 
 def _estimator_has(method: str) -> Callable[["ProgressiveSearch"], bool]:

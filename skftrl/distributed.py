@@ -11,15 +11,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from . import _cluster, _shards
 from ._base import BaseFTRL
-from ._checks import integer
 from ._classifier import FTRLClassifier
+from ._dask import graphs as _cluster
+from ._dask import shards as _shards
 from ._hashing import FieldHasher
-from ._optional import require
-from ._pipeline_steps import is_placeholder, is_stateless, needs_first_fit
+from ._input.parameters import integer
+from ._input.targets import Labels
 from ._regressor import FTRLRegressor
-from ._targets import Labels
+from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit
+from ._utils.optional import require
 
 __all__ = ["fit", "predict", "predict_proba"]
 

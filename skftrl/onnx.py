@@ -16,10 +16,10 @@ from sklearn.pipeline import Pipeline
 
 from ._classifier import FTRLClassifier
 from ._fm import FMClassifier, FMRegressor
-from ._optional import require
 from ._pipeline import OnlinePipeline
 from ._regressor import FTRLRegressor
 from ._search import ProgressiveSearch
+from ._utils.optional import require
 
 __all__: list[str] = []
 

@@ -8,9 +8,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseFTRL
-from ._checks import integer
-from ._optional import require
+from ._input.parameters import integer
 from ._search import ProgressiveSearch
+from ._utils.optional import require
 from .schedules import Schedule, _as_schedule
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from ._checks import choice, integer, number
+from ._input.parameters import choice, integer, number
 
 __all__ = [
     "ConstantSchedule",

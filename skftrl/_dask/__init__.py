@@ -1,0 +1,1 @@
+"""Training on Dask: the graphs, the shards and rounds in them, and the merge."""

@@ -1,0 +1,1 @@
+"""What the caller gives, checked once: matrices, targets and parameters."""

@@ -1,0 +1,139 @@
+"""A batch of checked training data, and the reading of its per-row arrays."""
+
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from .matrix import Matrix, bad_number, unmasked
+
+Rows = range | np.ndarray  # row numbers; an array holds int64
+
+
+class Batch(NamedTuple):
+    X: Matrix
+    y: np.ndarray  # class numbers, or a column for each output
+    weights: np.ndarray | None
+    offsets: np.ndarray | None  # a column for each output
+    rows: Rows  # those that count: a row of weight 0 is absent
+
+    def pick(self, rows: Rows) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """The targets, weights and offsets of some rows, as the loops read them."""
+        index = as_index(rows)
+        return (
+            np.ascontiguousarray(self.y[index], np.float64),
+            None if self.weights is None else self.weights[index],
+            None if self.offsets is None else np.ascontiguousarray(self.offsets[index]),
+        )
+
+    def copy_rows(self, rows: Rows, n_outputs: int) -> "Copy":
+        y, weights, offsets = self.pick(np.asarray(rows, np.int64))
+        return Copy(
+            self.X.take(np.asarray(rows, np.int64)),
+            y,
+            np.ones(len(y)) if weights is None else weights,
+            np.zeros((len(y), n_outputs)) if offsets is None else offsets,
+        )
+
+
+class Copy(NamedTuple):
+    """Rows that outlive the call that brought them, in one layout so that they can be joined."""
+
+    X: sp.csr_matrix
+    y: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+
+    def as_batch(self) -> Batch:
+        X = Matrix(self.X)
+        X.check(np.inf)
+        offsets = self.offsets if self.offsets.any() else None
+        return Batch(X, self.y, self.weights, offsets, range(len(self.y)))
+
+
+def join(copies: list[Copy]) -> Copy:
+    matrices, *arrays = zip(*copies, strict=True)
+    return Copy(sp.vstack(matrices, format="csr"), *map(np.concatenate, arrays))
+
+
+def as_index(rows: Rows) -> slice | np.ndarray:
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
+def some_rows(rows: Rows, count: int, seed: int | None) -> Rows:
+    """Up to `count` of the rows: drawn at random, or without a seed the first."""
+    if seed is None:
+        return rows[:count]
+    places = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)
+    return places + rows.start if isinstance(rows, range) else rows[places]
+
+
+def live_rows(n_rows: int, weights: np.ndarray | None) -> Rows:
+    return range(n_rows) if weights is None or weights.all() else np.flatnonzero(weights)
+
+
+def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
+    """An array with one entry, or one row, for each row of X."""
+    array = value.toarray() if sp.issparse(value) else np.asarray(unmasked(value))
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Turn them into numbers, in a unit of your choice.")
+    if array.dtype.kind == "O":  # None, pandas' NA and the like are all missing values
+        known = [isinstance(item, Number | np.bool_ | str) for item in array.flat]
+        array = np.where(np.reshape(known, array.shape).astype(bool), array, np.nan)
+    if array.dtype.kind not in "biuf":
+        array = check_array(
+            array,
+            dtype=np.float64,
+            ensure_2d=False,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+            input_name=name,
+        )
+    check_length(name, array, n_rows)
+    return array
+
+
+def check_length(name: str, array: np.ndarray, n_rows: int) -> None:
+    if array.ndim not in (1, 2) or len(array) != n_rows:
+        raise ValueError(
+            f"Found input with inconsistent numbers of samples: X has {n_rows} rows, and {name} "
+            f"has the shape {array.shape}."
+        )
+
+
+def check_finite(name: str, array: np.ndarray, rows: Rows, limit: float) -> None:
+    if array.dtype.kind == "f" and len(rows):
+        sizes = np.abs(array[as_index(rows)])
+        if not sizes.max().item() <= limit:
+            place, *column = np.unravel_index(sizes.argmax(), sizes.shape)
+            raise bad_number(name, array[(rows[place], *column)], f"row {rows[place]}", limit)
+
+
+def read_weights(sample_weight: Any, n_rows: int, limit: float) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.require(as_numbers("sample_weight", sample_weight, n_rows), np.float64, ["C", "A"])
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D: it has the shape {weights.shape}.")
+    check_finite("sample_weight", weights, range(n_rows), limit)
+    if n_rows and weights.min() < 0:
+        row = (weights < 0).argmax()
+        raise ValueError(f"sample_weight is negative in row {row}: {weights[row]}.")
+    return weights
+
+
+def read_offsets(offset: Any, shape: tuple[int, int], rows: Rows, limit: float) -> np.ndarray:
+    """`offset` with a column for each output. One number, or one for each row, serves all."""
+    if np.isscalar(offset):
+        offset = np.broadcast_to(offset, shape[0])
+    offsets = np.require(as_numbers("offset", offset, shape[0]), np.float64, "A")
+    check_finite("offset", offsets, rows, limit)
+    if offsets.ndim == 2 and offsets.shape[1] not in (1, shape[1]):
+        raise ValueError(
+            f"offset has {offsets.shape[1]} columns, and the model has {shape[1]} outputs."
+        )
+    return np.broadcast_to(offsets if offsets.ndim == 2 else offsets[:, None], shape)

@@ -1,0 +1,202 @@
+"""Reading X: a view of the caller's arrays that the unchecked loops can trust."""
+
+import warnings
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from .. import _core
+from .._utils.threads import thread_map
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_INTEGERS = (np.dtype(np.int32), np.dtype(np.int64))
+_CSR = (sp.csr_matrix, sp.csr_array)
+READY_TYPES = (*_CSR, np.ndarray)
+
+# The square of an accepted value fits in the state's type.
+LIMITS = {dtype: float(np.sqrt(np.finfo(dtype).max.item())) for dtype in _FLOATS}
+
+_SCAN_ENTRIES = 2**22  # at a time, for threads and for Ctrl-C
+_FAULTS = _core.loops.BAD_INDPTR | _core.loops.BAD_INDEX | _core.loops.BAD_VALUE
+
+# Standardised, one-hot and tf-idf columns stay well within this ratio of sizes.
+_SCALE_RATIO = 200
+_SCALE_ROWS = 1000
+_SCALE_ENTRIES = 10  # fewer say too little about a column
+
+
+class Matrix:
+    """A CSR matrix or a dense array, read in place where its types allow."""
+
+    __slots__ = (
+        "findings", "indices", "indptr", "longest", "mean_length", "n_columns", "n_rows", "values",
+    )  # fmt: skip
+    values: np.ndarray
+    indices: Any
+    indptr: Any
+
+    def __init__(self, X: Any, estimator: Any = None) -> None:
+        if type(X) not in READY_TYPES or len(shape := X.shape) != 2 or not shape[1]:
+            X = _convert(X, estimator)
+            shape = X.shape
+        if isinstance(X, np.ndarray):
+            self.indices = self.indptr = None
+            if X.dtype not in _FLOATS:
+                X = _convert(X, estimator)
+            self.values = _readable(X, _FLOATS)
+            self.mean_length = shape[1]
+        else:
+            self.values = _readable(X.data, _FLOATS)
+            self.indices = _readable(X.indices, _INTEGERS)
+            self.indptr = _readable(X.indptr, _INTEGERS)
+            if (
+                self.indptr.shape != (shape[0] + 1,)
+                or self.indptr[0] != 0
+                or self.values.ndim != 1
+                or self.values.shape != self.indices.shape
+            ):
+                raise ValueError(
+                    "X is a broken CSR matrix: `indptr` must start at 0 and have one entry more "
+                    "than X has rows, and `data` and `indices` must be equally long."
+                )
+            self.mean_length = len(self.values) // (shape[0] or 1)
+        self.n_rows, self.n_columns = shape
+
+    def check(self, limit: float, n_jobs: int | None = None) -> None:
+        """Refuse what the loops could not read or store, and note what they must tidy."""
+        n_rows, size = self.n_rows, _SCAN_ENTRIES // (self.mean_length + 1) + 1
+        findings = longest = 0
+
+        def scan(start: int) -> tuple[int, int]:
+            return _core.loops.scan(self, start, min(start + size, n_rows), limit)
+
+        for found, length in thread_map(scan, range(0, n_rows, size), n_jobs):
+            findings |= found
+            if length > longest:
+                longest = length
+        if findings & _FAULTS:
+            self._refuse(limit)
+        self.findings, self.longest = findings, longest
+
+    def _refuse(self, limit: float) -> NoReturn:
+        row, end = 0, self.n_rows
+        while end - row > 1:
+            middle = (row + end) // 2
+            if _core.loops.scan(self, row, middle, limit)[0] & _FAULTS:
+                end = middle
+            else:
+                row = middle
+        found = _core.loops.scan(self, row, end, limit)[0]
+        if found & _core.loops.BAD_INDPTR:
+            raise ValueError(
+                f"X is a broken CSR matrix: `indptr` falls or leaves the data at row {row}."
+            )
+        if self.indices is None:
+            values, columns = self.values[row], np.arange(self.n_columns)
+        else:
+            entries = slice(self.indptr[row], self.indptr[end])
+            values, columns = self.values[entries], self.indices[entries]
+        if found & _core.loops.BAD_INDEX:
+            column = columns[(columns < 0) | (columns >= self.n_columns)][0]
+            raise ValueError(
+                f"X has a column index out of range in row {row}: {column}, in a matrix of "
+                f"{self.n_columns} columns."
+            )
+        place = np.abs(values).argmax()  # NaN counts as the largest
+        raise bad_number("X", values[place], f"row {row}, column {columns[place]}", limit)
+
+    def take(self, rows: np.ndarray) -> sp.csr_matrix:
+        """A canonical float64 copy of some rows: the same however X was stored."""
+        if self.indices is None:
+            return sp.csr_matrix(self.values[rows], dtype=np.float64)
+        starts = self.indptr[rows].astype(np.int64)
+        lengths = self.indptr[rows + 1] - starts
+        indptr = np.concatenate([[0], lengths.cumsum()])
+        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        part = sp.csr_matrix(
+            (self.values[entries].astype(np.float64), self.indices[entries], indptr),
+            shape=(len(rows), self.n_columns),
+        )
+        if self.findings:
+            part.sum_duplicates()
+            part.eliminate_zeros()
+        return part
+
+    def spread_over(self, rows: range | np.ndarray) -> sp.csr_matrix:
+        """A copy of a few of these rows, evenly spaced."""
+        return self.take(np.asarray(rows[:: len(rows) // _SCALE_ROWS + 1]))
+
+
+def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
+    if np.isnan(value):
+        return ValueError(f"{name} contains NaN in {where}. Impute missing values or drop the row.")
+    if np.isinf(value):
+        return ValueError(f"{name} contains infinity in {where}.")
+    return ValueError(
+        f"{name} contains a value that is too large in {where}: {value:.3g}, where this model's "
+        f"type allows {limit:.3g}. Scale the data."
+    )
+
+
+def warn_of_scales(sample: sp.csr_matrix) -> bool:
+    """Warn, and say so, if the columns' non-zero values differ in size by orders of magnitude."""
+    if message := scale_warning(sample):
+        warnings.warn(message, stacklevel=2)
+    return bool(message)
+
+
+def scale_warning(sample: sp.csr_matrix) -> str | None:
+    """What `warn_of_scales` has to say, if anything."""
+    sizes = np.abs(sample.data)
+    if not len(sizes) or sizes.max() < _SCALE_RATIO * sizes.min():
+        return None
+    columns, places, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
+    known = counts >= _SCALE_ENTRIES
+    columns, means = columns[known], (np.bincount(places, sizes) / counts)[known]
+    if not len(means) or means.max() < _SCALE_RATIO * means.min():
+        return None
+    return (
+        f"The columns of X differ in scale by orders of magnitude: values are about "
+        f"{means.max():.3g} in column {columns[means.argmax()]} and {means.min():.3g} in column "
+        f"{columns[means.argmin()]}. One learning rate cannot suit both. Put a StandardScaler "
+        "(or, for sparse data, a MaxAbsScaler) before the model."
+    )
+
+
+def unmasked(array: Any) -> Any:
+    """With NaN for what a mask hides, which NumPy's conversions would uncover."""
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        return np.ma.filled(array if array.dtype.kind == "f" else array.astype(object), np.nan)
+    return array
+
+
+def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
+    flags = array.flags
+    if array.dtype in types and flags.c_contiguous and flags.aligned:
+        return array
+    if array.dtype.kind not in ("biuf" if types is _FLOATS else "iu"):
+        raise ValueError(f"X holds an array of {array.dtype}. Complex data not supported.")
+    widest = np.float64 if types is _FLOATS else np.int64
+    return np.require(array, array.dtype if array.dtype in types else widest, ["C", "A"])
+
+
+def _convert(X: Any, estimator: Any) -> Any:
+    if sp.issparse(X) and len(X.shape) == 2 and X.shape[1]:
+        # SciPy's conversions trust the indices. Its checks may change a matrix, hence a new one.
+        if X.format in ("csc", "bsr"):
+            type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+        elif X.format == "coo":
+            X = sp.coo_matrix((X.data, (X.row, X.col)), shape=X.shape)
+        return X.tocsr()
+    return check_array(
+        unmasked(X),
+        accept_sparse="csr",
+        dtype=list(_FLOATS),
+        order="C",
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+        estimator=estimator,
+        input_name="X",
+    )

@@ -1,0 +1,259 @@
+"""Reading y. `Labels` and `Numbers` know what a model's outputs mean, and never change."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import DataConversionWarning
+
+from .._saving import intact, saved_array
+from .batch import Rows, as_index, as_numbers, check_finite, check_length
+from .matrix import unmasked
+from .parameters import number
+
+_FEW_LABELS = 100  # below this, a dict is faster than NumPy
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A classifier's classes. With `multilabel` they number the columns of y."""
+
+    classes: np.ndarray
+    multilabel: bool
+    counts: np.ndarray  # the weight of each class so far, for class_weight="balanced"
+    flat = False  # `coef_` is 2-D
+
+    @cached_property
+    def n_outputs(self) -> int:
+        return len(self.classes) if self.multilabel or len(self.classes) > 2 else 1
+
+    @cached_property
+    def are_exclusive(self) -> bool:
+        """Whether several outputs compete for one label."""
+        return self.n_outputs > 1 and not self.multilabel
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {label: i for i, label in enumerate(self.classes.tolist())}
+
+    @staticmethod
+    def discover(y: np.ndarray, rows: Rows, classes: Any) -> "Labels":
+        if y.ndim == 2:
+            return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
+        if classes is None:
+            found = _distinct("y", y[as_index(rows)], rows)
+            if len(found) < 2:  # bagging resamples by weight, and may leave a class with none
+                found = _distinct("y", y, range(len(y)))
+        else:
+            given = _label_array(classes).ravel()
+            found = _distinct("classes", given, range(len(given)))
+        if len(found) < 2:
+            raise ValueError(
+                f"A classifier needs two classes or more, and got {len(found)} class: "
+                f"{found.tolist()}. If later batches bring others, list them all in "
+                "partial_fit's `classes`."
+            )
+        return Labels(found, False, np.zeros(len(found)))
+
+    def check_classes(self, classes: Any) -> None:
+        given = _label_array(classes).ravel().tolist()
+        if not self.multilabel and set(given) != self._numbers.keys():
+            raise ValueError(
+                f"`classes` is {given}, but the model was started with "
+                f"{self.classes.tolist()}. Classes cannot be added or removed later."
+            )
+
+    def encode(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        """The number of each row's class, or the checked indicator matrix."""
+        if self.multilabel or y.ndim == 2:
+            return self._check_indicators(y, rows)
+        if len(y) < _FEW_LABELS or not (
+            y.dtype.kind in "biuf" and self.classes.dtype.kind in "biuf"
+        ):
+            number_of = self._numbers.get
+            found = [number_of(label, -1) for label in y.tolist()]
+            if -1 not in found:
+                return np.array(found, np.float64)
+            codes = np.array(found)
+            known = codes >= 0
+        elif len(self.classes) == 2:
+            codes = y == self.classes[1]
+            known = codes | (y == self.classes[0])
+        else:
+            codes = np.searchsorted(self.classes[:-1], y)
+            known = self.classes[codes] == y
+        if not known[as_index(rows)].all():
+            row = rows[known[as_index(rows)].argmin()]
+            raise ValueError(
+                f"y has an unknown label in row {row}: {y[row : row + 1].tolist()[0]!r} is not "
+                f"among the classes {np.array2string(self.classes, threshold=20)}. List every "
+                "class in `classes` on the first call of partial_fit."
+            )
+        return codes
+
+    def _check_indicators(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+        expected = (len(y), self.n_outputs) if self.multilabel else (len(y),)
+        if y.shape != expected:
+            raise ValueError(f"y has the shape {y.shape}, and this model needs {expected}.")
+        good = ((y == 0) | (y == 1)).all(axis=1)[as_index(rows)]
+        if not good.all():
+            raise ValueError(
+                f"A 2-D y is multilabel and must hold only 0 and 1, unlike row "
+                f"{rows[good.argmin()]}. For several multiclass targets, use MultiOutputClassifier."
+            )
+        return y
+
+    def weigh(
+        self, codes: np.ndarray, weights: np.ndarray | None, class_weight: Any
+    ) -> tuple["Labels", np.ndarray]:
+        """These labels after the batch, and its weights times those of its classes."""
+        if self.multilabel:
+            raise ValueError("`class_weight` is ambiguous for a multilabel y: use sample_weight.")
+        labels, codes = self, codes.astype(np.intp).clip(0)  # only absent rows are below 0
+        if isinstance(class_weight, Mapping):
+            of_class = np.ones(len(self.classes))
+            for label, value in class_weight.items():
+                if label in self._numbers:
+                    name = f"class_weight[{label!r}]"
+                    of_class[self._numbers[label]] = number(name, value, at_least=0, at_most=1e18)
+                elif not self._numbers.keys() <= class_weight.keys():  # a slip of the pen?
+                    raise ValueError(
+                        f"`class_weight` names {label!r}, which is not among the classes "
+                        f"{self.classes.tolist()}."
+                    )
+        else:
+            counts = self.counts + np.bincount(codes, weights, len(self.classes))
+            labels = replace(self, counts=counts)
+            share = counts.sum() / max(np.count_nonzero(counts), 1)
+            of_class = np.divide(share, counts, out=np.zeros(len(counts)), where=counts > 0)
+        return labels, of_class[codes] if weights is None else weights * of_class[codes]
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"classes": self.classes, "multilabel": self.multilabel, "counts": self.counts}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A regressor's outputs."""
+
+    n_outputs: int
+    flat: bool  # y is 1-D
+    are_exclusive = False
+
+    @staticmethod
+    def discover(y: np.ndarray) -> "Numbers":
+        if y.ndim == 2 and not y.shape[1]:
+            raise ValueError("y has no columns.")
+        return Numbers(1 if y.ndim == 1 else y.shape[1], y.ndim == 1)
+
+    def encode(self, y: np.ndarray, rows: Rows, loss: str, limit: float) -> np.ndarray:
+        """y with a column for each output."""
+        check_finite("y", y, rows, limit)
+        columns = y if y.ndim == 2 else y[:, None]
+        if columns.shape[1] != self.n_outputs:
+            raise ValueError(
+                f"y has {columns.shape[1]} columns, and the model has {self.n_outputs} outputs."
+            )
+        if loss in ("poisson", "log_loss"):
+            live = columns[as_index(rows)]
+            bad = live < 0 if loss == "poisson" else (live < 0) | (live > 1)
+            if bad.any():
+                row = rows[bad.any(axis=1).argmax()]
+                allowed = "counts that are not negative" if loss == "poisson" else "rates in [0, 1]"
+                raise ValueError(f"loss={loss!r} needs {allowed}, and y is {y[row]} in row {row}.")
+        return columns
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"n_outputs": self.n_outputs, "flat": self.flat}
+
+
+Targets = Labels | Numbers
+
+
+def targets_from_plain(plain: dict[str, Any]) -> Targets:
+    if "classes" not in plain:
+        return Numbers(int(plain["n_outputs"]), bool(plain["flat"]))
+    classes = np.array(plain["classes"])
+    intact(classes.ndim == 1 and len(classes) >= 2, "classes")
+    counts = saved_array(plain["counts"], classes.shape, "classes")
+    return Labels(classes, bool(plain["multilabel"]), counts)
+
+
+def as_labels(y: Any, n_rows: int) -> np.ndarray:
+    """A classifier's y as a 1-D array of labels, or as a 2-D array."""
+    if type(y) is not np.ndarray:
+        _require(y)
+        y = y.toarray() if sp.issparse(y) else _label_array(y)
+    check_length("y", y, n_rows)
+    if y.ndim == 2 and y.shape[1] < 2:
+        warn_of_column()
+        return y.reshape(n_rows)
+    return y if y.ndim == 1 or y.dtype.kind != "O" else as_numbers("y", y, n_rows)
+
+
+def _label_array(labels: Any) -> np.ndarray:
+    if hasattr(labels, "__array__"):
+        return np.asarray(unmasked(labels))
+    listed = (
+        list(labels) if isinstance(labels, Collection) and not isinstance(labels, str) else labels
+    )
+    array = np.asarray(listed)
+    if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in listed):
+        return np.array(listed, object)  # NumPy has turned a missing label into the text "nan"
+    return array
+
+
+def as_values(y: Any, n_rows: int) -> np.ndarray:
+    """A regressor's y as an array of numbers."""
+    _require(y)
+    return as_numbers("y", y, n_rows)
+
+
+def warn_of_column() -> None:
+    warnings.warn(
+        "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+        DataConversionWarning,
+        stacklevel=2,
+    )
+
+
+def _require(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def _distinct(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
+    """The sorted classes in `labels`, which came from these rows."""
+    if labels.dtype.kind == "O":
+        found = set(labels.tolist())
+        if all(isinstance(label, str) for label in found):
+            return np.array(sorted(found), object)
+        listed = labels.tolist()
+        labels = np.array(listed)
+        if labels.dtype.kind not in "biuf":
+            text = any(isinstance(label, str) for label in found)
+            kinds = str if text else int | float | np.number | np.bool_
+            place = next(i for i, label in enumerate(listed) if not isinstance(label, kinds))
+            raise ValueError(
+                f"Unknown label type: {name} has {listed[place]!r} in row {rows[place]}. Labels "
+                "must be all text or all whole numbers, with none missing."
+            )
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        place = np.isfinite(labels).argmin()
+        what = "NaN" if np.isnan(labels[place]) else "infinity"
+        raise ValueError(f"{name} contains {what} in row {rows[place]}, which is no class.")
+    if labels.dtype.kind in "biuf" and len(labels):  # two classes need no long sort
+        ends = np.array([labels.min(), labels.max()])
+        if ((labels == ends[0]) | (labels == ends[1])).all():
+            labels = ends
+    classes = np.unique(labels)
+    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and (classes % 1).any()):
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds fractions, and a classifier needs "
+            'classes. For rates in [0, 1], use FTRLRegressor(loss="log_loss").'
+        )
+    return classes

@@ -1,0 +1,1 @@
+"""What a model is: its tables and their storage, its initial weights and its units."""

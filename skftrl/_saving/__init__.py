@@ -1,0 +1,56 @@
+"""Saving and loading: the format number, the migrations, and the checks of what is loaded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from .migrations import MIGRATIONS
+
+FORMAT = len(MIGRATIONS) + 1
+
+
+@contextmanager
+def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Gives the saved attributes in today's format, and reports any damage as a ValueError."""
+    name = type(owner).__name__
+    try:
+        attributes = dict(saved)
+        found = attributes.pop("_format")
+        if found > FORMAT:
+            raise ValueError(
+                f"This {name} was saved in format {found}, and this version of skftrl reads up "
+                f"to format {FORMAT}. Upgrade skftrl."
+            )
+        intact(found >= 1, "format number")
+        for migrate in MIGRATIONS[found - 1 :]:
+            attributes = _default_parameters(owner) | migrate(attributes)
+        yield attributes
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ValueError(f"The saved {name} is damaged or incomplete: {error!r}.") from error
+
+
+def _default_parameters(owner: object) -> dict[str, Any]:
+    """An object that was saved before one of its parameters existed gets the default."""
+    return {
+        name: parameter.default
+        for kind in reversed(type(owner).__mro__)  # a subclass may pass on only some of them
+        if kind.__module__.startswith("skftrl.")
+        for name, parameter in signature(kind.__init__).parameters.items()  # type: ignore[misc]
+        if parameter.default is not parameter.empty
+    }
+
+
+def intact(condition: Any, part: str) -> None:
+    """Guard the loading of a saved model: the compiled loops trust what they are given."""
+    if not condition:
+        raise ValueError(f"The saved model is damaged: its {part} cannot be right.")
+
+
+def saved_array(value: Any, shape: tuple[int, ...], part: str) -> np.ndarray:
+    """A private float64 copy of an array in a saved model."""
+    array = np.array(value, np.float64, order="C")
+    intact(array.shape == shape and not np.isnan(array).any(), part)
+    return array

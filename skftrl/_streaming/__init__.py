@@ -1,0 +1,1 @@
+"""Learning from an iterable of batches: the loop, its checkpoints and a pipeline's steps."""
