@@ -128,7 +128,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize(("estimator", "target"), SETTINGS, ids=str)
+@pytest.mark.parametrize(("estimator", "target"), SETTINGS)
 def test_blocks_come_close_to_sequential_training(estimator, target):
     model = distributed.fit(estimator, split(X), TARGETS[target])
     sequential = clone(estimator).fit(X, TARGETS[target])
@@ -137,7 +137,7 @@ def test_blocks_come_close_to_sequential_training(estimator, target):
     assert model.progressive_loss_ == pytest.approx(sequential.progressive_loss_, rel=0.15)
 
 
-@pytest.mark.parametrize(("estimator", "target"), SETTINGS, ids=str)
+@pytest.mark.parametrize(("estimator", "target"), SETTINGS)
 def test_one_block_is_sequential_training(estimator, target):
     estimator = clone(estimator).set_params(shuffle=False, learning_rate=0.1)
     rng, y = np.random.default_rng(0), TARGETS[target][:600]

@@ -241,7 +241,7 @@ def test_target_outside_the_loss(loss, value):
         {"validation_fraction": 1},
         {"n_jobs": 0},
     ],
-    ids=str,
+    ids=",".join,
 )
 @pytest.mark.parametrize("kind", LINEAR)
 def test_bad_parameter_is_named(kind, params):
