@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 
 from .._core.hashing import RowWriter, check_row
 from .._saving import FORMAT, loading
+from .._saving.dicts import pack_dict, unpack_dict
 from .explain import coefficients, explain
 from .layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
 from .tables import check_names, table_names, write_table
@@ -315,9 +316,11 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_learned": self._learned, "_format": FORMAT}
         state.pop("_encoder", None)
+        state["n_buckets"] = pack_dict(self.n_buckets)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with loading(self, state) as saved:
             names = ["_learned", *FieldHasher().get_params()]
             self.__dict__.update({name: saved[name] for name in names})
+            self.n_buckets = unpack_dict(self.n_buckets)

@@ -153,16 +153,18 @@ def test_copies(hasher):
         assert same(other.transform(ROWS), expected)
 
 
-def test_skops(hasher):
+@pytest.mark.parametrize("n_buckets", [64, {"a": 8}, {"a": 8, ("a", "b"): 16}])
+def test_skops(hasher, n_buckets):
     skops = pytest.importorskip("skops.io")
-    other = skops.loads(skops.dumps(hasher), trusted=[FieldHasher])
+    other = skops.loads(skops.dumps(hasher.set_params(n_buckets=n_buckets)), trusted=[FieldHasher])
+    assert other.get_params() == hasher.get_params()
     assert same(other.transform(ROWS), hasher.transform(ROWS))
 
 
 def test_damaged_and_newer_states(hasher):
     state = hasher.__getstate__()
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        FieldHasher().__setstate__({**state, "_format": 2})
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        FieldHasher().__setstate__({**state, "_format": 99})
     for key in state:
         with pytest.raises(ValueError, match="damaged"):
             FieldHasher().__setstate__({name: state[name] for name in state.keys() - {key}})
