@@ -1,16 +1,36 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-CORE_SOURCES = $(wildcard skftrl/_core/*.pyx skftrl/_core/*.pxi skftrl/_core/*/*.pxi)
+INSTALL = $(BIN)/pip install --quiet --no-compile
+# Numerical libraries would start a thread for every core in each of the tests' processes.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=8 --dist=worksteal
+CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pxi))
+BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test lint doc sanitize bench clean
+.PHONY: demo test test-oldest lint doc sanitize bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q
+	$(PYTEST) $(TESTS)
+
+# The tests on the oldest Python, built and run with the oldest version of every package that
+# pyproject.toml allows: each `"name>=version"` there becomes `name==version`.
+OLDEST_PYTHON ?= python3.10
+OLDEST = sed -E 's/\[[a-z,]+\]>=/>=/g' | grep -oE '"[A-Za-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/'
+test-oldest: override VENV = .venv-oldest
+test-oldest: .venv-oldest/.ready
+	$(PYTEST) $(TESTS)
+
+.venv-oldest/.ready: $(BUILD_INPUTS)
+	$(OLDEST_PYTHON) -m venv $(VENV)
+	$(INSTALL) wheel $$(grep '^requires =' pyproject.toml | $(OLDEST))
+	$(INSTALL) --no-build-isolation --no-deps --editable .
+	grep -v '^requires =\|^sanitize =' pyproject.toml | $(OLDEST) > $(VENV)/oldest.txt
+	$(INSTALL) --constraint $(VENV)/oldest.txt "skftrl[test]"
+	touch $@
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -26,7 +46,7 @@ doc: $(VENV)/.has-doc
 sanitize: $(VENV)/.has-sanitize
 	mkdir -p build/sanitize
 	rm -rf build/sanitize/skftrl build/sanitize/tests
-	cp -Rp LICENSE README.md pyproject.toml setup.py skftrl tests examples build/sanitize
+	cp -Rp LICENSE README.md conftest.py pyproject.toml setup.py skftrl tests examples build/sanitize
 	rm -f build/sanitize/skftrl/_core/*.so
 	cd build/sanitize && SKFTRL_SANITIZE=1 $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 	cd build/sanitize && PYTHONPATH="$$PWD" ASAN_OPTIONS=detect_leaks=0 \
@@ -36,19 +56,25 @@ sanitize: $(VENV)/.has-sanitize
 # A peer that has no wheel for this Python is left out, and the benchmark says so.
 bench: $(VENV)/.has-bench
 	for peer in vowpalwabbit datatable river dask-ml; do \
-		$(BIN)/pip install --quiet --only-binary :all: $$peer || true; \
+		$(INSTALL) --only-binary :all: $$peer || true; \
 	done
 	$(BIN)/python -m benchmarks $(CASES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# The package, built in place, with one of its extras.
-$(VENV)/.has-%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+# The package, compiled in place.
+$(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# The packages of one extra. Given the name, pip takes the skftrl that is installed by now. Given
+# the path, it would compile it again.
+$(VENV)/.has-%: $(VENV)/.built
+	$(INSTALL) "skftrl[$*]"
 	touch $@
 
 clean:
 	rm -rf build dist *.egg-info skftrl/_core/*.so
 	rm -rf doc/_build doc/auto_examples doc/generated doc/sg_execution_times.rst
-	rm -f $(VENV)/.has-*
+	rm -f $(VENV)/.built $(VENV)/.has-* .venv-oldest/.ready

@@ -17,3 +17,12 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+
+  oldest:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: make test-oldest

@@ -17,7 +17,7 @@ jobs:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run --spec "cibuildwheel>=3,<4" cibuildwheel
+      - run: pipx run --spec "cibuildwheel>=3.2,<4" cibuildwheel
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}

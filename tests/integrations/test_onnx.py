@@ -1,7 +1,6 @@
 """Converted models predict in onnxruntime what they predict here."""
 
 import importlib
-import os
 import sys
 
 import numpy as np
@@ -9,13 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-import skftrl.onnx
 from skftrl import (
     FMClassifier,
     FMRegressor,
@@ -25,10 +22,13 @@ from skftrl import (
     ProgressiveSearch,
 )
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 from onnx.checker import check_model
 from onnxruntime import InferenceSession
+from skl2onnx import to_onnx
+
+import skftrl.onnx
 
 X = np.random.default_rng(0).normal(size=(300, 5))
 LABELS = {
