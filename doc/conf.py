@@ -1,5 +1,10 @@
 """The Sphinx site. `make doc` builds it, without the network."""
 
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
+from sphinx.application import Sphinx
+from sphinx.writers.html5 import HTML5Translator
+
 from skftrl import __version__
 
 project = "skftrl"
@@ -28,12 +33,20 @@ sphinx_gallery_conf = {
     "capture_repr": (),
 }
 
-html_theme = "alabaster"
-html_theme_options = {
-    "description": "FTRL-Proximal as scikit-learn estimators",
-    "page_width": "1200px",
-    "code_font_size": "0.8em",
-    "body_max_width": "auto",
-}
+html_theme = "pydata_sphinx_theme"
+html_title = "skftrl"
+html_theme_options = {"navigation_with_keys": False, "show_toc_level": 2}
+html_sidebars = {"index": []}
 html_show_copyright = False
 html_show_sourcelink = False
+html_math_renderer = "mathml"
+
+
+def write_mathml(translator: HTML5Translator, node: nodes.Element) -> None:
+    """Browsers typeset MathML themselves, whereas Sphinx's default fetches a script to do it."""
+    translator.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    raise nodes.SkipNode
+
+
+def setup(app: Sphinx) -> None:
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))

@@ -1,4 +1,4 @@
-"""Learning-rate schedules: pure functions from the step to a factor on ``learning_rate``."""
+"""Learning-rate schedules: pure functions from the step to a multiplier of ``learning_rate``."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,9 +25,9 @@ __all__ = [
 class Schedule(BaseEstimator):
     """The base class of schedules.
 
-    A subclass defines ``__call__``, from an array of steps to as many factors, each finite and at
-    least 0. As in a scikit-learn estimator, its constructor only stores its arguments, so that it
-    can be cloned, compared and searched over.
+    A subclass defines ``__call__``, from an array of steps to as many multipliers, each finite and
+    at least 0. As in a scikit-learn estimator, its constructor only stores its arguments, so that
+    it can be cloned, compared and searched over.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class Schedule(BaseEstimator):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, t).")
 
     def __eq__(self, other: object) -> bool:
@@ -73,12 +73,12 @@ class Schedule(BaseEstimator):
         return self
 
     def _is_sound_between_ends(self) -> bool:
-        """Whether good factors at two steps vouch for all those between them."""
+        """Whether good multipliers at two steps vouch for all those between them."""
         return type(self).__module__ == __name__
 
 
 class ConstantSchedule(Schedule):
-    """The factor 1. Its string is ``"constant"``.
+    """The multiplier 1. Its string is ``"constant"``.
 
     Parameters
     ----------
@@ -92,7 +92,7 @@ class ConstantSchedule(Schedule):
     """
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         return np.ones(np.shape(t))
 
 
@@ -120,7 +120,7 @@ class InverseSchedule(Schedule):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         gamma = number("gamma", self.gamma, at_least=0)
         return (1 + gamma * np.asarray(t)) ** -number("power", self.power)
 
@@ -131,7 +131,7 @@ class ExponentialSchedule(Schedule):
     Parameters
     ----------
     gamma : float, default=0.99999
-        The ratio of each factor to the one before. Above 0.
+        The ratio of each multiplier to the one before. Above 0.
     unit : {"step", "epoch"}, default="step"
         What ``t`` counts: rows or passes.
 
@@ -146,7 +146,7 @@ class ExponentialSchedule(Schedule):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         return number("gamma", self.gamma, above=0) ** np.asarray(t)
 
 
@@ -174,7 +174,7 @@ class StepSchedule(Schedule):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         levels = np.floor(np.asarray(t) / number("step", self.step, above=0))
         return number("gamma", self.gamma, at_least=0) ** levels
 
@@ -189,7 +189,7 @@ class _Descent(Schedule):
         raise NotImplementedError
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         if self.max_updates is None:
             raise ValueError(
                 f"{type(self).__name__} with max_updates=None lasts as long as a `fit`, and has "
@@ -216,7 +216,7 @@ class CosineSchedule(_Descent):
     max_updates : int, default=None
         The step at which it reaches `final`. By default, the length of the ``fit``.
     final : float, default=0.01
-        The last factor: at least 0 and below 1.
+        The last multiplier: at least 0 and below 1.
     unit : {"step", "epoch"}, default="step"
         What ``t`` counts: rows or passes.
 
@@ -247,7 +247,7 @@ class PolynomialSchedule(_Descent):
     max_updates : int, default=None
         The step at which it reaches `final`. By default, the length of the ``fit``.
     final : float, default=0.01
-        The last factor: at least 0 and below 1.
+        The last multiplier: at least 0 and below 1.
     power : float, default=1.0
         Above 0. With 1 the decay is a line.
     unit : {"step", "epoch"}, default="step"
@@ -282,7 +282,7 @@ class PiecewiseSchedule(Schedule):
     Parameters
     ----------
     factors : dict
-        From the step at which a factor begins to that factor. It needs the key 0.
+        From the step at which a multiplier begins to that multiplier. It needs the key 0.
     unit : {"step", "epoch"}, default="step"
         What ``t`` counts: rows or passes.
 
@@ -297,10 +297,10 @@ class PiecewiseSchedule(Schedule):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         if not isinstance(self.factors, Mapping) or 0 not in self.factors:
             raise ValueError(
-                "`factors` must be a dict from steps to factors, with the key 0: "
+                "`factors` must be a dict from steps to multipliers, with the key 0: "
                 f"got {self.factors!r}."
             )
         starts, values = np.transpose(
@@ -338,7 +338,7 @@ class WarmupSchedule(Schedule):
         self.unit = unit
 
     def __call__(self, t: ArrayLike) -> np.ndarray:
-        """The factors at the steps `t`."""
+        """The multipliers at the steps `t`."""
         steps, t = integer("steps", self.steps, at_least=0), np.asarray(t)
         line = np.minimum(t / steps, 1) if steps else 1.0
         return line * self._then()(np.maximum(t - steps, 0))
@@ -349,7 +349,7 @@ class WarmupSchedule(Schedule):
 
     def _then(self) -> Schedule:
         then = _as_schedule(self.then, "then")
-        if then.unit == "epoch" != self.unit:
+        if then.unit == "epoch" and self.unit != "epoch":
             raise ValueError('`then` counts passes, so the WarmupSchedule needs unit="epoch" too.')
         return then
 

@@ -128,7 +128,7 @@ class Space:
         _check_count(n)
         seed = int.from_bytes(_source(random_state).bytes(8), "little")
         sobol = qmc.Sobol(self.n_parameters, bits=_SOBOL_BITS, seed=seed)
-        # The middle of each cell, because an unbounded distribution has no value at 0.
+        # Half a step is added, because an unbounded distribution has no value at 0.
         points = sobol.random_base2(int(n - 1).bit_length())[:n] + 0.5 / 2**_SOBOL_BITS
         return [self.value(point) for point in points]
 
@@ -173,15 +173,15 @@ class Space:
             )
         return self._axes(n)
 
-    def _build(self, slots: Iterator[float]) -> Any:
+    def _build(self, coordinates: Iterator[float]) -> Any:
         arguments = {}
         for name, leaf in self._leaves.items():
             if isinstance(leaf, Space):
-                arguments[name] = leaf._build(slots)
+                arguments[name] = leaf._build(coordinates)
             elif isinstance(leaf, list):
-                arguments[name] = leaf[min(int(next(slots) * len(leaf)), len(leaf) - 1)]
+                arguments[name] = leaf[min(int(next(coordinates) * len(leaf)), len(leaf) - 1)]
             elif _is_distribution(leaf):
-                arguments[name] = _quantile(name, leaf, next(slots))
+                arguments[name] = _quantile(name, leaf, next(coordinates))
             else:
                 arguments[name] = leaf
         return self._factory(**arguments)
