@@ -340,8 +340,9 @@ class WarmupSchedule(Schedule):
     def __call__(self, t: ArrayLike) -> np.ndarray:
         """The multipliers at the steps `t`."""
         steps, t = integer("steps", self.steps, at_least=0), np.asarray(t)
-        line = np.minimum(t / steps, 1) if steps else 1.0
-        return line * self._then()(np.maximum(t - steps, 0))
+        line = np.minimum(t / float(steps), 1) if steps else 1.0
+        start = np.int64(min(steps, np.iinfo(np.int64).max))  # no stream gets further than that
+        return line * self._then()(np.maximum(t - start, 0))
 
     def set_params(self, **params: Any) -> "WarmupSchedule":
         """Set parameters. Those of `then` work when it is a string too."""

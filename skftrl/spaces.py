@@ -1,5 +1,6 @@
 """Nested search spaces, for scikit-learn's searches and `ProgressiveSearch`."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import product
 from numbers import Integral
@@ -15,6 +16,8 @@ from ._saving import FORMAT, loading
 __all__ = ["Space"]
 
 _SOBOL_BITS = 30
+# A list of this many objects already takes gigabytes, and no search could try them all.
+_MAX_OBJECTS = 10_000_000
 
 
 class Space:
@@ -88,7 +91,10 @@ class Space:
         value : object
             What the factory returns.
         """
-        point = np.asarray(u, np.float64)
+        try:
+            point = np.asarray(u, np.float64)
+        except OverflowError:
+            point = np.array(np.inf)
         if point.shape != (self.n_parameters,) or not np.all((point >= 0) & (point <= 1)):
             raise ValueError(
                 f"`u` must hold one number from 0 to 1 for each of {self.leaves()}: got {u!r}."
@@ -126,6 +132,7 @@ class Space:
             `n` objects.
         """
         _check_count(n)
+        _check_size(n, "`n` asks for", "Choose a smaller one.")
         seed = int.from_bytes(_source(random_state).bytes(8), "little")
         sobol = qmc.Sobol(self.n_parameters, bits=_SOBOL_BITS, seed=seed)
         # Half a step is added, because an unbounded distribution has no value at 0.
@@ -145,8 +152,10 @@ class Space:
         Returns
         -------
         values : list
-            One object for each combination.
+            One object for each combination. More than ten million raise a ValueError.
         """
+        _check_count(n)
+        _check_size(self._grid_size(n), "The grid has", "Lower `n`, or use `sample`.")
         axes = self._axes(n)
         return [
             self._factory(**dict(zip(axes, reversed(values), strict=True)))
@@ -171,6 +180,9 @@ class Space:
                 "`param_grid` needs a Space whose factory is dict. To search over the objects of "
                 "this one, pass {'parameter': space.grid(n)}."
             )
+        _check_count(n)
+        for name, leaf in self._leaves.items():
+            _check_size(_axis_size(leaf, n), f"`{name}` has", "Lower `n`, or use `sample`.")
         return self._axes(n)
 
     def _build(self, coordinates: Iterator[float]) -> Any:
@@ -181,21 +193,24 @@ class Space:
             elif isinstance(leaf, list):
                 arguments[name] = leaf[min(int(next(coordinates) * len(leaf)), len(leaf) - 1)]
             elif _is_distribution(leaf):
-                arguments[name] = _quantile(name, leaf, next(coordinates))
+                (arguments[name],) = _quantiles(name, leaf, [next(coordinates)])
             else:
                 arguments[name] = leaf
         return self._factory(**arguments)
 
+    def _grid_size(self, n: int) -> int:
+        return math.prod(_axis_size(leaf, n) for leaf in self._leaves.values())
+
     def _axes(self, n: int) -> dict[str, list[Any]]:
-        _check_count(n)
-        levels = np.linspace(0, 1, n) if n > 1 else [0.5]
         axes = {}
         for name, leaf in self._leaves.items():
             if isinstance(leaf, Space):
                 axes[name] = leaf.grid(n)
             elif _is_distribution(leaf):
                 _check_bounded(name, leaf.support())
-                axes[name] = sorted({_quantile(name, leaf, level) for level in levels})
+                _check_size(n, f"`n` asks `{name}` for", "Choose a smaller one.")
+                levels = np.linspace(0, 1, n) if n > 1 else [0.5]
+                axes[name] = sorted(set(_quantiles(name, leaf, levels)))
             else:
                 axes[name] = list(leaf) if isinstance(leaf, list) else [leaf]
         return axes
@@ -224,6 +239,9 @@ def _checked_leaf(name: str, leaf: Any) -> Any:
     if isinstance(leaf, list | range):
         if not leaf:
             raise ValueError(f"`{name}` has no choices: give it one or more.")
+        if isinstance(leaf, range):  # whose `len` can overflow
+            size = (leaf[-1] - leaf[0]) // leaf.step + 1
+            _check_size(size, f"`{name}` has", "Use scipy.stats.randint in place of a range.")
         if any(isinstance(choice, Space) for choice in leaf):
             raise TypeError(
                 f"The choices of `{name}` are passed on as they are, so none can be a Space. "
@@ -239,16 +257,33 @@ def _checked_leaf(name: str, leaf: Any) -> Any:
                 f"`{name}` must be a frozen distribution of one variable, such as "
                 f"scipy.stats.uniform(0, 1): got {leaf!r}."
             ) from error
+        except OverflowError:
+            median = np.nan
         if np.isnan(median):
             raise ValueError(f"`{name}` has arguments that SciPy refuses: {_describe(leaf)}.")
     return leaf
 
 
-def _quantile(name: str, distribution: Any, level: float) -> float:
+def _axis_size(leaf: Any, n: int) -> int:
+    """At most how many values a grid takes from the leaf, found without building any."""
+    if isinstance(leaf, Space):
+        return leaf._grid_size(n)
+    if not _is_distribution(leaf):
+        return len(leaf) if isinstance(leaf, list) else 1
+    if not hasattr(leaf, "pmf"):
+        return int(n)
+    if hasattr(leaf, "xk"):  # made from a table of values, which need not be integers
+        return min(int(n), len(leaf.xk))
+    low, high = map(float, leaf.support())
+    return int(min(n, high - low + 1))
+
+
+def _quantiles(name: str, distribution: Any, levels: ArrayLike) -> list[float]:
     # SciPy puts the quantile 0 of a discrete distribution one below its support.
-    value = max(distribution.ppf(level), distribution.support()[0])
-    _check_bounded(name, value)
-    return int(value) if hasattr(distribution, "pmf") and value == int(value) else float(value)
+    values = np.maximum(distribution.ppf(levels), distribution.support()[0], dtype=np.float64)
+    _check_bounded(name, values)
+    is_discrete = hasattr(distribution, "pmf")
+    return [int(v) if is_discrete and v.is_integer() else v for v in values.tolist()]
 
 
 def _check_bounded(name: str, values: ArrayLike) -> None:
@@ -262,6 +297,12 @@ def _check_bounded(name: str, values: ArrayLike) -> None:
 def _check_count(n: Any) -> None:
     if not isinstance(n, Integral) or n < 1:
         raise ValueError(f"`n` must be an integer of at least 1: got {n!r}.")
+
+
+def _check_size(size: int, subject: str, remedy: str) -> None:
+    if size > _MAX_OBJECTS:
+        count = f"{size:,}" if size < 10**15 else f"about 1e{math.log10(size):.0f}"
+        raise ValueError(f"{subject} {count} values, and the limit is {_MAX_OBJECTS:,}. {remedy}")
 
 
 def _source(random_state: Any) -> Any:

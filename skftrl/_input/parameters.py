@@ -1,6 +1,7 @@
 """Checks of single arguments, with messages that say what would be right."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -22,6 +23,7 @@ def number(
     if (
         isinstance(value, kind)
         and not isinstance(value, bool)
+        and not (isinstance(value, int) and abs(value) > sys.float_info.max)  # `float` would raise
         and math.isfinite(found := float(value))  # type: ignore[arg-type]
         and (at_least is None or found >= at_least)
         and (above is None or found > above)

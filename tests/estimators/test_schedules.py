@@ -172,3 +172,23 @@ def test_parallel_grid_search_leaves_the_schedules_alone():
     assert_array_equal(*scores)
     assert len(set(scores[0])) == 4
     assert grid == original
+
+
+def test_a_warmup_may_outlast_any_stream():
+    assert WarmupSchedule(10**30)([0, 10**18]).tolist() == pytest.approx([0, 1e-12], abs=0)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "name"),
+    [
+        (WarmupSchedule(10**400), "steps"),
+        (StepSchedule(step=10**400), "step"),
+        (CosineSchedule(10**400), "max_updates"),
+        (InverseSchedule(10**400), "gamma"),
+        (PiecewiseSchedule({0: 1, 10**400: 0.5}), "factors"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_integers_beyond_floats_are_named(schedule, name):
+    with pytest.raises(ValueError, match=f"`{name}"):
+        schedule([0, 1])

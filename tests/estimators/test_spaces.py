@@ -165,3 +165,32 @@ def test_random_searches(model_and_prefix, kind, size):
     assert len(gammas) == 4
     assert 1e-6 <= min(gammas) < max(gammas) <= 1e-2
     assert search.best_estimator_.get_params()[name] == search.best_params_[name]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Space(dict, **dict.fromkeys("abcdef", uniform(0, 1))).grid(30),
+        lambda: Space(dict, a=Space(dict, b=range(30_000), c=range(30_000))).param_grid(2),
+        lambda: Space(dict, a=uniform(0, 1)).grid(10**400),
+        lambda: Space(dict, a=randint(0, 3)).param_grid(10**30),
+        lambda: Space(dict, a=uniform(0, 1)).sample(10**30),
+        lambda: Space(dict, a=range(10**30)),
+    ],
+)
+def test_too_many_objects_are_refused_before_any_is_built(build):
+    with pytest.raises(ValueError, match="the limit is 10,000,000"):
+        build()
+
+
+def test_the_limit_counts_only_what_is_built():
+    assert len(Space(dict, **dict.fromkeys("abcdef", randint(0, 2))).grid(1000)) == 64
+    assert len(Space(dict, **dict.fromkeys("abcdef", uniform(0, 1))).param_grid(30)["f"]) == 30
+    assert Space(dict, a=[1, 2]).grid(10**30) == [{"a": 1}, {"a": 2}]
+
+
+def test_huge_integers_are_named():
+    with pytest.raises(ValueError, match="`u` must hold"):
+        Space(dict, a=[1, 2]).value([10**400])
+    with pytest.raises((ValueError, TypeError), match="`a`"):
+        Space(dict, a=uniform(0, 10**400))
