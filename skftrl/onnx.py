@@ -12,6 +12,7 @@ Examples
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ._classifier import FTRLClassifier
@@ -57,6 +58,11 @@ class _Graph:
         self.container.add_node(kind, list(inputs), output, name=name, **attributes)
         return output
 
+    def sigmoid(self, margins: str, into: Any = None) -> str:
+        # onnxruntime's Sigmoid is an approximation that gets small probabilities quite wrong.
+        odds_against = self.node("Exp", self.node("Neg", margins))
+        return self.node("Reciprocal", self.node("Add", odds_against, self.constant(1)), into=into)
+
     def margins(self, into: Any = None) -> str:
         X, real = self.X.full_name, _real_type(self.X)
         if not isinstance(self.X.type, real):
@@ -100,7 +106,10 @@ def _regressor_shapes(operator: Any) -> None:
 
 def _convert_regressor(scope: Any, operator: Any, container: Any) -> None:
     graph, (output,) = _Graph(scope, operator, container), operator.outputs
-    if link := _LINKS.get(graph.model._fitted.fixed["loss"]):
+    link = _LINKS.get(graph.model._fitted.fixed["loss"])
+    if link == "Sigmoid":
+        graph.sigmoid(graph.margins(), into=output)
+    elif link:
         graph.node(link, graph.margins(), into=output)
     else:
         graph.margins(into=output)
@@ -136,13 +145,20 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     elif model._labels.are_exclusive:
         values = graph.node("Softmax", margins, axis=1)
     else:
-        values = graph.node("Sigmoid", margins)
+        values = graph.sigmoid(margins)
     graph.node("Cast", values, to=_types.guess_proto_type(scores.type), into=scores)
 
 
 def _parse_pipeline(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     parse = require("skl2onnx._parse", "onnx").sklearn_parsers_map[Pipeline]
     return parse(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def _parse_frozen(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    # Options that were given for the wrapper are meant for the estimator inside it.
+    for name, value in (scope.options or {}).get(id(model), {}).items():
+        scope.add_options(id(model.estimator), {name: value})
+    return _parse_pipeline(scope, Pipeline([("frozen", model.estimator)]), inputs, custom_parsers)
 
 
 def _refuse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> NoReturn:
@@ -163,15 +179,16 @@ _skl2onnx.update_registered_converter(
     _convert_classifier,
     options=_CLASSIFIER_OPTIONS,
 )
-# skl2onnx finds the options that a pipeline allows by its exact type. The parser hands over to
-# the steps, so the two functions are never called.
-_skl2onnx.update_registered_converter(
-    OnlinePipeline,
-    "SkftrlOnlinePipeline",
-    lambda operator: None,
-    lambda scope, operator, container: None,
-    parser=_parse_pipeline,
-    options=_CLASSIFIER_OPTIONS,
-)
+# skl2onnx finds the options that a wrapper allows by its exact type. The parser hands over to what
+# is inside, so the two functions are never called.
+for _wrapper, _parser in [(OnlinePipeline, _parse_pipeline), (FrozenEstimator, _parse_frozen)]:
+    _skl2onnx.update_registered_converter(
+        _wrapper,
+        f"Skftrl{_wrapper.__name__}",
+        lambda operator: None,
+        lambda scope, operator, container: None,
+        parser=_parser,
+        options=_CLASSIFIER_OPTIONS,
+    )
 for _unsupported in (FMClassifier, FMRegressor, ProgressiveSearch):
     _skl2onnx.update_registered_parser(_unsupported, _refuse)

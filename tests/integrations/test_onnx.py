@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -137,6 +138,36 @@ def test_in_an_online_pipeline(options):
     labels, scores = run(model.partial_fit(X, LABELS["binary"]), X, **options)
     assert_array_equal(labels, model.predict(X))
     assert_close([row[1] for row in scores], model.predict_proba(X)[:, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"zipmap": False}])
+@pytest.mark.parametrize("where", ["step", "columns", "final", "whole"])
+def test_frozen_estimators(where, options):
+    scaler = FrozenEstimator(StandardScaler().fit(3 * X + 1))
+    step = make_column_transformer((scaler, [0, 1, 2, 3, 4])) if where == "columns" else scaler
+    model = OnlinePipeline([("scale", step), ("ftrl", FTRLClassifier())])
+    model.partial_fit(X, LABELS["binary"])
+    if where == "final":
+        model.set_params(ftrl=FrozenEstimator(model[-1]))
+    model = FrozenEstimator(model) if where == "whole" else model
+    labels, scores = run(model, X, **options)
+    assert isinstance(scores, np.ndarray) == bool(options)
+    assert_array_equal(labels, model.predict(X))
+    assert_close([row[1] for row in scores], model.predict_proba(X)[:, 1])
+
+
+@both_precisions
+@pytest.mark.parametrize("target", ["binary", "multiclass", "multilabel", "rate"])
+def test_small_probabilities_keep_their_digits(target, dtype):
+    far = (2 * X).astype(dtype)
+    if target == "rate":
+        model = FTRLRegressor("log_loss", random_state=0).fit(X, LABELS["binary"])
+        found, expected = run(model, far)[0][:, 0], model.predict(far)
+    else:
+        model = FTRLClassifier(random_state=0).fit(X, LABELS[target])
+        found, expected = run(model, far, zipmap=False)[1], model.predict_proba(far)
+    assert expected.min() < 1e-8
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-35)
 
 
 def test_other_forms_of_output():
