@@ -7,7 +7,7 @@ PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=auto --maxp
 CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pxi))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test test-oldest lint doc sanitize bench clean
+.PHONY: demo test test-oldest test-peers lint doc sanitize bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
@@ -22,6 +22,7 @@ OLDEST_PYTHON ?= python3.10
 OLDEST = sed -E 's/\[[a-z,]+\]>=/>=/g' | grep -oE '"[A-Za-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/'
 test-oldest: override VENV = .venv-oldest
 test-oldest: .venv-oldest/.ready
+	$(BIN)/python -c "import skl2onnx"  # or else the tests of ONNX would be skipped
 	$(PYTEST) $(TESTS)
 
 .venv-oldest/.ready: $(BUILD_INPUTS)
@@ -53,12 +54,19 @@ sanitize: $(VENV)/.has-sanitize
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest -q --capture=sys $(or $(TESTS),tests)
 
-# A peer that has no wheel for this Python is left out, and the benchmark says so.
-bench: $(VENV)/.has-bench
+bench: $(VENV)/.has-bench $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(CASES)
+
+# The recipes of doc/migrating.rst, each beside the library that it is for.
+test-peers: $(VENV)/.has-test $(VENV)/.peers
+	$(BIN)/python -m pytest -q -rs tests/integrations/test_migrating.py
+
+# A peer that has no wheel for this Python is left out, and the benchmarks and tests say so.
+$(VENV)/.peers: | $(VENV)/.built
 	for peer in vowpalwabbit datatable river dask-ml; do \
 		$(INSTALL) --only-binary :all: $$peer || true; \
 	done
-	$(BIN)/python -m benchmarks $(CASES)
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -77,4 +85,4 @@ $(VENV)/.has-%: $(VENV)/.built
 clean:
 	rm -rf build dist *.egg-info skftrl/_core/*.so
 	rm -rf doc/_build doc/auto_examples doc/generated doc/sg_execution_times.rst
-	rm -f $(VENV)/.built $(VENV)/.has-* .venv-oldest/.ready
+	rm -f $(VENV)/.built $(VENV)/.has-* $(VENV)/.peers .venv-oldest/.ready

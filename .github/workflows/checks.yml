@@ -17,6 +17,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+      - run: make test-peers
 
   oldest:
     runs-on: ubuntu-latest
