@@ -1,52 +1,56 @@
 """A Pipeline that learns batch by batch."""
 
 from collections.abc import Callable, Iterator
-from copy import copy, deepcopy
+from copy import deepcopy
 from typing import Any
 
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from ._hashing import FieldHasher
 from ._saving import FORMAT, loading
-from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
+from ._streaming.batches import is_empty
+from ._streaming.routing import leaves, route_partial_fit
+from ._streaming.shared import SharedPipeline
+from ._streaming.steps import check_steps, is_fixed, is_placeholder
+from ._streaming.transformers import TransformerUpdate
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:
     return lambda pipeline: bool(pipeline.steps) and hasattr(pipeline.steps[-1][1], method)
 
 
-def _training_method(name: str, step: Any) -> Callable[..., Any] | None:
-    """What a batch is to be passed to, or None if the step has nothing to learn from it."""
-    # Frozen steps first: they forward `partial_fit` to the estimator that they should protect.
-    if isinstance(step, FrozenEstimator) or is_placeholder(step):
-        return None
-    if hasattr(step, "partial_fit"):
-        return step.partial_fit
-    if is_stateless(step):
-        return step.fit if needs_first_fit(step) else None
-    raise TypeError(
-        f"The step {name!r} ({type(step).__name__}) cannot learn batch by batch: it has no "
-        "`partial_fit`, and it or one of its parts depends on the data. Replace it, or fit it "
-        "beforehand and wrap it in sklearn.frozen.FrozenEstimator."
-    )
+def _final_step_learns_and_predicts(pipeline: Any) -> bool:
+    return _final_step_has("partial_fit_predict")(pipeline) and not is_fixed(pipeline.steps[-1][1])
 
 
-class OnlinePipeline(Pipeline):
+def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any) -> dict[str, Any]:
+    """The keywords of a training call, with those of the named ones that have a value."""
+    if classes is not None:
+        params["classes"] = classes
+    if sample_weight is not None:
+        params["sample_weight"] = sample_weight
+    if offset is not None:
+        params["offset"] = offset
+    return params
+
+
+class OnlinePipeline(SharedPipeline):
     """A scikit-learn Pipeline with `partial_fit`, and with little overhead on single rows.
 
     `partial_fit` treats each step by the first of these rules that applies:
 
     1. A ``FrozenEstimator`` is left alone.
     2. A step with a ``partial_fit`` is updated.
-    3. A stateless step is used as it is. So is a ``ColumnTransformer``, ``FeatureUnion`` or
-       ``Pipeline`` of stateless parts, frozen ones and `FieldHasher`, after the first batch has
-       shown it the columns.
-    4. Any other is refused.
+    3. A stateless step is used as it is.
+    4. A ``ColumnTransformer``, ``FeatureUnion`` or ``Pipeline`` takes its columns from the first
+       batch, and its parts are treated by these rules.
+    5. Any other is refused.
 
-    The prediction methods and `score` pass ``offset=`` to the final step. All else is as in
+    ``sample_weight=`` and ``offset=`` go to the final step, with or without its name as a prefix.
+    A refused call leaves the pipeline as it was, and threads may share it. All else is as in
     :class:`sklearn.pipeline.Pipeline`. See :doc:`/streams`.
 
     Parameters
@@ -78,6 +82,7 @@ class OnlinePipeline(Pipeline):
         sample_weight: ArrayLike | None = None,
         *,
         offset: ArrayLike | None = None,
+        **params: Any,
     ) -> "OnlinePipeline":
         """Update each step in turn. If any refuses the batch, those before it stay as they were.
 
@@ -90,40 +95,50 @@ class OnlinePipeline(Pipeline):
         classes : array-like, default=None
             All the labels, for a final step that is a classifier.
         sample_weight : array-like, default=None
-            The rows' weights, for the final step only.
+            The rows' weights, for the final step.
         offset : array-like, default=None
             What the final step adds to the rows' margins.
+        **params
+            ``step__name`` goes to that step's ``partial_fit``. With scikit-learn's metadata
+            routing enabled, steps get what they have requested instead, ``sample_weight`` too.
 
         Returns
         -------
         self : OnlinePipeline
             The updated pipeline.
         """
-        if not self.steps:
-            raise ValueError("The pipeline is empty: give it at least one step.")
-        *transformers, (_, learn) = [
-            (step, _training_method(name, step)) for name, step in self.steps
-        ]
-        if not isinstance(X, list) and isinstance(X, Iterator):
-            X = list(X)  # a step reads it twice: to learn, and to transform
-        given = {"classes": classes, "sample_weight": sample_weight, "offset": offset}
-        backups = []
-        try:
-            for step, update in transformers:
-                if update is not None:
-                    # A fitted hasher never changes, and a copy costs more than learning a row.
-                    if type(step) is not FieldHasher or not step.__sklearn_is_fitted__():
-                        backups.append((step, deepcopy(step)))
-                    update(X, y)
-                if not is_placeholder(step):
-                    X = step.transform(X)
-            if learn is not None:
-                learn(X, y, **{key: value for key, value in given.items() if value is not None})
-        except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
-            for step, backup in reversed(backups):
-                take_state(step, backup)
-            raise
+        self._learn(X, y, _given(params, classes, sample_weight, offset), None)
         return self
+
+    @available_if(_final_step_learns_and_predicts)
+    def partial_fit_predict(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        method: str = "predict",
+        **params: Any,
+    ) -> Any:
+        """Learn as `partial_fit` does, and give each row's prediction from just before that.
+
+        Parameters
+        ----------
+        X, y, classes, sample_weight, offset
+            As for `partial_fit`. The transformers learn the whole batch before it is predicted.
+        method : str, default="predict"
+            The final step's method whose results are wanted, such as ``"predict_proba"``.
+        **params
+            As for `partial_fit`.
+
+        Returns
+        -------
+        predictions : ndarray
+            As from `method`, in the order of X.
+        """
+        return self._learn(X, y, _given(params, classes, sample_weight, offset), {"method": method})
 
     @available_if(_final_step_has("predict"))
     def predict(self, X: Any, **params: Any) -> Any:
@@ -141,7 +156,7 @@ class OnlinePipeline(Pipeline):
         y : ndarray
             The predictions.
         """
-        return self._call_final_step("predict", X, params)
+        return self._serve(OnlinePipeline._call_final_step, X, "predict", params)
 
     @available_if(_final_step_has("predict_proba"))
     def predict_proba(self, X: Any, **params: Any) -> Any:
@@ -159,7 +174,7 @@ class OnlinePipeline(Pipeline):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._call_final_step("predict_proba", X, params)
+        return self._serve(OnlinePipeline._call_final_step, X, "predict_proba", params)
 
     @available_if(_final_step_has("predict_log_proba"))
     def predict_log_proba(self, X: Any, **params: Any) -> Any:
@@ -177,7 +192,7 @@ class OnlinePipeline(Pipeline):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._call_final_step("predict_log_proba", X, params)
+        return self._serve(OnlinePipeline._call_final_step, X, "predict_log_proba", params)
 
     @available_if(_final_step_has("decision_function"))
     def decision_function(self, X: Any, **params: Any) -> Any:
@@ -195,7 +210,23 @@ class OnlinePipeline(Pipeline):
         margins : ndarray
             One for each row, or for each row and output.
         """
-        return self._call_final_step("decision_function", X, params)
+        return self._serve(OnlinePipeline._call_final_step, X, "decision_function", params)
+
+    @available_if(_final_step_has("predict_uncertainty"))
+    def predict_uncertainty(self, X: Any) -> Any:
+        """Transform a batch and score how little the final step knows about each margin.
+
+        Parameters
+        ----------
+        X : object
+            A batch, of a kind that the first step takes.
+
+        Returns
+        -------
+        uncertainty : ndarray
+            Shaped like the margins. A score for ranking and exploring, not a confidence interval.
+        """
+        return self._serve(OnlinePipeline._call_final_step, X, "predict_uncertainty", {})
 
     @available_if(_final_step_has("score"))
     def score(
@@ -223,9 +254,7 @@ class OnlinePipeline(Pipeline):
         score : float
             The final step's score.
         """
-        if params.keys() != {"offset"}:
-            return super().score(X, y, sample_weight, **params)
-        return self[-1].score(self._features(X), y, sample_weight=sample_weight, **params)
+        return self._serve(OnlinePipeline._score, X, y, sample_weight, params)
 
     @available_if(_final_step_has("compact"))
     def compact(self, threshold: float = 1e-11) -> "OnlinePipeline":
@@ -241,25 +270,84 @@ class OnlinePipeline(Pipeline):
         pipeline : OnlinePipeline
             Copies of the transformers, then the final step's own ``compact`` copy.
         """
-        *transformers, (name, final) = self.steps
-        pipeline = copy(self)
-        pipeline.steps = [*deepcopy(transformers), (name, final.compact(threshold))]
-        return pipeline
+        with self._lock:
+            *transformers, (name, final) = self.steps
+            return self._with_steps([*deepcopy(transformers), (name, final.compact(threshold))])
 
-    def _call_final_step(self, method: str, X: Any, params: dict[str, Any]) -> Any:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how metadata is routed, in `partial_fit` too.
+
+        Returns
+        -------
+        routing : sklearn.utils.metadata_routing.MetadataRouter
+            That of ``Pipeline``, with the steps that `partial_fit` calls.
+        """
+        router = super().get_metadata_routing()
+        for path, step in leaves(self.steps):
+            mapping = MethodMapping().add(caller="partial_fit", callee="partial_fit")
+            mapping.add(caller="partial_fit", callee="transform")
+            router.add(method_mapping=mapping, **{f"{path}__partial_fit": step})
+        return router
+
+    def _learn(self, X: Any, y: Any, params: dict[str, Any], predict: dict[str, str] | None) -> Any:
+        """Train each step on a batch. With `predict`, the final step also predicts it that way."""
+        if type(X) is not list and isinstance(X, Iterator):
+            X = list(X)  # a step reads it twice: to learn, and to transform
+        with self._lock:
+            check_steps(self.steps)
+            routes = route_partial_fit(self.steps, params) if params else {}
+            *transformers, (final_name, final) = self.steps
+            if is_empty(X) and (y is None or is_empty(y)):
+                if predict is None:
+                    return None
+                transformers, X = [], self._no_features()
+            keywords = routes.get((final_name, "partial_fit"), {})
+            update = TransformerUpdate(y, routes)
+            try:
+                for name, step in transformers:
+                    X = update.learn_and_transform(name, step, X)
+                if predict is not None:
+                    return final.partial_fit_predict(X, y, **keywords, **predict)
+                if isinstance(final, FrozenEstimator):
+                    return None
+                if hasattr(final, "partial_fit"):
+                    return final.partial_fit(X, y, **keywords)
+                if hasattr(final, "transform"):
+                    update.learn_and_transform(final_name, final, X)
+                return None
+            except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
+                update.undo()
+                raise
+
+    def _call_final_step(self, X: Any, method: str, params: dict[str, Any]) -> Any:
         # Pipeline's routing and its check of being fitted take longer than predicting a row.
         if params and params.keys() != {"offset"}:
             return getattr(super(), method)(X, **params)
         return getattr(self.steps[-1][1], method)(self._features(X), **params)
 
+    def _score(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> float:
+        if params.keys() != {"offset"}:
+            return super().score(X, y, sample_weight, **params)
+        return self[-1].score(self._features(X), y, sample_weight=sample_weight, **params)
+
     def _features(self, X: Any) -> Any:
-        for _, step in self.steps[:-1]:
-            if not is_placeholder(step):
-                X = step.transform(X)
-        return X
+        features = X
+        try:
+            for _, step in self.steps[:-1]:
+                if not is_placeholder(step):
+                    features = step.transform(features)
+        except ValueError:
+            if not is_empty(X):
+                raise
+            return self._no_features()
+        return features
+
+    def _no_features(self) -> Any:
+        """What the transformers would make of an empty batch, if they did not refuse it."""
+        return sp.csr_matrix((0, getattr(self.steps[-1][1], "n_features_in_", 1)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format": FORMAT}
+        return {**self._snapshot(), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with loading(self, state) as saved:

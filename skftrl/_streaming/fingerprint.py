@@ -4,8 +4,11 @@ Pickles would not do: theirs differ from one process to the next with padding, c
 sharing of objects and the state of random generators.
 """
 
+import re
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import joblib
@@ -14,11 +17,17 @@ import scipy.sparse as sp
 
 from .._hashing.tables import table_names
 
+_PLAIN_TYPES = {str, bytes, int, float, bool, type(None)}
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
 
 def checksum(data: Any, running: int = 0) -> int:
-    """Continue a CRC-32 over a table, a matrix, an array, a list, or a tuple of these."""
+    """Continue a CRC-32 over a table, a matrix, an array, a list, or a tuple of these.
+
+    Checkpoints hold these sums, so the sum of the same data must stay the same in every release.
+    """
     if (names := table_names(data)) is not None:
-        data = (names, *(data[name] for name in names))
+        data = (names, *_columns(data))
     elif sp.issparse(data):
         matrix = data.tocsr()
         data = (list(matrix.shape), matrix.data, matrix.indices, matrix.indptr)
@@ -27,11 +36,49 @@ def checksum(data: Any, running: int = 0) -> int:
             running = checksum(part, running)
         return running
     if hasattr(data, "__array__"):
-        array = np.asarray(data)
-        if not array.dtype.hasobject:
-            return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, running)
-        data = array.tolist()
-    return zlib.crc32(ascii(data).encode(), running)
+        data = _as_numpy(data)
+    if isinstance(data, np.ndarray):
+        if not data.dtype.hasobject:
+            return zlib.crc32(data.ravel().view(np.uint8).data, running)
+        data = data.tolist()
+    return zlib.crc32(_text(data).encode(), running)
+
+
+def _columns(table: Any) -> list[Any]:
+    """The columns by position, since their names may repeat."""
+    if hasattr(table, "iloc"):  # pandas
+        return [column for _, column in table.items()]
+    return table.get_columns() if hasattr(table, "get_columns") else table.columns
+
+
+def _as_numpy(column: Any) -> np.ndarray | str:
+    """The column as an array or, where NumPy has no type for it, as text."""
+    kind = str(getattr(column, "dtype", ""))
+    # The model may never read this column, so no library's error about it may stop the stream.
+    if "Int128" not in kind:  # older versions of polars panic, which is no Exception
+        with suppress(Exception):
+            return np.asarray(column)
+    with suppress(Exception):
+        return _text(list(column))
+    return kind
+
+
+def _text(value: Any) -> str:
+    """As `ascii`, without what differs between processes: addresses, and the order of sets."""
+    kind = type(value)
+    if kind in _PLAIN_TYPES:
+        return ascii(value)
+    if kind not in (list, tuple, dict, set, frozenset):
+        return _ADDRESS.sub("", ascii(value))
+    if kind in (set, frozenset):
+        has_fixed_order = all(isinstance(item, Number) for item in value)
+        return ascii(value) if has_fixed_order else f"{{{', '.join(sorted(map(_text, value)))}}}"
+    if _PLAIN_TYPES.issuperset(map(type, value.values() if kind is dict else value)):
+        return ascii(value)
+    if kind is dict:
+        return "{" + ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items()) + "}"
+    items = ", ".join(map(_text, value))
+    return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
 
 
 def changed_parameter(old: Any, new: Any) -> str | None:

@@ -3,14 +3,14 @@
 import os
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,19 +20,12 @@ from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from . import checkpoint as _checkpoint
+from .batches import Batch, is_empty, numbered, private_copy, read_batches
 from .checkpoint import Checkpoint
 from .fingerprint import changed_parameter, checksum, is_harmless
 from .steps import take_state
 
 Model = TypeVar("Model")
-
-_EXTRAS = ("sample_weight", "offset")
-
-
-class _Batch(NamedTuple):
-    X: Any
-    y: Any
-    extras: dict[str, Any]
 
 
 def fit_stream(
@@ -42,12 +35,13 @@ def fit_stream(
     classes: ArrayLike | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: float = 60.0,
+    monitor: Callable[[Any, np.ndarray], Any] | None = None,
     verbose: int = 0,
 ) -> Model:
     """Train a model in place on each batch in turn, reading the next batch meanwhile.
 
-    It holds two batches at most. An error in reading or learning is raised with the number of
-    the batch, and the original as its cause. See :doc:`/streams`.
+    It reads at most one batch ahead. An error in reading or learning is raised with the number
+    of the batch, and the original as its cause. See :doc:`/streams`.
 
     Parameters
     ----------
@@ -55,17 +49,22 @@ def fit_stream(
         Anything with ``partial_fit``, such as an `OnlinePipeline`. It may be fitted already.
     batches : iterable
         Of ``(X, y)`` or ``(X, y, {"sample_weight": ..., "offset": ...})``. It is read on the
-        caller's thread while the model learns on another, so it must not write a batch into the
-        memory of the one before.
+        caller's thread while the model learns a copy of the batch before on another, so it may
+        refill one buffer.
     classes : array-like, default=None
         All the labels, for a classifier whose first batch may lack some.
     checkpoint : path, default=None
         A file that holds the progress of an unfinished run, and is deleted at the end. If it is
         there, `model` takes its state and the batches that it has learned are skipped, so pass
-        the same stream from its start. Other parameters or data raise a ValueError. The file is
-        a pickle: use a path that only you can write to.
+        the same stream from its start. Other parameters or data, a damaged file, or another job
+        on the same path raise a ValueError. The file is a pickle: use a path that only you can
+        write to.
     checkpoint_every : float, default=60.0
         The seconds between checkpoints. There is always one after the first batch.
+    monitor : callable, default=None
+        Called as ``monitor(y, predictions)`` after each batch that is learned, on the thread that
+        learns. Each row was predicted just before it was learned, by ``predict_proba`` if the
+        model has it and else by ``predict``. The model needs a ``partial_fit_predict``.
     verbose : int, default=0
         Above 0, show a progress bar.
 
@@ -89,25 +88,37 @@ def fit_stream(
         )
     if not isinstance(checkpoint_every, Real) or not checkpoint_every >= 0:
         raise ValueError(f"`checkpoint_every` must be 0 seconds or more: got {checkpoint_every!r}.")
-    path = None if checkpoint is None else Path(checkpoint).absolute()
-    run = _Run(model, classes, path, float(checkpoint_every))
-    stream = _read(iter(batches))
+    if monitor is not None and not callable(monitor):
+        raise TypeError(f"`monitor` must be a function of (y, predictions): got {monitor!r}.")
+    if monitor is not None and not hasattr(model, "partial_fit_predict"):
+        raise TypeError(
+            f"`monitor` needs `partial_fit_predict`, which this {type(model).__name__} lacks. "
+            "skftrl's estimators have it, and so has an OnlinePipeline that ends in one."
+        )
     total = len(batches) if isinstance(batches, Sized) else None
-    run.resume(stream)
-    with tqdm(total=total, initial=run.done.n_batches, unit="batch", disable=not verbose) as bar:
-        _learn_while_reading(run, stream, bar)
+    may_refill = type(batches) not in (list, tuple)  # no code runs between the items of these
+    with nullcontext() if checkpoint is None else _checkpoint.claim(checkpoint) as path:
+        run = _Run(model, classes, monitor, path, float(checkpoint_every))
+        stream = read_batches(iter(batches))
+        run.resume(stream)
+        n_skipped = run.done.n_batches
+        with tqdm(total=total, initial=n_skipped, unit="batch", disable=not verbose) as bar:
+            _learn_while_reading(run, stream, may_refill, bar)
+        if path is not None:
+            _checkpoint.remove(path)
     if not run.done.n_batches:
         warnings.warn("`batches` was empty, so the model has learned nothing.", stacklevel=2)
-    if path is not None:
-        _checkpoint.remove(path)
     return model
 
 
 class _Run:
     """One call of `fit_stream`: what it has done, and when it saves that."""
 
-    def __init__(self, model: Any, classes: Any, path: Path | None, interval: float) -> None:
+    def __init__(
+        self, model: Any, classes: Any, monitor: Any, path: Path | None, interval: float
+    ) -> None:
         self.model = model
+        self.monitor = monitor
         self.keywords = {} if classes is None else {"classes": classes}
         self.path = path
         self.interval = interval
@@ -116,7 +127,7 @@ class _Run:
         # always finds a state to go back to.
         self.next_save = -np.inf
 
-    def resume(self, stream: Iterator[_Batch]) -> None:
+    def resume(self, stream: Iterator[Batch]) -> None:
         """Skip what a checkpoint has learned, and take its state if all is as it was then."""
         if self.path is None or (saved := _checkpoint.load(self.path)) is None:
             return
@@ -139,19 +150,30 @@ class _Run:
         take_state(self.model, saved.model)
         self.next_save = time.monotonic() + self.interval
 
-    def learn(self, batch: _Batch) -> None:
-        """Train on one batch, then save if it is time."""
-        number = self.done.n_batches
+    def learn(self, batch: Batch) -> None:
+        """Train on one batch, show it to the monitor, and save if it is time."""
+        number, keywords = self.done.n_batches, self.keywords | batch.extras
+        is_monitored = self.monitor is not None and not is_empty(batch.X)
         try:
             self._count(batch)  # first, because a transformer may change the batch in place
-            self.model.partial_fit(batch.X, batch.y, **self.keywords, **batch.extras)
+            if is_monitored:
+                method = "predict_proba" if hasattr(self.model, "predict_proba") else "predict"
+                predictions = self.model.partial_fit_predict(
+                    batch.X, batch.y, **keywords, method=method
+                )
+            else:
+                self.model.partial_fit(batch.X, batch.y, **keywords)
         except Exception as error:
-            raise _numbered(error, "learn from", number) from error
-        if self.path is not None and time.monotonic() >= self.next_save:
-            _checkpoint.save(self.done, self.path)
-            self.next_save = time.monotonic() + self.interval
+            raise numbered(error, "learn from", number) from error
+        try:
+            if is_monitored:
+                self.monitor(batch.y, predictions)
+        finally:  # the batch has been learned, even if the monitor stops the run
+            if self.path is not None and time.monotonic() >= self.next_save:
+                _checkpoint.save(self.done, self.path)
+                self.next_save = time.monotonic() + self.interval
 
-    def _count(self, batch: _Batch) -> None:
+    def _count(self, batch: Batch) -> None:
         if self.path is not None:
             if self.done.n_batches == 0:
                 self.done.first_batch = checksum((batch.X, batch.y, *batch.extras.items()))
@@ -165,8 +187,8 @@ class _Run:
         )
 
 
-def _learn_while_reading(run: _Run, stream: Iterator[_Batch], bar: tqdm) -> None:
-    def learn(batch: _Batch) -> None:
+def _learn_while_reading(run: _Run, stream: Iterator[Batch], may_refill: bool, bar: tqdm) -> None:
+    def learn(batch: Batch) -> None:
         run.learn(batch)
         if not bar.disable:
             final = run.model[-1] if isinstance(run.model, Pipeline) else run.model
@@ -180,49 +202,12 @@ def _learn_while_reading(run: _Run, stream: Iterator[_Batch], bar: tqdm) -> None
         learning: Future[None] | None = None
         try:
             for batch in stream:
+                own = private_copy(batch) if may_refill else batch
                 if learning is not None:
                     learning.result()
-                learning = thread.submit(learn, batch)
+                learning = thread.submit(learn, own or batch)
+                if own is None:  # without a copy, the stream must wait until it has been learned
+                    learning.result()
         finally:
             if learning is not None:
                 learning.result()  # its error comes before any in reading the next batch
-
-
-def _read(items: Iterator[Any]) -> Iterator[_Batch]:
-    for number in count():
-        try:
-            batch = _as_batch(next(items))
-        except StopIteration:
-            return
-        except Exception as error:
-            raise _numbered(error, "read", number) from error
-        yield batch
-
-
-def _as_batch(item: Any) -> _Batch:
-    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-        size = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
-        raise TypeError(
-            "a batch must be (X, y) or (X, y, {'sample_weight': ..., 'offset': ...}), not a "
-            f"{type(item).__name__}{size}."
-        )
-    X, y, extras = item if len(item) == 3 else (*item, {})
-    if not isinstance(extras, Mapping) or not extras.keys() <= set(_EXTRAS):
-        found = list(extras) if isinstance(extras, Mapping) else type(extras).__name__
-        raise TypeError(
-            f"the third part of a batch must be a dict with keys among {_EXTRAS}: got {found}."
-        )
-    # An iterator of rows is read now, as the stream may draw the next batch from its source.
-    X = list(X) if isinstance(X, Iterator) else X
-    return _Batch(X, y, {key: extras[key] for key in _EXTRAS if extras.get(key) is not None})
-
-
-def _numbered(error: Exception, action: str, number: int) -> Exception:
-    """The error with the batch's number, in the nearest of its types that takes a message."""
-    where = f"Cannot {action} batch {number} (counting from 0)"
-    for kind in type(error).__mro__:
-        with suppress(Exception):
-            numbered = kind(f"{where}: {error}")
-            if isinstance(numbered, Exception) and where in str(numbered):
-                break
-    return numbered

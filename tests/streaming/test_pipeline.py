@@ -139,9 +139,9 @@ def test_only_the_first_batch_decides_the_columns():
     [
         OneHotEncoder(),
         OneHotEncoder().fit(X),
-        make_union(Normalizer(), StandardScaler()),
-        make_pipeline(StandardScaler(), Normalizer()),
-        make_column_transformer((Normalizer(), [0]), remainder=StandardScaler()),
+        make_union(Normalizer(), OneHotEncoder()),
+        make_pipeline(OneHotEncoder(), Normalizer()),
+        make_column_transformer((StandardScaler(), [0]), remainder=OneHotEncoder()),
     ],
     ids=lambda step: type(step).__name__,
 )

@@ -279,7 +279,7 @@ def test_other_files_are_refused_and_kept(path):
         (b"site,user\n", "not a checkpoint"),
         (whole[: len(whole) // 2], "Cannot read the checkpoint"),
         (_checkpoint._MARK + pickle.dumps({"_format": 1}), "damaged"),
-        (_checkpoint._MARK + pickle.dumps({"_format": 2}), "format 2.*Upgrade"),
+        (_checkpoint._MARK + pickle.dumps({"_format": 99}), "format 99.*Upgrade"),
     ]:
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message):

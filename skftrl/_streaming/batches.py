@@ -1,0 +1,127 @@
+"""Reading a stream's batches, and copying them out of memory that the stream may refill."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from copy import copy, deepcopy
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._utils.optional import require
+
+_EXTRAS = ("sample_weight", "offset")
+_IMMUTABLE_TYPES = (str, bytes, int, float, range, np.number, np.bool_, type(None))
+
+
+class Batch(NamedTuple):
+    X: Any
+    y: Any
+    extras: dict[str, Any]
+
+
+def read_batches(items: Iterator[Any]) -> Iterator[Batch]:
+    for number in count():
+        try:
+            batch = _as_batch(next(items))
+        except StopIteration:
+            return
+        except Exception as error:
+            raise numbered(error, "read", number) from error
+        yield batch
+
+
+def numbered(error: Exception, action: str, number: int) -> Exception:
+    """The error with the batch's number, in the nearest of its types that takes a message."""
+    where = f"Cannot {action} batch {number} (counting from 0)"
+    for kind in type(error).__mro__:
+        with suppress(Exception):
+            result = kind(f"{where}: {error}")
+            if isinstance(result, Exception) and where in str(result):
+                break
+    return result
+
+
+def is_empty(X: Any) -> bool:
+    """Whether X is known to have no rows."""
+    if type(X) is list:  # asked first, for the sake of single rows
+        return not X
+    if isinstance(shape := getattr(X, "shape", None), tuple):
+        return shape[:1] == (0,)
+    return isinstance(X, Sized) and len(X) == 0
+
+
+def private_copy(batch: Batch) -> Batch | None:
+    """A copy that shares no memory with the batch, or None if there is no quick way to one."""
+    try:
+        extras = {name: _copy(value) for name, value in batch.extras.items()}
+        return Batch(_copy(batch.X), _copy(batch.y), extras)
+    except NotImplementedError:
+        return None
+
+
+def _as_batch(item: Any) -> Batch:
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        size = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
+        raise TypeError(
+            "a batch must be (X, y) or (X, y, {'sample_weight': ..., 'offset': ...}), not a "
+            f"{type(item).__name__}{size}."
+        )
+    X, y, extras = item if len(item) == 3 else (*item, {})
+    if not isinstance(extras, Mapping) or not extras.keys() <= set(_EXTRAS):
+        found = list(extras) if isinstance(extras, Mapping) else type(extras).__name__
+        raise TypeError(
+            f"the third part of a batch must be a dict with keys among {_EXTRAS}: got {found}."
+        )
+    # An iterator of rows is read now, as the stream may draw the next batch from its source.
+    X = list(X) if isinstance(X, Iterator) else X
+    return Batch(X, y, {key: extras[key] for key in _EXTRAS if extras.get(key) is not None})
+
+
+def _copy(data: Any) -> Any:
+    kind = type(data)
+    if isinstance(data, _IMMUTABLE_TYPES):
+        return data
+    if isinstance(data, np.ndarray):
+        if data.dtype.hasobject:
+            _check_immutable(data.flat)
+        return data.copy(order="K")
+    if kind in (list, tuple):
+        _check_immutable(data)  # copying rows that are dicts would take longer than learning them
+        return copy(data)
+    if sp.issparse(data):
+        return deepcopy(data)  # `data.copy()` would refuse a broken matrix in words of its own
+    package = kind.__module__.partition(".")[0]
+    if package == "pandas" and hasattr(data, "copy"):
+        return data.copy()
+    # Tables of polars and Arrow cannot be written to, but the array or buffer under them can.
+    if package == "polars" and kind.__name__ in ("DataFrame", "Series"):
+        return _copy_polars(data)
+    if package == "pyarrow":
+        return _copy_arrow(data)
+    raise NotImplementedError
+
+
+def _check_immutable(items: Iterable[Any]) -> None:
+    if not all(issubclass(kind, _IMMUTABLE_TYPES) for kind in set(map(type, items))):
+        raise NotImplementedError
+
+
+def _copy_polars(data: Any) -> Any:
+    if type(data).__name__ == "Series":
+        return _copy_polars(data.to_frame()).to_series()
+    # Text is never a view of a NumPy array. Gathering every row is how polars makes a copy.
+    others = [column for column in data.get_columns() if str(column.dtype) != "String"]
+    return data.with_columns(type(data)(others)[np.arange(len(data))]) if others else data.clone()
+
+
+def _copy_arrow(data: Any) -> Any:
+    pa = require("pyarrow", "frames")
+    if isinstance(data, pa.Array):
+        return pa.concat_arrays([data])
+    if isinstance(data, pa.ChunkedArray):
+        return pa.chunked_array([_copy_arrow(chunk) for chunk in data.chunks], data.type)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data.from_arrays(list(map(_copy_arrow, data.columns)), schema=data.schema)
+    raise NotImplementedError

@@ -1,0 +1,168 @@
+"""An OnlinePipeline is whole after a refused refit, and whenever another thread looks at it."""
+
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from copy import copy, deepcopy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_union
+from sklearn.preprocessing import StandardScaler
+from support import assert_same_model, in_order
+
+from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline
+
+X = np.random.default_rng(0).normal(3, 2, size=(60, 3))
+Y = (X[:, 0] > 3).astype(int)
+ROWS = [{"site": f"s{label}", "user": i % 7} for i, label in enumerate(Y)]
+OTHER_ROWS = [{"page": i % 3, "site": f"s{label}"} for i, label in enumerate(Y)]
+BAD_LABELS = np.where(np.arange(60) == 5, np.nan, Y)
+
+
+class Hook(TransformerMixin, BaseEstimator):
+    """Passes X on, and runs the next waiting action when it transforms or is pickled."""
+
+    on_transform = on_pickle = None
+
+    def fit(self, X, y=None):
+        return self
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def transform(self, X):
+        action, Hook.on_transform = Hook.on_transform, None
+        if action:
+            action()
+        return X
+
+    def __deepcopy__(self, memo):
+        return Hook()
+
+    def __getstate__(self):
+        action, Hook.on_pickle = Hook.on_pickle, None
+        if action:
+            action()
+        return {}
+
+
+def pipeline(first, **params):
+    steps = [("first", first), ("hook", Hook()), ("ftrl", in_order(FTRLClassifier))]
+    return OnlinePipeline(steps, **params)
+
+
+@pytest.fixture
+def other_thread():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        yield pool
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("kind", ["plain", "union", "cached", "interrupted"])
+def test_a_refused_refit_changes_nothing(kind, tmp_path):
+    hasher = FieldHasher(32)
+    memory = str(tmp_path) if kind == "cached" else None
+    model = pipeline(make_union(hasher) if kind == "union" else hasher, memory=memory).fit(ROWS, Y)
+    steps, twin = list(model), deepcopy(model)
+    Hook.on_transform = interrupt if kind == "interrupted" else None
+    with pytest.raises(KeyboardInterrupt if kind == "interrupted" else ValueError):
+        model.fit(OTHER_ROWS, BAD_LABELS)
+    assert list(model) == steps
+    assert_array_equal(model.predict_proba(ROWS), twin.predict_proba(ROWS))
+    assert_same_model(model.partial_fit(ROWS, Y)[-1], twin.partial_fit(ROWS, Y)[-1])
+    if kind != "cached":
+        assert hasher.feature_names_in_.tolist() == ["site", "user"]
+
+
+def test_a_refused_first_fit_teaches_no_names():
+    model = pipeline(FieldHasher(32))
+    with pytest.raises(ValueError):
+        model.fit(OTHER_ROWS, BAD_LABELS)
+    with pytest.raises(NotFittedError):
+        model[0].transform(ROWS)
+
+
+def test_a_refused_fit_transform_changes_nothing():
+    model = OnlinePipeline([("first", FieldHasher(32)), ("scale", StandardScaler(with_mean=False))])
+    expected = model.fit_transform(ROWS).toarray()
+    with pytest.raises(ValueError, match="with_mean"):
+        model.set_params(scale__with_mean=True).fit_transform(OTHER_ROWS)
+    assert_array_equal(model.set_params(scale__with_mean=False).transform(ROWS).toarray(), expected)
+    assert not hasattr(pipeline(None), "transform")
+
+
+def test_a_refit_trains_the_callers_steps_even_if_they_cannot_be_copied():
+    scaler = StandardScaler()
+    scaler.connection = threading.Lock()
+    pipeline(scaler).fit(X, Y).fit(X[:10], Y[:10])
+    assert scaler.n_samples_seen_ == 10
+
+
+def test_a_refit_serves_the_old_pipeline(other_thread):
+    model = pipeline(StandardScaler()).fit(X, Y)
+    expected, served = (model.predict_proba(X).tolist(), model.score(X, Y)), []
+
+    def serve():
+        served.append((model.predict_proba(X).tolist(), model.score(X, Y)))
+
+    Hook.on_transform = lambda: other_thread.submit(serve).result(timeout=60)
+    model.fit(X + 50, 1 - Y)
+    assert served == [expected]
+    assert model.score(X + 50, 1 - Y) > 0.8
+
+
+def test_a_prediction_that_a_refit_overtakes_is_made_again(other_thread):
+    model = pipeline(StandardScaler()).fit(X, Y)
+    Hook.on_transform = lambda: other_thread.submit(model.fit, X + 5, 1 - Y).result(timeout=60)
+    assert_array_equal(model.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda model: pickle.loads(pickle.dumps(model)),
+        deepcopy,
+        lambda model: model.compact(),
+        lambda model: model.partial_fit(X, Y),
+        lambda model: model.set_params(first__with_std=False),
+    ],
+    ids=["pickle", "deepcopy", "compact", "partial_fit", "set_params"],
+)
+def test_others_wait_for_a_training_call(action, other_thread):
+    model, expected = (pipeline(StandardScaler()).partial_fit(X, Y) for _ in range(2))
+    started = []
+
+    def meanwhile():
+        started.append(other_thread.submit(action, model))
+        wait(started, timeout=0.1)
+
+    Hook.on_transform = meanwhile
+    model.partial_fit(X + 5, 1 - Y)
+    found = started[0].result(timeout=60)
+    expected = action(expected.partial_fit(X + 5, 1 - Y))
+    assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
+
+
+def test_training_in_the_middle_of_pickling_does_not_reach_the_pickle(other_thread):
+    model = pipeline(StandardScaler()).partial_fit(X, Y)
+    expected = model.predict_proba(X)
+    Hook.on_pickle = lambda: other_thread.submit(model.partial_fit, X + 5, 1 - Y).result(timeout=60)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
+    assert model[-1].t_ == 120
+
+
+def test_copies_share_what_they_usually_do(other_thread):
+    model = pipeline(StandardScaler()).partial_fit(X, Y)
+    assert copy(model)[-1] is model[-1]
+    copied, final = deepcopy((model, model[-1]))
+    assert copied[-1] is final is not model[-1]

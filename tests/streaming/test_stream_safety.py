@@ -1,0 +1,192 @@
+"""`fit_stream` beside damaged files, other jobs, unusual tables and buffers that are refilled."""
+
+import os
+import stat
+import subprocess
+import sys
+import threading
+import zlib
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from support import assert_same_model, in_order, make_data
+
+import skftrl
+from skftrl import FieldHasher, FTRLRegressor, OnlinePipeline, fit_stream
+from skftrl._streaming.fingerprint import checksum
+
+X, Y = make_data(n_features=600)
+BATCHES = [(X[i : i + 50], Y[i : i + 50]) for i in range(0, 300, 50)]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and directory handles")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.checkpoint"
+
+
+def model():
+    return in_order(FTRLRegressor)
+
+
+def interrupt(model, batches, path):
+    def failing():
+        yield from batches[:2]
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        fit_stream(model, failing(), checkpoint=path, checkpoint_every=0)
+
+
+def python(code, *arguments):
+    environment = {**os.environ, "PYTHONPATH": str(Path(skftrl.__file__).parents[1])}
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_any_damage_to_a_checkpoint_is_noticed(path):
+    interrupt(model(), BATCHES, path)
+    whole = path.read_bytes()
+    zeroed = [
+        whole[:at] + bytes(len(whole[at : at + 512])) + whole[at + 512 :]
+        for at in range(0, len(whole), 512)
+    ]
+    for content in [*zeroed, *(whole[:-cut] for cut in range(1, 40)), whole + b"."]:
+        if content != whole:
+            path.write_bytes(content)
+            with pytest.raises(ValueError, match="damaged"):
+                fit_stream(model(), BATCHES, checkpoint=path)
+            assert path.read_bytes() == content
+
+
+@posix_only
+def test_the_directory_is_synced_after_the_renaming(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((stat.S_ISDIR(os.fstat(fd).st_mode), path.exists()))
+    )
+    fit_stream(model(), BATCHES[:1], checkpoint=path)
+    assert synced == [(False, False), (True, True), (True, False)]
+
+
+@posix_only
+def test_a_checkpoint_is_written_through_a_link(path, tmp_path):
+    target = tmp_path / "disk" / "real"
+    target.parent.mkdir()
+    path.symlink_to(target)
+    interrupt(model(), BATCHES, path)
+    assert path.is_symlink() and target.is_file()
+    assert_same_model(fit_stream(model(), BATCHES, checkpoint=path), fit_stream(model(), BATCHES))
+    assert path.is_symlink() and not list(target.parent.iterdir())
+
+
+def test_a_second_job_on_the_same_path_is_refused(path):
+    job = "import sys, skftrl as s; s.fit_stream(s.FTRLRegressor(), [], checkpoint=sys.argv[1])"
+
+    def batches():
+        yield from BATCHES[:3]
+        with pytest.raises(ValueError, match="in use by another job"):
+            fit_stream(model(), BATCHES, checkpoint=path)
+        assert "in use by another job" in python(job, path).stderr
+        yield from BATCHES[3:]
+
+    assert_same_model(fit_stream(model(), batches(), checkpoint=path), fit_stream(model(), BATCHES))
+
+
+def beside_ids(column):
+    return pa.table({"id": [1, 2], "other": column})
+
+
+TABLES = {
+    "Int128": lambda: pl.DataFrame({"id": pl.Series([1, 2**100], dtype=pl.Int128)}),
+    "list of Int128": lambda: pl.DataFrame(
+        {"id": [1, 2], "other": pl.Series([[1], [2]], dtype=pl.List(pl.Int128))}
+    ),
+    "repeated names": lambda: pd.DataFrame([[1, 2, 3], [4, 5, 6]], columns=["id", "x", "x"]),
+    "repeated Arrow names": lambda: pa.table([[1, 2]] * 3, names=["id", "x", "x"]),
+    "nanoseconds": lambda: beside_ids(pa.array([1, None], pa.time64("ns"))),
+    "broken text": lambda: beside_ids(pa.array([b"\xff", None]).view(pa.string())),
+    "union": lambda: beside_ids(
+        pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.nulls(2)])
+    ),
+    "objects": lambda: pd.DataFrame({"id": [1, 2], "other": [object(), object()]}),
+    "objects in dicts": lambda: [{"id": 1, "other": object()}, {"id": 2}],
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_every_table_that_trains_also_resumes(path, kind):
+    def pipeline():
+        return OnlinePipeline([("hash", FieldHasher(8, fields=["id"])), ("ftrl", model())])
+
+    first, again = ([(TABLES[kind](), [0.0, 1.0])] * 4 for _ in range(2))
+    interrupt(pipeline(), first, path)
+    resumed = fit_stream(pipeline(), iter(again), checkpoint=path)
+    assert_same_model(resumed[-1], fit_stream(pipeline(), first)[-1])
+
+
+def test_wide_integers_are_told_apart():
+    one, other = (pl.Series([value], dtype=pl.Int128) for value in (2**100, 2**100 + 1))
+    assert checksum(one) != checksum(other)
+
+
+def test_the_order_of_a_set_does_not_count():
+    one, other = {*map(str, range(20))}, {*map(str, range(2000))}
+    other -= {*map(str, range(20, 2000))}
+    assert list(one) != list(other)
+    assert checksum([{"tags": one}]) == checksum([{"tags": other}])
+
+
+def test_rows_keep_the_checksum_that_released_checkpoints_hold():
+    rows = [{"é": date(2020, 1, 1), "b": [(np.int64(1),), ([], None), {8, 1}], 3: "x at 0x1f"}, {}]
+    assert checksum(rows) == zlib.crc32(ascii(rows).encode())
+
+
+class Late(BaseEstimator):
+    """Looks at a batch only once the stream has gone on, or has shown that it will wait."""
+
+    def __init__(self, read, refilled):
+        self.read, self.refilled, self.seen = read, refilled, []
+
+    def partial_fit(self, X, y, sample_weight):
+        self.refilled.acquire(timeout=0.2)
+        self.seen.append([self.read(X), y[0], sample_weight[0]])
+
+
+# How to wrap a buffer of one number, and how to read the number back.
+VIEWS = {
+    "array": (lambda b: b[:, None], lambda X: X[0, 0]),
+    "csr": (lambda b: sp.csr_matrix((b, [0], [0, 1])), lambda X: X.data[0]),
+    "pandas": (lambda b: pd.DataFrame(b[:, None], copy=False), lambda X: X.iloc[0, 0]),
+    "polars": (lambda b: pl.DataFrame({"x": b}), lambda X: X[0, 0]),
+    "arrow": (lambda b: pa.table({"x": b}), lambda X: X["x"][0].as_py()),
+    "record batch": (lambda b: pa.record_batch({"x": b}), lambda X: X["x"][0].as_py()),
+    "dicts": (lambda b: [{"tags": b, "day": date.min}], lambda X: X[0]["tags"][0]),
+    "objects": (lambda b: np.array([{"tags": b}]), lambda X: X[0]["tags"][0]),
+    "unknown": (memoryview, lambda X: X[0]),
+}
+
+
+@pytest.mark.parametrize("kind", VIEWS)
+def test_a_stream_may_refill_its_buffers(kind):
+    wrap, read = VIEWS[kind]
+    refilled = threading.Semaphore(0)
+
+    def batches():
+        buffer, y, sample_weight = np.ones(1), [0], np.ones(1)
+        X = wrap(buffer)
+        for value in (1, 2, 3):
+            buffer[0] = y[0] = sample_weight[0] = value
+            if value > 1:
+                refilled.release()
+            yield X, y, {"sample_weight": sample_weight}
+        refilled.release()
+
+    assert fit_stream(Late(read, refilled), batches()).seen == [[1] * 3, [2] * 3, [3] * 3]
