@@ -20,7 +20,7 @@ test: $(VENV)/.has-test
 # pyproject.toml allows: each `"name>=version"` there becomes `name==version`.
 OLDEST_PYTHON ?= python3.10
 OLDEST = sed -E 's/\[[a-z,]+\]>=/>=/g' | grep -oE '"[A-Za-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/'
-test-oldest: override VENV = .venv-oldest
+test-oldest .venv-oldest/.ready: override VENV = .venv-oldest
 test-oldest: .venv-oldest/.ready
 	$(BIN)/python -c "import skl2onnx"  # or else the tests of ONNX would be skipped
 	$(PYTEST) $(TESTS)

@@ -40,6 +40,8 @@ html_sidebars = {"index": []}
 html_show_copyright = False
 html_show_sourcelink = False
 html_math_renderer = "mathml"
+html_static_path = ["_static"]
+html_css_files = ["math.css"]
 
 
 def write_mathml(translator: HTML5Translator, node: nodes.Element) -> None:
