@@ -1,95 +1,163 @@
-"""Values to codes (a hash or a bin, in 32 bits), and codes to the rows of a CSR matrix."""
+"""Values to codes (a hash or a bin, in 32 bits), and codes to the rows of a CSR matrix.
+
+Saved models depend on every bit: doc/hashing_format.rst is the specification.
+"""
 
 import datetime
+import re
+import reprlib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.math cimport NAN, fabs, isinf, isnan
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.math cimport NAN, copysign, fabs, floor, isinf, isnan, ldexp, sqrt
+from libc.stdint cimport (
+    INT32_MAX,
+    int32_t,
+    int64_t,
+    uint8_t,
+    uint16_t,
+    uint32_t,
+    uint64_t,
+    uintptr_t,
+)
+from libc.stdio cimport snprintf
+from libc.stdlib cimport calloc, free, malloc, realloc, strtod
+from libc.string cimport memcpy, memset, strlen
 
 cnp.import_array()
-
-include "hash_text.pxi"
-include "hash_numbers.pxi"
-include "hash_objects.pxi"
-include "hash_arrays.pxi"
 
 ctypedef fused value_t:
     float
     double
 
+ctypedef fused offset_t:
+    int32_t
+    int64_t
 
-cdef struct Row:
-    # One row of two arrays that each hold field after field.
-    const double* numbers
-    Py_ssize_t number_stride
-    const uint32_t* codes
-    Py_ssize_t code_stride
+# From one value to its code or its number.
+include "hash/murmur.pxi"
+include "hash/cursor.pxi"
+include "hash/times.pxi"
+include "hash/keys.pxi"
+include "hash/integers.pxi"
+include "hash/decimals.pxi"
+include "hash/numbers.pxi"
+include "hash/words.pxi"
+# From the values of some rows to a block, and from a block to a matrix.
+include "hash/items.pxi"
+include "hash/block.pxi"
+include "hash/objects.pxi"
+include "hash/arrays.pxi"
+include "hash/rows.pxi"
 
+cdef enum:
+    ENTRIES_BETWEEN_SIGNALS = 1 << 22
+    FEW_ROWS = 100  # for these the GIL is kept, as getting it back could take longer than they do
 
-cdef struct Output:
-    void* data
-    void* indices
-    bint wide
-
-
-cdef inline int64_t column_of(uint32_t code, const int64_t* bounds) noexcept nogil:
-    """The first column of the range is for missing values; a product spreads the rest."""
-    cdef uint64_t n_others = bounds[1] - bounds[0] - 1
-    return bounds[0] + (code != MISSING) + <int64_t>((code * n_others) >> 32)
+cdef object ABSENT = object()
 
 
 cdef inline cnp.ndarray empty(cnp.npy_intp size, int type_number):
     return cnp.PyArray_EMPTY(1, &size, type_number, 0)
 
 
-cdef inline Output output_of(cnp.ndarray data, cnp.ndarray indices) noexcept:
-    return Output(
-        cnp.PyArray_DATA(data), cnp.PyArray_DATA(indices), cnp.PyArray_ITEMSIZE(indices) == 8
-    )
-
-
-def check_row(row):
-    """Refuse a row that is not a mapping."""
-    if not isinstance(row, Mapping):
-        raise TypeError(
-            "X must be a pandas, polars or pyarrow table, or a list of dicts, but its rows are "
-            f"of type {type(row).__name__}."
-        )
-
-
 @cython.final
 @cython.auto_pickle(False)
 cdef class RowWriter:
-    """Writes the rows of one `Layout`. It never changes, so threads can share it."""
+    """Reads dicts into blocks, and writes blocks, for one `Layout`. Threads can share it."""
 
+    cdef object layout
     cdef tuple fields
-    cdef Py_ssize_t n_numeric, n_binned, n_coded, n_crosses
-    cdef const int64_t[::1] starts, members, member_starts
-    cdef readonly bint single
+    cdef Py_ssize_t n_fields, n_ranges, words_a_row
+    cdef Column* columns  # without memory, for each block to copy
+    cdef Range* ranges
+    cdef const int64_t[::1] members
+    cdef int64_t n_columns
+    cdef bint single, has_full_rows
+    cdef readonly Py_ssize_t row_size  # the most entries in a row without lists
+    cdef readonly set watched  # the fields whose absence from a dict is worth a look
 
     def __cinit__(self, layout, bint single):
-        self.fields = layout.fields
-        self.n_numeric = len(layout.numeric)
-        self.n_binned = len(layout.binned)
-        self.n_coded = len(layout.coded)
-        self.n_crosses = len(layout.crosses)
-        self.starts = np.array(layout.starts, np.int64)
-        self.members = np.array([i for cross in layout.crosses for i in cross], np.int64)
-        self.member_starts = np.cumsum([0, *map(len, layout.crosses)], dtype=np.int64)
-        self.single = single
+        cdef Py_ssize_t i, first = 0
+        cdef Kind kind
+        self.layout, self.fields, self.single = layout, layout.fields, single
+        self.n_fields, self.n_ranges = len(layout.fields), len(layout.groups)
+        self.n_columns = layout.n_columns
+        self.watched = set(layout.fields)
+        self.columns = <Column*>allocated(calloc(self.n_fields, sizeof(Column)))
+        for i, name in enumerate(layout.fields):
+            self.columns[i].kind = KINDS.index(layout.kinds[i])
+            self.columns[i].inferred = name in layout.inferred
+            self.words_a_row += words_of_kind(self.columns[i].kind)
+        self.members = np.array([field for group in layout.groups for field in group], np.int64)
+        self.ranges = <Range*>allocated(calloc(self.n_ranges, sizeof(Range)))
+        self.has_full_rows = True
+        starts, n_buckets = layout.starts, layout.n_buckets
+        for i, group in enumerate(layout.groups):
+            kind = CROSS if len(group) > 1 else self.columns[<Py_ssize_t>group[0]].kind
+            self.ranges[i] = Range(
+                kind, starts[i], starts[i + 1] - n_buckets[i], n_buckets[i], &self.members[first],
+                len(group),
+            )
+            first += len(group)
+            self.row_size += most_entries(kind)
+            self.has_full_rows &= kind == BINNED or kind == CATEGORY or kind == CROSS
+
+    def __dealloc__(self):
+        free(self.columns)
+        free(self.ranges)
+
+    def column_of(self, Py_ssize_t position, codes):
+        """Where a range puts the code of its field, or the codes of the fields that it crosses."""
+        cdef const Range* where = &self.ranges[<Py_ssize_t>range(self.n_ranges)[position]]
+        cdef uint32_t state = 0
+        if where.kind != CROSS:
+            return bucket_column(where, codes[0])
+        for code in codes:
+            state = absorb(state, code)
+        return bucket_column(where, finish(state, 4 * where.n_members))
+
+    def read_dicts(self, list rows):
+        """The block of a list of mappings."""
+        cdef Py_ssize_t row, i = 0, n_found
+        cdef Block block = Block.__new__(Block, self, len(rows))
+        cdef bint is_dict
+        for row in range(block.n_rows):
+            with cython.boundscheck(True):  # another thread may shorten the list
+                mapping = rows[row]
+            is_dict = type(mapping) is dict
+            if not is_dict:
+                check_row(mapping)
+            n_found = self.n_fields
+            try:
+                for i in range(self.n_fields):
+                    name = self.fields[i]
+                    if is_dict:
+                        value = (<dict>mapping).get(name, ABSENT)
+                    else:
+                        value = mapping.get(name, ABSENT)
+                    if value is ABSENT:
+                        value, n_found = None, n_found - 1
+                        if row == 0 and not block.lacks_watched_key:
+                            block.lacks_watched_key = name in self.watched
+                    read_object(block, &block.columns[i], row, value)
+            except REFUSALS as error:
+                raise column_error(self.fields[i], error) from error
+            block.has_unknown_key |= n_found < len(mapping)
+            if block.has_lists:
+                PyErr_CheckSignals()
+        return block
 
     cpdef tuple allocate(self, Py_ssize_t n_rows, Py_ssize_t n_entries):
         """Unfilled `data`, `indices` and `indptr`."""
-        cdef int64_t n_columns = self.starts[self.starts.shape[0] - 1]
-        cdef bint wide = max(n_columns, n_entries, n_rows) > INT32_MAX
+        cdef bint wide = max(self.n_columns, n_entries, n_rows) > INT32_MAX
         cdef int index_type = cnp.NPY_INT64 if wide else cnp.NPY_INT32
         return (
             empty(n_entries, cnp.NPY_FLOAT32 if self.single else cnp.NPY_FLOAT64),
@@ -97,93 +165,87 @@ cdef class RowWriter:
             empty(n_rows + 1, index_type),
         )
 
-    def write_block(
-        self, const double[:, :] numbers, const uint32_t[:, ::1] codes, data, indices, Py_ssize_t at
-    ):
-        """Write rows, given field by field, from the entry `at` on."""
-        cdef Output output = output_of(data, indices)
-        cdef Row row = Row(NULL, numbers.strides[0] // sizeof(double), NULL, codes.shape[1])
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(codes.shape[1]):
-                if self.n_numeric:
-                    row.numbers = &numbers[0, i]
-                if self.n_coded:
-                    row.codes = &codes[0, i]
-                at += self.write(row, output, at)
+    def write(self, Block block not None, cnp.ndarray data=None, cnp.ndarray indices=None):
+        """The `data`, `indices` and `indptr` of a block.
 
-    def write_dicts(self, list rows):
-        """The `data`, `indices` and `indptr` of a list of mappings."""
-        cdef Py_ssize_t i, at = 0, n_rows = len(rows)
-        cdef Py_ssize_t most = n_rows * (self.starts.shape[0] - 1)
-        cdef cnp.ndarray numbers = empty(self.n_numeric, cnp.NPY_FLOAT64)
-        cdef cnp.ndarray codes = empty(self.n_coded, cnp.NPY_UINT32)
-        cdef double* row_numbers = <double*>cnp.PyArray_DATA(numbers)
-        cdef uint32_t* row_codes = <uint32_t*>cnp.PyArray_DATA(codes)
-        data, indices, indptr = self.allocate(n_rows, most)
-        cdef Output output = output_of(data, indices)
-        indptr[0] = 0
-        for i in range(n_rows):
-            with cython.boundscheck(True):  # another thread may shorten the list
-                self.read(rows[i], row_numbers, row_codes)
-            at += self.write(Row(row_numbers, 1, row_codes, 1), output, at)
-            indptr[i + 1] = at
-        return (data, indices, indptr) if at == most else (data[:at], indices[:at], indptr)
+        It fills the slices of `allocate`'s arrays that it is given, if they are large enough.
+        """
+        cdef Py_ssize_t size, most = self.count_entries(block)
+        cdef cnp.ndarray indptr
+        if data is None or len(data) < most:
+            data, indices, indptr = self.allocate(block.n_rows, most)
+        else:
+            indptr = empty(block.n_rows + 1, cnp.PyArray_TYPE(indices))
+        cdef void* values = cnp.PyArray_DATA(data)
+        cdef void* columns = cnp.PyArray_DATA(indices)
+        cdef void* ends = cnp.PyArray_DATA(indptr)
+        cdef bint wide = cnp.PyArray_ITEMSIZE(indices) == 8
+        if self.single and wide:
+            size = write_block(self, block, <float*>values, <int64_t*>columns, <int64_t*>ends)
+        elif self.single:
+            size = write_block(self, block, <float*>values, <int32_t*>columns, <int32_t*>ends)
+        elif wide:
+            size = write_block(self, block, <double*>values, <int64_t*>columns, <int64_t*>ends)
+        else:
+            size = write_block(self, block, <double*>values, <int32_t*>columns, <int32_t*>ends)
+        if block.has_weights:
+            self.check_sums(data[:size], indices)
+        if size < len(data):
+            data, indices = data[:size], indices[:size]
+        return data, indices, indptr
 
-    cdef int read(self, row, double* numbers, uint32_t* codes) except -1:
-        cdef Py_ssize_t i
-        cdef bint is_dict = type(row) is dict
-        if not is_dict:
-            check_row(row)
-        for i, name in enumerate(self.fields):
-            value = (<dict>row).get(name) if is_dict else row.get(name)
-            try:
-                if i < self.n_numeric:
-                    numbers[i] = stored_value(number_of(value), self.single)
-                elif i < self.n_numeric + self.n_binned:
-                    codes[i - self.n_numeric] = <uint32_t>bin_of(number_of(value))
-                else:
-                    codes[i - self.n_numeric] = <uint32_t>hash_object(value)
-            except (ValueError, OverflowError) as error:
-                raise column_error(name, error) from error
-        return 0
+    cdef check_sums(self, data, indices):
+        """Weights that each fit the output may overflow once they are added or multiplied."""
+        finite = np.isfinite(data)
+        if not finite.all():
+            position = np.searchsorted(self.layout.starts, indices[finite.argmin()], "right") - 1
+            raise column_error(
+                self.layout.name_of(position), "the weights of its items are too large. Scale them."
+            )
 
-    cdef inline Py_ssize_t write(self, Row row, Output out, Py_ssize_t at) noexcept nogil:
-        """Write one row, and return its number of entries."""
-        if self.single and out.wide:
-            return write_row(self, row, <float*>out.data + at, <int64_t*>out.indices + at)
-        if self.single:
-            return write_row(self, row, <float*>out.data + at, <int32_t*>out.indices + at)
-        if out.wide:
-            return write_row(self, row, <double*>out.data + at, <int64_t*>out.indices + at)
-        return write_row(self, row, <double*>out.data + at, <int32_t*>out.indices + at)
+    cdef Py_ssize_t count_entries(self, Block block) except -1:
+        """No fewer than the block has. A cross that is too large is refused before any work."""
+        cdef Py_ssize_t i, row, total = block.n_rows * self.row_size
+        cdef double count
+        for i in range(self.n_ranges if block.has_lists else 0):
+            for row in range(block.n_rows):
+                count = count_combinations(&self.ranges[i], block.columns, row)
+                if count > LARGEST_CROSS and self.ranges[i].kind == CROSS:
+                    raise ValueError(
+                        f"The cross {self.layout.name_of(i)!r} has {count:,.0f} combinations in "
+                        f"one row, and the limit is {<int>LARGEST_CROSS:,}. Shorten its lists or "
+                        "texts, or take it out of `interactions`."
+                    )
+                total += <Py_ssize_t>count - 1
+        return total
 
 
-cdef inline Py_ssize_t write_row(
-    RowWriter writer, Row row, value_t* data, offset_t* indices
-) noexcept nogil:
-    cdef Py_ssize_t i, member, first, last, n_numbers = 0
-    cdef uint32_t state
-    cdef const int64_t* starts = &writer.starts[0] + writer.n_numeric
-    for i in range(writer.n_numeric):
-        if row.numbers[i * row.number_stride] != 0:
-            data[n_numbers] = <value_t>row.numbers[i * row.number_stride]
-            indices[n_numbers] = <offset_t>i
-            n_numbers += 1
-    indices += n_numbers
-    for i in range(writer.n_binned):
-        indices[i] = <offset_t>(starts[i] + row.codes[i * row.code_stride])
-    for i in range(writer.n_binned, writer.n_coded):
-        indices[i] = <offset_t>column_of(row.codes[i * row.code_stride], starts + i)
-    indices += writer.n_coded
-    starts += writer.n_coded
-    for i in range(writer.n_crosses):
-        first, last = writer.member_starts[i], writer.member_starts[i + 1]
-        state = 0
-        for member in range(first, last):
-            state = absorb(state, row.codes[writer.members[member] * row.code_stride])
-        indices[i] = <offset_t>column_of(finish(state, 4 * (last - first)), starts + i)
-    cdef Py_ssize_t n_entries = n_numbers + writer.n_coded + writer.n_crosses
-    for i in range(n_numbers, n_entries):
-        data[i] = 1
-    return n_entries
+cdef Py_ssize_t write_block(
+    RowWriter writer, Block block, value_t* data, offset_t* indices, offset_t* indptr
+) except -1:
+    if block.n_rows <= FEW_ROWS:
+        return write_rows(writer, block, data, indices, indptr)
+    with nogil:
+        return write_rows(writer, block, data, indices, indptr)
+
+
+cdef Py_ssize_t write_rows(
+    RowWriter writer, Block block, value_t* data, offset_t* indices, offset_t* indptr
+) except -1 nogil:
+    """Write every row, and return the number of entries."""
+    cdef Py_ssize_t row, i, at = 0, checked = 0
+    indptr[0] = 0
+    if writer.has_full_rows and not block.has_lists:
+        write_full_rows(writer.ranges, writer.n_ranges, block, data, indices)
+        for row in range(1, block.n_rows + 1):
+            indptr[row] = <offset_t>(row * writer.n_ranges)
+        return block.n_rows * writer.n_ranges
+    for row in range(block.n_rows):
+        for i in range(writer.n_ranges):
+            at += write_range(&writer.ranges[i], block, row, data + at, indices + at)
+        indptr[row + 1] = <offset_t>at
+        if at > checked + ENTRIES_BETWEEN_SIGNALS:
+            checked = at
+            with gil:
+                PyErr_CheckSignals()
+    return at

@@ -1,10 +1,8 @@
 """The hashing transformer."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import chain
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,63 +11,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from .._core.hashing import RowWriter, check_row
+from .._input.parameters import flag
 from .._saving import FORMAT, loading
 from .._saving.dicts import pack_dict, unpack_dict
-from .explain import coefficients, explain
-from .layout import DEFAULT_BUCKETS, Layout, Name, make_layout, plain_names
-from .tables import check_names, table_names, write_table
-
-
-class _Encoder:
-    """Turns batches into matrices, for one setting of a hasher's parameters."""
-
-    def __init__(self, layout: Layout, dtype: Any, n_jobs: int | None) -> None:
-        if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
-            raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise ValueError(f"`n_jobs` must be None or an integer other than 0: got {n_jobs!r}.")
-        self.layout = layout
-        self.n_jobs = n_jobs
-        self.writer = RowWriter(layout, np.dtype(dtype) == np.float32)
-        self.empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
-        self.empty_row.has_canonical_format = True
-
-    def encode(self, X: Any) -> sp.csr_matrix:
-        if type(X) is list:
-            arrays = self.writer.write_dicts(X)
-        else:
-            arrays = write_table(X, self.layout, self.writer, self.n_jobs)
-        n_rows = len(arrays[2]) - 1
-        if n_rows == 1:
-            # SciPy's constructor takes several times as long as hashing a row, so a matrix that
-            # it made is copied, as `copy.copy` would, and given the new arrays.
-            matrix = object.__new__(sp.csr_matrix)
-            matrix.__dict__.update(self.empty_row.__dict__)
-            matrix.data, matrix.indices, matrix.indptr = arrays
-        else:
-            matrix = sp.csr_matrix(arrays, shape=(n_rows, self.layout.n_columns))
-            matrix.has_canonical_format = True
-        return matrix
-
-
-def _as_batch(X: Any) -> Any:
-    """A table as it is, and any other iterable of rows as a list."""
-    if type(X) is list or table_names(X) is not None:
-        return X
-    if isinstance(X, Mapping | str) or not isinstance(X, Iterable):
-        raise TypeError(
-            "X must be a pandas, polars or pyarrow table, or a list of dicts (for one row, pass "
-            f"[row]): got {type(X).__name__}."
-        )
-    return list(X)
-
-
-def _keys(rows: list[Any]) -> set[Any]:
-    for row in rows:
-        if type(row) is not dict:
-            check_row(row)
-    return set(chain.from_iterable(rows))
+from .contributions import contributions, refuse_other_steps
+from .encoder import Encoder
+from .explain import Explanation
+from .kinds import infer_kind, sample
+from .layout import DEFAULT_BUCKETS, PARAMETERS, Name, listed, make_layout, named_kinds, plain_names
+from .tables import Batch, Dicts, as_batch, table_names
+from .weights import coefficients, final_estimator, has_factors
 
 
 # The output is sparse, so `set_output` has nothing to offer, and its wrapper is slow.
@@ -78,17 +29,30 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     Each field has its own range of columns. A category puts a 1 in the column that its
     MurmurHash3 picks, whatever type the reader gave it: ``7``, ``7.0`` and ``"7"`` are one value.
-    So are None, NaN, NA, ``""`` and an absent key, which have a column to themselves.
-    See :doc:`/hashing` for the exact rules.
+    So are None, NaN, NA, ``""`` and an absent key, which have a column to themselves. A list
+    gives each of its items a column, and a dict gives its items their values. With `infer`,
+    numbers, text and times are recognised too. See :doc:`/hashing`.
 
     Parameters
     ----------
     n_buckets : int or dict, default=2**18
-        The number of columns of each category. A dict gives it by field, or by a tuple of crossed
-        fields; those that it leaves out are sized as by the default.
+        The number of hashed columns of each field. A dict gives it by field, or by a tuple of
+        crossed fields; those that it leaves out are sized as by the default.
     fields : list of str or int, default=None
-        The columns or keys to read, in any order; others are ignored. With it, the hasher needs
-        no fitting. By default, all those in the first batch.
+        The columns or keys to read, in any order; others are ignored. With it, and without
+        `infer`, the hasher needs no fitting. By default, all those in the first batch.
+    infer : bool, default=False
+        Whether the first batch decides the kind of each field that the next six parameters do not
+        name. Otherwise those are categories. An inferred kind never refuses a later value.
+    categorical : list of str or int, default=()
+        Fields that are categories, whatever they look like.
+    smooth : list of str or int, default=()
+        Fields of numbers, of which a linear model can then learn any curve.
+    text : list of str or int, default=()
+        Fields that are split into lower-case words.
+    times : list of str or int, default=()
+        Timestamps, or text in ISO 8601. They give the hour, the weekday, the two together, the
+        month and the date.
     numeric : list of str or int, default=()
         Fields that get one column, which holds their value. A missing value counts as 0.
     binned : list of str or int, default=()
@@ -96,6 +60,8 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     interactions : list of tuples or "pairs", default=()
         Fields to cross. ``"pairs"`` crosses every two that are not numeric. Each cross gets
         `n_buckets` columns, but more than 16 crosses share ``16 * n_buckets`` equally.
+    strict : bool, default=False
+        Whether to refuse a key or a column that is not a field.
     dtype : {np.float32, np.float64}, default=np.float32
         The type of the output.
     n_jobs : int, default=None
@@ -103,6 +69,9 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     Attributes
     ----------
+    kinds_ : dict
+        The kind of each field: ``"category"``, ``"numeric"``, ``"binned"``, ``"smooth"``,
+        ``"text"`` or ``"time"``.
     n_features_in_ : int
         The number of fields learned. Not set when `fields` is given.
     feature_names_in_ : ndarray of str
@@ -123,31 +92,46 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     site b.org -0.5
     user 7 -0.2
     user <missing> +0.2
+    >>> FieldHasher(infer=True).fit([{"price": 9.5, "at": "2026-03-04 15:30", "id": "007"}]).kinds_
+    {'at': 'time', 'id': 'category', 'price': 'smooth'}
     """
 
-    _learned: list[Name] | None = None
+    _learned: list[Name] | None = None  # the names of the fields
+    _inferred: dict[Name, str] | None = None  # the kinds of those that no parameter named
 
     def __init__(
         self,
         n_buckets: int | Mapping[Any, int] = DEFAULT_BUCKETS,
         *,
         fields: Collection[Name] | None = None,
+        infer: bool = False,
+        categorical: Collection[Name] = (),
+        smooth: Collection[Name] = (),
+        text: Collection[Name] = (),
+        times: Collection[Name] = (),
         numeric: Collection[Name] = (),
         binned: Collection[Name] = (),
         interactions: Collection[Collection[Name]] | str = (),
+        strict: bool = False,
         dtype: Any = np.float32,
         n_jobs: int | None = None,
     ) -> None:
         self.n_buckets = n_buckets
         self.fields = fields
+        self.infer = infer
+        self.categorical = categorical
+        self.smooth = smooth
+        self.text = text
+        self.times = times
         self.numeric = numeric
         self.binned = binned
         self.interactions = interactions
+        self.strict = strict
         self.dtype = dtype
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> "FieldHasher":
-        """Learn the names of the fields, unless `fields` gives them.
+        """Learn the names of the fields, unless `fields` gives them, and with `infer` their kinds.
 
         Parameters
         ----------
@@ -161,7 +145,12 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         self : FieldHasher
             The fitted hasher.
         """
-        self._adopt(*self._plan(_as_batch(X)))
+        batch = as_batch(X)
+        learned, inferred, encoder = self._plan(batch)
+        if isinstance(batch, Dicts):
+            encoder.review.check_keys(batch.rows, batch.n_rows > 0)
+        encoder.review.check_categories(batch)
+        self._adopt(learned, inferred, encoder)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> "FieldHasher":
@@ -183,11 +172,13 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        layout = self._encoder.layout
-        if self.fields is None and type(X) is list and (new := _keys(X).difference(layout.fields)):
+        review = self._encoder.review
+        if self.strict and (names := review.new_keys(X) if type(X) is list else table_names(X)):
+            review.refuse_unknown(names)
+        elif self.fields is None and type(X) is list and (new := review.new_keys(X)):
             warnings.warn(
-                f"The keys {sorted(new, key=str)} were not in the first batch, so they are "
-                "ignored. List the fields that you want in `fields`.",
+                f"The keys {listed(new)} were not in the first batch, so they are ignored. "
+                "List the fields that you want in `fields`.",
                 stacklevel=2,
             )
         return self
@@ -205,7 +196,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         matrix : scipy.sparse.csr_matrix
             With sorted indices, no duplicates and no stored zeros.
         """
-        return self._encoder.encode(_as_batch(X))
+        return self._encoder.encode(X)
 
     def fit_transform(self, X: Any, y: Any = None) -> sp.csr_matrix:
         """Fit and hash a batch. If it is refused, the hasher stays as it was.
@@ -222,14 +213,17 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         matrix : scipy.sparse.csr_matrix
             As from `transform`.
         """
-        X = _as_batch(X)
-        learned, encoder = self._plan(X)
-        matrix = encoder.encode(X)
-        self._adopt(learned, encoder)
+        batch = as_batch(X)
+        learned, inferred, encoder = self._plan(batch)
+        matrix = encoder.encode(batch)
+        self._adopt(learned, inferred, encoder)
         return matrix
 
     def explain(self, model: Any, X: Any) -> dict[str, Any]:
         """Look up a model's weight for each distinct value in X, crosses included.
+
+        A warning says how many of the values share a bucket, if any do. Of a factorization machine
+        it gives only the linear weights, with a warning: `contributions` includes the pairs.
 
         Parameters
         ----------
@@ -242,48 +236,116 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         -------
         columns : dict
             ``"field"``, ``"value"`` and ``"weight"``, of equal length, ready for a DataFrame.
-            Fields and values are text, joined by ``" & "`` in a cross. A binned field has a row
-            for each bin, and a numeric field one row. For a model with several outputs, each
+            Fields and values are text, joined by ``" & "`` in a cross. A list or a text has a row
+            for each item or word, a binned field for each bin, a time field for each hour, weekday,
+            month and date, and a numeric field one row. A smooth field has a row for each value,
+            with all that the value adds to the margin. For a model with several outputs, each
             weight is a list with a number for each.
         """
-        encoder = self._encoder
+        model, encoder = final_estimator(model), self._encoder
+        explanation = Explanation(
+            coefficients(model, encoder.layout.n_columns), as_batch(X), encoder
+        )
+        table = explanation.table()
+        if has_factors(model):
+            warnings.warn(
+                "`explain` gives only the linear weights of a factorization machine, and leaves "
+                "out its pairs. `contributions` includes them.",
+                stacklevel=2,
+            )
+        if shared := explanation.n_shared:
+            warnings.warn(
+                f"{shared.total()} of the {len(table['value'])} values share a bucket, and so a "
+                f"weight, with another. By field: {listed(shared.most_common())}. With more "
+                "`n_buckets`, fewer would.",
+                stacklevel=2,
+            )
+        return table
+
+    def contributions(self, model: Any, X: Any) -> dict[Name, np.ndarray]:
+        """Split each row's margin between the fields and the crosses.
+
+        With the model's intercept, the parts add up to the margin. In a factorization machine,
+        each pair of features gives half of its term to the field of each.
+
+        Parameters
+        ----------
+        model : estimator
+            A linear model or a factorization machine fitted on this hasher's output, or a Pipeline
+            of the hasher and such a model.
+        X : table or iterable of dicts
+            The rows.
+
+        Returns
+        -------
+        parts : dict
+            For each field, and each cross as ``"a & b"``, an array of shape (n_samples,), or
+            (n_samples, n_outputs) for a model with several outputs.
+        """
+        refuse_other_steps(model)
+        model, encoder = final_estimator(model), self._encoder
         coef = coefficients(model, encoder.layout.n_columns)
-        X = _as_batch(X)
-        return explain(coef, X, encoder.encode(X), encoder.layout)
+        return contributions(model, coef, encoder.encode(X), encoder.layout)
 
-    def _plan(self, X: Any) -> tuple[list[Name] | None, _Encoder]:
-        """The names that fitting on X would learn, and their encoder."""
-        names = table_names(X)
-        learned = None
-        if self.fields is None:
-            learned = plain_names(sorted(_keys(X), key=str) if names is None else names)
-        encoder = self._make_encoder(learned)
-        if names is not None:
-            check_names(X, encoder.layout.fields)
-        return learned, encoder
+    def _plan(self, batch: Batch) -> tuple[list[Name] | None, dict[Name, str] | None, Encoder]:
+        """The names and the kinds that fitting on a batch would learn, and their encoder."""
+        learned = plain_names(batch.names) if self.fields is None else None
+        inferred = None
+        if flag("infer", self.infer):
+            if not batch.n_rows:
+                raise ValueError("`infer=True` needs a row to infer from, and X has none.")
+            kinds = self._named_kinds(learned)
+            batch.check_names(kinds)
+            inferred = {name: infer_kind(sample(batch, name)) for name in kinds if not kinds[name]}
+        encoder = self._make_encoder(learned, inferred)
+        encoder.review.check_table(batch)
+        return learned, inferred, encoder
 
-    def _adopt(self, learned: list[Name] | None, encoder: _Encoder) -> None:
-        self._learned = learned
-        self._encoder = encoder
+    def _adopt(
+        self, learned: list[Name] | None, inferred: dict[Name, str] | None, encoder: Encoder
+    ) -> None:
+        # In one step, so that another thread finds either the old hasher or the new.
+        self.__dict__.update(_learned=learned, _inferred=inferred, _encoder=encoder)
 
-    def _make_encoder(self, learned: list[Name] | None) -> _Encoder:
+    def _named_kinds(self, learned: list[Name] | None) -> dict[Name, str | None]:
         fields = learned if self.fields is None else self.fields
         if fields is None:
-            raise NotFittedError(
-                "This FieldHasher is not fitted yet: call `fit`, or give `fields`."
-            )
-        layout = make_layout(fields, self.numeric, self.binned, self.interactions, self.n_buckets)
-        return _Encoder(layout, self.dtype, self.n_jobs)
+            remedy = "call `fit`" if self.infer else "call `fit`, or give `fields`"
+            raise NotFittedError(f"This FieldHasher is not fitted yet: {remedy}.")
+        return named_kinds(fields, {kind: getattr(self, name) for kind, name in PARAMETERS.items()})
+
+    def _make_encoder(
+        self, learned: list[Name] | None, inferred: dict[Name, str] | None
+    ) -> Encoder:
+        named = self._named_kinds(learned)
+        unnamed = [name for name, kind in named.items() if kind is None]
+        if not flag("infer", self.infer):
+            inferred = dict.fromkeys(unnamed, "category")
+        elif inferred is None or not inferred.keys() >= set(unnamed):
+            raise NotFittedError("This FieldHasher has yet to infer its fields' kinds: call `fit`.")
+        kinds = {name: kind or inferred[name] for name, kind in named.items()}
+        layout = make_layout(
+            kinds, unnamed if self.infer else (), self.interactions, self.n_buckets
+        )
+        return Encoder(layout, unnamed, self.dtype, flag("strict", self.strict), self.n_jobs)
 
     @cached_property
-    def _encoder(self) -> _Encoder:
-        return self._make_encoder(self._learned)
+    def _encoder(self) -> Encoder:
+        return self._make_encoder(self._learned, self._inferred)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Comparing the parameters in every call instead would cost as much as hashing a row.
         super().__setattr__(name, value)
         if name != "_encoder":
             self.__dict__.pop("_encoder", None)
+
+    @property
+    def kinds_(self) -> dict[Name, str]:
+        """The kind of each field."""
+        layout = self._encoder.layout
+        return dict(
+            sorted(zip(layout.fields, layout.kinds, strict=True), key=lambda pair: str(pair[0]))
+        )
 
     @property
     def n_features_in_(self) -> int:
@@ -302,11 +364,12 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return np.array(self._learned, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self.fields is not None or self._learned is not None
+        has_fields = self.fields is not None or self._learned is not None
+        return has_fields and not (self.infer and self._inferred is None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = self.fields is None
+        tags.requires_fit = self.fields is None or bool(self.infer)
         tags.input_tags.two_d_array = False
         tags.input_tags.dict = tags.input_tags.string = True
         tags.input_tags.categorical = tags.input_tags.allow_nan = True
@@ -316,7 +379,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_learned": self._learned, "_format": FORMAT}
         state.pop("_encoder", None)
-        state["n_buckets"] = pack_dict(self.n_buckets)
+        state.update(n_buckets=pack_dict(self.n_buckets), _inferred=pack_dict(self._inferred))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -324,3 +387,5 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             names = ["_learned", *FieldHasher().get_params()]
             self.__dict__.update({name: saved[name] for name in names})
             self.n_buckets = unpack_dict(self.n_buckets)
+            inferred = saved["_inferred"] if state["_format"] > 1 else None
+            self._inferred = None if inferred is None else dict(unpack_dict(inferred))

@@ -1,21 +1,25 @@
-"""pandas, polars and pyarrow tables to the arrays of a CSR matrix."""
+"""Batches: pandas, polars and pyarrow tables, and lists of dicts, behind one interface."""
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._core import hashing as core
 from .._utils.threads import thread_map
-from .columns import arrow, check_column, column_numbers, column_values, hash_column
-from .layout import Layout, Name
+from .arrays import arrow
+from .columns import check_column, column_values, read_column
+from .layout import Layout, Name, listed
 
 # Enough rows to hide the cost of Python's calls, and few enough for their codes to stay in the
-# cache. With a power of two, the fields of a row would all compete for the same cache lines.
+# cache.
 BLOCK_ROWS = 30_000
+_ROWS_A_TEXT = 16  # a text takes as long as a whole row of ids, or several
+_DICTS_BETWEEN_SIGNALS = 10_000
 
 
 def _is_instance(X: Any, package: str, *classes: str) -> bool:
@@ -33,16 +37,123 @@ def table_names(X: Any) -> list[Any] | None:
     return None
 
 
-def check_names(X: Any, fields: Sequence[Name]) -> None:
-    """Refuse a table unless it has exactly one column for each field."""
-    counts = Counter(table_names(X))
-    if absent := [name for name in fields if name not in counts]:
-        raise ValueError(
-            f"X lacks the columns {absent}. Add them, with missing values if need be, or leave "
-            "them out of `fields`."
+class Table:
+    """Reads each column of a table once, when it is first asked for."""
+
+    def __init__(self, X: Any, names: list[Any]) -> None:
+        self.X, self.names, self.n_rows = X, names, len(X)
+        self._columns: dict[Name, Any] = {}
+
+    def check_names(self, fields: Iterable[Name]) -> None:
+        """Refuse the table unless it has exactly one column for each field."""
+        counts = Counter(self.names)
+        if absent := [name for name in fields if name not in counts]:
+            raise ValueError(
+                f"X lacks the columns {listed(absent)}. Add them, with missing values if need be, "
+                "or leave them out of `fields`."
+            )
+        if repeated := [name for name in fields if counts[name] > 1]:
+            raise ValueError(
+                f"X has more than one column named {repeated}. Rename or drop the others."
+            )
+
+    def values(self, name: Name, rows: slice = slice(None)) -> list[Any]:
+        """Some rows of a column, as Python objects."""
+        with _naming(name):
+            return column_values(self._column(name)[rows])
+
+    def load(self, fields: Iterable[Name], n_jobs: int | None) -> None:
+        """Check the columns on threads. They are fetched on this one, which owns the table."""
+        new = {name: self._fetch(name) for name in fields if name not in self._columns}
+
+        def check(name: Name) -> None:
+            with _naming(name):
+                check_column(new[name])
+
+        thread_map(check, list(new), n_jobs if self.n_rows > BLOCK_ROWS else 1)
+        self._columns.update(new)
+
+    def block_rows(self, layout: Layout) -> int:
+        return max(1, BLOCK_ROWS // _ROWS_A_TEXT) if "text" in layout.kinds else BLOCK_ROWS
+
+    def read(self, rows: slice, layout: Layout, writer: core.RowWriter) -> core.Block:
+        """The block of some rows, once the columns are loaded."""
+        block = core.Block(writer, rows.stop - rows.start)
+        for field, (name, kind) in enumerate(zip(layout.fields, layout.kinds, strict=True)):
+            with _naming(name):
+                read_column(self._columns[name][rows], block, field, kind)
+        return block
+
+    def _column(self, name: Name) -> Any:
+        if name not in self._columns:
+            self.load([name], 1)
+        return self._columns[name]
+
+    def _fetch(self, name: Name) -> Any:
+        """A chunked Arrow array, sharing the table's memory if it can, or an array of objects."""
+        with _naming(name):
+            if _is_instance(self.X, "pandas", "DataFrame"):
+                return _from_pandas(self.X[name])
+            if _is_instance(self.X, "polars", "DataFrame"):
+                return _from_polars(self.X.get_column(name))
+            return _chunked(self.X[name])
+
+
+class Dicts:
+    """The same for a list of mappings, in which an absent key is a missing value."""
+
+    def __init__(self, rows: list[Any]) -> None:
+        self.rows, self.n_rows = rows, len(rows)
+
+    @property
+    def names(self) -> list[Any]:
+        """Every key that any row has."""
+        keys: set[Any] = set()
+        for start in range(0, self.n_rows, _DICTS_BETWEEN_SIGNALS):
+            keys.update(
+                chain.from_iterable(self._checked(slice(start, start + _DICTS_BETWEEN_SIGNALS)))
+            )
+        return sorted(keys, key=str)
+
+    def check_names(self, fields: Iterable[Name]) -> None:
+        pass
+
+    def values(self, name: Name, rows: slice = slice(None)) -> list[Any]:
+        return [row.get(name) for row in self._checked(rows)]
+
+    def load(self, fields: Iterable[Name], n_jobs: int | None) -> None:
+        pass
+
+    def block_rows(self, layout: Layout) -> int:
+        # Dicts fill all the fields of a block at once, so the whole block has to be in the cache.
+        return max(1, BLOCK_ROWS // len(layout.fields))
+
+    def read(self, rows: slice, layout: Layout, writer: core.RowWriter) -> core.Block:
+        return writer.read_dicts(self.rows[rows])
+
+    def _checked(self, rows: slice) -> list[Any]:
+        chosen = self.rows[rows]
+        for row in chosen:
+            if type(row) is not dict:
+                core.check_row(row)
+        return chosen
+
+
+Batch = Table | Dicts
+
+
+def as_batch(X: Any) -> Batch:
+    """A table, or any other iterable of rows. An iterator is read to its end."""
+    if type(X) is list:
+        return Dicts(X)
+    if (names := table_names(X)) is not None:
+        return Table(X, names)
+    if isinstance(X, Mapping | str) or not isinstance(X, Iterable):
+        raise TypeError(
+            "X must be a pandas, polars or pyarrow table, or a list of dicts (for one row, pass "
+            f"[row]): got {type(X).__name__}."
         )
-    if repeated := [name for name in fields if counts[name] > 1]:
-        raise ValueError(f"X has more than one column named {repeated}. Rename or drop the others.")
+    return Dicts(list(X))
 
 
 @contextmanager
@@ -56,73 +167,29 @@ def _naming(name: Name) -> Iterator[None]:
         raise core.column_error(name, error) from error
 
 
-def read_values(X: Any, name: Name) -> list[Any]:
-    """The categories in a table's column, as Python objects."""
-    with _naming(name):
-        return column_values(_read_column(X, name))
-
-
-def _read_column(X: Any, name: Name) -> Any:
-    """A chunked Arrow array, sharing the table's memory if it can, or else an array of objects."""
+def _from_pandas(column: Any) -> Any:
     pa = arrow()
-    column = X[name]
-    if isinstance(column, pa.Array | pa.ChunkedArray):
-        return _chunked(column)
-    is_pandas = _is_instance(X, "pandas", "DataFrame")
-    if str(column.dtype).lower() != "object":
-        try:
-            return _chunked(pa.array(column) if is_pandas else pa.chunked_array(column))
-        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, TypeError):
-            pass  # Arrow has no type for sparse columns, mixed categoricals or 128-bit integers
-    if is_pandas:
-        return np.asarray(column.astype(object))
-    return np.fromiter(column, object, len(column))
+    if type(column.dtype).__name__ == "SparseDtype":
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))
+    if column.dtype != object:
+        # Arrow has no type for the categoricals of mixed types, or of very long integers.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError):
+            return _chunked(pa.array(column))
+    return np.asarray(column.astype(object))
+
+
+def _from_polars(column: Any) -> Any:
+    pa, dtype = arrow(), str(column.dtype)
+    if dtype != "Object":
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
+            if "Categorical" in dtype or "Enum" in dtype:
+                return _chunked(column.to_arrow())  # polars up to 1.32 exports them wrongly below
+            return pa.chunked_array(column)
+    return np.fromiter(column.to_list(), object, len(column))
 
 
 def _chunked(array: Any) -> Any:
     pa = arrow()
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-
-
-def write_table(
-    X: Any, layout: Layout, writer: core.RowWriter, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `data`, `indices` and `indptr` of a table."""
-    check_names(X, layout.fields)
-    n_rows = len(X)
-    n_jobs = n_jobs if n_rows > BLOCK_ROWS else 1
-    columns = {}
-    for name in layout.fields:
-        with _naming(name):
-            columns[name] = _read_column(X, name)
-    numbers = np.empty((len(layout.numeric), n_rows))
-    numbers_by_name = dict(zip(layout.numeric, numbers, strict=True))
-    categories = set(layout.categories)
-
-    def prepare(name: Name) -> None:
-        with _naming(name):
-            check_column(columns[name], name in categories)
-            if name in numbers_by_name:
-                values = column_numbers(columns[name])
-                core.store_numbers(values, writer.single, numbers_by_name[name])
-
-    # Numeric fields go first: they decide where each row starts, so blocks can write in place.
-    thread_map(prepare, layout.fields, n_jobs)
-    row_sizes = np.count_nonzero(numbers, axis=0) + len(layout.coded) + len(layout.crosses)
-    data, indices, indptr = writer.allocate(n_rows, row_sizes.sum())
-    indptr[0] = 0
-    np.cumsum(row_sizes, out=indptr[1:])
-
-    def write(start: int) -> None:
-        rows = slice(start, min(start + BLOCK_ROWS, n_rows))
-        codes = np.empty((len(layout.coded), rows.stop - start), np.uint32)
-        for name, field_codes in zip(layout.coded, codes, strict=True):
-            with _naming(name):
-                if name in categories:
-                    hash_column(columns[name][rows], field_codes)
-                else:
-                    core.bin_numbers(column_numbers(columns[name][rows]), field_codes)
-        writer.write_block(numbers[:, rows], codes, data, indices, indptr[start])
-
-    thread_map(write, range(0, n_rows, BLOCK_ROWS), n_jobs)
-    return data, indices, indptr

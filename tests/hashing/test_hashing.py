@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from types import MappingProxyType, SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -115,6 +117,12 @@ def test_new_parameters_are_noticed(hasher):
         ({"n_buckets": {"z": 8}}, "`n_buckets` names 'z'"),
         *[({"dtype": dtype}, "`dtype` must") for dtype in (int, None, "nonsense")],
         ({"n_jobs": 0}, "`n_jobs` must"),
+        ({"n_buckets": 10**400}, "from 2 to"),
+        ({"smooth": ["a"], "text": ["a"]}, "both `smooth` and `text`"),
+        ({"times": ["when"]}, r"`times` names \['when'\]"),
+        ({"infer": "yes"}, "`infer` must be True or False"),
+        ({"strict": None}, "`strict` must be True or False"),
+        ({"fields": range(5000), "interactions": "pairs"}, "12,497,500 crosses.*limit"),
     ],
 )
 def test_bad_parameters(params, message):
@@ -132,7 +140,10 @@ def test_bad_input(hasher, X):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *[("a", value) for value in (0.5, 2.0**54, np.float32(2**25), Decimal("0.5"), [1])],
+        *[
+            ("a", value)
+            for value in (0.5, 2.0**54, np.float32(2**25), Decimal("0.5"), [[1]], [0.5])
+        ],
         *[("a", value) for value in (np.timedelta64(1, "s"), "\ud800")],
         *[("price", value) for value in ("cheap", np.inf, 1e39, 10**400, dt.date.min)],
         *[("count", value) for value in ("inf", np.timedelta64(1, "s"))],
@@ -148,7 +159,7 @@ def test_a_refused_value_is_named_and_changes_nothing(hasher, name, value):
 
 def test_copies(hasher):
     expected = hasher.transform(ROWS)
-    assert b"_Encoder" not in pickle.dumps(hasher)
+    assert b"Encoder" not in pickle.dumps(hasher)
     for other in (pickle.loads(pickle.dumps(hasher)), copy.deepcopy(hasher)):
         assert same(other.transform(ROWS), expected)
 
@@ -189,6 +200,45 @@ def test_a_search_finds_the_cross():
     assert search.best_score_ == 1
 
 
+@pytest.mark.parametrize("n_jobs", [10**400, -(10**400)], ids=["positive", "negative"])
+def test_a_huge_number_of_jobs_is_all_or_one(hasher, n_jobs):
+    table = pytest.importorskip("pyarrow").Table.from_pylist(ROWS * 1000)
+    expected = hasher.transform(table)
+    assert same(hasher.set_params(n_jobs=n_jobs).transform(table), expected)
+
+
+def test_many_numeric_fields():
+    names = [f"x{i:05}" for i in range(20_000)]
+    matrix = FieldHasher(fields=names, numeric=names).transform([{"x00007": 2}, {"x19999": 3}])
+    assert (matrix.indices.tolist(), matrix.data.tolist()) == ([7, 19_999], [2, 3])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer that signals")
+@pytest.mark.parametrize("value", ["x", ["x"] * 100_000], ids=["plain", "list"])
+def test_ctrl_c_stops_the_hashing_of_dicts(value):
+    last = type("Row", (dict,), {"get": lambda *_: pytest.fail("it went on to the end")})()
+    rows = [{"a": value}] * (20_000_000 // len(value)) + [last]
+    hasher = FieldHasher(fields=["a"])
+    hasher.transform(rows[:10])
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+            hasher.transform(rows)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="scikit-learn is too old")
+@pytest.mark.parametrize("n_rows", [1, 5])
+def test_sparse_arrays_on_request(hasher, n_rows):
+    with config_context(sparse_interface="sparray"):
+        array = hasher.transform(ROWS[:n_rows])
+    assert type(array) is sp.csr_array
+    assert same(array, hasher.transform(ROWS[:n_rows]))
+
+
 def test_column_transformer():
     pytest.importorskip("pyarrow")
     frame = pytest.importorskip("pandas").DataFrame(ROWS)
@@ -216,7 +266,8 @@ def test_explain_lists_each_value_once():
     ]
     # With two buckets every id collides.
     hasher = FieldHasher(2, numeric=["x"], binned=["n"], interactions="pairs").fit(rows)
-    result = hasher.explain(SimpleNamespace(coef_=np.arange(519)), rows)
+    with pytest.warns(UserWarning, match=r"6 of the 12 values share.*'id & n', 4.*'id', 2"):
+        result = hasher.explain(SimpleNamespace(coef_=np.arange(519)), rows)
     assert list(zip(*result.values(), strict=True)) == [
         ("x", "<per unit>", 0),
         ("n", "<missing>", 1),

@@ -1,4 +1,4 @@
-"""The format of doc/hashing.rst. Saved models depend on it: none of this may ever change."""
+"""The format of doc/hashing_format.rst. Saved models depend on it: none of this may ever change."""
 
 import datetime as dt
 import math
@@ -23,7 +23,7 @@ def bucket(code, n_buckets):
 
 def columns(values, n_buckets=2**32, **params):
     """With 2**32 buckets, the column is the hash itself."""
-    hasher = FieldHasher(n_buckets, fields=["x"], **params)
+    hasher = FieldHasher(n_buckets, fields=["x"], **params or {"categorical": ["x"]})
     return hasher.transform([{"x": value} for value in values]).indices.tolist()
 
 
@@ -80,6 +80,14 @@ def test_buckets_match_an_independent_murmur(n_buckets):
 )
 def test_spellings_of_one_value(key, values):
     assert columns(values) == [murmur(key)] * len(values)
+
+
+def test_integers_of_every_length():
+    rng = np.random.default_rng(0)
+    edges = [base**power + step for base in (2, 10) for power in range(65) for step in (-1, 0, 1)]
+    numbers = [*range(11_000), *edges, *(int(2**x) + 7 for x in rng.uniform(0, 64, 5000))]
+    numbers += [-number for number in numbers]
+    assert columns(numbers) == [murmur(str(number)) for number in numbers]
 
 
 def test_other_text_is_hashed_as_it_is():

@@ -1,5 +1,6 @@
 """An Arrow array with damaged buffers gives a result or an exception, and never a crash."""
 
+import ctypes
 import datetime as dt
 from decimal import Decimal
 from types import SimpleNamespace
@@ -11,7 +12,9 @@ from skftrl import FieldHasher
 
 pa = pytest.importorskip("pyarrow", minversion="19")  # to build text views from buffers
 
-N_TRIALS = 60
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # damaged values look odd
+
+N_TRIALS = 36
 TEXTS = ["1.00000000000000", None, "22", "3.000000000000000"]
 MOMENTS = [dt.datetime(2020, 2, 29), None]
 COLUMNS = [
@@ -25,16 +28,27 @@ COLUMNS = [
     (pa.date32(), MOMENTS),
     (pa.time64("ns"), [dt.time(1), None]),
 ]
+LISTS = [TEXTS, None, [], TEXTS[:1]]
+MAPS = [[("a", 1.0), (TEXTS[0], None)], None, []]
+NESTED = [
+    (pa.list_(pa.string()), LISTS),
+    (pa.large_list(pa.string_view()), LISTS),
+    (pa.list_view(pa.string()), LISTS),
+    (pa.large_list_view(pa.string()), LISTS),
+    (pa.list_(pa.int64(), 2), [[1, None], None]),
+    (pa.list_(pa.list_(pa.string())), [LISTS, None]),
+    (pa.map_(pa.string(), pa.float64()), MAPS),
+    (pa.map_(pa.string_view(), pa.float64()), MAPS),
+    (pa.struct({"a": pa.float64(), "b": pa.string_view()}), [{"a": 1, "b": TEXTS[0]}, {}, None]),
+    (pa.run_end_encoded(pa.int32(), pa.string()), TEXTS),
+]
 
 
 def writable(array):
-    """A copy of `array`, and the memory to damage once Arrow has checked it."""
-    memory = [bytearray(buffer.to_pybytes()) for buffer in array.buffers()]
-    # Counted beforehand, so that the count may disagree with a damaged bitmap.
-    copy = pa.Array.from_buffers(
-        array.type, len(array), list(map(pa.py_buffer, memory)), array.null_count
-    )
-    return copy, [np.frombuffer(part, np.int32, len(part) // 4) for part in memory]
+    """The array, and its memory, to damage once Arrow has checked it."""
+    assert array.null_count >= 0  # counted now, so that it may disagree with a damaged bitmap
+    words = [(part.address, part.size // 4) for part in array.buffers() if part is not None]
+    return array, [np.ctypeslib.as_array((ctypes.c_int32 * n).from_address(at)) for at, n in words]
 
 
 def damaged_tables(kind, values, n_entries, rng):
@@ -67,16 +81,16 @@ def test_a_null_row_may_hold_any_view(role):
     assert (hasher.transform(pa.table({"x": column})) != expected).nnz == 0
 
 
-@pytest.mark.parametrize("n_entries", [0, 32, 400])
-@pytest.mark.parametrize(("kind", "values"), COLUMNS, ids=[str(kind) for kind, _ in COLUMNS])
-def test_damaged_buffers(kind, values, n_entries):
-    rng = np.random.default_rng(0)
-    hashers = [FieldHasher(8, fields=["x"], **{role: ["x"]}) for role in ("numeric", "binned")]
+def check_damaged(kind, values, n_entries):
+    roles = "numeric", "binned", "smooth", "text", "times"
+    hashers = [FieldHasher(8, fields=["x"], **{role: ["x"]}) for role in roles]
     category, model = FieldHasher(8, fields=["x"]), SimpleNamespace(coef_=np.zeros(8))
-    for table in damaged_tables(kind, values, n_entries, rng):
-        for hasher in (*hashers, category):
+    calls = [hasher.transform for hasher in (*hashers, category)]
+    calls.append(FieldHasher(8, infer=True).fit_transform)
+    for table in damaged_tables(kind, values, n_entries, np.random.default_rng(0)):
+        for call in calls:
             try:
-                matrix = hasher.transform(table)
+                matrix = call(table)
             except ValueError as error:
                 assert "column 'x'" in str(error)
                 continue
@@ -87,3 +101,14 @@ def test_damaged_buffers(kind, values, n_entries):
             assert category.explain(model, table)["value"]
         except ValueError as error:
             assert "column 'x'" in str(error)
+
+
+@pytest.mark.parametrize("n_entries", [0, 32, 400])
+@pytest.mark.parametrize(("kind", "values"), COLUMNS, ids=[str(kind) for kind, _ in COLUMNS])
+def test_damaged_buffers(kind, values, n_entries):
+    check_damaged(kind, values, n_entries)
+
+
+@pytest.mark.parametrize(("kind", "values"), NESTED, ids=[str(kind) for kind, _ in NESTED])
+def test_damaged_nested_arrays(kind, values):
+    check_damaged(kind, values, 0)

@@ -3,6 +3,7 @@
 import csv
 import datetime as dt
 import io
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -14,6 +15,7 @@ from skftrl._hashing import tables as _hash_tables
 
 pa = pytest.importorskip("pyarrow")
 pa_csv = pytest.importorskip("pyarrow.csv")
+pa_parquet = pytest.importorskip("pyarrow.parquet")
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
 
@@ -59,13 +61,14 @@ def assert_same(actual, expected):
 
 
 def arrangements(kind, values):
-    """The same kind of column whole, sliced, chunked and dictionary-encoded."""
+    """The same kind of column whole, sliced and chunked; plain, in a dictionary and in runs."""
     rng = np.random.default_rng(0)
     entries = [*values, None]
     picks = rng.integers(len(entries), size=70)
     array = pa.array([entries[pick] for pick in picks], kind)
     indices = pa.array(picks, pa.uint8(), mask=rng.random(70) < 0.2)
-    for whole in (array, pa.DictionaryArray.from_arrays(indices, pa.array(entries, kind))):
+    runs = pa.RunEndEncodedArray.from_arrays(pa.array(range(2, 71, 2), pa.int32()), array[:35])
+    for whole in (array, pa.DictionaryArray.from_arrays(indices, pa.array(entries, kind)), runs):
         yield whole
         yield whole[11:60]
         yield whole[:0]
@@ -85,10 +88,10 @@ def check_against_dicts(hasher, kind, values):
 
 @pytest.mark.parametrize(("kind", "values"), CATEGORIES, ids=lambda p: str(p)[:20])
 def test_categories(kind, values):
-    check_against_dicts(FieldHasher(fields=["x"], n_jobs=2), kind, values)
+    check_against_dicts(FieldHasher(fields=["x"], categorical=["x"], n_jobs=2), kind, values)
 
 
-@pytest.mark.parametrize("role", ["numeric", "binned"])
+@pytest.mark.parametrize("role", ["numeric", "binned", "smooth"])
 @pytest.mark.parametrize(("kind", "values"), NUMBERS, ids=lambda p: str(p)[:20])
 def test_numbers(kind, values, role):
     check_against_dicts(FieldHasher(fields=["x"], dtype=np.float64, **{role: ["x"]}), kind, values)
@@ -126,7 +129,9 @@ def test_a_timestamp_is_the_text_that_arrow_casts_it_to(kind):
     ],
     ids=lambda column: str(column.dtype)[:20],
 )
-@pytest.mark.parametrize("params", [{}, {"numeric": ["x"]}, {"binned": ["x"]}])
+@pytest.mark.parametrize(
+    "params", [{}, *({kind: ["x"]} for kind in ("numeric", "binned", "smooth"))]
+)
 def test_dtypes_of_pandas_and_polars(column, params):
     hasher = FieldHasher(fields=["x"], **params)
     assert_same(hasher.transform(column.to_frame("x")), hasher.transform([{"x": 7}, {}, {"x": 8}]))
@@ -171,6 +176,51 @@ def test_every_reader_gives_the_same_matrix(n_buckets, dtype):
         assert_same(actual, expected)
 
 
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="pyarrow is too old")
+def test_uuids_from_parquet(tmp_path):
+    ids = [uuid.UUID(int=3**80), None, uuid.UUID(int=5)] * 20
+    column = pa.array([value and value.bytes for value in ids], pa.uuid())
+    pa_parquet.write_table(pa.table({"x": column}), path := tmp_path / "ids.parquet")
+    hasher = FieldHasher(fields=["x"])
+    expected = hasher.transform([{"x": value and str(value)} for value in ids])
+    category = pd.DataFrame({"x": pd.Categorical(ids)})
+    for table in (pd.read_parquet(path), pa_parquet.read_table(path), category):
+        assert_same(hasher.transform(table), expected)
+    # polars gives plain bytes, which cannot be told from any others.
+    for X in (pl.read_parquet(path), pl.read_parquet(path).to_dicts()):
+        with pytest.warns(
+            UserWarning, match="'x' holds 16 bytes.*UUID.*convert the column to text"
+        ):
+            hasher.set_params(strict=True).transform(X)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[2**70, None, 1], list(pd.cut([1, 2, 9], 2)), list(pd.period_range("2020", "2021"))[:3]],
+)
+def test_pandas_categories_of_any_type(values):
+    hasher = FieldHasher(fields=["x"], categorical=["x"])
+    expected = hasher.transform([{"x": value and str(value)} for value in values])
+    column = pd.Series(values, dtype=object).astype("category")
+    assert_same(hasher.transform(column.to_frame("x")), expected)
+
+
+@pytest.mark.parametrize("dtype", ["Sparse[float32]", ">f4", "Float32", "float32[pyarrow]"])
+def test_float32_ids_that_have_lost_digits(dtype):
+    with pytest.raises(ValueError, match=r"above 2\*\*24"):
+        FieldHasher().fit_transform(pd.Series([2.0**25], dtype=dtype).to_frame("x"))
+
+
+def test_short_text_and_long_integers_from_buffers():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("0012.:-"), size % 11)) for size in range(3000)]
+    texts += ["TRUE", "False", "falsy", "trues", "10:30", "10:30:00", "-0.0", "\0", "a\0\0\0"]
+    integers = [int(2**power) for power in rng.uniform(0, 64, len(texts))]
+    table = pa.table({"a": texts, "b": pa.array(texts, pa.string_view()), "c": np.uint64(integers)})
+    hasher = FieldHasher(2**32, categorical=["a", "b"])
+    assert_same(hasher.fit_transform(table), hasher.transform(table.to_pylist()))
+
+
 def test_column_order_does_not_matter():
     frame = pd.DataFrame({"b": ["x"], 3: [5], "a": ["y"]})
     hasher = FieldHasher(binned=[3], interactions="pairs")
@@ -180,16 +230,25 @@ def test_column_order_does_not_matter():
 @pytest.mark.parametrize(
     ("column", "params", "message"),
     [
-        (pa.array([0.5]), {}, "0.5 is not a whole number.*`binned`"),
+        (pa.array([0.5]), {}, "0.5 is not a whole number.*`smooth`.*`infer=True`"),
         (pa.array([Decimal("0.5")]), {}, "not a whole number"),
         (pa.array([2.0**53 + 2]), {}, r"above 2\*\*53.*as text"),
         (pa.array([np.inf]), {}, "as text"),
         (pa.array([2.0**25], pa.float32()), {}, r"above 2\*\*24"),
-        (pa.array([[1]]), {}, "Convert it to text"),
+        (pa.array([[[1]]]), {}, "Convert it to text"),
         (pa.array([dt.timedelta(1)]), {}, "Convert it to text"),
         (pa.array(["many"]), {"binned": ["x"]}, "'many' is not a number"),
         (pa.array(MOMENTS), {"numeric": ["x"]}, "not a number"),
         (pa.array([np.inf]), {"binned": ["x"]}, "infinite"),
+        (pa.array([1e19]), {"smooth": ["x"]}, r"beyond 2\*\*63"),
+        (pa.array(["1,5"]), {"smooth": ["x"]}, "'1,5' is not a number"),
+        (pa.array(["03/04/2026"]), {"times": ["x"]}, "ISO 8601.*ambiguous"),
+        (pa.array(["2026-02-30"]), {"times": ["x"]}, "not a time"),
+        (pa.array([1_700_000_000]), {"times": ["x"]}, "not a time"),
+        (pa.array([{"a": "b"}]), {}, "weight of an item must be a number"),
+        (pa.array([{"a": np.inf}]), {}, "infinite"),
+        (pa.array([[("a", 3e38)] * 2], pa.map_(pa.string(), pa.float64())), {}, "too large"),
+        (pa.ListArray.from_arrays([0, 10**6 + 1], np.zeros(10**6 + 1, "i1")), {}, "the limit"),
         (pa.array([1e300]), {"numeric": ["x"]}, "too large"),
     ],
 )

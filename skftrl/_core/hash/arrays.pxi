@@ -1,11 +1,9 @@
 # Columns in Arrow's memory format. The loops run without the GIL.
 # The caller sizes the arrays; what their contents point at is checked here.
 
-ctypedef fused offset_t:
-    int32_t
-    int64_t
-
 ctypedef fused integer_t:
+    int32_t
+    uint32_t
     int64_t
     uint64_t
 
@@ -18,6 +16,13 @@ cdef str MALFORMED = "the Arrow array is malformed: it points outside its buffer
 cdef inline bint is_valid(const uint8_t[::1] validity, Py_ssize_t bit) noexcept nogil:
     # An array without nulls has no bitmap.
     return validity.shape[0] == 0 or (validity[bit >> 3] >> (bit & 7)) & 1
+
+
+cdef inline int check_span(int64_t start, int64_t stop, Py_ssize_t size) except -1 nogil:
+    if not 0 <= start <= stop <= size:
+        with gil:
+            raise ValueError(MALFORMED)
+    return 0
 
 
 def hash_strings(
@@ -34,12 +39,13 @@ def hash_strings(
     with nogil:
         for i in range(codes.shape[0]):
             start, stop = offsets[first + i], offsets[first + i + 1]
-            if not 0 <= start <= stop <= text.shape[0]:
-                raise ValueError(MALFORMED)
-            if is_valid(validity, first + i):
-                codes[i] = hash_text(base + start, stop - start)
-            else:
+            check_span(start, stop, text.shape[0])
+            if not is_valid(validity, first + i):
                 codes[i] = MISSING
+            elif start + 8 <= text.shape[0]:
+                codes[i] = hash_padded_text(base + start, stop - start)
+            else:
+                codes[i] = hash_text(base + start, stop - start)
 
 
 cdef inline const uint8_t* viewed_text(
@@ -68,7 +74,8 @@ def hash_views(
         for i in range(codes.shape[0]):
             row = first + i
             if is_valid(validity, row):
-                codes[i] = hash_text(viewed_text(&views[row, 0], buffers), views[row, 0])
+                # A view has room for twelve bytes, and text that lies elsewhere is longer.
+                codes[i] = hash_padded_text(viewed_text(&views[row, 0], buffers), views[row, 0])
             else:
                 codes[i] = MISSING
 
@@ -104,13 +111,13 @@ def copy_views(
 def hash_integers(
     const integer_t[::1] numbers, const uint8_t[::1] validity, Py_ssize_t first, uint32_t[::1] codes
 ):
-    """Hash an array of 64-bit integers."""
+    """Hash an array of integers."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(codes.shape[0]):
             if not is_valid(validity, first + i):
                 codes[i] = MISSING
-            elif integer_t is int64_t:
+            elif integer_t is not uint64_t:
                 codes[i] = hash_integer(numbers[first + i])
             else:
                 codes[i] = hash_digits(numbers[first + i], False)
@@ -124,17 +131,56 @@ def hash_floats(const double[::1] numbers, int precision, uint32_t[::1] codes):
             codes[i] = <uint32_t>hash_float(numbers[i], precision)
 
 
-def bin_numbers(const double[::1] numbers, uint32_t[::1] codes):
-    """Find the bin of each number."""
-    cdef Py_ssize_t i
+def read_strings(
+    Block block,
+    Py_ssize_t field,
+    Py_ssize_t first_row,
+    const offset_t[::1] offsets,
+    const uint8_t[::1] text,
+    const uint8_t[::1] validity,
+    Py_ssize_t first,
+):
+    """Read a string or binary array into a field of any kind."""
+    cdef Py_ssize_t i, n_rows = offsets.shape[0] - 1 - first
+    cdef Column* column = block.column_for(field, first_row, n_rows)
+    cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
+    cdef int64_t start, stop
     with nogil:
-        for i in range(codes.shape[0]):
-            codes[i] = <uint32_t>bin_of(numbers[i])
+        for i in range(n_rows):
+            start, stop = offsets[first + i], offsets[first + i + 1]
+            check_span(start, stop, text.shape[0])
+            if not is_valid(validity, first + i):
+                stop = start
+            block.set_text(column, first_row + i, base + start, stop - start)
 
 
-def store_numbers(const double[::1] numbers, bint single, double[::1] stored):
-    """Round the values of a numeric field as the output will; missing ones become 0."""
+def read_numbers(Block block, Py_ssize_t field, Py_ssize_t first_row, const double[::1] numbers):
+    """Read numbers, or the seconds of times, with NaN where they are missing."""
+    cdef Column* column = block.column_for(field, first_row, numbers.shape[0])
     cdef Py_ssize_t i
     with nogil:
-        for i in range(stored.shape[0]):
-            stored[i] = stored_value(numbers[i], single)
+        for i in range(numbers.shape[0]):
+            block.set_number(column, first_row + i, numbers[i])
+
+
+def read_lists(
+    Block block,
+    Py_ssize_t field,
+    Py_ssize_t first_row,
+    const int64_t[::1] starts,
+    const int64_t[::1] stops,
+    const uint32_t[::1] codes,
+    const double[::1] weights,
+):
+    """Read a list for each row, from the codes of the items and their weights, or None."""
+    cdef Column* column = block.column_for(field, first_row, starts.shape[0])
+    cdef bint weighted = weights is not None
+    cdef Py_ssize_t n_items = min(codes.shape[0], weights.shape[0]) if weighted else codes.shape[0]
+    cdef Py_ssize_t i, item, first
+    with nogil:
+        for i in range(starts.shape[0]):
+            check_span(starts[i], stops[i], n_items)
+            first = block.items.size
+            for item in range(starts[i], stops[i]):
+                add_item(&block.items, codes[item], weights[item] if weighted else 1)
+            block.set_list(column, first_row + i, first, weighted)

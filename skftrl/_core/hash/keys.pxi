@@ -1,0 +1,93 @@
+# The code of a category that is text: the hash of its key.
+
+cdef struct Key:
+    # The bytes that are hashed: a part of the value's text, a constant, or `instant`.
+    const uint8_t* start
+    Py_ssize_t size
+    uint8_t[INSTANT_SIZE] instant
+
+
+cdef uint64_t EVERY_BYTE = 0x0101010101010101ULL
+cdef uint64_t[9] FIRST_BYTES
+FIRST_BYTES[:] = [int.from_bytes(b"\xff" * size, "little") for size in range(9)]
+
+
+cdef void respell_instant(Key* key) noexcept nogil:
+    cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
+    cdef int64_t seconds = 0
+    cdef uint32_t nanoseconds = 0
+    if key.start[2] == c":":
+        seconds = read_time(&cursor, &nanoseconds)
+    else:
+        seconds = SECONDS_A_DAY * read_date(&cursor)
+        if accept(&cursor, c" ") or accept(&cursor, c"T"):
+            seconds += read_time(&cursor, &nanoseconds)
+            seconds -= read_zone(&cursor)
+    if cursor.failed or cursor.at != cursor.end:
+        return
+    spell_instant(key.instant, seconds, nanoseconds)
+    key.start, key.size = key.instant, INSTANT_SIZE
+
+
+cdef inline void respell_whole_number(Key* key) noexcept nogil:
+    """7.0 and 7.00 become 7: pandas writes an integer column with gaps that way."""
+    cdef Py_ssize_t i, point = key.size - 1
+    while point > 0 and key.start[point] == c"0":
+        point -= 1
+    if key.start[point] != c".":
+        return
+    cdef bint negative = key.start[0] == c"-"
+    for i in range(negative, point):
+        if not is_digit(key.start[i]):
+            return
+    if negative and point == 2 and key.start[1] == c"0":
+        key.start, key.size = key.start + 1, 1
+    elif point > negative:
+        key.size = point
+
+
+cdef inline void respell_word(Key* key, const char* word) noexcept nogil:
+    """Replace the key by `word`, of the same size, if they differ only in case."""
+    cdef Py_ssize_t i
+    for i in range(key.size):
+        if key.start[i] | 0x20 != word[i]:
+            return
+    key.start = <const uint8_t*>word
+
+
+cdef inline void make_key(Key* key, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """One spelling for all that readers and writers make of the same value."""
+    key.start, key.size = text, size
+    if size >= 5 and (text[2] == c":" or text[4] == c"-"):
+        respell_instant(key)
+    elif size >= 3 and text[size - 1] == c"0":
+        respell_whole_number(key)
+    elif size == 4:
+        respell_word(key, b"true")
+    elif size == 5:
+        respell_word(key, b"false")
+
+
+cdef inline uint32_t hash_text(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    cdef Key key
+    make_key(&key, text, size)
+    return murmur(key.start, key.size)
+
+
+cdef inline uint32_t hash_padded_text(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """`hash_text`, where eight bytes can be read at `text`. It is faster on short ids."""
+    if size > 8:
+        return hash_text(text, size)
+    cdef uint64_t word = little_endian(text) | <uint64_t>little_endian(text + 4) << 32
+    word &= FIRST_BYTES[size]
+    # Short text is its own key unless it has a point, a time's colon or a boolean's start.
+    cdef uint64_t points = word ^ (EVERY_BYTE * c".")  # has a zero byte for each point
+    cdef uint32_t start = <uint32_t>word | 0x20202020U
+    if (
+        ((points - EVERY_BYTE) & ~points & (EVERY_BYTE << 7) != 0)
+        | (<uint8_t>(word >> 16) == c":")
+        | (start == little_endian(<const uint8_t*>b"true"))
+        | (start == little_endian(<const uint8_t*>b"fals"))
+    ):
+        return hash_text(text, size)
+    return murmur_short(word, size)

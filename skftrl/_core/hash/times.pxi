@@ -1,0 +1,120 @@
+# ISO 8601 text to seconds since 1970, and those seconds to the calendar.
+
+cdef enum:
+    SECONDS_A_DAY = 86400
+    DAYS_BEFORE_1970 = 719468  # counted from 1 March of the year 0
+    INSTANT_SIZE = 13
+
+cdef enum:
+    # Where each part of a time field's range starts.
+    HOURS = 0
+    WEEKDAYS = HOURS + 24
+    WEEK_HOURS = WEEKDAYS + 7
+    MONTHS = WEEK_HOURS + 7 * 24
+    CALENDAR_SIZE = MONTHS + 12
+
+N_CALENDAR_COLUMNS = CALENDAR_SIZE
+
+cdef double FIRST_SECOND = -62135596800.0 - SECONDS_A_DAY  # of the year 1, in any zone
+cdef double LAST_SECOND = 253402300799.0 + SECONDS_A_DAY  # of the year 9999
+
+
+cdef int64_t read_date(Cursor* cursor) noexcept nogil:
+    """YYYY-MM-DD, as days since 1970."""
+    cdef int year = read_digits(cursor, 4, 1, 9999)
+    expect(cursor, c"-")
+    cdef int month = read_digits(cursor, 2, 1, 12)
+    expect(cursor, c"-")
+    cdef int day = read_digits(cursor, 2, 1, 31)
+    # A year that starts in March has its leap day last, and 153 days in every five months.
+    year -= month < 3
+    day += (153 * ((month + 9) % 12) + 2) // 5
+    return 365 * year + year // 4 - year // 100 + year // 400 + day - 1 - DAYS_BEFORE_1970
+
+
+cdef int read_time(Cursor* cursor, uint32_t* nanoseconds) noexcept nogil:
+    """HH:MM[:SS[.fraction]], as seconds since midnight."""
+    cdef uint32_t unit = 1_000_000_000
+    cdef int seconds = 3600 * read_digits(cursor, 2, 0, 23)
+    expect(cursor, c":")
+    seconds += 60 * read_digits(cursor, 2, 0, 59)
+    if accept(cursor, c":"):
+        seconds += read_digits(cursor, 2, 0, 59)
+        if accept(cursor, c"."):
+            while unit > 1 and at_digit(cursor):
+                unit //= 10
+                nanoseconds[0] += unit * read_digits(cursor, 1, 0, 9)
+    return seconds
+
+
+cdef int read_zone(Cursor* cursor) noexcept nogil:
+    """Nothing, Z, +HH, +HHMM or +HH:MM, as seconds ahead of UTC."""
+    cdef bint behind = accept(cursor, c"-")
+    if not behind and not accept(cursor, c"+"):
+        accept(cursor, c"Z")
+        return 0
+    cdef int seconds = 3600 * read_digits(cursor, 2, 0, 23)
+    if accept(cursor, c":") or at_digit(cursor):
+        seconds += 60 * read_digits(cursor, 2, 0, 59)
+    return -seconds if behind else seconds
+
+
+cdef inline int month_of(int64_t days) noexcept nogil:
+    """From 0 for January, by reversing `read_date`."""
+    cdef int64_t day = (days + DAYS_BEFORE_1970) % 146097  # the calendar repeats in 400 years
+    cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
+    day -= 365 * year + year // 4 - year // 100
+    return <int>((5 * day + 2) // 153 + 2) % 12
+
+
+cdef inline int64_t days_of(double seconds) noexcept nogil:
+    return <int64_t>floor(seconds / SECONDS_A_DAY)
+
+
+cdef inline int week_hour_of(double seconds) noexcept nogil:
+    """From 0 for the first hour of Monday. 1970 began on a Thursday."""
+    cdef int hour = <int>((<int64_t>floor(seconds / 3600) + 3 * 24) % (7 * 24))
+    return hour + 7 * 24 * (hour < 0)
+
+
+cdef inline void spell_instant(uint8_t* key, int64_t seconds, uint32_t nanoseconds) noexcept nogil:
+    """Readers differ in unit, separator and zone, so dates and times are hashed as numbers."""
+    cdef int i
+    key[0] = 0xff  # which no UTF-8 text holds
+    for i in range(8):
+        key[1 + i] = <uint8_t>(<uint64_t>seconds >> (8 * i))
+    for i in range(4):
+        key[9 + i] = <uint8_t>(nanoseconds >> (8 * i))
+
+
+cdef inline uint32_t hash_date(double seconds) noexcept nogil:
+    """The code that the date of an instant has as a category."""
+    cdef uint8_t[INSTANT_SIZE] key
+    spell_instant(key, SECONDS_A_DAY * days_of(seconds), 0)
+    return murmur(key, INSTANT_SIZE)
+
+
+cdef bint parse_time(const uint8_t* text, Py_ssize_t size, double* result) noexcept nogil:
+    """Whether the text is a time, or is missing. If so, give its whole seconds, or NaN."""
+    cdef Cursor cursor = trimmed(text, size)
+    cdef const uint8_t* start = cursor.at
+    cdef int64_t days = 0, seconds = 0
+    cdef uint32_t nanoseconds = 0
+    if cursor.end - start < 5:
+        result[0] = NAN
+        return rest_is_missing(cursor)
+    if start[2] == c":":
+        seconds = read_time(&cursor, &nanoseconds)
+    else:
+        days = read_date(&cursor)
+        # The 30th of February would pass for a day in March.
+        if cursor.failed or month_of(days) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
+            return False
+        if accept(&cursor, c" ") or accept(&cursor, c"T"):
+            seconds = read_time(&cursor, &nanoseconds)
+            accept(&cursor, c" ")
+            if rest_is(cursor, b"utc"):
+                cursor.at = cursor.end
+            seconds -= read_zone(&cursor)
+    result[0] = SECONDS_A_DAY * days + seconds
+    return not cursor.failed and cursor.at == cursor.end

@@ -1,0 +1,105 @@
+"""Batches to CSR matrices, block by block."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+
+from .._core.hashing import Block, RowWriter
+from .._utils.threads import thread_map
+from .layout import Layout, Name
+from .review import Review
+from .tables import Batch, Dicts, Table, as_batch
+
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
+
+
+class Encoder:
+    """Turns batches into matrices, for one setting of a hasher's parameters."""
+
+    def __init__(
+        self, layout: Layout, unnamed: list[Name], dtype: Any, strict: bool, n_jobs: int | None
+    ) -> None:
+        if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
+            raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise ValueError(f"`n_jobs` must be None or an integer other than 0: got {n_jobs!r}.")
+        self.layout = layout
+        self.n_jobs = n_jobs
+        self.writer = RowWriter(layout, np.dtype(dtype) == np.float32)
+        self.review = Review(layout, unnamed, strict, self.writer.watched)
+        self.empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
+        self.empty_row.has_canonical_format = True
+
+    def encode(self, X: Any) -> Any:
+        """Hash what the user gave, or a `Batch`."""
+        if type(X) is list and len(X) == 1:
+            return self._encode_row(X)
+        batch = X if isinstance(X, Batch) else as_batch(X)
+        self.review.check_table(batch)
+        batch.load(self.layout.fields, self.n_jobs)
+        shape = batch.n_rows, self.layout.n_columns
+        matrix = _matrix_type()(self._write_blocks(batch), shape=shape)
+        matrix.has_canonical_format = True
+        self.review.check_categories(batch)
+        return matrix
+
+    def _encode_row(self, rows: list[Any]) -> Any:
+        """The same for one dict, without the steps that take longer than hashing it."""
+        block = self.writer.read_dicts(rows)
+        # SciPy's constructor is one of them, so a matrix that it made is copied, as `copy.copy`
+        # would, and given the new arrays.
+        matrix = object.__new__(_matrix_type())
+        matrix.__dict__.update(self.empty_row.__dict__)
+        matrix.data, matrix.indices, matrix.indptr = self.writer.write(block)
+        if block.has_unknown_key:
+            self.review.check_keys(rows, block.lacks_watched_key)
+        if block.misfits:
+            self.review.report_misfits(block.misfits)
+        if self.review.samples:
+            self.review.check_categories(Dicts(rows))
+        return matrix
+
+    def _write_blocks(self, batch: Batch) -> Arrays:
+        """Each block writes into its own part of the result, unless its lists need more room."""
+        n_rows, row_size = batch.n_rows, self.writer.row_size
+        step = batch.block_rows(self.layout)
+        whole = self.writer.allocate(n_rows, n_rows * row_size)
+        misfits: dict[int, Any] = {}
+        unknown_keys = []
+
+        def write(start: int) -> Arrays:
+            stop = min(start + step, n_rows)
+            block: Block = batch.read(slice(start, stop), self.layout, self.writer)
+            misfits.update({**(block.misfits or {}), **misfits})
+            unknown_keys.append(block.has_unknown_key)
+            room = slice(start * row_size, stop * row_size)
+            return self.writer.write(block, whole[0][room], whole[1][room])
+
+        n_jobs = self.n_jobs if isinstance(batch, Table) else 1  # dicts need the GIL
+        parts = thread_map(write, range(0, n_rows, step), n_jobs)
+        if isinstance(batch, Dicts) and any(unknown_keys):
+            self.review.check_keys(batch.rows, True)
+        self.review.report_misfits(misfits)
+        return parts[0] if len(parts) == 1 else self._join(parts, whole)
+
+    def _join(self, parts: list[Arrays], whole: Arrays) -> Arrays:
+        """Close the gaps between the parts, within `whole` if they are all there."""
+        n_entries = sum(len(data) for data, _, _ in parts)
+        if not all(data.base is whole[0] for data, _, _ in parts):
+            whole = self.writer.allocate(len(whole[2]) - 1, n_entries)
+        data, indices, indptr = whole
+        indptr[0] = at = row = 0
+        for part_data, part_indices, ends in parts:
+            # NumPy copies nothing where a part is in its place already.
+            data[at : at + len(part_data)] = part_data
+            indices[at : at + len(part_data)] = part_indices
+            indptr[row : row + len(ends)] = ends.astype(indptr.dtype) + at
+            at, row = at + len(part_data), row + len(ends) - 1
+        return data[:at], indices[:at], indptr
+
+
+def _matrix_type() -> Any:
+    return sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix

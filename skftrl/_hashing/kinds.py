@@ -1,0 +1,78 @@
+"""A field's kind, from a sample of its values.
+
+The rules look at values and never at types, so that a file gives the same kinds whether its
+numbers and times were parsed or were left as text.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._core import hashing as core
+from .layout import Name
+from .tables import Batch
+
+SAMPLE_SIZE = 1000  # values
+_WINDOW = 100  # rows
+_FITTING_SHARE = 0.8  # of the distinct values: a "?" does not make a column of numbers a category
+_ZERO_PADDED = re.compile(rb"\s*0\d+\s*")
+
+
+def infer_kind(values: list[Any]) -> str:
+    """The kind of values that are not missing, as `sample` gives them."""
+    if any(map(core.is_list, values)):
+        return "category"
+    texts = [core.spell_anything(value) for value in values]
+    if _most_are(core.as_seconds, texts):
+        return "time"
+    is_boolean = all(text.strip().lower() in (b"true", b"false") for text in texts)
+    if _most_are(core.as_number, texts) and not is_boolean:
+        return "category" if any(map(_ZERO_PADDED.fullmatch, texts)) else "smooth"
+    return "text" if _are_sentences(texts) else "category"
+
+
+def _are_sentences(texts: list[bytes]) -> bool:
+    """Several words each, and seldom the same. A few values need more words to show it."""
+    n_words = sum(len(text.split()) for text in texts)
+    fewest_words = 2 if len(texts) >= 100 else 3
+    return n_words >= fewest_words * len(texts) and len(set(texts)) > len(texts) / 2
+
+
+def sample(batch: Batch, name: Name) -> list[Any]:
+    """Values that are not missing, from all over the batch, which may be sorted."""
+    values: list[Any] = []
+    for window in windows(batch.n_rows, _WINDOW, SAMPLE_SIZE):
+        values += without_missing(batch.values(name, window))
+        if len(values) >= SAMPLE_SIZE:
+            break
+    return values
+
+
+def without_missing(values: list[Any]) -> list[Any]:
+    """Also without the words that some readers take as missing, such as NA."""
+    return [
+        value
+        for value in values
+        if value is not None and (core.is_list(value) or not _is_missing(value))
+    ]
+
+
+def windows(n_rows: int, size: int, n_first: int) -> Iterator[slice]:
+    """Slices that cover all rows. Those that make up the first `n_first` are evenly spread."""
+    stride = size * max(1, math.ceil(n_rows / n_first))
+    for first in range(0, stride, size):
+        for start in range(first, n_rows, stride):
+            yield slice(start, start + size)
+
+
+def _is_missing(value: Any) -> bool:
+    number = core.as_number(value)
+    return number is not None and math.isnan(number)
+
+
+def _most_are(parse: Callable[[bytes], float | None], texts: list[bytes]) -> bool:
+    parsed = {text: parse(text) for text in set(texts)}
+    n_fitting = len(set(parsed.values()) - {None})
+    n_misfits = sum(value is None for value in parsed.values())
+    return n_fitting > 0 and n_fitting >= _FITTING_SHARE * (n_fitting + n_misfits)

@@ -1,0 +1,71 @@
+"""A model's weights and factors for the columns of a matrix, in no more memory than those take."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.pipeline import Pipeline
+
+
+def final_estimator(model: Any) -> Any:
+    """The estimator that a pipeline ends in, or that a search found best."""
+    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
+    return model
+
+
+def coefficients(model: Any, n_columns: int) -> Any:
+    """The weights of a model, dense or CSR, with one row for each output."""
+    if hasattr(model, "_sparse_coef") and hasattr(model, "n_features_in_"):
+        coef = model._sparse_coef()
+    elif (coef := getattr(model, "coef_", None)) is None:
+        raise ValueError(
+            f"{type(model).__name__} has no `coef_`: `model` must be a fitted linear model or "
+            "factorization machine, or a Pipeline that ends in one."
+        )
+    elif sp.issparse(coef):
+        coef = sp.csr_matrix(coef.reshape(-1, coef.shape[-1]))
+    else:
+        coef = np.atleast_2d(coef)
+    if coef.shape[1] != n_columns:
+        raise ValueError(
+            f"The model has weights for {coef.shape[1]} columns, but this hasher makes "
+            f"{n_columns}. Use the hasher that the model was trained with."
+        )
+    return coef
+
+
+def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
+    """A row for each of the columns, with a weight for each output."""
+    if not sp.issparse(coef):
+        return coef[:, columns].T
+    # SciPy's own indexing by columns allocates an array as long as the matrix is wide.
+    coef = coef.sorted_indices()
+    spans = map(slice, coef.indptr[:-1], coef.indptr[1:])
+    return np.column_stack([_look_up(coef.indices[at], coef.data[at], columns) for at in spans])
+
+
+def has_factors(model: Any) -> bool:
+    return hasattr(type(model), "factors_")  # asking the model itself would compute them
+
+
+def factors_of(model: Any, columns: np.ndarray) -> np.ndarray:
+    """A row of factors for each of the columns."""
+    return model.factors_[columns]
+
+
+def narrowed(matrix: Any) -> tuple[np.ndarray, sp.csr_matrix]:
+    """The columns that have entries, and the matrix of those alone, in float64."""
+    columns, indices = np.unique(matrix.indices, return_inverse=True)
+    arrays = matrix.data.astype(np.float64), indices, matrix.indptr
+    return columns, sp.csr_matrix(arrays, shape=(matrix.shape[0], len(columns)))
+
+
+def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The value of each wanted key among rising keys, or 0 if it is not there."""
+    places = np.searchsorted(keys, wanted)
+    found = places < len(keys)
+    found[found] = keys[places[found]] == wanted[found]
+    result = np.zeros((len(wanted), *values.shape[1:]), values.dtype)
+    result[found] = values[places[found]]
+    return result

@@ -1,0 +1,155 @@
+"""A property: random rows of every kind give one matrix, whichever container holds them."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from skftrl import FieldHasher
+from skftrl._hashing import tables
+
+pa = pytest.importorskip("pyarrow")
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+
+WORDS = ["a", "B", "Émile", "ЖУК", "7", "7.0", "True", "", "a rather long word", "東京", "?"]
+
+
+def word(rng):
+    return str(rng.choice(WORDS))
+
+
+def sentence(rng):
+    return " ".join(word(rng) + word(rng) for _ in range(rng.integers(60)))
+
+
+def number(rng):
+    return float(np.round(rng.normal() * 10.0 ** rng.integers(-3, 9), rng.integers(5)))
+
+
+def integer(rng):
+    return int(rng.integers(-(2**63), 2**63) >> rng.integers(64))
+
+
+def moment(rng):
+    return dt.datetime(1950, 1, 1) + dt.timedelta(milliseconds=int(rng.integers(2**42)))
+
+
+def or_none(make):
+    return lambda rng: None if rng.random() < 0.15 else make(rng)
+
+
+def several(make, size=None):
+    return lambda rng: [or_none(make)(rng) for _ in range(size or rng.integers(5))]
+
+
+def pairs(rng):
+    return list({word(rng): or_none(number)(rng) for _ in range(rng.integers(4))}.items())
+
+
+def mixed(make):
+    return lambda rng: str(make(rng)) if rng.random() < 0.9 else word(rng)
+
+
+COLUMNS = [
+    ("categorical", pa.string(), word),
+    ("categorical", pa.int64(), integer),
+    ("categorical", pa.list_(pa.string()), several(word)),
+    ("categorical", pa.large_list(pa.int64()), several(integer)),
+    ("categorical", pa.list_(pa.timestamp("ms")), several(moment)),
+    ("categorical", pa.list_(pa.dictionary(pa.int8(), pa.string())), several(word)),
+    ("categorical", pa.list_(pa.string(), 3), several(word, 3)),
+    ("categorical", pa.map_(pa.string(), pa.float64()), pairs),
+    ("categorical", pa.struct({"u": pa.float64()}), lambda rng: {"u": or_none(number)(rng)}),
+    ("text", pa.string(), sentence),
+    ("text", pa.list_(pa.string()), several(sentence)),
+    ("smooth", pa.float64(), number),
+    ("smooth", pa.float32(), lambda rng: float(np.float32(number(rng)))),
+    ("smooth", pa.int64(), integer),
+    ("smooth", pa.string(), lambda rng: str(rng.choice([number, integer])(rng))),
+    ("smooth", pa.decimal128(20, 4), lambda rng: Decimal(f"{number(rng):.4f}")),
+    ("smooth", pa.duration("ms"), lambda rng: moment(rng) - moment(rng)),
+    ("times", pa.timestamp("ms"), moment),
+    (
+        "times",
+        pa.timestamp("us", "Asia/Tokyo"),
+        lambda r: moment(r).replace(tzinfo=dt.timezone.utc),
+    ),
+    ("times", pa.date32(), lambda rng: moment(rng).date()),
+    ("times", pa.time64("us"), lambda rng: moment(rng).time()),
+    ("times", pa.string(), lambda rng: moment(rng).isoformat()),
+    ("numeric", pa.float64(), number),
+    ("binned", pa.int64(), integer),
+]
+MISFITS = [(pa.string(), mixed(number)), (pa.string(), mixed(moment)), (pa.bool_(), lambda _: True)]
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(tables, "BLOCK_ROWS", 35)
+
+
+def draw(make, rng):
+    return [or_none(make)(rng) for _ in range(50)]
+
+
+def containers(table):
+    yield table
+    yield pa.concat_tables([table[:7], table[7:7], table[7:8], table[8:]])
+    yield pa.concat_tables([table[:3], table]).combine_chunks().to_batches()[0][3:]
+    yield table.to_pandas(types_mapper=pd.ArrowDtype)
+    yield table.to_pandas(integer_object_nulls=True)
+    yield pl.from_arrow(table)
+    yield pl.from_arrow(table).to_dicts()
+
+
+def assert_all_agree(hasher, columns):
+    """`columns` gives each field's type and values."""
+    values = zip(*(values for _, values in columns.values()), strict=True)
+    rows = [dict(zip(columns, row, strict=True)) for row in values]
+    expected = sp.vstack([hasher.transform([row]) for row in rows], format="csr")
+    table = pa.table({name: pa.array(values, kind) for name, (kind, values) in columns.items()})
+    for X in (rows, *containers(table)):
+        actual = hasher.transform(X)
+        for part in ("indptr", "indices", "data"):
+            np.testing.assert_array_equal(getattr(actual, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("seed", range(len(COLUMNS)))
+def test_named_kinds_and_their_crosses(seed):
+    rng = np.random.default_rng(seed)
+    chosen = dict(zip("xy", (COLUMNS[seed], COLUMNS[rng.integers(len(COLUMNS))]), strict=True))
+    roles = {}
+    for name, (role, _, _) in chosen.items():
+        roles.setdefault(role, []).append(name)
+    hasher = FieldHasher(
+        int(rng.choice([5, 2**18, 2**32])),
+        fields=["x", "y"],
+        interactions="pairs",
+        dtype=rng.choice([np.float32, np.float64]),
+        n_jobs=2,
+        **roles,
+    )
+    columns = {name: (kind, draw(make, rng)) for name, (_, kind, make) in chosen.items()}
+    assert_all_agree(hasher, columns)
+
+
+@pytest.mark.filterwarnings("ignore:The field")
+@pytest.mark.parametrize(
+    ("kind", "make"), [column[1:] for column in COLUMNS[:12] + COLUMNS[15:22:2]] + MISFITS
+)
+def test_inferred_kinds_take_any_later_column(kind, make):
+    first = {"category": "a", "smooth": 1.5, "text": "one two three", "time": "2026-03-04"}
+    hasher = FieldHasher(infer=True).fit([first])
+    assert list(hasher.kinds_.values()) == list(first)
+    assert_all_agree(hasher, dict.fromkeys(first, (kind, draw(make, np.random.default_rng(0)))))
+
+
+@pytest.mark.parametrize("kind", [pa.list_view(pa.string()), pa.large_list_view(pa.string_view())])
+def test_list_views(kind):
+    values = draw(several(word), np.random.default_rng(0))
+    hasher = FieldHasher(fields=["x"])
+    actual = hasher.transform(pa.table({"x": pa.array(values, kind)})[3:])
+    assert (actual != hasher.transform([{"x": value} for value in values[3:]])).nnz == 0
