@@ -61,7 +61,7 @@ cdef enum:
     ENTRIES_BETWEEN_SIGNALS = 1 << 22
     FEW_ROWS = 100  # for these the GIL is kept, as getting it back could take longer than they do
 
-cdef object ABSENT = object()
+cdef object ABSENT = object(), NEW_OBJECT = object.__new__
 
 
 cdef inline cnp.ndarray empty(cnp.npy_intp size, int type_number):
@@ -80,16 +80,16 @@ cdef class RowWriter:
     cdef Range* ranges
     cdef const int64_t[::1] members
     cdef int64_t n_columns
-    cdef bint single, has_full_rows
+    cdef bint single, strict, has_full_rows
     cdef readonly Py_ssize_t row_size  # the most entries in a row without lists
     cdef readonly set watched  # the fields whose absence from a dict is worth a look
 
-    def __cinit__(self, layout, bint single):
+    def __cinit__(self, layout, bint single, bint strict):
         cdef Py_ssize_t i, first = 0
         cdef Kind kind
         self.layout, self.fields, self.single = layout, layout.fields, single
         self.n_fields, self.n_ranges = len(layout.fields), len(layout.groups)
-        self.n_columns = layout.n_columns
+        self.n_columns, self.strict = layout.n_columns, strict
         self.watched = set(layout.fields)
         self.columns = <Column*>allocated(calloc(self.n_fields, sizeof(Column)))
         for i, name in enumerate(layout.fields):
@@ -153,6 +153,9 @@ cdef class RowWriter:
             block.has_unknown_key |= n_found < len(mapping)
             if block.has_lists:
                 PyErr_CheckSignals()
+        block.needs_review = block.misfits is not None or (
+            block.has_unknown_key and (self.strict or block.lacks_watched_key)
+        )
         return block
 
     cpdef tuple allocate(self, Py_ssize_t n_rows, Py_ssize_t n_entries):
@@ -165,7 +168,19 @@ cdef class RowWriter:
             empty(n_rows + 1, index_type),
         )
 
-    def write(self, Block block not None, cnp.ndarray data=None, cnp.ndarray indices=None):
+    def write_matrix(self, Block block not None, matrix_type, dict attributes):
+        """A block as a matrix that has the other `attributes` of one that SciPy made.
+
+        SciPy's constructor takes several times as long as hashing a row, so it is left out, as
+        `copy.copy` would.
+        """
+        matrix = NEW_OBJECT(matrix_type)
+        cdef dict own = attributes.copy()
+        own["data"], own["indices"], own["indptr"] = self.write(block, None, None)
+        matrix.__dict__ = own
+        return matrix
+
+    cpdef tuple write(self, Block block, cnp.ndarray data, cnp.ndarray indices):
         """The `data`, `indices` and `indptr` of a block.
 
         It fills the slices of `allocate`'s arrays that it is given, if they are large enough.

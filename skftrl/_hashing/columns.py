@@ -143,7 +143,7 @@ def _category_text(chunk: Any) -> Any:
 
 
 def _read_other_kind(chunk: Any, block: core.Block, field: int, row: int, kind: str) -> None:
-    if kind != "text" and is_any(chunk.type, "decimal"):
+    if kind not in ("text", "time") and is_any(chunk.type, "decimal"):
         # Arrow rounds a decimal only nearly right, and the core rounds its text correctly.
         chunk = chunk.cast(arrow().large_string())
     if str(chunk.type) in TEXT:

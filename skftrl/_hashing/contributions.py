@@ -14,7 +14,7 @@ def contributions(model: Any, coef: Any, matrix: Any, layout: Layout) -> dict[Na
     columns, matrix = narrowed(matrix)
     weights = weights_of(coef, columns)
     factors = factors_of(model, columns).astype(np.float64) if has_factors(model) else None
-    row_sums = None if factors is None else matrix @ factors
+    row_sums: Any = None if factors is None else matrix @ factors
     by_column = matrix.tocsc()
     bounds = np.searchsorted(columns, layout.starts)
     parts: dict[Name, np.ndarray] = {}

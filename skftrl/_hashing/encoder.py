@@ -7,13 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
-from .._core.hashing import Block, RowWriter
+from .._core.hashing import RowWriter
 from .._utils.threads import thread_map
 from .layout import Layout, Name
 from .review import Review
 from .tables import Batch, Dicts, Table, as_batch
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
+
+_MATRIX_TYPES = {None: sp.csr_matrix, "spmatrix": sp.csr_matrix, "sparray": sp.csr_array}
 
 
 class Encoder:
@@ -28,38 +30,29 @@ class Encoder:
             raise ValueError(f"`n_jobs` must be None or an integer other than 0: got {n_jobs!r}.")
         self.layout = layout
         self.n_jobs = n_jobs
-        self.writer = RowWriter(layout, np.dtype(dtype) == np.float32)
+        self.writer = RowWriter(layout, np.dtype(dtype) == np.float32, strict)
         self.review = Review(layout, unnamed, strict, self.writer.watched)
-        self.empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
-        self.empty_row.has_canonical_format = True
+        empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
+        empty_row.has_canonical_format = True
+        self.row_attributes = vars(empty_row)
 
     def encode(self, X: Any) -> Any:
         """Hash what the user gave, or a `Batch`."""
+        matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
         if type(X) is list and len(X) == 1:
-            return self._encode_row(X)
+            # The steps for a batch would take several times as long as hashing one dict.
+            block = self.writer.read_dicts(X)
+            matrix = self.writer.write_matrix(block, matrix_type, self.row_attributes)
+            if block.needs_review or self.review.samples:
+                self.review.check_row(X, block)
+            return matrix
         batch = X if isinstance(X, Batch) else as_batch(X)
         self.review.check_table(batch)
         batch.load(self.layout.fields, self.n_jobs)
         shape = batch.n_rows, self.layout.n_columns
-        matrix = _matrix_type()(self._write_blocks(batch), shape=shape)
+        matrix = matrix_type(self._write_blocks(batch), shape=shape)
         matrix.has_canonical_format = True
         self.review.check_categories(batch)
-        return matrix
-
-    def _encode_row(self, rows: list[Any]) -> Any:
-        """The same for one dict, without the steps that take longer than hashing it."""
-        block = self.writer.read_dicts(rows)
-        # SciPy's constructor is one of them, so a matrix that it made is copied, as `copy.copy`
-        # would, and given the new arrays.
-        matrix = object.__new__(_matrix_type())
-        matrix.__dict__.update(self.empty_row.__dict__)
-        matrix.data, matrix.indices, matrix.indptr = self.writer.write(block)
-        if block.has_unknown_key:
-            self.review.check_keys(rows, block.lacks_watched_key)
-        if block.misfits:
-            self.review.report_misfits(block.misfits)
-        if self.review.samples:
-            self.review.check_categories(Dicts(rows))
         return matrix
 
     def _write_blocks(self, batch: Batch) -> Arrays:
@@ -72,7 +65,7 @@ class Encoder:
 
         def write(start: int) -> Arrays:
             stop = min(start + step, n_rows)
-            block: Block = batch.read(slice(start, stop), self.layout, self.writer)
+            block = batch.read(slice(start, stop), self.layout, self.writer)
             misfits.update({**(block.misfits or {}), **misfits})
             unknown_keys.append(block.has_unknown_key)
             room = slice(start * row_size, stop * row_size)
@@ -99,7 +92,3 @@ class Encoder:
             indptr[row : row + len(ends)] = ends.astype(indptr.dtype) + at
             at, row = at + len(part_data), row + len(ends) - 1
         return data[:at], indices[:at], indptr
-
-
-def _matrix_type() -> Any:
-    return sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix

@@ -178,7 +178,8 @@ class Explanation:
         split = core.words_of if self.layout.kinds[field] == "text" else _items
         # By key and not by hash, so that values which collide are all listed.
         level_of: dict[bytes, int] = {}
-        labels, by_row = [], []
+        labels: list[str] = []
+        by_row = []
         for value in self.batch.values(name):
             items = {key: item for item in split(value) if (key := core.key_of(item))} or {
                 b"": None

@@ -51,11 +51,7 @@ def sample(batch: Batch, name: Name) -> list[Any]:
 
 def without_missing(values: list[Any]) -> list[Any]:
     """Also without the words that some readers take as missing, such as NA."""
-    return [
-        value
-        for value in values
-        if value is not None and (core.is_list(value) or not _is_missing(value))
-    ]
+    return [value for value in values if not core.is_missing(value)]
 
 
 def windows(n_rows: int, size: int, n_first: int) -> Iterator[slice]:
@@ -64,11 +60,6 @@ def windows(n_rows: int, size: int, n_first: int) -> Iterator[slice]:
     for first in range(0, stride, size):
         for start in range(first, n_rows, stride):
             yield slice(start, start + size)
-
-
-def _is_missing(value: Any) -> bool:
-    number = core.as_number(value)
-    return number is not None and math.isnan(number)
 
 
 def _most_are(parse: Callable[[bytes], float | None], texts: list[bytes]) -> bool:

@@ -23,7 +23,9 @@ _WINDOW = 16  # rows
 _MOST_ROWS = 128
 _MOST_ROWS_IF_INFERRED = 10_000
 
-_ODD = re.compile(rb"[ :]|\d[-/.,'%]|\W\d")
+# Ids and single words, the usual categories, hold none of these, and need no closer look.
+_SPACE_OR_DATE = re.compile(rb"[ :]|^\d+[-/.]\d\d?[-/.]\d+$")
+_SPACE_OR_NUMBER = re.compile(rb"[ :]|\d[-/.,'%]|[^\w-]\d")
 _DATE = re.compile(rb"\s*(\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[/.]\d\d?[/.]\d\d?)([ T].*)?")
 _AMOUNT = re.compile(r"[-+(−$€£¥\s]*\d[\d,.'’\s]*[-%)$€£¥\s]*")  # noqa: RUF001
 
@@ -51,6 +53,13 @@ class Review:
             if self.strict:
                 self.refuse_unknown(batch.names)
             batch.check_names(self.layout.fields)
+
+    def check_row(self, rows: list[Any], block: core.Block) -> None:
+        """Every check, for a batch of one dict."""
+        if block.has_unknown_key:
+            self.check_keys(rows, block.lacks_watched_key)
+        self.report_misfits(block.misfits or {})
+        self.check_categories(Dicts(rows))
 
     def check_keys(self, rows: list[Any], lacks_watched_key: bool) -> None:
         """Look at dicts that may have a key which is no field."""
@@ -96,6 +105,8 @@ class Review:
 
     def check_categories(self, batch: Batch) -> None:
         """Warn of a category that is evidently something else."""
+        if not self.samples:
+            return
         spread = windows(batch.n_rows, _WINDOW, _MOST_VALUES)
         chosen = list(islice(spread, _MOST_VALUES // _WINDOW))
         for name in list(self.samples):
@@ -106,15 +117,16 @@ class Review:
 
     def _check_category(self, name: Name, parts: Iterable[list[Any]]) -> None:
         values = self.samples.get(name, [])  # another thread may have finished with it
-        n_before = len(values)
+        n_before, inferred = len(values), name in self.layout.inferred
+        sign = _SPACE_OR_NUMBER if inferred else _SPACE_OR_DATE
         for part in parts:
             values += without_missing(part)
-            if len(values) >= _FEWEST_VALUES and not any(map(_is_odd, values)):
+            if len(values) >= _FEWEST_VALUES and not _any_has(sign, values):
                 self.samples.pop(name, None)
                 return
         # Single rows are judged only each time that their number has doubled.
         if len(values).bit_length() > n_before.bit_length() and (
-            message := _about_category(values, name in self.layout.inferred)
+            message := _about_category(values, inferred)
         ):
             self._warn_of(name, message)
         if len(values) >= _MOST_VALUES:
@@ -156,9 +168,8 @@ def _about_misfit(kind: str, value: Any) -> str:
     )
 
 
-def _is_odd(value: Any) -> bool:
-    """Whether a value may belong to another kind. Ids and single words do not."""
-    return not core.is_list(value) and bool(_ODD.search(core.spell_anything(value)))
+def _any_has(sign: re.Pattern[bytes], values: list[Any]) -> bool:
+    return any(not core.is_list(v) and sign.search(core.spell_anything(v)) for v in values)
 
 
 def _about_category(values: list[Any], inferred: bool) -> str | None:

@@ -144,7 +144,10 @@ def test_inferred_kinds_take_any_later_column(kind, make):
     first = {"category": "a", "smooth": 1.5, "text": "one two three", "time": "2026-03-04"}
     hasher = FieldHasher(infer=True).fit([first])
     assert list(hasher.kinds_.values()) == list(first)
-    assert_all_agree(hasher, dict.fromkeys(first, (kind, draw(make, np.random.default_rng(0)))))
+    columns = dict.fromkeys(first, (kind, draw(make, np.random.default_rng(0))))
+    if "timestamp" in str(kind):  # whose words depend on how many decimals its seconds have
+        columns["text"] = pa.null(), [None] * 50
+    assert_all_agree(hasher, columns)
 
 
 @pytest.mark.parametrize("kind", [pa.list_view(pa.string()), pa.large_list_view(pa.string_view())])

@@ -9,6 +9,7 @@ ctypedef fused integer_t:
 
 cdef enum:
     LONGEST_INLINE_VIEW = 12
+    TILE = 256  # integers
 
 cdef str MALFORMED = "the Arrow array is malformed: it points outside its buffers."
 
@@ -111,16 +112,28 @@ def copy_views(
 def hash_integers(
     const integer_t[::1] numbers, const uint8_t[::1] validity, Py_ssize_t first, uint32_t[::1] codes
 ):
-    """Hash an array of integers."""
-    cdef Py_ssize_t i
+    """Hash an array of integers. Short ones are looked up, and long ones are done together."""
+    cdef LongInteger[TILE] long_ones
+    cdef Py_ssize_t tile, start
+    cdef int i, n_long
+    cdef uint64_t magnitude
+    cdef bint negative
     with nogil:
-        for i in range(codes.shape[0]):
-            if not is_valid(validity, first + i):
-                codes[i] = MISSING
-            elif integer_t is not uint64_t:
-                codes[i] = hash_integer(numbers[first + i])
-            else:
-                codes[i] = hash_digits(numbers[first + i], False)
+        for tile in range((codes.shape[0] + TILE - 1) // TILE):
+            start, n_long = tile * TILE, 0
+            for i in range(min(TILE, codes.shape[0] - start)):
+                negative = integer_t is not uint64_t and <int64_t>numbers[first + start + i] < 0
+                magnitude = magnitude_of(numbers[first + start + i], negative)
+                if not is_valid(validity, first + start + i):
+                    codes[start + i] = MISSING
+                elif is_short(magnitude, negative):
+                    codes[start + i] = short_code(magnitude, negative)
+                else:
+                    long_ones[n_long] = LongInteger(magnitude, negative, 0, 0, i)
+                    n_long += 1
+            hash_long_integers(long_ones, n_long)
+            for i in range(n_long):
+                codes[start + long_ones[i].place] = long_ones[i].code
 
 
 def hash_floats(const double[::1] numbers, int precision, uint32_t[::1] codes):

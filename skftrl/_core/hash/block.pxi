@@ -37,7 +37,8 @@ cdef class Block:
     cdef Py_ssize_t word_room
     cdef bint single, has_lists, has_weights
     cdef readonly dict misfits  # an example by field, or None
-    cdef readonly bint has_unknown_key, lacks_watched_key
+    cdef readonly bint has_unknown_key, lacks_watched_key  # of dicts; the second of the first one
+    cdef readonly bint needs_review  # whether dicts may call for a warning or a refusal
 
     def __cinit__(self, RowWriter writer not None, Py_ssize_t n_rows):
         cdef Py_ssize_t i

@@ -70,7 +70,7 @@ cpdef bytes spell_anything(value):
         return spell_anything(seconds_of_duration(value))
     elif is_list(value):
         parts = value.items() if isinstance(value, Mapping) else value
-        return b" ".join(sorted([spell_anything(part) for part in parts]))
+        return b" ".join(sorted([key_of(part) for part in parts]))
     return str(value).encode(errors="backslashreplace")
 
 
@@ -290,6 +290,14 @@ def read_objects(Block block, Py_ssize_t field, Py_ssize_t first_row, cnp.ndarra
         read_object(block, column, first_row + i, value)
         if block.has_lists:
             PyErr_CheckSignals()
+
+
+def is_missing(value):
+    """Whether a field of numbers or times takes the value as missing."""
+    if is_list(value):
+        return False
+    cdef bytes text = spell_anything(value)
+    return rest_is_missing(trimmed(text, len(text)))
 
 
 def as_number(value):
