@@ -14,8 +14,10 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
 from libc.math cimport NAN, copysign, fabs, floor, isinf, isnan, ldexp, sqrt
 from libc.stdint cimport (
     INT32_MAX,
@@ -129,6 +131,7 @@ cdef class RowWriter:
         cdef Py_ssize_t row, i = 0, n_found
         cdef Block block = Block.__new__(Block, self, len(rows))
         cdef bint is_dict
+        cdef PyObject* found
         for row in range(block.n_rows):
             with cython.boundscheck(True):  # another thread may shorten the list
                 mapping = rows[row]
@@ -140,7 +143,8 @@ cdef class RowWriter:
                 for i in range(self.n_fields):
                     name = self.fields[i]
                     if is_dict:
-                        value = (<dict>mapping).get(name, ABSENT)
+                        found = PyDict_GetItemWithError(mapping, name)
+                        value = ABSENT if found == NULL else <object>found
                     else:
                         value = mapping.get(name, ABSENT)
                     if value is ABSENT:
@@ -250,7 +254,7 @@ cdef Py_ssize_t write_rows(
     """Write every row, and return the number of entries."""
     cdef Py_ssize_t row, i, at = 0, checked = 0
     indptr[0] = 0
-    if writer.has_full_rows and not block.has_lists:
+    if writer.has_full_rows and not block.has_lists and block.n_rows > 1:
         write_full_rows(writer.ranges, writer.n_ranges, block, data, indices)
         for row in range(1, block.n_rows + 1):
             indptr[row] = <offset_t>(row * writer.n_ranges)

@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -43,6 +43,11 @@ class Table:
     def __init__(self, X: Any, names: list[Any]) -> None:
         self.X, self.names, self.n_rows = X, names, len(X)
         self._columns: dict[Name, Any] = {}
+        self._convert = _chunked
+        if _is_instance(X, "pandas", "DataFrame"):
+            self._convert = _from_pandas
+        elif _is_instance(X, "polars", "DataFrame"):
+            self._convert = _from_polars
 
     def check_names(self, fields: Iterable[Name]) -> None:
         """Refuse the table unless it has exactly one column for each field."""
@@ -59,15 +64,16 @@ class Table:
 
     def values(self, name: Name, rows: slice = slice(None)) -> list[Any]:
         """Some rows of a column, as Python objects."""
-        with _naming(name):
-            return column_values(self._column(name)[rows])
+        column = self._column(name)
+        with _Naming(name):
+            return column_values(column[rows])
 
     def load(self, fields: Iterable[Name], n_jobs: int | None) -> None:
         """Check the columns on threads. They are fetched on this one, which owns the table."""
         new = {name: self._fetch(name) for name in fields if name not in self._columns}
 
         def check(name: Name) -> None:
-            with _naming(name):
+            with _Naming(name):
                 check_column(new[name])
 
         thread_map(check, list(new), n_jobs if self.n_rows > BLOCK_ROWS else 1)
@@ -79,9 +85,11 @@ class Table:
     def read(self, rows: slice, layout: Layout, writer: core.RowWriter) -> core.Block:
         """The block of some rows, once the columns are loaded."""
         block = core.Block(writer, rows.stop - rows.start)
+        is_whole = block.n_rows == self.n_rows
         for field, (name, kind) in enumerate(zip(layout.fields, layout.kinds, strict=True)):
-            with _naming(name):
-                read_column(self._columns[name][rows], block, field, kind)
+            with _Naming(name):
+                column = self._columns[name]
+                read_column(column if is_whole else column[rows], block, field, kind)
         return block
 
     def _column(self, name: Name) -> Any:
@@ -91,12 +99,8 @@ class Table:
 
     def _fetch(self, name: Name) -> Any:
         """A chunked Arrow array, sharing the table's memory if it can, or an array of objects."""
-        with _naming(name):
-            if _is_instance(self.X, "pandas", "DataFrame"):
-                return _from_pandas(self.X[name])
-            if _is_instance(self.X, "polars", "DataFrame"):
-                return _from_polars(self.X.get_column(name))
-            return _chunked(self.X[name])
+        with _Naming(name):
+            return self._convert(self.X[name])
 
 
 class Dicts:
@@ -156,15 +160,20 @@ def as_batch(X: Any) -> Batch:
     return Dicts(list(X))
 
 
-@contextmanager
-def _naming(name: Name) -> Iterator[None]:
-    """Put the column's name into errors."""
-    try:
-        yield
-    except (ValueError, OverflowError, arrow().ArrowException) as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise core.column_error(name, error) from error
+class _Naming:
+    """Puts the column's name into errors. `contextmanager` would cost as much as 200 rows."""
+
+    def __init__(self, name: Name) -> None:
+        self.name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is None or isinstance(error, MemoryError):
+            return
+        if isinstance(error, (ValueError, OverflowError, arrow().ArrowException)):
+            raise core.column_error(self.name, error) from error
 
 
 def _from_pandas(column: Any) -> Any:

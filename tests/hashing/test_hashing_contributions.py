@@ -87,7 +87,7 @@ def test_no_memory_by_the_width():
     tracemalloc.stop()
     assert peak < 10**7
     assert_allclose(sum(parts.values()), row.sum())
-    assert 4.25 in weights  # the price of 0.25, and its four knots
+    assert 2.75 in weights  # the price of 0.25, and its four knots
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -87,10 +87,10 @@ def smooth(x):
     fraction, power = math.frexp(abs(x))
     position = math.copysign(power + 32 + (2 * fraction - 1), x) if abs(x) >= 2**-32 else x * 2**32
     row, first = {0: x}, 1
-    for knots in (Fraction(1, 2), 4, 32, 512):
+    for knots, value in [(Fraction(1, 2), 1), (4, 0.5), (32, 0.5), (512, 0.5)]:
         below, share = divmod(Fraction(position) * knots, 1)
         column = first + int(96 * knots) + below
-        row |= {column: 1 - float(share), column + 1: float(share)}
+        row |= {column: value * (1 - float(share)), column + 1: value * float(share)}
         first += int(192 * knots) + 1
     if x % 1 == 0:
         row[first + murmur(str(int(x)))] = 1
@@ -104,7 +104,7 @@ def test_smooth_numbers():
     expected = list(map(smooth, values))
     assert rows_of(values, "smooth") == rows_of(map(repr, values), "smooth") == expected
     assert rows_of([None, "NA", " "], "smooth") == [{FIRST_SMOOTH_BUCKET: 1}] * 3
-    assert rows_of([2.5], "smooth") == [{0: 2.5, 66: 0.875, 67: 0.125, 619: 1, 5035: 1, 73_700: 1}]
+    assert rows_of([2.5], "smooth") == [{0: 2.5, 66: 0.875, 67: 0.125, 619: 0.5, 5035: 0.5, 73_700: 0.5}]
 
 
 def test_a_long_id_in_a_smooth_field_keeps_its_bucket():

@@ -19,6 +19,8 @@ cdef enum:
 
 cdef double SMOOTH_LIMIT = ldexp(1, LARGEST_POWER)  # float32 can still hold its square
 cdef double[N_RESOLUTIONS] KNOTS_A_DOUBLING = [0.5, 4, 32, 512]
+# Finer knots have fewer rows each to learn from. A smaller value makes them follow noise less.
+cdef double[N_RESOLUTIONS] KNOT_VALUES = [1, 0.5, 0.5, 0.5]
 
 
 cdef inline int64_t knots_a_sign(int resolution) noexcept nogil:

@@ -48,8 +48,8 @@ cdef inline Py_ssize_t write_smooth(
         below = <int64_t>place - (place < <int64_t>place)
         place -= below
         below += first_knot + knots_a_sign(resolution)
-        at = put(data, indices, at, below, 1 - place)
-        at = put(data, indices, at, below + 1, place)
+        at = put(data, indices, at, below, KNOT_VALUES[resolution] * (1 - place))
+        at = put(data, indices, at, below + 1, KNOT_VALUES[resolution] * place)
         first_knot += 2 * knots_a_sign(resolution) + 1
     return put(data, indices, at, bucket_column(where, code), code != MISSING)
 
