@@ -4,7 +4,7 @@ import argparse
 
 import skftrl
 
-from . import cases, cluster
+from . import cases, cluster, files
 
 CASES = {
     case.__name__: case
@@ -15,6 +15,8 @@ CASES = {
         cases.search,
         cases.factors,
         cases.strings,
+        files.files,
+        files.hashing,
         cases.single_rows,
         cases.growth,
         cluster.cluster,

@@ -1,37 +1,48 @@
-"""Will a flight arrive over 15 minutes late? skftrl and SGDClassifier, both with their defaults."""
+"""Will a flight arrive over 15 minutes late? From a raw table, with nothing tuned."""
 
 from time import perf_counter
 
-import numpy as np
-from _flights import load_flights
-from sklearn.linear_model import SGDClassifier
+from _flights import load_raw_flights
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skftrl import FMClassifier, FTRLClassifier
+from skftrl import FieldHasher, FMClassifier, FTRLClassifier
 
-flights, delay = load_flights()
+flights, delay = load_raw_flights()
 train, test, y_train, y_test = train_test_split(flights, delay > 15, test_size=0.2, random_state=0)
 print(f"{len(train):,} flights from New York in 2013 to learn from, and {len(test):,} held out.\n")
+print(train.head(3).to_string(index=False))
+print(f"\nFieldHasher(infer=True) finds {FieldHasher(infer=True).fit(train).kinds_}\n")
 
-models = {
-    "FTRLClassifier()": FTRLClassifier(random_state=0),
-    "FTRLClassifier(l1=10)": FTRLClassifier(l1=10, random_state=0),
-    "FMClassifier()": FMClassifier(random_state=0),
-    'SGDClassifier("log_loss")': SGDClassifier("log_loss", random_state=0),
+# The peers cannot read a timestamp, so they are given its parts.
+by_hand = make_column_transformer(
+    (StandardScaler(), make_column_selector(dtype_include="number")),
+    remainder=OneHotEncoder(handle_unknown="ignore"),
+)
+parts = [
+    table.drop(columns="departure").assign(
+        date=table["departure"].dt.date,
+        hour=table["departure"].dt.hour.astype(str),
+        flight=table["flight"].astype(str),
+    )
+    for table in (train, test)
+]
+contenders = {
+    "FTRLClassifier()": (FieldHasher(infer=True), FTRLClassifier(random_state=0), train, test),
+    "FMClassifier()": (FieldHasher(infer=True), FMClassifier(random_state=0), train, test),
+    'SGDClassifier("log_loss")': (by_hand, SGDClassifier("log_loss", random_state=0), *parts),
+    "LogisticRegression()": (by_hand, LogisticRegression(max_iter=1000), *parts),
 }
-print(f"{'':26}{'log loss':>9}{'AUC':>8}{'non-zero weights':>18}{'seconds':>9}")
-for name, model in models.items():
-    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), model)
-    X = pipeline[:-1].fit_transform(train)  # apart, so that the time is the learner's own
+print(f"{'':26}{'log loss':>9}{'AUC':>8}{'seconds, table to model':>25}")
+for name, (encoder, model, known, held_out) in contenders.items():
     start = perf_counter()
-    pipeline[-1].fit(X, y_train)
+    pipeline = make_pipeline(encoder, model).fit(known, y_train)
     seconds = perf_counter() - start
-    late = pipeline.predict_proba(test)[:, 1]
-    n_weights = np.count_nonzero(model.coef_) + np.count_nonzero(getattr(model, "factors_", 0))
+    late = pipeline.predict_proba(held_out)[:, 1]
     print(
-        f"{name:26}{log_loss(y_test, late):9.4f}{roc_auc_score(y_test, late):8.4f}"
-        f"{n_weights:18,}{seconds:9.2f}"
+        f"{name:26}{log_loss(y_test, late):9.4f}{roc_auc_score(y_test, late):8.4f}{seconds:25.2f}"
     )

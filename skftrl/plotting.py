@@ -1,4 +1,4 @@
-"""Plots of models, schedules and searches. They need the extra ``plot``."""
+"""Plots of models, fields, schedules and searches. They need the extra ``plot``."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseFTRL
+from ._hashing import FieldHasher
+from ._hashing.effects import curve, weights_by_value
+from ._hashing.layout import Name, listed
+from ._hashing.tables import Batch, as_batch
+from ._hashing.weights import final_estimator
 from ._input.parameters import integer
 from ._search import ProgressiveSearch
 from ._utils.optional import require
@@ -16,9 +21,17 @@ from .schedules import Schedule, _as_schedule
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["plot_progress", "plot_schedule", "plot_search", "plot_weights"]
+__all__ = [
+    "plot_contributions",
+    "plot_effect",
+    "plot_progress",
+    "plot_schedule",
+    "plot_search",
+    "plot_weights",
+]
 
 _MOST_POINTS = 2000  # of a curve: more than a figure has pixels
+_MOST_BARS = 20
 
 
 def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -138,13 +151,108 @@ def plot_weights(
     weights, columns = coef.data[largest], coef.col[largest]
     labels = [f"x{j}" for j in columns] if names is None else np.asarray(names, object)[columns]
     if coef.shape[0] > 1:
-        outputs = getattr(model, "classes_", np.arange(coef.shape[0]))[coef.row[largest]]
+        outputs = np.array(_outputs(model, coef.shape[0]))[coef.row[largest]]
         labels = [f"{label} ({output})" for label, output in zip(labels, outputs, strict=True)]
+    return _bars(ax, labels, weights, "weight")
+
+
+def plot_contributions(
+    hasher: FieldHasher, model: Any, X: Any, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Plot how much each field and cross moves the margin, for the 20 that move it most.
+
+    A bar is the mean distance of the field's contribution from its own mean, over the rows and
+    the outputs. What is the same in every row does not count, as the intercept could hold it.
+    For a single row, the bars are that row's contributions, with their signs.
+
+    Parameters
+    ----------
+    hasher : FieldHasher
+        The hasher that the model was trained with.
+    model : estimator
+        As for :meth:`skftrl.FieldHasher.contributions`.
+    X : table or iterable of dicts
+        The rows.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes.
+
+    Examples
+    --------
+    >>> from skftrl import FTRLRegressor
+    >>> rows = [{"size": i % 10, "shop": "abc"[i % 3]} for i in range(300)]
+    >>> hasher = FieldHasher(infer=True)
+    >>> model = FTRLRegressor().fit(hasher.fit_transform(rows), [row["size"] for row in rows])
+    >>> [label.get_text() for label in plot_contributions(hasher, model, rows).get_yticklabels()]
+    ['size', 'shop']
+    """
+    batch = _rows(hasher, X)
+    parts = hasher.contributions(model, batch)
+    names = list(map(str, parts))
+    if batch.n_rows == 1:
+        row = np.array([part.ravel() for part in parts.values()])
+        return _largest_bars(ax, model, names, row, "contribution to the margin")
+    spreads = np.array([[np.abs(part - part.mean(axis=0)).mean()] for part in parts.values()])
+    return _largest_bars(ax, model, names, spreads, "mean change in the margin")
+
+
+def plot_effect(
+    hasher: FieldHasher, model: Any, X: Any, field: Name, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Plot what a model has learned of one field.
+
+    Numbers and times give a curve for each output: the field's contribution at each value in X.
+    In a factorization machine that depends on the rest of the row, and the curve is the mean.
+    Categories and text give bars: the 20 linear weights of largest magnitude. Crosses are left out.
+
+    Parameters
+    ----------
+    hasher : FieldHasher
+        The hasher that the model was trained with.
+    model : estimator
+        As for :meth:`skftrl.FieldHasher.contributions`.
+    X : table or iterable of dicts
+        The rows whose values are shown.
+    field : str or int
+        The field's name.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes.
+
+    Examples
+    --------
+    >>> from skftrl import FTRLRegressor
+    >>> rows = [{"age": age} for age in range(20, 80)] * 10
+    >>> hasher = FieldHasher(infer=True)
+    >>> y = [-abs(row["age"] - 45) for row in rows]
+    >>> model = FTRLRegressor(random_state=0).fit(hasher.fit_transform(rows), y)
+    >>> ages, effects = plot_effect(hasher, model, rows, "age").lines[0].get_data()
+    >>> bool(40 < ages[effects.argmax()] < 50)
+    True
+    """
+    batch, kinds = _rows(hasher, X), hasher.kinds_
+    if field not in kinds:
+        raise ValueError(f"`field` must be one of {listed(kinds)}: got {field!r}.")
+    if kinds[field] in ("category", "text"):
+        ax = _largest_bars(ax, model, *weights_by_value(hasher, model, batch, field), "weight")
+        ax.set_ylabel(str(field), parse_math=False)
+        return ax
+    values, effects = curve(hasher, model, batch, field)
     ax = _axes(ax)
-    ax.barh(range(len(weights)), weights, color=["C0" if w > 0 else "C3" for w in weights])
-    ax.set_yticks(range(len(weights)), labels, parse_math=False)  # a name may hold dollar signs
-    ax.yaxis.set_inverted(True)
-    ax.set(xlabel="weight")
+    lines = ax.plot(values, effects, marker="." if len(values) < 50 else "")
+    ax.set_xlabel(str(field), parse_math=False)
+    ax.set(ylabel="contribution to the margin")
+    if len(lines) > 1:
+        for text in ax.legend(lines, _outputs(model, len(lines))).get_texts():
+            text.set_parse_math(False)
     return ax
 
 
@@ -191,6 +299,40 @@ def plot_search(search: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 def _axes(ax: "Axes | None") -> "Axes":
     return ax or require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+
+
+def _bars(ax: "Axes | None", labels: Any, lengths: np.ndarray, meaning: str) -> "Axes":
+    ax = _axes(ax)
+    ax.barh(range(len(lengths)), lengths, color=["C0" if x > 0 else "C3" for x in lengths])
+    ax.set_yticks(range(len(lengths)), labels, parse_math=False)  # a name may hold dollar signs
+    ax.yaxis.set_inverted(True)
+    ax.set(xlabel=meaning)
+    return ax
+
+
+def _largest_bars(
+    ax: "Axes | None", model: Any, names: list[str], lengths: np.ndarray, meaning: str
+) -> "Axes":
+    """`lengths` has a row for each name, and a column for each output."""
+    largest = np.argsort(-np.abs(lengths), axis=None, kind="stable")[:_MOST_BARS]
+    n_outputs = lengths.shape[1]
+    endings = [f" ({output})" for output in _outputs(model, n_outputs)] if n_outputs > 1 else [""]
+    labels = [names[i // n_outputs] + endings[i % n_outputs] for i in largest]
+    return _bars(ax, labels, lengths.ravel()[largest], meaning)
+
+
+def _outputs(model: Any, n_outputs: int) -> list[str]:
+    return list(map(str, getattr(final_estimator(model), "classes_", range(n_outputs))))
+
+
+def _rows(hasher: Any, X: Any) -> Batch:
+    if not hasattr(hasher, "contributions"):
+        raise TypeError(f"`hasher` must be a FieldHasher: got {type(hasher).__name__}.")
+    check_is_fitted(hasher)
+    batch = as_batch(X)
+    if not batch.n_rows:
+        raise ValueError("X has no rows, so there is nothing to plot.")
+    return batch
 
 
 def _estimator(model: Any) -> Any:

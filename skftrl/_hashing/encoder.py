@@ -46,7 +46,7 @@ class Encoder:
             if block.needs_review or self.review.samples:
                 self.review.check_row(X, block)
             return matrix
-        batch = X if isinstance(X, Batch) else as_batch(X)
+        batch = as_batch(X)
         self.review.check_table(batch)
         batch.load(self.layout.fields, self.n_jobs)
         shape = batch.n_rows, self.layout.n_columns

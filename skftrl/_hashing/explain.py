@@ -44,7 +44,8 @@ class Explanation:
             encoder.layout,
             encoder.writer,
         )
-        self.matrix = encoder.encode(batch)
+        self.columns, matrix = narrowed(encoder.encode(batch))
+        self.matrix = matrix.tocsc()
         self.block = batch.read(slice(0, batch.n_rows), self.layout, self.writer)
         self.n_shared: Counter[str] = Counter()  # by field, the values that share their bucket
         self._levels: dict[int, _Levels] = {}
@@ -106,13 +107,9 @@ class Explanation:
                 [levels.codes[i] for levels, i in chosen],
             )
 
-    def _entries(self, position: int) -> Any:
-        """The matrix, with the entries of one range alone."""
-        matrix = self.matrix.copy()
-        start, stop = self.layout.starts[position : position + 2]
-        matrix.data[(matrix.indices < start) | (matrix.indices >= stop)] = 0
-        matrix.eliminate_zeros()
-        return matrix
+    def _used(self, position: int) -> slice:
+        """The part of `columns`, and of `matrix`, that belongs to a range."""
+        return slice(*np.searchsorted(self.columns, self.layout.starts[position : position + 2]))
 
     def _curve(self, position: int) -> tuple[list[str], np.ndarray]:
         """Each distinct value of a smooth field, with all that it adds to the margin."""
@@ -128,12 +125,12 @@ class Explanation:
             if code
         ]
         self._in_buckets(position, iter(hashed))
-        columns, entries = narrowed(self._entries(position)[rows])
-        return labels, entries @ weights_of(self.coef, columns)
+        used = self._used(position)
+        return labels, self.matrix[:, used][rows] @ weights_of(self.coef, self.columns[used])
 
     def _calendar(self, position: int) -> list[tuple[str, int]]:
         start = self.layout.starts[position]
-        columns = np.unique(self._entries(position).indices).tolist()
+        columns = self.columns[self._used(position)].tolist()
         return [(_CALENDAR[at - start], at) for at in columns if at - start < len(_CALENDAR)]
 
     def _dates(self, field: int) -> Iterator[tuple[str, list[int]]]:

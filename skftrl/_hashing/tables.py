@@ -148,6 +148,8 @@ Batch = Table | Dicts
 
 def as_batch(X: Any) -> Batch:
     """A table, or any other iterable of rows. An iterator is read to its end."""
+    if isinstance(X, Batch):
+        return X
     if type(X) is list:
         return Dicts(X)
     if (names := table_names(X)) is not None:
@@ -193,12 +195,13 @@ def _from_polars(column: Any) -> Any:
     pa, dtype = arrow(), str(column.dtype)
     if dtype != "Object":
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
-            if "Categorical" in dtype or "Enum" in dtype:
-                return _chunked(column.to_arrow())  # polars up to 1.32 exports them wrongly below
-            return pa.chunked_array(column)
+            if dtype.startswith(("String", "Binary", "Int", "UInt", "Float")):
+                # This shares the memory. Up to polars 1.32 it fails for categoricals and times.
+                return pa.chunked_array(column)
+            return _chunked(column.to_arrow())
     return np.fromiter(column.to_list(), object, len(column))
 
 
-def _chunked(array: Any) -> Any:
+def _chunked(column: Any) -> Any:
     pa = arrow()
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])

@@ -51,6 +51,9 @@ def has_factors(model: Any) -> bool:
 
 def factors_of(model: Any, columns: np.ndarray) -> np.ndarray:
     """A row of factors for each of the columns."""
+    if hasattr(model, "_sparse_factors"):
+        features, factors = model._sparse_factors()
+        return _look_up(features, factors, columns)
     return model.factors_[columns]
 
 

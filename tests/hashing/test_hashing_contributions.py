@@ -86,7 +86,7 @@ def test_no_memory_by_the_width():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7
-    assert_allclose(sum(parts.values()), row.sum())
+    assert_allclose(sum(parts.values()), row.data.sum())
     assert 2.75 in weights  # the price of 0.25, and its four knots
 
 

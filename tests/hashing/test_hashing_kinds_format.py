@@ -104,7 +104,9 @@ def test_smooth_numbers():
     expected = list(map(smooth, values))
     assert rows_of(values, "smooth") == rows_of(map(repr, values), "smooth") == expected
     assert rows_of([None, "NA", " "], "smooth") == [{FIRST_SMOOTH_BUCKET: 1}] * 3
-    assert rows_of([2.5], "smooth") == [{0: 2.5, 66: 0.875, 67: 0.125, 619: 0.5, 5035: 0.5, 73_700: 0.5}]
+    assert rows_of([2.5], "smooth") == [
+        {0: 2.5, 66: 0.875, 67: 0.125, 619: 0.5, 5035: 0.5, 73_700: 0.5}
+    ]
 
 
 def test_a_long_id_in_a_smooth_field_keeps_its_bucket():

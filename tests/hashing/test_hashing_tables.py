@@ -67,7 +67,7 @@ def arrangements(kind, values):
     picks = rng.integers(len(entries), size=70)
     array = pa.array([entries[pick] for pick in picks], kind)
     indices = pa.array(picks, pa.uint8(), mask=rng.random(70) < 0.2)
-    runs = pa.RunEndEncodedArray.from_arrays(pa.array(range(2, 71, 2), pa.int32()), array[:35])
+    runs = pa.RunEndEncodedArray.from_arrays([*range(2, 71, 2)], array[:35])
     for whole in (array, pa.DictionaryArray.from_arrays(indices, pa.array(entries, kind)), runs):
         yield whole
         yield whole[11:60]

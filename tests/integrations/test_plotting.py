@@ -14,8 +14,15 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
-from skftrl.plotting import plot_progress, plot_schedule, plot_search, plot_weights
+from skftrl import FieldHasher, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl.plotting import (
+    plot_contributions,
+    plot_effect,
+    plot_progress,
+    plot_schedule,
+    plot_search,
+    plot_weights,
+)
 from skftrl.schedules import CosineSchedule, StepSchedule, WarmupSchedule
 
 X = np.random.default_rng(0).normal(size=(500, 4))
@@ -135,3 +142,56 @@ def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="the extra 'plot'"):
         plot_schedule("cosine", 10)
+
+
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(np.arange(500) % 50, X[:, 0].round(1), np.nan),
+        "shop": np.where(X[:, 1] > 0, "$a$", "b"),
+        "at": np.datetime64("2026-03-04") + np.arange(500).astype("m8[h]") // 10 * 10,
+    }
+)
+
+
+def fitted(model, y):
+    hasher = FieldHasher(1000, infer=True)
+    return hasher, model.fit(hasher.fit_transform(TABLE), y)
+
+
+def test_contributions_of_many_rows_and_of_one():
+    hasher, model = fitted(FTRLRegressor(random_state=0), X[:, 0] ** 2 + 9 * (X[:, 1] > 0))
+    parts = hasher.contributions(model, TABLE)
+    drawn = bars(plot_contributions(hasher, model, TABLE))
+    assert list(drawn) == ["shop", "size", "at"]
+    assert_allclose(drawn["shop"], np.abs(parts["shop"] - parts["shop"].mean()).mean())
+    drawn = bars(plot_contributions(hasher, model, iter(TABLE[1:2].to_dict("records"))))
+    assert drawn == pytest.approx({name: part[1] for name, part in parts.items()})
+
+
+@pytest.mark.parametrize("field", ["size", "at"])
+@pytest.mark.parametrize("model", [FTRLClassifier(), FMRegressor(n_factors=2)])
+def test_the_effect_of_numbers_and_times(field, model):
+    hasher, model = fitted(model, np.digitize(X[:, 0], [-1, 1]))
+    means = pd.DataFrame(hasher.contributions(model, TABLE)[field]).groupby(TABLE[field]).mean()
+    ax = plot_effect(hasher, model, TABLE, field)
+    assert_array_equal(ax.lines[0].get_xdata(), means.index)
+    assert_allclose(np.transpose([line.get_ydata() for line in ax.lines]), means)
+    assert (ax.get_legend() is None) == (means.shape[1] == 1)
+
+
+def test_the_effect_of_a_category():
+    hasher, model = fitted(FTRLClassifier(), np.where(X[:, 1] > 0, "x", np.where(Y > 0, "y", "z")))
+    drawn = bars(plot_effect(hasher, model, TABLE, "shop"))
+    assert len(drawn) == 6
+    assert drawn["$a$ (x)"] > 0 > drawn["b (x)"]
+
+
+def test_refusals_of_the_plots_of_fields():
+    hasher, model = fitted(FTRLRegressor(), Y)
+    with pytest.raises(ValueError, match=r"one of \['at', 'shop', 'size'\]: got 'sise'"):
+        plot_effect(hasher, model, TABLE, "sise")
+    with pytest.raises(ValueError, match="no rows"):
+        plot_contributions(hasher, model, [])
+    with pytest.raises(TypeError, match="must be a FieldHasher"):
+        plot_contributions(model, hasher, TABLE)
+    assert not plt.get_fignums()

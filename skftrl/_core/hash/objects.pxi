@@ -69,8 +69,8 @@ cpdef bytes spell_anything(value):
     elif isinstance(value, DURATIONS):
         return spell_anything(seconds_of_duration(value))
     elif is_list(value):
-        parts = value.items() if isinstance(value, Mapping) else value
-        return b" ".join(sorted([key_of(part) for part in parts]))
+        keys = [key_of(item) + b" " + key_of(weight) for item, weight in items_of(value)]
+        return b" ".join(sorted([key.strip() for key in keys])).strip()
     return str(value).encode(errors="backslashreplace")
 
 
@@ -300,11 +300,11 @@ def is_missing(value):
     return rest_is_missing(trimmed(text, len(text)))
 
 
-def as_number(value):
-    """What an inferred smooth field reads: a number, NaN if it is missing, or None for a misfit."""
+def as_number(value, bint inferred=True):
+    """What a smooth field reads: a number, NaN if it is missing, or None for a misfit."""
     cdef Number number
     cdef bytes text = spell_anything(value)
-    if parse_number(trimmed(text, len(text)), &number) and not is_id(number):
+    if parse_number(trimmed(text, len(text)), &number) and not (inferred and is_id(number)):
         return number.value
     return None
 
