@@ -17,7 +17,7 @@ from .._saving.dicts import pack_dict, unpack_dict
 from .contributions import contributions, refuse_other_steps
 from .encoder import Encoder
 from .explain import Explanation
-from .kinds import infer_kind, sample
+from .kinds import infer_kinds
 from .layout import DEFAULT_BUCKETS, PARAMETERS, Name, listed, make_layout, named_kinds, plain_names
 from .tables import Batch, Dicts, as_batch, table_names
 from .weights import coefficients, final_estimator, has_factors
@@ -296,7 +296,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
                 raise ValueError("`infer=True` needs a row to infer from, and X has none.")
             kinds = self._named_kinds(learned)
             batch.check_names(kinds)
-            inferred = {name: infer_kind(sample(batch, name)) for name in kinds if not kinds[name]}
+            inferred = infer_kinds(batch, [name for name in kinds if not kinds[name]])
         encoder = self._make_encoder(learned, inferred)
         encoder.review.check_table(batch)
         return learned, inferred, encoder

@@ -10,7 +10,7 @@ from traceback import walk_stack
 from typing import Any
 
 from .._core import hashing as core
-from .kinds import infer_kind, windows, without_missing
+from .kinds import are_amounts, are_local_dates, infer_kind, windows, without_missing
 from .layout import PARAMETERS, Layout, Name, listed
 from .tables import Batch, Dicts, Table
 
@@ -26,8 +26,6 @@ _MOST_ROWS_IF_INFERRED = 10_000
 # Ids and single words, the usual categories, hold none of these, and need no closer look.
 _SPACE_OR_DATE = re.compile(rb"[ :]|^\d+[-/.]\d\d?[-/.]\d+$")
 _SPACE_OR_NUMBER = re.compile(rb"[ :]|\d[-/.,'%]|[^\w-]\d")
-_DATE = re.compile(rb"\s*(\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[/.]\d\d?[/.]\d\d?)([ T].*)?")
-_AMOUNT = re.compile(r"[-+(−$€£¥\s]*\d[\d,.'’\s]*[-%)$€£¥\s]*")  # noqa: RUF001
 
 
 class Review:
@@ -69,7 +67,8 @@ class Review:
             return
         absent = set(self.watched)
         for row in rows:
-            if not (absent := {name for name in absent if name not in row}):
+            absent.difference_update(row)
+            if not absent:
                 return
         if unknown := self._unknown(Dicts(rows).names):
             self.watched -= absent
@@ -109,7 +108,7 @@ class Review:
             return
         spread = windows(batch.n_rows, _WINDOW, _MOST_VALUES)
         chosen = list(islice(spread, _MOST_VALUES // _WINDOW))
-        for name in list(self.samples):
+        for name in batch.fields_in(self.samples.copy(), chosen):
             self._check_category(name, (batch.values(name, window) for window in chosen))
         self.rows_left -= min(batch.n_rows, _MOST_VALUES)
         if self.rows_left <= 0:
@@ -186,13 +185,13 @@ def _about_category(values: list[Any], inferred: bool) -> str | None:
     if inferred and kind == "smooth" and any((core.as_number(text) or 0) % 1 for text in texts):
         return _remedy("numbers with fractions, which are hashed as categories", "smooth", inferred)
     example = reprlib.repr(values[0])
-    if (inferred or seldom_repeat) and _most(map(_DATE.fullmatch, texts)):
+    if (inferred or seldom_repeat) and are_local_dates(texts):
         return (
-            f"holds dates such as {example}, which are hashed as categories: they are not in ISO "
-            "8601, so the order of day and month can be ambiguous. Parse them and name the field "
-            "in `times`, or else name it in `categorical`."
+            f"holds dates such as {example}, which are hashed as categories: only ISO "
+            "8601 is read, as other orders of day and month are ambiguous. Parse them and name the "
+            "field in `times`, or else name it in `categorical`."
         )
-    if inferred and _are_amounts(texts):
+    if inferred and are_amounts(texts):
         return (
             f"holds numbers with separators or units, such as {example}, which are hashed as "
             "categories. Have the reader parse them, or else name the field in `categorical`."
@@ -208,20 +207,7 @@ def _remedy(what: str, parameter: str, inferred: bool) -> str:
     )
 
 
-def _most(answers: Iterable[Any]) -> bool:
-    found = list(map(bool, answers))
-    return sum(found) >= 0.9 * len(found)
-
-
 def _have_clock_times(texts: list[bytes]) -> bool:
     """Several instants with both a date and a time of day."""
     instants = {core.as_seconds(text) or 0 for text in texts}
     return sum(not 0 <= at < 86400 and at % 86400 != 0 for at in instants) >= _FEWEST_VALUES
-
-
-def _are_amounts(texts: list[bytes]) -> bool:
-    """Such as 1,5 or $20, but not 007, nor 10.0.0.1 with nothing but points in it."""
-    words = [text.decode(errors="replace") for text in texts]
-    return _most(map(_AMOUNT.fullmatch, words)) and any(
-        re.search(r"[^\d.]", w.strip()) for w in words
-    )

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -61,6 +61,10 @@ class Table:
             raise ValueError(
                 f"X has more than one column named {repeated}. Rename or drop the others."
             )
+
+    def fields_in(self, fields: Collection[Name], windows: list[slice]) -> list[Name]:
+        """Those of the fields that may have a value in these rows."""
+        return sorted(fields, key=str)
 
     def values(self, name: Name, rows: slice = slice(None)) -> list[Any]:
         """Some rows of a column, as Python objects."""
@@ -121,6 +125,10 @@ class Dicts:
 
     def check_names(self, fields: Iterable[Name]) -> None:
         pass
+
+    def fields_in(self, fields: Collection[Name], windows: list[slice]) -> list[Name]:
+        keys = {key for window in windows for row in self._checked(window) for key in row}
+        return sorted((key for key in keys if key in fields), key=str)
 
     def values(self, name: Name, rows: slice = slice(None)) -> list[Any]:
         return [row.get(name) for row in self._checked(rows)]

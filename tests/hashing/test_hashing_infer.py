@@ -170,6 +170,8 @@ def test_true_categories_get_no_warning(values):
     ("values", "message"),
     [
         (["03/04/2026", "05/04/2026"], "ambiguous"),
+        (["4 March 2026", "Wed, 04 Mar 2026 10:00:00 GMT", "Mar 5, 2026"], "only ISO 8601"),
+        (["1 200 000", "3 500 000"], "separators or units"),
         (["1,5", "2,25", "3"], "separators or units"),
         (["$1,200.50"], "separators or units"),
     ],

@@ -10,6 +10,9 @@ cdef enum Kind:
     TIME
     CROSS
 
+cdef enum:
+    N_RECENT_WORDS = 1024
+
 KINDS = ("numeric", "binned", "category", "smooth", "text", "time")
 
 
@@ -167,14 +170,21 @@ cdef class Block:
     ) except -1 nogil:
         cdef Cursor cursor = Cursor(text, text + size, False)
         cdef Py_ssize_t start = self.items.size
+        cdef uint32_t code
+        cdef uint32_t[N_RECENT_WORDS] recent  # most repeats are dropped here, and need no sorting
         if word_room(size) > self.word_room:
             self.word = <uint8_t*>allocated(realloc(self.word, word_room(size)))
             self.word_room = word_room(size)
+        memset(recent, 0, sizeof(recent))
         while True:
             size = next_word(&cursor, self.word)
             if size == 0:
                 return self.set_list(column, row, start, False)
-            add_item(&self.items, murmur(self.word, size), 1)
+            code = murmur_padded(self.word, size)
+            reserve(&self.items, 1)
+            self.items.at[self.items.size] = Item(code, 1)
+            self.items.size += (recent[code % N_RECENT_WORDS] != code) & (code != MISSING)
+            recent[code % N_RECENT_WORDS] = code
 
     cdef int set_list(
         self, Column* column, Py_ssize_t row, Py_ssize_t start, bint weighted

@@ -8,8 +8,6 @@ cdef struct Key:
 
 
 cdef uint64_t EVERY_BYTE = 0x0101010101010101ULL
-cdef uint64_t[9] FIRST_BYTES
-FIRST_BYTES[:] = [int.from_bytes(b"\xff" * size, "little") for size in range(9)]
 
 
 cdef void respell_instant(Key* key) noexcept nogil:
@@ -78,8 +76,7 @@ cdef inline uint32_t hash_padded_text(const uint8_t* text, Py_ssize_t size) noex
     """`hash_text`, where eight bytes can be read at `text`. It is faster on short ids."""
     if size > 8:
         return hash_text(text, size)
-    cdef uint64_t word = little_endian(text) | <uint64_t>little_endian(text + 4) << 32
-    word &= FIRST_BYTES[size]
+    cdef uint64_t word = first_bytes(text, size)
     # Short text is its own key unless it has a point, a time's colon or a boolean's start.
     cdef uint64_t points = word ^ (EVERY_BYTE * c".")  # has a zero byte for each point
     cdef uint32_t start = <uint32_t>word | 0x20202020U

@@ -3,6 +3,9 @@
 cdef enum:
     MISSING = 0  # the code of a missing value, and also the hash of empty text
 
+cdef uint64_t[9] FIRST_BYTES
+FIRST_BYTES[:] = [int.from_bytes(b"\xff" * size, "little") for size in range(9)]
+
 
 cdef inline uint32_t rotate(uint32_t x, int bits) noexcept nogil:
     return (x << bits) | (x >> (32 - bits))
@@ -41,6 +44,11 @@ cdef inline uint32_t murmur(const uint8_t* text, Py_ssize_t size) noexcept nogil
     return finish(state ^ scramble(tail), size)
 
 
+cdef inline uint64_t first_bytes(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """Up to eight bytes, padded with zeros. All eight must be there to read."""
+    return (little_endian(text) | <uint64_t>little_endian(text + 4) << 32) & FIRST_BYTES[size]
+
+
 cdef inline uint32_t murmur_short(uint64_t text, Py_ssize_t size) noexcept nogil:
     """The same hash of up to eight bytes, padded with zeros.
 
@@ -52,3 +60,8 @@ cdef inline uint32_t murmur_short(uint64_t text, Py_ssize_t size) noexcept nogil
     states[1] = absorb(0, low) ^ scramble(high)
     states[2] = absorb(absorb(0, low), high)
     return finish(states[size >> 2], size)
+
+
+cdef inline uint32_t murmur_padded(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """`murmur`, where eight bytes can be read at `text`."""
+    return murmur_short(first_bytes(text, size), size) if size <= 8 else murmur(text, size)
