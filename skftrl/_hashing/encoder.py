@@ -32,6 +32,7 @@ class Encoder:
         self.n_jobs = n_jobs
         self.writer = RowWriter(layout, np.dtype(dtype) == np.float32, strict)
         self.review = Review(layout, unnamed, strict, self.writer.watched)
+        self.few_dicts = Dicts.block_rows(layout)
         empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
         empty_row.has_canonical_format = True
         self.row_attributes = vars(empty_row)
@@ -39,20 +40,26 @@ class Encoder:
     def encode(self, X: Any) -> Any:
         """Hash what the user gave, or a `Batch`."""
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
-        if type(X) is list and len(X) == 1:
-            # The steps for a batch would take several times as long as hashing one dict.
+        if type(X) is list and len(X) <= self.few_dicts:
+            # The steps for a large batch would take several times as long as hashing a few dicts.
             block = self.writer.read_dicts(X)
-            matrix = self.writer.write_matrix(block, matrix_type, self.row_attributes)
+            if len(X) == 1:
+                matrix = self.writer.write_matrix(block, matrix_type, self.row_attributes)
+            else:
+                matrix = self._matrix(matrix_type, self.writer.write(block, None, None))
             if block.needs_review or self.review.samples:
-                self.review.check_row(X, block)
+                self.review.check_dicts(X, block)
             return matrix
         batch = as_batch(X)
         self.review.check_table(batch)
         batch.load(self.layout.fields, self.n_jobs)
-        shape = batch.n_rows, self.layout.n_columns
-        matrix = matrix_type(self._write_blocks(batch), shape=shape)
-        matrix.has_canonical_format = True
+        matrix = self._matrix(matrix_type, self._write_blocks(batch))
         self.review.check_categories(batch)
+        return matrix
+
+    def _matrix(self, matrix_type: Any, arrays: Arrays) -> Any:
+        matrix = matrix_type(arrays, shape=(len(arrays[2]) - 1, self.layout.n_columns))
+        matrix.has_canonical_format = True
         return matrix
 
     def _write_blocks(self, batch: Batch) -> Arrays:

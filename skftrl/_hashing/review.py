@@ -52,8 +52,8 @@ class Review:
                 self.refuse_unknown(batch.names)
             batch.check_names(self.layout.fields)
 
-    def check_row(self, rows: list[Any], block: core.Block) -> None:
-        """Every check, for a batch of one dict."""
+    def check_dicts(self, rows: list[Any], block: core.Block) -> None:
+        """Every check, for dicts that were read as one block."""
         if block.has_unknown_key:
             self.check_keys(rows, block.lacks_watched_key)
         self.report_misfits(block.misfits or {})

@@ -19,6 +19,7 @@ from .layout import Layout, Name, listed
 # cache.
 BLOCK_ROWS = 30_000
 _ROWS_A_TEXT = 16  # a text takes as long as a whole row of ids, or several
+_FEWEST_DICTS = 8  # in a block, which has a fixed cost for each field
 _DICTS_BETWEEN_SIGNALS = 10_000
 
 
@@ -83,7 +84,8 @@ class Table:
         thread_map(check, list(new), n_jobs if self.n_rows > BLOCK_ROWS else 1)
         self._columns.update(new)
 
-    def block_rows(self, layout: Layout) -> int:
+    @staticmethod
+    def block_rows(layout: Layout) -> int:
         return max(1, BLOCK_ROWS // _ROWS_A_TEXT) if "text" in layout.kinds else BLOCK_ROWS
 
     def read(self, rows: slice, layout: Layout, writer: core.RowWriter) -> core.Block:
@@ -136,9 +138,10 @@ class Dicts:
     def load(self, fields: Iterable[Name], n_jobs: int | None) -> None:
         pass
 
-    def block_rows(self, layout: Layout) -> int:
+    @staticmethod
+    def block_rows(layout: Layout) -> int:
         # Dicts fill all the fields of a block at once, so the whole block has to be in the cache.
-        return max(1, BLOCK_ROWS // len(layout.fields))
+        return max(_FEWEST_DICTS, BLOCK_ROWS // len(layout.fields))
 
     def read(self, rows: slice, layout: Layout, writer: core.RowWriter) -> core.Block:
         return writer.read_dicts(self.rows[rows])

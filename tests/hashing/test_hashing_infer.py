@@ -189,7 +189,7 @@ def test_a_field_that_was_empty_at_first(values, remedy):
         hasher.transform(rows_of(values))
 
 
-@pytest.mark.parametrize("n_rows", [1, 3])
+@pytest.mark.parametrize("n_rows", [1, 3, 40_000])
 def test_a_renamed_field(n_rows):
     hasher = FieldHasher(fields=["site", "user"])
     hasher.transform([{"site": "a"}] * n_rows)

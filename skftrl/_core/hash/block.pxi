@@ -105,7 +105,7 @@ cdef class Block:
             self.misfits[field] = value
 
     cdef inline int set_number(self, Column* column, Py_ssize_t row, double number) except -1 nogil:
-        """For a time field, the number is the seconds since 1970. NaN is missing."""
+        """For a time field, the number is the seconds since 1970. NaN is missing, in any kind."""
         if column.kind == NUMERIC:
             column.numbers[row] = stored_value(number, self.single)
         elif column.kind == BINNED:

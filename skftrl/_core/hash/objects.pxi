@@ -12,8 +12,8 @@ cdef tuple REFUSALS = (ValueError, OverflowError)
 
 
 cdef inline bint is_null(value) except -1:
-    # By name, so that pandas need not be imported.
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+    # By name, so that pandas and `numpy.ma` need not be imported.
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 cpdef bint is_list(value) except -1:
@@ -153,14 +153,19 @@ cdef int refuse_time(value) except -1:
 
 
 cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) except -1:
+    """The commonest cases come first, and need no further call."""
     cdef Py_ssize_t size
     cdef const char* text
+    if value is None:
+        return block.set_number(column, row, NAN)
     if column.inferred:
         return read_leniently(block, column, row, value)
-    if column.kind == CATEGORY and isinstance(value, str):  # the commonest case has no call
+    if column.kind == CATEGORY and isinstance(value, str):
         text = PyUnicode_AsUTF8AndSize(value, &size)
         column.codes[row] = hash_text(<const uint8_t*>text, size)
         return 0
+    if (column.kind == NUMERIC or column.kind == BINNED) and type(value) is float:
+        return block.set_number(column, row, <double>value)
     return read_strictly(block, column, row, value)
 
 
@@ -185,15 +190,13 @@ cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) excep
     cdef Py_ssize_t size
     cdef const char* text
     if column.kind == CATEGORY:
-        if type(value) is not int and value is not None:
+        if type(value) is not int:
             if is_list(value):
                 return read_list(block, column, row, value)
             if may_be_uuid(value):
                 block.note(column - block.columns, value)
         column.codes[row] = <uint32_t>hash_object(value)
         return 0
-    if value is None:
-        return block.set_text(column, row, <const uint8_t*>b"", 0)
     if column.kind == TEXT:
         return read_spelled(block, column, row, spell_anything(value))
     if isinstance(value, str):
