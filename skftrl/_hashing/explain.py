@@ -1,7 +1,7 @@
 """A linear model's weights, by the field and value that they belong to."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -38,12 +38,8 @@ class Explanation:
     """The values in a batch, with their weights."""
 
     def __init__(self, coef: Any, batch: Batch, encoder: Encoder) -> None:
-        self.coef, self.batch, self.layout, self.writer = (
-            coef,
-            batch,
-            encoder.layout,
-            encoder.writer,
-        )
+        self.coef, self.batch = coef, batch
+        self.layout, self.writer = encoder.layout, encoder.writer
         self.columns, matrix = narrowed(encoder.encode(batch))
         self.matrix = matrix.tocsc()
         self.block = batch.read(slice(0, batch.n_rows), self.layout, self.writer)
@@ -90,8 +86,9 @@ class Explanation:
         return [label for label, _ in entries], weights_of(self.coef, columns)
 
     def _in_buckets(
-        self, position: int, values: Iterator[tuple[str, list[int]]]
+        self, position: int, values: Iterable[tuple[str, list[int]]]
     ) -> list[tuple[str, int]]:
+        """From labels and codes to labels and columns. It counts those that share a column."""
         entries = [(label, self.writer.column_of(position, codes)) for label, codes in values]
         if n_shared := sum(n for n in Counter(column for _, column in entries).values() if n > 1):
             self.n_shared[str(self.layout.name_of(position))] += n_shared
@@ -124,7 +121,7 @@ class Explanation:
             for label, code in zip(labels, codes[rows].tolist(), strict=True)
             if code
         ]
-        self._in_buckets(position, iter(hashed))
+        self._in_buckets(position, hashed)
         used = self._used(position)
         return labels, self.matrix[:, used][rows] @ weights_of(self.coef, self.columns[used])
 

@@ -15,7 +15,7 @@ def final_estimator(model: Any) -> Any:
 
 
 def coefficients(model: Any, n_columns: int) -> Any:
-    """The weights of a model, dense or CSR, with one row for each output."""
+    """The weights of a model, dense or CSR with sorted indices, with one row for each output."""
     if hasattr(model, "_sparse_coef") and hasattr(model, "n_features_in_"):
         coef = model._sparse_coef()
     elif (coef := getattr(model, "coef_", None)) is None:
@@ -32,7 +32,7 @@ def coefficients(model: Any, n_columns: int) -> Any:
             f"The model has weights for {coef.shape[1]} columns, but this hasher makes "
             f"{n_columns}. Use the hasher that the model was trained with."
         )
-    return coef
+    return coef.sorted_indices() if sp.issparse(coef) else coef
 
 
 def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
@@ -40,7 +40,6 @@ def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
     if not sp.issparse(coef):
         return coef[:, columns].T
     # SciPy's own indexing by columns allocates an array as long as the matrix is wide.
-    coef = coef.sorted_indices()
     spans = map(slice, coef.indptr[:-1], coef.indptr[1:])
     return np.column_stack([_look_up(coef.indices[at], coef.data[at], columns) for at in spans])
 
@@ -66,7 +65,7 @@ def narrowed(matrix: Any) -> tuple[np.ndarray, sp.csr_matrix]:
 
 def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The value of each wanted key among rising keys, or 0 if it is not there."""
-    places = np.searchsorted(keys, wanted)
+    places = np.searchsorted(keys, wanted.astype(keys.dtype))  # or else NumPy copies the keys
     found = places < len(keys)
     found[found] = keys[places[found]] == wanted[found]
     result = np.zeros((len(wanted), *values.shape[1:]), values.dtype)
