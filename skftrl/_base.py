@@ -1,7 +1,9 @@
-"""What all estimators share: reading a call's data, the passes, and the fitted attributes."""
+"""What all estimators share: the training calls, the fitted attributes, and saving.
 
-from collections.abc import Mapping
-from functools import cached_property
+Searches and Dask reach an estimator only through the functions at the end.
+"""
+
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -9,59 +11,64 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from ._docs import documented
-from ._input.batch import Batch, Rows, live_rows, read_offsets, read_weights
-from ._input.matrix import LIMITS, READY_TYPES, Matrix
 from ._input.parameters import number
-from ._input.targets import Labels, Targets
+from ._input.reader import read_matrix, read_offset
+from ._input.targets import Labels
+from ._model.outputs import output_function
+from ._model.predictor import by_output
 from ._saving import FORMAT, intact, loading
-from ._training.early_stopping import Watch, hold_out
-from ._training.initial_coef import read_start
-from ._training.learner import Learner
-from ._training.prepare import Call, prepare
+from ._saving.dicts import pack_dict, unpack_dict
+from ._training import stream_pass
+from ._training.call import Call
+from ._training.early_stopping import hold_out
+from ._training.fitted import Fitted
+from ._training.initial_coef import read_initial_coef
+from ._training.learner import Learner, load_fitted
+from ._training.passes import MemoryTrainer, run_passes
+from ._training.prepare import prepare
 from ._training.settings import Settings, read_settings
+from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
+from ._utils.sparse import as_configured
 from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
 
+MAX_DENSE_WEIGHTS = 2**33  # in `coef_` or `factors_`
+
 
 class BaseFTRL(BaseEstimator):
-    """A subclass says what its targets are, and how margins become predictions."""
+    """A subclass adds its parameters, and the methods of a classifier or of a regressor."""
 
-    _losses: ClassVar[Mapping[str, int]]
-    _learner: Learner | None = None
-    _names: np.ndarray | None = None  # of the features
+    _is_classifier: ClassVar[bool]
+    _model: Fitted | None = None
+    _checked: Settings | None = None  # checking the parameters costs more than learning a row
     _is_sparse = False  # the type of `coef_`
     n_jobs: int | None
+    n_iter_: int
 
-    def _read_y(
-        self,
-        y: Any,
-        n_rows: int,
-        weights: np.ndarray | None,
-        targets: Any,
-        classes: Any,
-        limit: float,
-    ) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        """The targets (found now, unless given), y as the loops read it, and the rows' weights."""
-        raise NotImplementedError
+    # Parameters
 
     def _store(self, params: dict[str, Any]) -> None:
         """Keep a constructor's arguments, given as its `locals()`."""
         self.__dict__.update((k, v) for k, v in params.items() if k not in ("self", "__class__"))
 
-    @cached_property
+    @property
     def _settings(self) -> Settings:
-        return read_settings(vars(self), self._losses)
+        with locks_of(self).parameters:
+            if self._checked is None:
+                self._checked = read_settings(vars(self), type(self).__name__, self._is_classifier)
+            return self._checked
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Checking the parameters in every call would cost more than learning a row.
-        if name[0] != "_" != name[-1]:
-            self.__dict__.pop("_settings", None)
-        super().__setattr__(name, value)
+        is_parameter = not (name.startswith("_") or name.endswith("_"))
+        if not is_parameter:
+            return super().__setattr__(name, value)
+        with locks_of(self).parameters:
+            self.__dict__.pop("_checked", None)
+            return super().__setattr__(name, value)
 
     def set_params(self: Self, **params: Any) -> Self:
         """Set parameters. A fitted model takes them up in its next training call.
@@ -76,68 +83,8 @@ class BaseFTRL(BaseEstimator):
         self : object
             The estimator.
         """
-        return super().set_params(**_with_own_copy(self, "schedule", params))
-
-    # Reading
-
-    def _read_X(self, X: Any, learner: Learner | None, n_jobs: int | None) -> Matrix:
-        """X, checked against `learner` or else as a new model's first batch."""
-        if learner is not None and (type(X) not in READY_TYPES or self._names is not None):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        matrix = Matrix(X, self)
-        if learner is None:
-            matrix.check(LIMITS[matrix.values.dtype], n_jobs)
-            return matrix
-        if matrix.n_columns != learner.state.n_features:
-            raise ValueError(
-                f"X has {matrix.n_columns} features, but {type(self).__name__} is expecting "
-                f"{learner.state.n_features} features as input."
-            )
-        matrix.check(LIMITS[learner.state.dtype], n_jobs)
-        return matrix
-
-    def _read(
-        self, learner: Learner | None, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
-    ) -> tuple[Targets, Batch] | None:
-        """A call's data, checked. None if no row of it counts."""
-        if learner is not None and learner.state.is_compact:
-            raise ValueError(
-                "A compact model can only predict. Go on training the model that it was made from."
-            )
-        matrix = self._read_X(X, learner, self._settings.n_jobs)
-        limit = LIMITS[matrix.values.dtype if learner is None else learner.state.dtype]
-        targets = None if learner is None else learner.targets
-        return self._read_beside(matrix, targets, limit, y, classes, sample_weight, offset)
-
-    def _read_beside(
-        self,
-        matrix: Matrix,
-        known: Targets | None,
-        limit: float,
-        y: Any,
-        classes: Any,
-        sample_weight: Any,
-        offset: Any,
-    ) -> tuple[Targets, Batch] | None:
-        """The rest of `_read`, for a matrix that has been checked."""
-        n_rows = matrix.n_rows
-        weights = read_weights(sample_weight, n_rows, limit)
-        if not (n_rows if weights is None else weights.any()):
-            return None
-        targets, y, weights = self._read_y(y, n_rows, weights, known, classes, limit)
-        rows = live_rows(n_rows, weights)
-        offsets = None if offset is None else _offsets(offset, n_rows, targets, rows, limit)
-        return (targets, Batch(matrix, y, weights, offsets, rows)) if len(rows) else None
-
-    def _read_for_fit(
-        self, learner: Learner | None, X: Any, y: Any, sample_weight: Any, offset: Any
-    ) -> tuple[Targets, Batch]:
-        found = self._read(learner, X, y, None, sample_weight, offset)
-        if found is None:
-            raise ValueError(
-                "There is nothing to fit: X has 0 samples, or the weights are all zero."
-            )
-        return found
+        with locks_of(self).parameters:
+            return super().set_params(**_with_own_copy(self, "schedule", params))
 
     # Training
 
@@ -160,7 +107,7 @@ class BaseFTRL(BaseEstimator):
         $y
         $sample_weight
         $offset
-        coef_init : array-like shaped like `coef_`, default=None
+        coef_init : {array-like, sparse matrix} shaped like `coef_`, default=None
             Weights to start from, in place of `init`. It starts a new model, even with
             `warm_start`.
         intercept_init : array-like shaped like `intercept_`, default=None
@@ -168,125 +115,132 @@ class BaseFTRL(BaseEstimator):
 
         $returns_self
         """
-        settings = self._settings
-        has_start = coef_init is not None or intercept_init is not None
-        before = self._learner if settings.warm_start and not has_start else None
-        names = self._names if before else feature_names(X)
-        targets, batch = self._read_for_fit(before, X, y, sample_weight, offset)
-        seed = before.tuning.seed if before else settings.draw_seed()
-        call = Call((settings,), targets, batch, seed, settings.max_iter)
-        if has_start:
-            shape, limit = (targets.n_outputs, batch.X.n_columns), LIMITS[batch.X.values.dtype]
-            call.start = read_start(coef_init, intercept_init, shape, settings.fit_intercept, limit)
-        held_out = None
-        if settings.early_stopping:
-            call.batch, held_out = hold_out(batch, settings.validation_fraction, seed)
-        learner, steps = prepare(before, call)
-
-        self._adopt(learner, names)  # now, so that Ctrl-C leaves a usable model
-        learner.progress.validation = []
-        watch = Watch(learner, settings)
-        total = settings.max_iter * len(call.batch.rows)
-        with progress_bar(total, self._latest_loss, bool(settings.verbose)) as report:
-            for done in range(settings.max_iter):
-                self.n_iter_ = done + 1
-                learner.learn_pass(call.batch, steps, repeated=done > 0, report=report)
-                if held_out is not None and watch.is_done(learner.evaluate(held_out)):
-                    break
-        watch.restore_best()
+        locks = locks_of(self)
+        with locks.training:
+            settings = self._settings
+            has_initial_coef = coef_init is not None or intercept_init is not None
+            before = learner_of(self) if settings.warm_start and not has_initial_coef else None
+            schema, batch = settings.reader.read_for_fit(
+                before and before.schema, X, y, sample_weight, offset
+            )
+            seed = before.choices.seed if before else settings.draw_seed()
+            call, held_out = (
+                Call((settings,), settings, schema, batch, seed, settings.max_iter),
+                None,
+            )
+            if has_initial_coef:
+                call.initial_coef = read_initial_coef(
+                    coef_init, intercept_init, schema, settings.fit_intercept
+                )
+            if settings.early_stopping:
+                call.batch, held_out = hold_out(batch, settings.validation_fraction, seed)
+            # A new model is trained out of sight, while the old one serves and can be saved.
+            with locks.model if before else locks.training:
+                prepared = prepare(before, call)
+                trainer = MemoryTrainer(
+                    prepared.begin(), call.batch, held_out, prepared.multipliers
+                )
+                is_usable = before is not None
+                try:
+                    run_passes(trainer, settings, len(call.batch.rows))
+                    is_usable = True
+                except KeyboardInterrupt:
+                    is_usable = True
+                    raise
+                finally:
+                    if is_usable:
+                        adopt(self, trainer.learner, trainer.n_passes)
         return self
 
     def _partial_fit(
-        self: Self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any
-    ) -> Self:
-        settings, before = self._settings, self._learner
-        names = self._names if before else feature_names(X)
-        found = self._read(before, X, y, classes, sample_weight, offset)
-        if found is None:
-            return self
-        targets, batch = found
-        seed = before.tuning.seed if before else settings.draw_seed()
-        learner, steps = prepare(before, Call((settings,), targets, batch, seed))
-        if learner is not before:
-            self._adopt(learner, names)
-        self.__dict__["n_iter_"] = 1
-        if settings.verbose:
-            with progress_bar(len(batch.rows), self._latest_loss, True) as report:
-                learner.learn_pass(batch, steps, report=report)
-        else:
-            learner.learn_pass(batch, steps)
-        return self
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any, method: str | None
+    ) -> Any:
+        """Learn a batch. With a `method`, return what that gave for each row beforehand."""
+        locks = locks_of(self)
+        with locks.training:
+            settings, before = self._settings, learner_of(self)
+            if method is not None:
+                stream_pass.check_method(method, settings)
+            data = settings.reader.read(
+                before and before.schema, X, y, classes, sample_weight, offset
+            )
+            if data is None:
+                if method is not None and before is None:
+                    return stream_pass.predict_unlearned(settings, method, X, y, classes, offset)
+                return method and self._predict(method, X, offset)
+            seed = before.choices.seed if before else settings.draw_seed()
+            with locks.model:
+                prepared = prepare(before, Call((settings,), settings, *data, seed))
+                learner = prepared.begin()
+                if learner is not before or self.n_iter_ != 1:
+                    adopt(self, learner, 1)
+                if not settings.verbose:
+                    return self._learn(prepared, None, method)
+                with progress_bar(len(data.batch.rows), learner.latest_loss, True) as report:
+                    return self._learn(prepared, report, method)
 
-    def _adopt(self, learner: Learner, names: np.ndarray | None) -> None:
-        """Become the fitted estimator of this learner."""
-        self._learner, self._names = learner, names
-        self.n_features_in_ = learner.state.n_features
-        self.n_iter_ = vars(self).get("n_iter_", 1)
-        if isinstance(learner.targets, Labels):
-            self.classes_ = learner.targets.classes
-        if names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = names
-
-    def _latest_loss(self) -> float:
-        return self.history_["loss"][-1]
+    @staticmethod
+    def _learn(prepared: Any, report: Callable[[int], None] | None, method: str | None) -> Any:
+        if method is None:
+            return stream_pass.learn(prepared, report)
+        return stream_pass.learn_and_predict(prepared, report, method)
 
     # The fitted model
 
     @property
-    def _fitted(self) -> Learner:
-        if self._learner is None:
+    def _fitted(self) -> Fitted:
+        if (model := self._model) is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call `fit` or `partial_fit` first."
             )
-        return self._learner
+        return model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._learner is not None
+        return self._model is not None
 
-    def _margins(self, X: Any, offset: Any) -> np.ndarray:
-        """A column for each output, in the user's units."""
-        learner = self._fitted
-        matrix = self._read_X(X, learner, self.n_jobs)
-        margins = learner.scaling.outward(learner.state.margins(matrix, self.n_jobs))
-        if offset is not None:
-            n_rows, limit = matrix.n_rows, LIMITS[learner.state.dtype]
-            margins += _offsets(offset, n_rows, learner.targets, range(n_rows), limit)
-        return margins
+    def _predict(self, method: str, X: Any, offset: Any) -> np.ndarray:
+        model = self._fitted  # once, as another thread may replace it
+        schema = model.schema
+        matrix = read_matrix(X, schema, type(self).__name__)
+        offsets = None if offset is None else read_offset(offset, matrix.n_rows, schema)
+        finish = output_function(method, model.loss, schema.targets)
+        return model.predict(matrix, offsets, finish, self.n_jobs)
 
     def _sparse_coef(self) -> sp.csr_matrix:
-        state = self._fitted.state
-        features, weights = state.weights.weights()
-        weights = in_units(weights, self._fitted.scaling.spread)
-        outputs, places = np.nonzero(weights.T)
-        return sp.csr_matrix(
-            (weights[places, outputs], (outputs, features[places])),
-            shape=(state.n_outputs, state.n_features),
-        )
+        model = self._fitted
+        return by_output(model.linear_form()[0], model.schema.n_features)
+
+    def _centered_form(self) -> tuple[sp.csr_matrix, sp.csr_matrix, np.ndarray]:
+        """Of a linear model, such that a margin is ``(X - centers) @ coef.T + intercept``."""
+        model = self._fitted
+        standardizer, n_features = model.state.standardizer, model.schema.n_features
+        centers = by_output((standardizer.columns, standardizer.centers[:, None]), n_features)
+        weights, intercept = model.centered_form()
+        return centers, by_output(weights, n_features), intercept
 
     @property
     def coef_(self) -> Any:
         """The weights, computed from the state on each access, and read-only."""
         coef = self._sparse_coef()
-        if self._is_sparse:
-            return coef
+        if self._is_sparse or coef.shape[0] * coef.shape[1] > MAX_DENSE_WEIGHTS:
+            return as_configured(coef)
         coef = coef.toarray()
-        return read_only(coef[0] if self._fitted.targets.flat else coef)
+        return read_only(coef[0] if self._fitted.schema.targets.flat else coef)
 
     @property
     def intercept_(self) -> np.ndarray:
         """The intercept of each output, read-only."""
-        state = self._fitted.state
-        intercept = np.zeros(state.n_outputs)
-        if state.intercept is not None:
-            intercept += state.intercept.weights()[1].sum(axis=0)  # of one feature, or none
-        return read_only(self._fitted.scaling.outward(intercept))
+        return read_only(self._fitted.intercept())
+
+    @property
+    def standardized_(self) -> np.ndarray:
+        """The columns that are standardised, ascending."""
+        return read_only(self._fitted.state.standardizer.columns.copy())
 
     @property
     def learning_rate_(self) -> float:
         """The learning rate in use."""
-        return self._fitted.tuning.rates.item()
+        return self._fitted.choices.rates.item()
 
     @property
     def t_(self) -> int:
@@ -296,17 +250,17 @@ class BaseFTRL(BaseEstimator):
     @property
     def progressive_loss_(self) -> float:
         """The mean loss of each row before it was learned; of a `fit`, its first pass only."""
-        return self._fitted.progress.losses(self._fitted.scaling.loss_units).item()
+        return self._fitted.progressive_losses().item()
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
         """The loss at up to 101 evenly spaced steps, for plots."""
-        return self._fitted.progress.history(self.t_, self._fitted.scaling.loss_units)
+        return self._fitted.curves()
 
     @property
     def validation_losses_(self) -> np.ndarray:
         """The held-out loss after each pass of the latest `fit`; empty without early stopping."""
-        return np.array(self._fitted.progress.validation)
+        return np.array(self._fitted.history.validation)
 
     def sparsify(self: Self) -> Self:
         """Make `coef_` a CSR matrix. Nothing else changes.
@@ -316,18 +270,20 @@ class BaseFTRL(BaseEstimator):
         self : object
             The estimator.
         """
-        self._is_sparse = bool(self._fitted)
+        model_of(self)  # refuses an estimator that is not fitted
+        self._is_sparse = True
         return self
 
     def densify(self: Self) -> Self:
-        """Make `coef_` an array again.
+        """Make `coef_` an array again, unless it has more than ``2**33`` weights.
 
         Returns
         -------
         self : object
             The estimator.
         """
-        self._is_sparse = not self._fitted
+        model_of(self)
+        self._is_sparse = False
         return self
 
     def compact(self: Self, threshold: float = 1e-11) -> Self:
@@ -336,18 +292,19 @@ class BaseFTRL(BaseEstimator):
         Parameters
         ----------
         threshold : float, default=1e-11
-            The copy holds just the weights whose magnitude is above this.
+            The copy holds just the weights whose magnitude is above this. In a standardised
+            column, the weight of one standard deviation counts.
 
         Returns
         -------
         model : object
             An estimator of the same class, whose memory follows its number of weights.
         """
-        learner = self._fitted.compact(number("threshold", threshold, at_least=0))
-        model = clone(self)
-        model.n_iter_, model._is_sparse = self.n_iter_, self._is_sparse
-        model._adopt(learner, self._names)
-        return model
+        with locks_of(self).snapshot():
+            model = self._fitted.compact(number("threshold", threshold, at_least=0))
+            small = adopt(clone(self), model, self.n_iter_)
+        small._is_sparse = self._is_sparse
+        return small
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -355,35 +312,52 @@ class BaseFTRL(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        saved = {**vars(self), "_format": FORMAT}
-        saved["_learner"] = self._learner and self._learner.to_plain()
-        for derived in ("_settings", "_names", "classes_"):
+        with locks_of(self).snapshot():
+            saved = {**vars(self), "_format": FORMAT}
+            saved["_model"] = self._model and self._model.to_plain()
+        for derived in ("_checked", "_locks", "classes_"):
             saved.pop(derived, None)
+        if "class_weight" in saved:
+            saved["class_weight"] = pack_dict(saved["class_weight"])
         return saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(self, saved) as attributes:
-            plain = attributes.pop("_learner")
-            learner = None if plain is None else Learner.from_plain(plain)
-            intact(learner is None or len(learner.tuning.rates) == 1, "outputs")
+            plain = attributes.pop("_model")
+            model = (
+                None if plain is None else load_fitted(plain, attributes.get("feature_names_in_"))
+            )
+            intact(model is None or len(model.choices.rates) == 1, "outputs")
+            if "class_weight" in attributes:
+                attributes["class_weight"] = unpack_dict(attributes["class_weight"])
             self.__dict__.update(attributes)
-            if learner is not None:
-                self._adopt(learner, attributes.get("feature_names_in_"))
+            if model is not None:
+                adopt(self, model, attributes.get("n_iter_", 1))
 
 
-def feature_names(X: Any) -> np.ndarray | None:
-    """The column names that scikit-learn would record, found without touching a model."""
-    if type(X) in READY_TYPES:
-        return None
-    probe = BaseEstimator()
-    validate_data(probe, X, skip_check_array=True, ensure_2d=False)
-    return getattr(probe, "feature_names_in_", None)
+class LinearMixin(BaseFTRL):
+    """What only the linear estimators have."""
 
+    @documented
+    def predict_uncertainty(self, X: Any) -> np.ndarray:
+        """Score how little the model knows about each margin.
 
-def in_units(weights: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """The product, in the type of the weights and within its range."""
-    largest = np.finfo(weights.dtype).max
-    return (weights * unit).clip(-largest, largest).astype(weights.dtype)
+        The score is large for rows whose features have seldom been seen. It serves to rank rows
+        and to explore; **it is not a confidence interval**. See :doc:`/recipes`.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        uncertainty : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            In the units and the shape of the margins.
+        """
+        model = self._fitted
+        scores = model.uncertainty(read_matrix(X, model.schema, type(self).__name__), self.n_jobs)
+        is_flat = scores.shape[1] == 1 if self._is_classifier else model.schema.targets.flat
+        return scores[:, 0] if is_flat else scores
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -392,11 +366,35 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _offsets(offset: Any, n_rows: int, targets: Targets, rows: Rows, limit: float) -> np.ndarray:
-    offsets = read_offsets(offset, (n_rows, targets.n_outputs), rows, limit)
-    if targets.are_exclusive and np.shape(offset)[1:] != (targets.n_outputs,):
-        raise ValueError(
-            f"With {targets.n_outputs} classes, offset needs a column for each: the same offset "
-            "for every class favours none."
-        )
-    return offsets
+def settings_of(estimator: BaseFTRL) -> Settings:
+    """The checked parameters. It is the same object until one of them is set."""
+    return estimator._settings
+
+
+def model_of(estimator: BaseFTRL) -> Fitted:
+    return estimator._fitted
+
+
+def learner_of(estimator: BaseFTRL) -> Learner | None:
+    """The model to go on training, or None if the estimator is not fitted."""
+    model = estimator._model
+    if model is None or isinstance(model, Learner):
+        return model
+    raise ValueError(
+        "A compact model can only predict. Go on training the model that it was made from."
+    )
+
+
+def adopt(estimator: Self, model: Fitted, n_iter: int) -> Self:
+    """Make the estimator the fitted estimator of this model."""
+    schema = model.schema
+    attributes = {"_model": model, "n_iter_": n_iter, "n_features_in_": schema.n_features}
+    if isinstance(schema.targets, Labels):
+        attributes["classes_"] = schema.targets.classes
+    with locks_of(estimator).model:
+        if schema.names is None:
+            vars(estimator).pop("feature_names_in_", None)
+        else:
+            attributes["feature_names_in_"] = schema.names
+        vars(estimator).update(attributes)
+    return estimator

@@ -3,26 +3,24 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from . import _core
-from ._base import BaseFTRL
+from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
-from ._input.batch import live_rows
-from ._input.targets import Labels, as_labels
-from ._training.settings import CLASSIFIER_LOSSES
+from ._losses import CLASSIFIER_LOSSES
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")
 
 
 def _has_probabilities(model: "BaseClassifier") -> bool:
-    loss = model.loss if model._learner is None else model._learner.fixed["loss"]
-    if loss != "log_loss":
+    loss = model.loss if model._model is None else model._model.loss.name
+    if not any(
+        kind.gives_probabilities and kind.name == loss for kind in CLASSIFIER_LOSSES.values()
+    ):
         raise AttributeError(
             f"loss={loss!r} gives no probabilities. Use 'log_loss', or CalibratedClassifierCV."
         )
@@ -30,31 +28,12 @@ def _has_probabilities(model: "BaseClassifier") -> bool:
 
 
 class BaseClassifier(ClassifierMixin, BaseFTRL):
-    _losses = CLASSIFIER_LOSSES
+    _is_classifier = True
     loss: str
-
-    def _read_y(
-        self,
-        y: Any,
-        n_rows: int,
-        weights: np.ndarray | None,
-        targets: Labels | None,
-        classes: Any,
-        limit: float,
-    ) -> tuple[Labels, np.ndarray, np.ndarray | None]:
-        y, rows = as_labels(y, n_rows), live_rows(n_rows, weights)
-        if targets is None:
-            targets = Labels.discover(y, rows, classes)
-        elif classes is not None:
-            targets.check_classes(classes)
-        codes = targets.encode(y, rows)
-        if self._settings.class_weight is not None:
-            targets, weights = targets.weigh(codes, weights, self._settings.class_weight)
-        return targets, codes, weights
 
     @property
     def _labels(self) -> Any:
-        return self._fitted.targets
+        return self._fitted.schema.targets
 
     @documented
     def partial_fit(
@@ -75,14 +54,46 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         ----------
         $X
         $y
-        classes : array-like, default=None
-            Every class of the stream. Needed on the first call, unless that batch has them all.
+        $classes
         $sample_weight
         $offset
 
         $returns_self
         """
-        return self._partial_fit(X, y, classes, sample_weight, offset)
+        self._partial_fit(X, y, classes, sample_weight, offset, None)
+        return self
+
+    @documented
+    def partial_fit_predict(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        method: str = "predict",
+    ) -> np.ndarray:
+        """Learn as `partial_fit` does, and return each row's prediction from just before that.
+
+        The model had not seen the row, so any metric of these predictions is an honest one.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $classes
+        $sample_weight
+        $offset
+        method : str, default="predict"
+            ``"predict"``, ``"predict_proba"``, ``"predict_log_proba"`` or ``"decision_function"``.
+
+        Returns
+        -------
+        predictions : ndarray
+            As from that method, in the order of X.
+        """
+        return self._partial_fit(X, y, classes, sample_weight, offset, method or "")
 
     @documented
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -98,8 +109,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         margins : ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, only that of the second.
         """
-        margins = self._margins(X, offset)
-        return margins[:, 0] if margins.shape[1] == 1 else margins
+        return self._predict("decision_function", X, offset)
 
     @documented
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -115,10 +125,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         y : ndarray of shape (n_samples,) or (n_samples, n_labels)
             Each row's class or, for a multilabel model, a 0 or a 1 for each label.
         """
-        margins, labels = self._margins(X, offset), self._labels
-        if labels.multilabel:
-            return (margins > 0).astype(np.int64)
-        return labels.classes.take(margins.argmax(1) if labels.are_exclusive else margins[:, 0] > 0)
+        return self._predict("predict", X, offset)
 
     @available_if(_has_probabilities)
     @documented
@@ -135,10 +142,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`. For a multilabel model, that of each label.
         """
-        margins = self._margins(X, offset)
-        if margins.shape[1] == 1:
-            return _core.loops.both_probabilities(margins)
-        return softmax(margins, axis=1) if self._labels.are_exclusive else expit(margins)
+        return self._predict("predict_proba", X, offset)
 
     @available_if(_has_probabilities)
     @documented
@@ -155,10 +159,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         logarithms : ndarray of shape (n_samples, n_classes)
             As for `predict_proba`.
         """
-        margins = self._margins(X, offset)
-        if margins.shape[1] == 1:
-            margins = np.hstack([-margins, margins])
-        return log_softmax(margins, axis=1) if self._labels.are_exclusive else log_expit(margins)
+        return self._predict("predict_log_proba", X, offset)
 
     @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
@@ -180,7 +181,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
 
 
 @documented
-class FTRLClassifier(BaseClassifier):
+class FTRLClassifier(BaseClassifier, LinearMixin):
     """A linear classifier, learned row by row with FTRL-Proximal.
 
     After each row, the weights minimise ``g . w + l1 * |w|_1 + l2 * |w|**2 / 2``, where ``g`` sums
@@ -196,6 +197,7 @@ class FTRLClassifier(BaseClassifier):
     $update
     $class_weight
     $running
+    $new_classes
 
     Attributes
     ----------
@@ -243,6 +245,10 @@ class FTRLClassifier(BaseClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        standardize: bool | str = "auto",
+        inclusion: float = 1.0,
+        batch_size: int = 1,
+        new_classes: str = "error",
     ) -> None:
         self._store(locals())
 

@@ -15,6 +15,16 @@ _PARTS = {
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
     """,
+    "classes": """
+        classes : array-like, default=None
+            Every class of the stream. Needed on the first call, unless that batch has them all or
+            ``new_classes="add"``.
+    """,
+    "new_classes": """
+        new_classes : {"error", "add"}, default="error"
+            Whether `partial_fit` refuses a label that the model does not know, or adds it to
+            `classes_`. Adding one keeps the odds between the others.
+    """,
     "sample_weight": """
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's loss. A row of weight 0 is as if absent.
@@ -34,7 +44,7 @@ _PARTS = {
             The size of the steps: alpha in the paper. ``"auto"`` chooses it by trial on up to
             20,000 rows.
         schedule : str or Schedule, default="constant"
-            A factor on the steps over time: ``"constant"``, ``"inverse"``, ``"cosine"``,
+            A multiplier of the steps over time: ``"constant"``, ``"inverse"``, ``"cosine"``,
             ``"exponential"``, ``"step"``, ``"polynomial"``, or an object from
             :mod:`skftrl.schedules`.
         learning_rate_power : float, default=-0.5
@@ -82,12 +92,22 @@ _PARTS = {
         warm_start : bool, default=False
             Whether `fit` goes on from the fitted model, with its step count and schedule.
         n_jobs : int, default=None
-            The threads that check the input and predict; -1 is all cores. Learning is sequential.
-            It never changes the result.
+            The threads that check the input, predict and, with `batch_size`, learn; -1 is all
+            cores. It never changes the result.
         random_state : int, RandomState or None, default=None
             The source of the one seed behind shuffling, initial weights and the held-out rows.
         verbose : int, default=0
             Whether to show a progress bar, with rows a second and the loss.
+        standardize : bool or "auto", default="auto"
+            Whether to learn on centred and scaled numeric columns. Weights and predictions stay
+            in your units, and a row with a wild value is predicted but not learned. ``"auto"``
+            decides by trial, and is False beside a numeric `learning_rate`. See :doc:`/numbers`.
+        inclusion : float, default=1.0
+            The probability that a feature which is not yet in the model enters it when it occurs.
+            Below 1, most rare features stay out. See :doc:`/memory`.
+        batch_size : int, default=1
+            The most rows that are predicted from the same weights. Above 1, `n_jobs` threads can
+            share one model. See :doc:`/threads`.
     """,
     "regression": """
         normalize_y : bool, default=True
@@ -112,6 +132,8 @@ _PARTS = {
     "attributes": """
         learning_rate_ : float
             The rate in use.
+        standardized_ : ndarray of int
+            The columns that are standardised, ascending. It may be empty.
         t_ : int
             The number of rows learned from, counting every pass.
         n_iter_ : int

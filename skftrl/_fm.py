@@ -5,24 +5,34 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from ._base import BaseFTRL, in_units, read_only
+from ._base import MAX_DENSE_WEIGHTS, BaseFTRL, read_only
 from ._classifier import BaseClassifier
 from ._docs import documented
-from ._input.targets import Numbers, warn_of_column
+from ._model.predictor import by_output
+from ._model.storage import Cells
 from ._regressor import BaseRegressor
+from ._utils.sparse import as_configured
 from .schedules import Schedule
 
 
 class _WithFactors(BaseFTRL):
+    def _sparse_factors(self) -> Cells:
+        return self._fitted.factors()
+
     @property
-    def factors_(self) -> np.ndarray:
+    def factors_(self) -> Any:
         """The factors of each feature, computed from the state on each access, and read-only."""
-        state = self._fitted.state
-        assert state.factors is not None
-        features, seen = state.factors.weights()
-        factors = np.zeros((state.n_features, state.n_factors), state.dtype)
-        factors[features] = in_units(seen, np.sqrt(self._fitted.scaling.spread))  # they pair up
+        n_features, (features, seen) = self._fitted.schema.n_features, self._sparse_factors()
+        if n_features * seen.shape[1] > MAX_DENSE_WEIGHTS:
+            return as_configured(by_output((features, seen), n_features)).T
+        factors = np.zeros((n_features, seen.shape[1]), seen.dtype)
+        factors[features] = seen
         return read_only(factors)
+
+    @property
+    def factor_learning_rate_(self) -> float:
+        """The factors' learning rate in use."""
+        return self._fitted.factor_rate
 
 
 @documented
@@ -39,6 +49,7 @@ class FMClassifier(_WithFactors, BaseClassifier):
     $update
     $class_weight
     $running
+    $new_classes
 
     Attributes
     ----------
@@ -50,6 +61,8 @@ class FMClassifier(_WithFactors, BaseClassifier):
         The linear weights.
     intercept_ : ndarray of shape (1,)
         The intercept.
+    factor_learning_rate_ : float
+        The factors' rate in use.
     $attributes
 
     Examples
@@ -94,17 +107,12 @@ class FMClassifier(_WithFactors, BaseClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        standardize: bool | str = "auto",
+        inclusion: float = 1.0,
+        batch_size: int = 1,
+        new_classes: str = "error",
     ) -> None:
         self._store(locals())
-
-    def _read_y(self, *args: Any) -> Any:
-        found = super()._read_y(*args)
-        if found[0].n_outputs > 1:
-            raise ValueError(
-                f"Only binary classification is supported by FMClassifier, and y has "
-                f"{found[0].n_outputs} classes or labels. Wrap it in OneVsRestClassifier."
-            )
-        return found
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -136,6 +144,8 @@ class FMRegressor(_WithFactors, BaseRegressor):
         The linear weights.
     intercept_ : ndarray of shape (1,)
         The intercept.
+    factor_learning_rate_ : float
+        The factors' rate in use.
     $attributes
 
     Examples
@@ -177,19 +187,11 @@ class FMRegressor(_WithFactors, BaseRegressor):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        standardize: bool | str = "auto",
+        inclusion: float = 1.0,
+        batch_size: int = 1,
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,
     ) -> None:
         self._store(locals())
-
-    def _read_y(self, *args: Any) -> Any:
-        targets, y, weights = super()._read_y(*args)
-        if targets.n_outputs > 1:
-            raise ValueError(
-                f"FMRegressor has one output, and y has {targets.n_outputs} columns. Wrap it in "
-                "MultiOutputRegressor."
-            )
-        if not targets.flat:
-            warn_of_column()
-        return Numbers(1, flat=True), y, weights

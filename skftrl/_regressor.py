@@ -3,39 +3,21 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from ._base import BaseFTRL
+from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
-from ._input.batch import live_rows
-from ._input.targets import Numbers, as_values
-from ._training.settings import REGRESSOR_LOSSES
+from ._losses import REGRESSOR_LOSSES
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseRegressor")
 
-_LARGEST_LOG = 700  # whose exp is still a float64
-
 
 class BaseRegressor(RegressorMixin, BaseFTRL):
-    _losses = REGRESSOR_LOSSES
+    _is_classifier = False
     loss: str
-
-    def _read_y(
-        self,
-        y: Any,
-        n_rows: int,
-        weights: np.ndarray | None,
-        targets: Numbers | None,
-        classes: Any,
-        limit: float,
-    ) -> tuple[Numbers, np.ndarray, np.ndarray | None]:
-        y = as_values(y, n_rows)
-        targets = targets or Numbers.discover(y)
-        return targets, targets.encode(y, live_rows(n_rows, weights), self.loss, limit), weights
 
     @documented
     def partial_fit(
@@ -55,7 +37,38 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 
         $returns_self
         """
-        return self._partial_fit(X, y, None, sample_weight, offset)
+        self._partial_fit(X, y, None, sample_weight, offset, None)
+        return self
+
+    @documented
+    def partial_fit_predict(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        method: str = "predict",
+    ) -> np.ndarray:
+        """Learn as `partial_fit` does, and return each row's prediction from just before that.
+
+        The model had not seen the row, so any metric of these predictions is an honest one.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+        $offset
+        method : str, default="predict"
+            A regressor has no other.
+
+        Returns
+        -------
+        predictions : ndarray
+            As from that method, in the order of X.
+        """
+        return self._partial_fit(X, y, None, sample_weight, offset, method or "")
 
     @documented
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -69,14 +82,9 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The margin; for ``"poisson"`` its exponential, and for ``"log_loss"`` its logistic.
+            The margin, through the inverse of the loss's link.
         """
-        y, loss = self._margins(X, offset), self._fitted.fixed["loss"]
-        if loss == "poisson":
-            y = np.exp(np.minimum(y, _LARGEST_LOG))
-        elif loss == "log_loss":
-            y = expit(y)
-        return y[:, 0] if self._fitted.targets.flat else y
+        return self._predict("predict", X, offset)
 
     @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
@@ -98,12 +106,14 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in ("poisson", "log_loss")
+        tags.target_tags.positive_only = any(
+            kind.valid_targets and kind.name == self.loss for kind in REGRESSOR_LOSSES.values()
+        )
         return tags
 
 
 @documented
-class FTRLRegressor(BaseRegressor):
+class FTRLRegressor(BaseRegressor, LinearMixin):
     """A linear regressor, learned row by row with FTRL-Proximal.
 
     The update is that of :class:`FTRLClassifier`. A 2-D y is multi-output. For counts over an
@@ -158,6 +168,9 @@ class FTRLRegressor(BaseRegressor):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        standardize: bool | str = "auto",
+        inclusion: float = 1.0,
+        batch_size: int = 1,
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,

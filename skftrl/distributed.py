@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ._base import BaseFTRL
+from ._base import BaseFTRL, adopt, model_of, settings_of
 from ._classifier import FTRLClassifier
 from ._dask import graphs as _cluster
 from ._dask import shards as _shards
@@ -91,12 +91,11 @@ def fit(
     blocks = _blocks(X, y=y, sample_weight=sample_weight, offset=offset)
     _prepare(transformers, X)
 
-    runner, settings = _cluster.Runner(client), final._settings
+    runner, settings = _cluster.Runner(client), settings_of(final)
     seed = settings.draw_seed()
-    data = _cluster.read(runner, clone(final), transformers, blocks, classes, seed)
+    data = _cluster.read(runner, settings, transformers, blocks, classes, seed)
     learner = _cluster.train(runner, settings, data, seed, n_rounds)
-    final.n_iter_ = learner.n_passes
-    final._adopt(learner, data.names)
+    adopt(final, learner, learner.n_passes)
     return model
 
 
@@ -125,7 +124,7 @@ def predict(model: Any, X: Any, *, offset: Any = None) -> Any:
     >>> predict(model, da.eye(2, chunks=1)).compute().tolist()
     ['spam', 'ham']
     """
-    targets = _split(model)[1]._fitted.targets
+    targets = model_of(_split(model)[1]).schema.targets
     if isinstance(targets, Labels) and not targets.multilabel:
         empty = targets.classes[:0]
     elif isinstance(targets, Labels):
@@ -161,10 +160,10 @@ def predict_proba(model: Any, X: Any, *, offset: Any = None) -> Any:
            [1., 0.]])
     """
     final = _split(model)[1]
-    targets = final._fitted.targets
+    targets = model_of(final).schema.targets
     if not (isinstance(targets, Labels) and hasattr(final, "predict_proba")):
         raise TypeError(
-            f"{type(final).__name__}(loss={final._fitted.fixed['loss']!r}) gives no probabilities: "
+            f"{type(final).__name__}(loss={model_of(final).loss.name!r}) gives no probabilities: "
             "that takes a classifier with loss='log_loss'."
         )
     return _map("predict_proba", model, np.empty((0, len(targets.classes))), X, offset)
@@ -189,12 +188,12 @@ def _unsupported(estimator: Any) -> TypeError:
 def _check_trainable(estimator: BaseFTRL, classes: Any) -> None:
     if not isinstance(estimator, FTRLClassifier | FTRLRegressor):
         raise _unsupported(estimator)
-    if estimator._settings.half_life is not None:
+    if settings_of(estimator).half_life is not None:
         raise ValueError(
             "`half_life` needs the rows in time order, and blocks are learned side by side. Set "
             "it to None here; it can be set again for `partial_fit`."
         )
-    if estimator._settings.warm_start:
+    if settings_of(estimator).warm_start:
         raise ValueError(
             "`warm_start` is not supported here, as `fit` starts a new model. Set it to False."
         )

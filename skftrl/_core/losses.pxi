@@ -1,4 +1,4 @@
-# Each loss returns its value at a margin, and leaves its derivative in `slope`.
+# Each loss returns its value at a margin, and leaves its derivative there in `gradient`.
 
 from libc.math cimport fabs, log
 
@@ -16,8 +16,8 @@ cpdef enum:
 cdef struct Loss:
     int kind
     double parameter  # epsilon, or the quantile
-    Py_ssize_t n_outputs  # of one model; a table may hold several models side by side
-    double* counts  # for each output: the sum of the targets above 0, and their weight
+    Py_ssize_t n_outputs  # of one candidate; a table may hold several side by side
+    double* positive_sums  # for each output: the sum of the targets above 0, and their weight
 
 
 # The C library's exp and log1p do not vectorise, and their last bit depends on the platform.
@@ -60,51 +60,55 @@ cdef inline double log_one_plus(double x) noexcept nogil:
     )
 
 
-cdef inline double logistic(double margin, double y, double* slope) noexcept nogil:
+cdef inline double logistic(double margin, double y, double* gradient) noexcept nogil:
     cdef double odds = exponential(-fabs(margin))  # of the less likely class, so at most 1
-    slope[0] = (1.0 if margin >= 0 else odds) / (1 + odds) - y
+    gradient[0] = (1.0 if margin >= 0 else odds) / (1 + odds) - y
     return at_least(margin, 0.0) - y * margin + log_one_plus(odds)
 
 
-cdef inline double hinge(double margin, double y, double* slope, bint squared) noexcept nogil:
+cdef inline double hinge(double margin, double y, double* gradient, bint squared) noexcept nogil:
     cdef double sign = 2 * y - 1, gap = at_least(1 - sign * margin, 0.0)
-    slope[0] = -sign * (2 * gap if squared else <double>(gap > 0))
+    gradient[0] = -sign * (2 * gap if squared else <double>(gap > 0))
     return gap * gap if squared else gap
 
 
-cdef inline double squared_error(double error, double* slope) noexcept nogil:
-    slope[0] = error
+cdef inline double squared_error(double error, double* gradient) noexcept nogil:
+    gradient[0] = error
     return error * error / 2
 
 
-cdef inline double huber(double error, double epsilon, double* slope) noexcept nogil:
-    slope[0] = clip(error, epsilon)
-    return slope[0] * (error - slope[0] / 2)
+cdef inline double huber(double error, double epsilon, double* gradient) noexcept nogil:
+    gradient[0] = clip(error, epsilon)
+    return gradient[0] * (error - gradient[0] / 2)
 
 
-cdef inline double pinball(double error, double over, double under, double* slope) noexcept nogil:
-    slope[0] = over if error > 0 else -under if error < 0 else 0.0
-    return slope[0] * error
+cdef inline double pinball(
+    double error, double over, double under, double* gradient
+) noexcept nogil:
+    gradient[0] = over if error > 0 else -under if error < 0 else 0.0
+    return gradient[0] * error
 
 
-cdef inline double poisson(double margin, double y, double typical, double* slope) noexcept nogil:
-    """Half the deviance. The slope sees a mean of at most e**3 times a plausible count."""
+cdef inline double poisson(
+    double margin, double y, double typical, double* gradient
+) noexcept nogil:
+    """Half the deviance. The gradient sees a mean of at most e**3 times a plausible count."""
     cdef double mean = exponential(margin)
-    slope[0] = at_most(mean, 20.085536923187668 * at_least(at_least(y, typical), 1.0)) - y
+    gradient[0] = at_most(mean, 20.085536923187668 * at_least(at_least(y, typical), 1.0)) - y
     return finite(mean - y + (y * (log(y) - margin) if y > 0 else 0.0))
 
 
-cdef inline double typical_count(double* counts, double y, double row_weight) noexcept nogil:
+cdef inline double typical_target(double* sums, double y, double sample_weight) noexcept nogil:
     """The running mean of the targets above 0: unlike the plain mean, zeros do not lower it."""
     if y > 0:
-        counts[0] += row_weight * y
-        counts[1] += row_weight
-    return counts[0] / counts[1] if counts[1] > 0 else 0.0
+        sums[0] += sample_weight * y
+        sums[1] += sample_weight
+    return sums[0] / sums[1] if sums[1] > 0 else 0.0
 
 
 cdef inline void softmax(
     const double* restrict margins, const double* restrict y,
-    double* restrict slopes, double* restrict values, Py_ssize_t n_classes,
+    double* restrict gradients, double* restrict values, Py_ssize_t n_classes,
 ) noexcept nogil:
     """The loss of all classes together goes to each of them, so that it is also their mean."""
     cdef double top = margins[0], total = 0, value = 0
@@ -112,48 +116,52 @@ cdef inline void softmax(
     for k in range(n_classes):
         top = at_least(margins[k], top)
     for k in range(n_classes):
-        slopes[k] = exponential(margins[k] - top)
+        gradients[k] = exponential(margins[k] - top)
     for k in range(n_classes):
-        total += slopes[k]
+        total += gradients[k]
         value += y[k] * (top - margins[k])
     value += log(total)
     for k in range(n_classes):
-        slopes[k] = slopes[k] / total - y[k]
+        gradients[k] = gradients[k] / total - y[k]
         values[k] = value
 
 
-cdef inline void judge(
-    const Loss* loss, const double* restrict margins, const double* restrict y, double row_weight,
-    double* restrict slopes, double* restrict values, Py_ssize_t n_outputs,
+cdef inline void loss_and_gradient(
+    const Loss* loss, const double* restrict margins, const double* restrict y,
+    const double* sample_weight, double* restrict gradients, double* restrict values,
+    Py_ssize_t n_rows, Py_ssize_t n_outputs,
 ) noexcept nogil:
-    """The loss and its derivative for every output of one row."""
-    cdef Py_ssize_t k
+    """The loss and its derivative, for every output of some rows."""
+    cdef Py_ssize_t k, size = n_rows * n_outputs
     cdef double error, typical
     if loss.kind == LOGISTIC:
-        for k in range(n_outputs):
-            values[k] = logistic(margins[k], y[k], &slopes[k])
+        for k in range(size):
+            values[k] = logistic(margins[k], y[k], &gradients[k])
     elif loss.kind == SQUARED_ERROR:
-        for k in range(n_outputs):
-            values[k] = squared_error(margins[k] - y[k], &slopes[k])
+        for k in range(size):
+            values[k] = squared_error(margins[k] - y[k], &gradients[k])
     elif loss.kind == SOFTMAX:
         k = 0
-        while k < n_outputs:
-            softmax(&margins[k], &y[k], &slopes[k], &values[k], loss.n_outputs)
+        while k < size:
+            softmax(&margins[k], &y[k], &gradients[k], &values[k], loss.n_outputs)
             k += loss.n_outputs
     else:
-        for k in range(n_outputs):
+        for k in range(size):
             error = margins[k] - y[k]
             if loss.kind == HUBER:
-                values[k] = huber(error, loss.parameter, &slopes[k])
+                values[k] = huber(error, loss.parameter, &gradients[k])
             elif loss.kind == ABSOLUTE_ERROR:
-                values[k] = pinball(error, 1, 1, &slopes[k])
+                values[k] = pinball(error, 1, 1, &gradients[k])
             elif loss.kind == QUANTILE:
-                values[k] = pinball(error, 1 - loss.parameter, loss.parameter, &slopes[k])
-            elif loss.kind == POISSON:
-                typical = typical_count(&loss.counts[2 * k], y[k], row_weight)
-                values[k] = poisson(margins[k], y[k], typical, &slopes[k])
+                values[k] = pinball(error, 1 - loss.parameter, loss.parameter, &gradients[k])
+            elif loss.kind == HINGE or loss.kind == SQUARED_HINGE:
+                values[k] = hinge(margins[k], y[k], &gradients[k], loss.kind == SQUARED_HINGE)
             else:
-                values[k] = hinge(margins[k], y[k], &slopes[k], loss.kind == SQUARED_HINGE)
+                typical = typical_target(
+                    &loss.positive_sums[2 * (k % n_outputs)], y[k],
+                    1.0 if sample_weight == NULL else sample_weight[k // n_outputs],
+                )
+                values[k] = poisson(margins[k], y[k], typical, &gradients[k])
 
 
 def both_probabilities(cnp.ndarray margins):
@@ -163,7 +171,7 @@ def both_probabilities(cnp.ndarray margins):
     cdef const double* given = doubles(margins, size)
     cdef double* out = doubles(result, 0)
     with nogil:
-        for i in range(size):  # against a target of 0, the slope is the probability
+        for i in range(size):  # against a target of 0, the gradient is the probability
             logistic(-given[i], 0, &out[2 * i])
             logistic(given[i], 0, &out[2 * i + 1])
     return result

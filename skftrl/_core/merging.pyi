@@ -1,22 +1,18 @@
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
-def find_changed(before: np.ndarray, after: np.ndarray, found: np.ndarray) -> int: ...
-def write_sums(source: Any, after: np.ndarray, features: np.ndarray, sums: np.ndarray) -> None: ...
+def write_sums(
+    source: Any, features: ndarray, before: ndarray, after: ndarray, sums: ndarray
+) -> None: ...
 def add_sums(
-    left_features: np.ndarray,
-    left: np.ndarray,
-    right_features: np.ndarray,
-    right: np.ndarray,
-    features: np.ndarray,
-    sums: np.ndarray,
+    left_features: ndarray,
+    left: ndarray,
+    right_features: ndarray,
+    right: ndarray,
+    features: ndarray,
+    sums: ndarray,
 ) -> tuple[int, int, int]: ...
 def write_merged(
-    source: Any,
-    features: np.ndarray,
-    sums: np.ndarray,
-    damping: float,
-    cells: np.ndarray,
-    places: np.ndarray,
+    source: Any, features: ndarray, sums: ndarray, damping: float, cells: ndarray
 ) -> None: ...

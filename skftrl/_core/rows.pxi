@@ -1,4 +1,7 @@
 # Reading a row of X into scratch. Only this file and the scan know the input's types and layout.
+#
+# The scan has checked X, but another thread may write to it since. So row lengths and columns are
+# clamped here once more: such a program gets a meaningless model, but cannot corrupt memory.
 
 from libc.stdlib cimport qsort
 
@@ -7,22 +10,31 @@ cdef struct Matrix:
     const char* indices  # NULL when dense
     const char* indptr
     Py_ssize_t value_size, index_size, indptr_size  # in bytes
-    Py_ssize_t n_columns, n_stored
+    Py_ssize_t n_columns, n_stored, longest
     bint unsorted  # some row's columns do not strictly rise
     bint has_zeros
 
 cdef struct Row:
-    # Rising columns and their non-zero values. A line of zeros follows each.
+    # Rising columns and their non-zero values.
     Py_ssize_t size
     int64_t* columns
     void* values
+    # Where each column's cell lies in the two tables. With dense storage, these are `columns`.
+    int64_t* weight_slots
+    int64_t* factor_slots
+
+cdef struct Span:
+    Py_ssize_t start, size  # of entries
+
+cdef struct ColumnRange:
+    int64_t start, stop
 
 cdef struct Entry:
     int64_t column
     double value
 
 cdef enum:
-    LONGEST_COUNTED = 512  # past this, counting ranks is slower than qsort
+    MAX_COUNTED = 512  # past this, counting ranks is slower than qsort
 
 
 cdef int open_matrix(Matrix* matrix, X) except -1:
@@ -36,7 +48,7 @@ cdef int open_matrix(Matrix* matrix, X) except -1:
     if indices is not None:
         matrix.indices = <char*>integers(indices, 0)
         matrix.indptr = <char*>integers(indptr, n_rows + 1)
-        matrix.index_size, matrix.indptr_size = 4 << is_wide(indices), 4 << is_wide(indptr)
+        matrix.index_size, matrix.indptr_size = 4 << is_64_bit(indices), 4 << is_64_bit(indptr)
     return 0
 
 
@@ -48,6 +60,12 @@ cdef inline Py_ssize_t row_start(const Matrix* matrix, Py_ssize_t row) noexcept 
     return (<const int64_t*>matrix.indptr)[row]
 
 
+cdef inline Span row_span(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t start = min(<size_t>row_start(matrix, row), <size_t>matrix.n_stored)
+    cdef size_t size = <size_t>row_start(matrix, row + 1) - start
+    return Span(start, min(size, <size_t>min(matrix.longest, matrix.n_stored - start)))
+
+
 cdef inline void prefetch_entries(
     const Matrix* matrix, Py_ssize_t start, Py_ssize_t size
 ) noexcept nogil:
@@ -56,9 +74,8 @@ cdef inline void prefetch_entries(
 
 
 cdef inline void prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t start = row_start(matrix, row)
-    # The processor follows a long row by itself.
-    prefetch_entries(matrix, start, min(row_start(matrix, row + 1) - start, 256))
+    cdef Span span = row_span(matrix, row)
+    prefetch_entries(matrix, span.start, min(span.size, 256))  # the processor follows a long row
 
 
 # Whole groups copy faster than a row's odd end does. `spare` says that the arrays go on past it.
@@ -75,16 +92,24 @@ cdef inline void copy_values(
         target[i] = <real>source[i]
 
 
+cdef inline int64_t clamp_column(integer column, int64_t last) noexcept nogil:
+    if integer is int32_t:
+        return min(<uint32_t>column, <uint32_t>last)
+    else:
+        return min(<uint64_t>column, <uint64_t>last)
+
+
 cdef inline void copy_columns(
-    int64_t* restrict target, const integer* restrict source, Py_ssize_t size, bint spare
+    int64_t* restrict target, const integer* restrict source, Py_ssize_t size, bint spare,
+    int64_t last,
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j
     while spare and i < size:
         for j in range(MAX_LANES):
-            target[i + j] = source[i + j]
+            target[i + j] = clamp_column(source[i + j], last)
         i += MAX_LANES
     for i in range(i, size):
-        target[i] = source[i]
+        target[i] = clamp_column(source[i], last)
 
 
 cdef int compare_entries(const void* left, const void* right) noexcept nogil:
@@ -97,7 +122,7 @@ cdef void sort_row(
 ) noexcept nogil:
     """Sort by column. Duplicates leave their sum in one place and zeros in the others."""
     cdef Py_ssize_t i, j, rank = 0
-    if size <= LONGEST_COUNTED:
+    if size <= MAX_COUNTED:
         memset(entries, 0, size * sizeof(Entry))
         for i in range(size):
             rank = 0
@@ -127,13 +152,47 @@ cdef inline Py_ssize_t drop_zeros(int64_t* columns, real* values, Py_ssize_t siz
     return kept
 
 
-cdef inline void load_row(
-    const Matrix* matrix, Py_ssize_t number, Row* row, real* values, Entry* entries
+cdef inline Py_ssize_t count_below(
+    const integer* columns, Py_ssize_t size, int64_t bound, bint spare
 ) noexcept nogil:
-    """However a row was stored, it leaves here the same, and so gives the same bits."""
-    cdef Py_ssize_t i, start = row_start(matrix, number)
-    cdef Py_ssize_t size = row_start(matrix, number + 1) - start
-    cdef int64_t* columns = row.columns
+    cdef integer count = 0, last = <integer>min(bound - 1, 0x7FFFFFFF if integer is int32_t else bound)
+    cdef integer i, n_read = <integer>(round_up(size, MAX_LANES) if spare else size)
+    for i in range(n_read):
+        count += (columns[i] <= last) & (i < <integer>size)
+    return count
+
+
+cdef inline Py_ssize_t entries_below(const Matrix* matrix, Span span, int64_t bound) noexcept nogil:
+    """How many entries of a sorted row lie in columns below `bound`."""
+    cdef bint spare = span.start + span.size + MAX_LANES <= matrix.n_stored
+    if bound == 0:
+        return 0
+    if bound >= matrix.n_columns:
+        return span.size
+    if matrix.indices == NULL:
+        return bound
+    if matrix.index_size == 4:
+        return count_below(<const int32_t*>matrix.indices + span.start, span.size, bound, spare)
+    return count_below(<const int64_t*>matrix.indices + span.start, span.size, bound, spare)
+
+
+cdef inline Span narrow_span(const Matrix* matrix, Span span, ColumnRange part) noexcept nogil:
+    cdef Py_ssize_t first = entries_below(matrix, span, part.start)
+    return Span(span.start + first, max(entries_below(matrix, span, part.stop) - first, 0))
+
+
+cdef inline Py_ssize_t read_row(
+    const Matrix* matrix, Span span, const ColumnRange* part, int64_t* columns, real* values,
+    Entry* entries,
+) noexcept nogil:
+    """Copy the entries of a row, or those in `part` of the columns, and return their number.
+
+    However a row was stored, it leaves here the same, and so gives the same bits.
+    """
+    if part != NULL and not matrix.unsorted:
+        span = narrow_span(matrix, span, part[0])
+    cdef Py_ssize_t i, start = span.start, size = span.size
+    cdef int64_t first = 0 if part == NULL else part.start, last = matrix.n_columns - 1
     cdef bint spare = start + size + MAX_LANES <= matrix.n_stored
     if matrix.value_size == 4:
         copy_values(values, <const float*>matrix.values + start, size, spare)
@@ -141,15 +200,17 @@ cdef inline void load_row(
         copy_values(values, <const double*>matrix.values + start, size, spare)
     if matrix.indices == NULL:
         for i in range(size):
-            columns[i] = i
+            columns[i] = first + i
     elif matrix.index_size == 4:
-        copy_columns(columns, <const int32_t*>matrix.indices + start, size, spare)
+        last = min(last, 0x7FFFFFFF)
+        copy_columns(columns, <const int32_t*>matrix.indices + start, size, spare, last)
     else:
-        copy_columns(columns, <const int64_t*>matrix.indices + start, size, spare)
+        copy_columns(columns, <const int64_t*>matrix.indices + start, size, spare, last)
     if matrix.unsorted:
         sort_row(columns, values, size, entries)
+        for i in range(size if part != NULL else 0):
+            if not part.start <= columns[i] < part.stop:
+                values[i] = 0
     if matrix.unsorted or matrix.has_zeros:
         size = drop_zeros(columns, values, size)
-    memset(&values[size], 0, LINE)
-    memset(&columns[size], 0, LINE)
-    row.size = size
+    return size

@@ -1,6 +1,7 @@
-# The one look at X that makes it safe for the unchecked loops.
+# The one look at X before any learning: it finds faults, and what the loops must tidy.
 
 from libc.float cimport FLT_MIN
+from libc.stdint cimport INT32_MAX, INT64_MAX
 
 cpdef enum:  # findings, as bits
     BAD_INDPTR = 1
@@ -14,21 +15,23 @@ cdef enum:
     SCAN_AHEAD = 1024  # entries
 
 
-cdef inline int scan_values(const number* values, Py_ssize_t size, double limit) noexcept nogil:
-    cdef number bound = <number>at_most(limit, 3e38 if number is float else 1e308), magnitude
-    cdef int bad = 0, zero = 0
+cdef inline void scan_values(
+    const integer* bits, Py_ssize_t size, integer* smallest, integer* largest
+) noexcept nogil:
+    """Magnitudes are in the order of their bits, and only integer extremes vectorise."""
+    cdef integer all_but_sign = <integer>(INT32_MAX if integer is int32_t else INT64_MAX)
+    cdef integer low = smallest[0], high = largest[0]
     cdef Py_ssize_t i
     for i in range(size):
-        magnitude = <number>fabs(values[i])
-        bad |= not magnitude <= bound
-        zero |= magnitude < <number>FLT_MIN  # a float32 state may round these to 0
-    return bad * BAD_VALUE | zero * HAS_ZEROS
+        low = min(low, bits[i] & all_but_sign)
+        high = max(high, bits[i] & all_but_sign)
+    smallest[0], largest[0] = low, high
 
 
 cdef inline int scan_indices(
-    const Matrix* matrix, const integer* indices, Py_ssize_t first_row, Py_ssize_t last_row
+    const Matrix* matrix, const integer* indices, Py_ssize_t first_row, Py_ssize_t last_row,
+    Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
-    cdef Py_ssize_t start = row_start(matrix, first_row), stop = row_start(matrix, last_row)
     cdef Py_ssize_t i, row
     if start == stop:
         return 0
@@ -39,38 +42,52 @@ cdef inline int scan_indices(
         falls += indices[i] <= indices[i - 1]
     for row in range(first_row + 1, last_row):  # a fall is in order where a new row begins
         i = row_start(matrix, row)
-        if start < i < row_start(matrix, row + 1):
+        if start < i < min(row_start(matrix, row + 1), stop):
             falls -= indices[i] <= indices[i - 1]
     return (lowest < 0 or highest >= matrix.n_columns) * BAD_INDEX | (falls != 0) * UNSORTED
 
 
 def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
-    """The findings in a range of rows, and the length of the longest."""
+    """The findings in a range of rows, the length of the longest, and the largest magnitude."""
     cdef Matrix matrix
     open_matrix(&matrix, X)
-    cdef Py_ssize_t row, end, start, stop, longest = 0
+    cdef Py_ssize_t row = first_row, end, i, start, stop, longest = 0
     cdef int found = 0
+    cdef int32_t[2] narrow = [0x7F800000, 0]  # the bits of infinity and of 0
+    cdef int64_t[2] wide = [0x7FF0000000000000LL, 0]
+    cdef const char* indices = matrix.indices
     with nogil:
-        for row in range(first_row, last_row):
-            start, stop = row_start(&matrix, row), row_start(&matrix, row + 1)
-            if not 0 <= start <= stop <= matrix.n_stored:
+        while row < last_row:
+            end = min(row + SCAN_ROWS, last_row)
+            start = stop = row_start(&matrix, row)
+            for i in range(row, end):
+                if not 0 <= stop <= row_start(&matrix, i + 1):
+                    found |= BAD_INDPTR
+                longest = max(longest, row_start(&matrix, i + 1) - stop)
+                stop = row_start(&matrix, i + 1)
+            if found & BAD_INDPTR or not 0 <= start <= stop <= matrix.n_stored:
                 found = BAD_INDPTR
                 break
-            longest = max(longest, stop - start)
-        row = first_row
-        while row < last_row and not found & BAD_INDPTR:
-            end = min(row + SCAN_ROWS, last_row)
-            start, stop = row_start(&matrix, row), row_start(&matrix, end)
             prefetch_entries(
                 &matrix, min(stop + SCAN_AHEAD, matrix.n_stored), min(stop - start, SCAN_AHEAD)
             )
             if matrix.value_size == 4:
-                found |= scan_values(<const float*>matrix.values + start, stop - start, limit)
+                scan_values(<const int32_t*>matrix.values + start, stop - start, narrow, narrow + 1)
             else:
-                found |= scan_values(<const double*>matrix.values + start, stop - start, limit)
+                scan_values(<const int64_t*>matrix.values + start, stop - start, wide, wide + 1)
             if matrix.index_size == 4:
-                found |= scan_indices(&matrix, <const int32_t*>matrix.indices, row, end)
+                found |= scan_indices(&matrix, <const int32_t*>indices, row, end, start, stop)
             elif matrix.index_size == 8:
-                found |= scan_indices(&matrix, <const int64_t*>matrix.indices, row, end)
+                found |= scan_indices(&matrix, <const int64_t*>indices, row, end, start, stop)
             row = end
-    return found, longest
+    cdef float[2] as_floats
+    cdef double[2] extremes
+    memcpy(extremes, wide, sizeof(wide))
+    if matrix.value_size == 4:
+        memcpy(as_floats, narrow, sizeof(narrow))
+        extremes[0], extremes[1] = as_floats[0], as_floats[1]
+    if not extremes[1] <= at_most(limit, 1e308):  # NaN has the largest bits of all
+        found |= BAD_VALUE
+    if extremes[0] < FLT_MIN:  # a float32 state may round these to 0
+        found |= HAS_ZEROS
+    return found, longest, extremes[1]

@@ -1,26 +1,23 @@
-# A table of state: for each feature, z of every output and then n of every output.
+# A table of state. A feature's cell holds z of every output, and then n of every output.
+# The cell of a compact table holds only the weight of every output.
 
 cdef struct Table:
-    void* cells  # followed by a spare line, so that lanes may run past the last feature
+    void* cells  # followed by a spare line, so that lanes may run past the last cell
+    Index index
     Py_ssize_t n_outputs
-    Py_ssize_t cell_size  # the bytes of one feature
-    double* scale
+    Py_ssize_t real_size, cell_size  # in bytes
+    double* scale  # of forgetting
     void* rules  # one for each line of outputs
     bint root  # every exponent is one half
     void* scratch
-    # The columns of a coming row. Only a dozen reads from memory can be under way at once, so
-    # their cells are asked for a few at a time, wherever the arithmetic has to wait anyway.
-    const int64_t* wanted
-    const int64_t* wanted_end
-    # Initial weights: for each model, equally likely pieces (start, width) of a distribution.
+    # The slots of a coming row. Only a dozen reads from memory can be under way at once, so
+    # their cells are prefetched a few at a time, wherever the arithmetic has to wait anyway.
+    const int64_t* pending
+    const int64_t* pending_end
+    # Initial weights: for each candidate, equally likely pieces (start, width) of a distribution.
     const double* pieces
-    Py_ssize_t n_pieces, outputs_per_model
+    Py_ssize_t n_pieces, outputs_per_candidate
     uint64_t seed
-    # A compact table stores some features only, and then one cell of zeros for the rest.
-    const int64_t* stored
-    const int64_t* directory  # where each run of 2**shift columns begins in `stored`
-    Py_ssize_t n_stored
-    int shift
 
 
 cdef void spread_rules(real* rules, const double* given, Py_ssize_t n_outputs) noexcept:
@@ -41,23 +38,35 @@ cdef void spread_rules(real* rules, const double* given, Py_ssize_t n_outputs) n
         set_bounds(rule)
 
 
-cdef int open_table(Table* table, source, Py_ssize_t longest, list owner) except -1:
-    """Point at a `skftrl._table.Table`, with scratch for rows of up to `longest` entries."""
+cdef int open_storage(Table* table, source, list owner) except -1:
+    """Point at the cells of a `Table` or a `CompactTable` of `skftrl._model`, or of None."""
     memset(table, 0, sizeof(Table))
     table.root = True
     if source is None:
         return 0
-    owner.append(source)  # another thread may give the model a new table while we read this one
-    cdef cnp.ndarray cells = source.cells
-    cdef Py_ssize_t k, n_outputs = cells.shape[2], real_size = cnp.PyArray_ITEMSIZE(cells)
-    cdef Py_ssize_t n_lines = round_up(n_outputs * real_size, LINE) // LINE
-    cdef const double* given = doubles(source.rules, 7 * n_outputs)
+    storage = source.storage
+    # Another thread may give the model a new table, or the table new storage, while we read.
+    owner.append((source, storage))
+    cdef cnp.ndarray cells = storage.cells
     table.cells = floats(cells, 0)
-    table.n_outputs, table.cell_size = n_outputs, 2 * n_outputs * real_size
+    table.n_outputs, table.real_size = cells.shape[2], cnp.PyArray_ITEMSIZE(cells)
+    table.cell_size = cells.shape[1] * table.n_outputs * table.real_size
+    index = storage.index
+    if index is not None:
+        open_index(&table.index, index)
+    return 0
+
+
+cdef int open_table(Table* table, source, list owner) except -1:
+    """Point at a `Table`: its cells, and also its rules and initial weights."""
+    open_storage(table, source, owner)
+    if source is None:
+        return 0
+    cdef Py_ssize_t k, n_outputs = table.n_outputs
+    cdef const double* given = doubles(source.rules, 7 * n_outputs)
     table.scale = doubles(source.scale, 1)
-    table.rules = allocate(owner, n_lines * RULE_SIZE * real_size)
-    table.scratch = allocate(owner, 2 * n_lines * (longest + 4) * LINE)
-    if real_size == 4:
+    table.rules = allocate(owner, count_lines(table) * RULE_SIZE * table.real_size)
+    if table.real_size == 4:
         spread_rules(<float*>table.rules, given, n_outputs)
     else:
         spread_rules(<double*>table.rules, given, n_outputs)
@@ -66,12 +75,13 @@ cdef int open_table(Table* table, source, Py_ssize_t longest, list owner) except
     cdef cnp.ndarray pieces = source.pieces
     if pieces is not None:
         table.pieces, table.n_pieces = doubles(pieces, 2), pieces.shape[1]
-        table.outputs_per_model, table.seed = n_outputs // pieces.shape[0], source.seed
-    if source.index is not None:
-        stored, directory, table.shift = source.index
-        table.stored, table.n_stored = <int64_t*>address(stored, cnp.NPY_INT64, 0), len(stored)
-        table.directory = <int64_t*>address(directory, cnp.NPY_INT64, 2)
+        table.outputs_per_candidate, table.seed = n_outputs // pieces.shape[0], source.seed
     return 0
+
+
+cdef inline Py_ssize_t count_lines(const Table* table) noexcept nogil:
+    """The lines of lanes that hold one number for each output."""
+    return round_up(table.n_outputs * table.real_size, LINE) // LINE
 
 
 cdef inline const real* rule_of(const real* rules, Py_ssize_t output) noexcept nogil:
@@ -87,7 +97,7 @@ cdef void draw_cell(const Table* table, real* cell, int64_t feature) noexcept no
     cdef const real* rule
     cdef double place, w
     for k in range(table.n_outputs):
-        if output == table.outputs_per_model:
+        if output == table.outputs_per_candidate:
             output = 0
             pieces += 2 * table.n_pieces
         if cell[k] == 0 and cell[table.n_outputs + k] == 0:
@@ -95,7 +105,7 @@ cdef void draw_cell(const Table* table, real* cell, int64_t feature) noexcept no
             piece = <Py_ssize_t>place
             w = pieces[2 * piece] + pieces[2 * piece + 1] * (place - piece)
             rule = rule_of(<const real*>table.rules, k)
-            w *= strength(<real>0, rule, table.root) + rule[L2]
+            w *= inverse_step_size(<real>0, rule, table.root) + rule[L2]
             cell[k] = finite(<real>(0 - w / table.scale[0]))
         output += 1
 
@@ -105,52 +115,42 @@ cdef inline void draw_if_unseen(const Table* table, real* cell, int64_t feature)
         draw_cell(table, cell, feature)
 
 
-def drawn_cells(source, const int64_t[::1] features):
-    """The cells that these features would get on their first appearance."""
-    cdef list owner = []
-    cdef Table table
-    open_table(&table, source, 0, owner)
-    result = np.zeros((len(features), 2, table.n_outputs), source.cells.dtype)
-    cdef char* cells = <char*>floats(result, 0)
-    cdef Py_ssize_t i
-    for i in range(len(features) if table.pieces != NULL else 0):
-        if is_wide(result):
-            draw_cell(&table, <double*>(cells + i * table.cell_size), features[i])
-        else:
-            draw_cell(&table, <float*>(cells + i * table.cell_size), features[i])
-    return result
+cdef inline bint is_nonzero(const real* cell, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef bint found = False
+    for k in range(size):
+        found |= cell[k] != 0
+    return found
 
 
 def derive(source, const real[:, :, ::1] cells):
     """The weights and r(n) of some cells, under a table's rules and scale."""
     cdef list owner = []
     cdef Table table
-    open_table(&table, source, 0, owner)
-    if cells.shape[1] != 2 or cells.shape[2] * 2 * <Py_ssize_t>sizeof(real) != table.cell_size:
+    open_table(&table, source, owner)
+    if cells.shape[1] != 2 or cells.shape[2] != table.n_outputs or sizeof(real) != table.real_size:
         raise ValueError("The cells do not belong to this table.")
-    result = np.empty((2, len(cells), table.n_outputs), source.cells.dtype)
+    result = np.empty((2, len(cells), table.n_outputs), f"f{table.real_size}")
     cdef real[:, :, ::1] out = result
     cdef Py_ssize_t i, k
     with nogil:
         for i in range(cells.shape[0]):
             for k in range(table.n_outputs):
-                out[0, i, k] = read(
+                out[0, i, k] = weight(
                     cells[i, 0, k], cells[i, 1, k], &out[1, i, k],
                     rule_of(<const real*>table.rules, k), <real>table.scale[0], table.root,
                 )
     return result
 
 
-def is_seen(const real[:, :, ::1] cells):
-    """For each feature, whether any of its z and n is not 0."""
+def are_nonzero(const real[:, :, ::1] cells):
+    """For each cell, whether any of its numbers is not 0."""
     result = np.empty(len(cells), np.bool_)
-    cdef unsigned char[::1] seen = result
-    cdef Py_ssize_t i, k
-    cdef bint found
+    cdef unsigned char[::1] found = result
+    cdef Py_ssize_t i, size = cells.shape[1] * cells.shape[2]
     with nogil:
         for i in range(cells.shape[0]):
-            found = False
-            for k in range(cells.shape[2]):
-                found |= (cells[i, 0, k] != 0) | (cells[i, 1, k] != 0)
-            seen[i] = found
+            found[i] = is_nonzero(&cells[i, 0, 0], 2) if size == 2 else is_nonzero(
+                &cells[i, 0, 0], size
+            )
     return result

@@ -2,21 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._base import BaseFTRL
-from .._model.table import check_size
-from .._training.early_stopping import Watch
-from .._training.learner import Learner
+from .._input.reader import NOTHING_TO_FIT
+from .._training.learner import Learner, Report
 from .._training.line_search import TRIAL_ROWS
-from .._training.multipliers import Clock, Steps, plan_steps
+from .._training.multipliers import Clock, plan_multipliers
+from .._training.passes import run_passes
 from .._training.settings import Settings
 from .._utils.optional import require
-from .._utils.progress_bar import progress_bar
 from . import rounds as _rounds
 from . import shards as _shards
 
@@ -56,7 +54,6 @@ class Data:
     """A data set that has been checked, and lies ready on the workers."""
 
     reading: _shards.Reading
-    names: np.ndarray | None
     shards: list[Task]
     sizes: list[int]  # of each shard, the rows that the rounds learn
     n_kept: int
@@ -64,19 +61,18 @@ class Data:
 
 def read(
     runner: Runner,
-    estimator: BaseFTRL,
+    settings: Settings,
     transformers: Sequence[Any],
     blocks: Sequence[Sequence[Any]],
     classes: Any,
     seed: int,
 ) -> Data:
     """Compute and check each block once. A block is its X, y, sample_weight and offset."""
-    open_block = task(_shards.open_block, estimator, transformers, classes is not None)
+    open_block = task(_shards.open_block, settings.reader, transformers, classes is not None)
     opened = runner.persist([open_block(index, *block) for index, block in enumerate(blocks)])
     found = runner.compute(list(map(task(_shards.survey_of), opened)))
     surveys = {index: survey for index, survey in enumerate(found) if survey is not None}
-    reading, first = _shards.agree(estimator, surveys, classes), next(iter(surveys.values()))
-    check_size(first.n_columns, reading.targets.n_outputs, reading.dtype)
+    reading = _shards.agree(settings, surveys, classes)
 
     sizes = [survey.n_rows for survey in surveys.values()]
     # A lone shard has no merge to judge.
@@ -88,69 +84,78 @@ def read(
     shards = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
     counts = np.array(runner.compute(list(map(task(_shards.count_rows), shards))))
     if not counts.any():
-        raise ValueError(_shards.NOTHING_TO_FIT)
-    if estimator._settings.early_stopping and not counts[:, 2].any():
+        raise ValueError(NOTHING_TO_FIT)
+    if settings.early_stopping and not counts[:, 2].any():
         raise ValueError("early_stopping needs a block of two rows or more.")
     live = np.flatnonzero(counts.any(axis=1))
     shards, sizes = [shards[index] for index in live], counts[live, 0].tolist()
-    return Data(reading, first.names, shards, sizes, int(counts[:, 1].sum()))
+    return Data(reading, shards, sizes, int(counts[:, 1].sum()))
 
 
 def train(runner: Runner, settings: Settings, data: Data, seed: int, n_rounds: int) -> Learner:
     """Make the passes, and bring the learner to the client."""
-    horizon = Clock(settings.max_iter * (sum(data.sizes) + data.n_kept), settings.max_iter)
-    steps = plan_steps([settings.schedule], Clock(0, 0), horizon, horizon)
-    model = task(_rounds.start, data.reading, settings, seed)(*_copies(data, "sample"))
-    kept = task(_rounds.keep, seed)(*_copies(data, "kept")) if data.n_kept else None
-    model, *rest = runner.persist([model] if kept is None else [model, kept])
-    kept = rest[0] if rest else None
-
-    n_done, loss = 0, np.nan
-    with progress_bar(horizon.step, lambda: loss, bool(settings.verbose)) as report:
-
-        def show(model: Task) -> None:
-            nonlocal n_done, loss
-            if report is not None:
-                before, [(n_done, loss)] = n_done, runner.compute([task(_rounds.status)(model)])
-                report(n_done - before)
-
-        watch = None
-        for epoch in range(settings.max_iter):
-            for parts in _rounds.parts(data.sizes, n_rounds):
-                # Persisting cuts the graph short, and lets the next round be sent while this runs.
-                [model] = runner.persist([_round(data, steps, epoch, parts, model, kept)])
-                show(model)
-            [model] = runner.persist([task(_rounds.end_pass, steps)(model, kept)])
-            show(model)
-            if settings.early_stopping:
-                tasks = [task(_rounds.watch)(model, shard) for shard in data.shards]
-                result, *totals = runner.compute([model, *tasks])
-                watch = watch or Watch(result.learner, settings)
-                result.learner.progress.validation = watch.learner.progress.validation
-                watch.learner = result.learner
-                if watch.is_done(np.sum(totals, axis=0)):
-                    break
-    if watch is None:
-        [result] = runner.compute([model])
-    else:
-        watch.restore_best()
-    if result.warning is not None:
-        warnings.warn(result.warning, stacklevel=3)
-    result.learner.horizon = horizon
-    return result.learner
+    trainer = _ClusterTrainer(runner, settings, data, seed, n_rounds)
+    return run_passes(trainer, settings, sum(data.sizes) + data.n_kept)
 
 
-def _copies(data: Data, kind: str) -> list[Task]:
-    return list(map(task(_shards.copy_rows, kind, data.reading.targets.n_outputs), data.shards))
+class _ClusterTrainer:
+    """The `Trainer` for rows that lie in shards."""
 
+    def __init__(
+        self, runner: Runner, settings: Settings, data: Data, seed: int, n_rounds: int
+    ) -> None:
+        self.runner, self.data, self.n_rounds = runner, data, n_rounds
+        self.horizon = Clock(settings.max_iter * (sum(data.sizes) + data.n_kept), settings.max_iter)
+        self.multipliers = plan_multipliers(
+            [settings.schedule], Clock(0, 0), self.horizon, self.horizon
+        )
+        start = task(_rounds.start, data.reading, settings, seed)(*self._copies("sample"))
+        [self.model], self.kept = runner.persist([start]), None
+        if data.n_kept:
+            [self.kept] = runner.persist(
+                [task(_rounds.keep, seed)(self.model, *self._copies("kept"))]
+            )
+        self.n_reported, self.loss = 0, np.nan
 
-def _round(
-    data: Data, steps: Steps | None, epoch: int, parts: dict[int, slice], model: Task, kept: Task
-) -> Task:
-    now = _rounds.Round(steps, epoch, sum(part.stop - part.start for part in parts.values()))
-    updates = [task(_rounds.learn, now, part)(model, data.shards[i]) for i, part in parts.items()]
-    # The tree's shape follows from the blocks alone, and with it the rounding.
-    while len(updates) > _FAN_IN:
-        firsts = range(0, len(updates), _FAN_IN)
-        updates = [task(_rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
-    return task(_rounds.merge, now)(model, kept, *updates)
+    def learn_pass(self, number: int, report: Report | None) -> None:
+        for parts in _rounds.parts(self.data.sizes, self.n_rounds):
+            self._advance(self._round(number, parts), report)
+        self._advance(task(_rounds.end_pass, self.multipliers)(self.model, self.kept), report)
+
+    def validate(self) -> tuple[Learner, np.ndarray]:
+        tasks = [task(_rounds.watch)(self.model, shard) for shard in self.data.shards]
+        model, *totals = self.runner.compute([self.model, *tasks])
+        return model.learner, np.sum(totals, axis=0)
+
+    def latest_loss(self) -> float:
+        return self.loss
+
+    def result(self) -> Learner:
+        [model] = self.runner.compute([self.model])
+        if model.warning is not None:
+            warnings.warn(model.warning, stacklevel=5)
+        return replace(model.learner, horizon=self.horizon)
+
+    def _advance(self, model: Task, report: Report | None) -> None:
+        # Persisting cuts the graph short, and lets the next round be sent while this one runs.
+        [self.model] = self.runner.persist([model])
+        if report is not None:
+            [(n_done, self.loss)] = self.runner.compute([task(_rounds.status)(self.model)])
+            report(n_done - self.n_reported)
+            self.n_reported = n_done
+
+    def _copies(self, kind: str) -> list[Task]:
+        n_outputs = self.data.reading.schema.targets.n_outputs
+        return list(map(task(_shards.copy_rows, kind, n_outputs), self.data.shards))
+
+    def _round(self, epoch: int, parts: dict[int, slice]) -> Task:
+        n_rows = sum(part.stop - part.start for part in parts.values())
+        now, shards = _rounds.Round(self.multipliers, epoch, n_rows), self.data.shards
+        updates = [
+            task(_rounds.learn, now, part)(self.model, shards[i]) for i, part in parts.items()
+        ]
+        # The tree's shape follows from the blocks alone, and with it the rounding.
+        while len(updates) > _FAN_IN:
+            firsts = range(0, len(updates), _FAN_IN)
+            updates = [task(_rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
+        return task(_rounds.merge, now)(self.model, self.kept, *updates)

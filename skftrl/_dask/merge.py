@@ -17,7 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._core import merging
+from .._model.storage import DenseStorage
 from .._model.table import Table
 
 
@@ -37,20 +39,14 @@ class Sums:
         vars(self).update({name: np.require(array, None, "A") for name, array in state.items()})
 
 
-def duplicate(table: Table) -> Table:
-    """A copy. On a table that is mostly in use, this is faster than picking out the seen cells."""
-    twin = Table(table.n_features, table.cells.dtype, table.rules, table.pieces, table.seed)
-    twin.cells[:] = table.cells
-    return twin
-
-
 def changes(before: Table, after: Table) -> Sums:
     """The sums of one copy."""
-    old, new = (t.cells.reshape(t.n_features, -1).view(np.uint64) for t in (before, after))
-    features = np.empty(before.n_features, np.int32 if before.n_features < 2**31 else np.int64)
-    features = features[: merging.find_changed(old, new, features)]
-    values = np.empty((len(features), 3, before.cells.shape[2]), before.cells.dtype)
-    merging.write_sums(before, after.cells, features, values)
+    features, new = after.storage.seen()
+    old = before.storage.take(features)
+    has_changed = _core.loops.are_nonzero(new - old)
+    features, old, new = features[has_changed], old[has_changed], new[has_changed]
+    values = np.empty((len(features), 3, old.shape[2]), old.dtype)
+    merging.write_sums(before, features, old, new, values)
     return Sums(features, values)
 
 
@@ -73,8 +69,11 @@ def _add_two(left: Sums, right: Sums) -> Sums:
 
 def merged(table: Table, sums: Sums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
-    result = duplicate(table)
-    merging.write_merged(table, sums.features, sums.values, damping, result.cells, sums.features)
+    cells = table.storage.take(sums.features)
+    merging.write_merged(table, sums.features, sums.values, damping, cells)
+    result = table.copy()
+    result.make_room(len(cells))
+    result.storage.put(sums.features, cells)
     return result
 
 
@@ -82,14 +81,15 @@ def excerpts(
     table: Table, sums: Sums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
     """For each damping, the merged table of these rising features alone, numbered from 0."""
-    features = features.astype(sums.features.dtype)
     places = np.searchsorted(sums.features, features)
-    found = np.flatnonzero(places < len(sums.features)).astype(features.dtype)
+    found = np.flatnonzero(places < len(sums.features))
     found = found[sums.features[places[found]] == features[found]]
     changed, values = features[found], sums.values.take(places[found], axis=0)
-    unchanged = table.cells.take(features, axis=0)
+    unchanged, numbers = table.storage.take(features), np.arange(len(features))
     for damping in dampings:
-        excerpt = Table(len(features), table.cells.dtype, table.rules)
-        excerpt.cells[:] = unchanged
-        merging.write_merged(table, changed, values, damping, excerpt.cells, found)
-        yield excerpt
+        cells = unchanged.take(found, axis=0)
+        merging.write_merged(table, changed, values, damping, cells)
+        storage = DenseStorage(table.shape._replace(n_features=len(features)))
+        storage.put(numbers, unchanged)
+        storage.put(found, cells)
+        yield Table(storage, table.rules)

@@ -5,20 +5,18 @@ again. None knows of Dask.
 """
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .. import _core
-from .._input.batch import Batch, Copy, join
-from .._input.matrix import scale_warning
-from .._training.history import Progress
+from .._input.batch import Batch, CopiedRows, join, shuffled
+from .._model.standardizer import Standardizer
+from .._training.automatic import start_learner
+from .._training.call import Call
 from .._training.learner import Learner
-from .._training.multipliers import Steps
-from .._training.prepare import Call, start_learner
+from .._training.multipliers import Multipliers
 from .._training.settings import Settings
 from . import merge as _merge
 from .merge import Sums
@@ -27,8 +25,6 @@ from .shards import Held, Reading, Shard
 # No one damping is safe on all data. The last few amount to averaging, which a regression needs
 # once its errors are small: dn then understates how far each copy has gone.
 DAMPINGS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 2**12, 2**16, 2**24)
-
-_NO_MARKS = 2**62
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +35,22 @@ class Model:
     warning: str | None = None  # for the client to give
 
     def __sizeof__(self) -> int:
-        return self.learner.state.weights.cells.nbytes
+        return self.learner.state.weights.storage.cells.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_model, (self.learner.to_plain(), self.learner.models, self.warning)
+        learner = self.learner
+        return _load_model, (
+            learner.to_plain(),
+            learner.schema.names,
+            learner.candidates,
+            self.warning,
+        )
 
 
-def _load_model(plain: dict[str, Any], models: tuple[Settings], warning: str | None) -> Model:
-    learner = Learner.from_plain(plain)
-    state = learner.tuning.retuned(learner.state, models, learner.targets)
-    return Model(replace(learner, state=state, models=models), warning)
+def _load_model(
+    plain: dict[str, Any], names: Any, candidates: tuple[Settings], warning: str | None
+) -> Model:
+    return Model(Learner.from_plain(plain, names).under(candidates), warning)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,8 @@ class Update:
 
     weights: Sums
     intercept: Sums | None
-    counts: np.ndarray  # the growth of the state's
-    totals: np.ndarray  # of the loss
+    positive_sums: np.ndarray  # the growth of the state's
+    totals: np.ndarray  # of the loss, as in a history
     n_rows: int
 
     def __sizeof__(self) -> int:
@@ -79,71 +81,62 @@ class Kept(Held):
 
 
 class Round(NamedTuple):
-    steps: Steps | None
+    multipliers: Multipliers | None
     epoch: int
     n_rows: int  # of all shards
 
 
-class _SharedSteps(Steps):
-    """A schedule as one shard sees it: its rows, counted from 0, span the steps of the round."""
-
-    def __init__(self, steps: Steps, first: int, pace: float) -> None:
-        vars(self).update(vars(steps))
-        self.first, self.pace = first, pace
-
-    def factors(self, step: int, n_rows: int, epoch: int, n_outputs: int) -> np.ndarray:
-        since = (np.arange(step, step + n_rows) * self.pace).astype(np.int64)
-        return self.at(self.first + since, epoch, n_outputs)
-
-
-def start(reading: Reading, settings: Settings, seed: int, *samples: Copy) -> Model:
+def start(reading: Reading, settings: Settings, seed: int, *samples: CopiedRows) -> Model:
     """A model that has learned nothing, with its rate and scale settled on rows of all shards."""
     sample = _mixed(join(list(samples)), seed)
-    call = Call((settings,), reading.targets, sample, seed, settings.max_iter)
-    learner = start_learner(call, sample, reading.dtype, has_warned=True)
-    warning = scale_warning(sample.X.spread_over(sample.rows))
-    return Model(replace(learner, has_warned=warning is not None), warning)
+    call = Call((settings,), settings, reading.schema, sample, seed, settings.max_iter)
+    return Model(*start_learner(call, sample))
 
 
-def keep(seed: int, *copies: Copy) -> Kept:
+def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     rows = join(list(copies))
+    # The excerpts of a table are numbered anew, so their rows are standardised beforehand.
+    standardized = model.learner.state.standardizer.transform(rows.X, keep_outliers=True)
     # Column 0 is added so that the matrix has one, even if these rows hold nothing.
-    features, columns = np.unique(np.append(rows.X.indices, 0), return_inverse=True)
-    X = sp.csr_matrix((rows.X.data, columns[:-1], rows.X.indptr), (len(rows.y), len(features)))
+    features, columns = np.unique(np.append(standardized.indices, 0), return_inverse=True)
+    X = sp.csr_matrix(
+        (standardized.data, columns[:-1], standardized.indptr), (len(rows.y), len(features))
+    )
     # The damping turns dn, which grows with the square of the rows' weights, into a curvature,
     # which grows with the weights.
-    unit = 1 / np.average(rows.weights, weights=rows.weights / rows.weights.max()).item()
+    unit = (
+        1
+        / np.average(
+            rows.sample_weight, weights=rows.sample_weight / rows.sample_weight.max()
+        ).item()
+    )
     dampings = [damping * unit for damping in DAMPINGS]
     narrow = rows._replace(X=X).as_batch()
     return Kept(_mixed(rows, seed), features.astype(np.int64), narrow, dampings)
 
 
-def _mixed(rows: Copy, seed: int) -> Batch:
+def _mixed(rows: CopiedRows, seed: int) -> Batch:
     """Rows of several shards in random order, as the shards may be sorted by class."""
-    order = np.arange(len(rows.y), dtype=np.int64)
-    _core.loops.shuffle(order, seed, 0)
-    return rows.as_batch()._replace(rows=order)
+    return rows.as_batch()._replace(rows=shuffled(range(len(rows.y)), seed, 0))
 
 
 def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
     """Learn a part of a shard's rows, on a copy of the model."""
     before, rows = model.learner.state, np.asarray(shard.batch.rows[part])
-    if now.epoch and model.learner.models[0].shuffle:  # the shard is stored shuffled once
-        rows = rows.copy()
-        _core.loops.shuffle(rows, shard.seed, now.epoch)
-    state, progress = before.map_tables(_merge.duplicate, t=0), Progress(before.n_lanes)
-    progress.stride = _NO_MARKS
-    learner = replace(model.learner, state=state, progress=progress, n_passes=now.epoch + 1)
-    steps = now.steps and _SharedSteps(now.steps, before.t, now.n_rows / len(rows))
-    learner.learn_rows(shard.batch, rows, steps)
+    if now.epoch and model.learner.candidates[0].shuffle:  # the shard is stored shuffled once
+        rows = shuffled(rows, shard.seed, now.epoch)
+    state = before.copy()
+    learner = model.learner.side_copy(state, n_passes=now.epoch + 1)
+    multipliers = now.multipliers and now.multipliers.paced(before.t, now.n_rows / len(rows))
+    learner.learn_rows(shard.batch, rows, multipliers, repeated=now.epoch > 0)
     intercept = None
     if before.intercept is not None and state.intercept is not None:
         intercept = _merge.changes(before.intercept, state.intercept)
     return Update(
         _merge.changes(before.weights, state.weights),
         intercept,
-        state.counts - before.counts,
-        progress.fresh,
+        state.positive_sums - before.positive_sums,
+        learner.history.totals,
         len(rows),
     )
 
@@ -153,7 +146,7 @@ def add(*updates: Update) -> Update:
     return Update(
         _merge.add([update.weights for update in updates]),
         _merge.add(intercepts) if intercepts else None,
-        np.sum([update.counts for update in updates], axis=0),
+        np.sum([update.positive_sums for update in updates], axis=0),
         np.sum([update.totals for update in updates], axis=0),
         sum(update.n_rows for update in updates),
     )
@@ -168,11 +161,12 @@ def merge(now: Round, model: Model, kept: Kept | None, *updates: Update) -> Mode
         before,
         weights=_merge.merged(before.weights, update.weights, damping),
         intercept=_merged_intercept(learner, update, damping),
-        counts=before.counts + update.counts,
+        positive_sums=before.positive_sums + update.positive_sums,
         t=before.t + update.n_rows,
     )
-    progress = _progress_after(learner, update, repeated=now.epoch > 0)
-    return replace(model, learner=replace(learner, state=state, progress=progress))
+    history = learner.history.copy()
+    history.add_spread(update.totals, before.t, state.t)
+    return replace(model, learner=replace(learner, state=state, history=history))
 
 
 def _merged_intercept(learner: Learner, update: Update, damping: float) -> Any:
@@ -185,37 +179,22 @@ def _best_damping(learner: Learner, update: Update, kept: Kept) -> float:
     losses = []
     for damping, weights in zip(kept.dampings, tables, strict=True):
         intercept = _merged_intercept(learner, update, damping)
-        trial = replace(learner, state=replace(learner.state, weights=weights, intercept=intercept))
+        state = replace(
+            learner.state, weights=weights, intercept=intercept, standardizer=Standardizer()
+        )
+        trial = learner.side_copy(state)
         losses.append(trial.standard_losses(trial.evaluate(kept.narrow)).item())
     return kept.dampings[np.nan_to_num(losses, nan=np.inf).argmin()]
 
 
-def _progress_after(learner: Learner, update: Update, repeated: bool) -> Progress:
-    """The rows of a round have no order, so its loss is spread evenly over its steps."""
-    progress, first = _own_progress(learner), learner.state.t
-    totals = progress.repeated if repeated else progress.fresh
-    before, last = totals.copy(), first + update.n_rows
-    progress.make_room(last)
-    for step in range(first - first % progress.stride + progress.stride, last + 1, progress.stride):
-        totals[:] = before + update.totals * ((step - first) / update.n_rows)
-        progress.mark(step)
-    totals[:] = before + update.totals
-    return progress
-
-
-def _own_progress(learner: Learner) -> Progress:
-    return learner.progress.select(range(learner.state.n_lanes))
-
-
-def end_pass(steps: Steps | None, model: Model, kept: Kept | None) -> Model:
+def end_pass(multipliers: Multipliers | None, model: Model, kept: Kept | None) -> Model:
     """Count the pass, and learn the rows that its rounds kept back."""
-    learner = copy(model.learner)
-    learner.n_passes += 1
-    learner.progress = _own_progress(learner)
+    before = model.learner
+    learner = replace(before, n_passes=before.n_passes + 1, history=before.history.copy())
     if kept is not None:
-        learner.state = learner.state.map_tables(_merge.duplicate)
-        learner.learn_rows(kept.batch, kept.batch.rows, steps, repeated=learner.n_passes > 1)
-    return replace(model, learner=learner)
+        learner = replace(learner, state=before.state.copy(), outliers=None)
+        learner.learn_rows(kept.batch, kept.batch.rows, multipliers, repeated=before.n_passes > 0)
+    return replace(model, learner=replace(learner, outliers=before.outliers))
 
 
 def watch(model: Model, shard: Shard) -> np.ndarray:
@@ -225,9 +204,7 @@ def watch(model: Model, shard: Shard) -> np.ndarray:
 
 def status(model: Model) -> tuple[int, float]:
     """The number of rows learned, and the latest loss."""
-    learner = model.learner
-    history = learner.progress.history(learner.state.t, learner.scaling.loss_units)
-    return learner.state.t, history["loss"][-1]
+    return model.learner.state.t, model.learner.latest_loss()
 
 
 def parts(sizes: Sequence[int], n_rounds: int) -> list[dict[int, slice]]:

@@ -7,20 +7,17 @@ which classes it holds. These are pure functions, and know nothing of Dask.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
 
-from .. import _core
-from .._base import BaseFTRL, feature_names
-from .._input.batch import Batch, Copy, as_index, live_rows, read_weights
+from .._input.batch import Batch, CopiedRows, as_index, live_rows, read_sample_weight, shuffled
 from .._input.matrix import LIMITS, Matrix
-from .._input.targets import Labels, Numbers, Targets, _distinct, as_labels, as_values
+from .._input.reader import NOTHING_TO_FIT, Reader, Schema, feature_names, read_matrix
+from .._input.targets import Labels, Numbers, as_labels, as_values, distinct_labels
 from .._training.early_stopping import hold_out
-
-NOTHING_TO_FIT = "There is nothing to fit: X has 0 samples, or the weights are all zero."
+from .._training.settings import Settings
 
 
 @contextmanager
@@ -94,9 +91,9 @@ class Shard(Held):
 class Reading:
     """What all blocks have in common."""
 
-    reader: BaseFTRL  # the estimator, with any balanced class weights spelled out
-    targets: Targets
-    dtype: np.dtype
+    settings: Settings
+    reader: Reader  # the settings' own, with any balanced class weights spelled out
+    schema: Schema
 
 
 def transform(steps: Sequence[Any], X: Any) -> Any:
@@ -106,7 +103,7 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
 
 
 def open_block(
-    estimator: BaseFTRL,
+    reader: Reader,
     steps: Sequence[Any],
     has_classes: bool,
     index: int,
@@ -116,21 +113,21 @@ def open_block(
     offset: Any,
 ) -> Block | None:
     """Transform and check a block. None if no row of it counts."""
-    settings = estimator._settings
     with naming(index):
         if not X.shape[0] and not y.shape[0]:
             return None
         X = transform(steps, X)
-        matrix = estimator._read_X(X, None, settings.n_jobs)
+        matrix = read_matrix(X, None, reader.estimator_name)
+        matrix.checked(LIMITS[matrix.values.dtype], reader.n_jobs)
         dtype, n_rows = matrix.values.dtype, matrix.n_rows
-        weights = read_weights(sample_weight, n_rows, LIMITS[dtype])
-        y = as_labels(y, n_rows) if is_classifier(estimator) else as_values(y, n_rows)
+        weights = read_sample_weight(sample_weight, n_rows, LIMITS[dtype])
+        y = as_labels(y, n_rows) if reader.is_classifier else as_values(y, n_rows)
         rows = live_rows(n_rows, weights)
         if not len(rows):
             return None
-        labels, is_balanced = None, settings.class_weight == "balanced"
-        if is_classifier(estimator) and y.ndim == 1 and (is_balanced or not has_classes):
-            classes = _distinct("y", y[as_index(rows)], rows)
+        labels, is_balanced = None, reader.class_weight == "balanced"
+        if reader.is_classifier and y.ndim == 1 and (is_balanced or not has_classes):
+            classes = distinct_labels("y", y[as_index(rows)], rows)
             labels = Labels(classes, False, np.zeros(len(classes)))
             if is_balanced:
                 labels = labels.weigh(labels.encode(y, rows), weights, "balanced")[0]
@@ -142,7 +139,7 @@ def survey_of(block: Block | None) -> Survey | None:
     return None if block is None else block.survey
 
 
-def agree(estimator: BaseFTRL, surveys: dict[int, Survey], classes: Any) -> Reading:
+def agree(settings: Settings, surveys: dict[int, Survey], classes: Any) -> Reading:
     """From the surveys of the blocks that count, by their numbers, to what they share."""
     if not surveys:
         raise ValueError(NOTHING_TO_FIT)
@@ -158,14 +155,19 @@ def agree(estimator: BaseFTRL, surveys: dict[int, Survey], classes: Any) -> Read
                 )
     dtype = np.result_type(*{survey.dtype for survey in surveys.values()})
     no_y = np.empty((0, *first.y_shape))
-    if not is_classifier(estimator):
-        return Reading(estimator, Numbers.discover(no_y), dtype)
+    reader = settings.reader
+
+    def schema(targets: Labels | Numbers) -> Schema:
+        return Schema(first.n_columns, first.names, dtype, targets)
+
+    if not reader.is_classifier:
+        return Reading(settings, reader, schema(Numbers.discover(no_y)))
     found_labels = [survey.labels for survey in surveys.values() if survey.labels is not None]
     if classes is None and found_labels:
         classes = _all_classes(surveys)
     labels = Labels.discover(no_y, range(0), classes)
-    if estimator._settings.class_weight != "balanced":
-        return Reading(estimator, labels, dtype)
+    if reader.class_weight != "balanced":
+        return Reading(settings, reader, schema(labels))
     # Each class as one row that weighs as much as all of its rows. An unknown one is refused later.
     counts = dict.fromkeys(labels.classes.tolist(), 0.0)
     for some in found_labels:
@@ -175,7 +177,7 @@ def agree(estimator: BaseFTRL, surveys: dict[int, Survey], classes: Any) -> Read
     totals = np.array(list(counts.values()))
     labels, weighed = labels.weigh(np.arange(len(totals)), totals, "balanced")
     class_weight = dict(zip(counts, weighed / np.where(totals, totals, 1), strict=True))
-    return Reading(clone(estimator).set_params(class_weight=class_weight), labels, dtype)
+    return Reading(settings, replace(reader, class_weight=class_weight), schema(labels))
 
 
 def _all_classes(surveys: dict[int, Survey]) -> np.ndarray:
@@ -193,20 +195,19 @@ def make_shard(
     reading: Reading, seed: int, n_kept: int, n_sampled: int, block: Block
 ) -> Shard | None:
     """Finish reading a block, and share out its rows. None if the class weights leave none."""
-    reader, settings = reading.reader, reading.reader._settings
+    settings, (_, names, dtype, targets) = reading.settings, reading.schema
+    reader = replace(reading.reader, adds_classes=False)  # all blocks have said which they hold
     with naming(block.index):
-        limit, rest = LIMITS[reading.dtype], (block.y, None, block.weights, block.offset)
-        found = reader._read_beside(block.matrix, reading.targets, limit, *rest)
-    if found is None:
+        rest = block.y, None, block.weights, block.offset
+        found = reader.read_targets(block.matrix, names, dtype, targets, *rest)
+    if found is None or not len(found.batch.rows):
         return None
     batch, watched = found[1], np.empty(0, np.int64)
     seed += (block.index + 1) << 32  # the model's own seed is below 2**31
     if settings.early_stopping and len(batch.rows) > 1:
         batch, held_out = hold_out(batch, settings.validation_fraction, seed)
         watched = np.asarray(held_out.rows)
-    rows = batch.rows
-    order = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.copy()
-    _core.loops.shuffle(order, seed, 0)
+    order = shuffled(batch.rows, seed, 0)
     rows = order[n_kept:] if settings.shuffle else np.sort(order[n_kept:])
     return Shard(batch._replace(rows=rows), seed, order[:n_kept], watched, order[:n_sampled])
 
@@ -218,7 +219,7 @@ def count_rows(shard: Shard | None) -> tuple[int, int, int]:
     return len(shard.batch.rows), len(shard.kept), len(shard.watched)
 
 
-def copy_rows(kind: str, n_outputs: int, shard: Shard) -> Copy:
+def copy_rows(kind: str, n_outputs: int, shard: Shard) -> CopiedRows:
     """A shard's rows of one kind: "kept" or "sample"."""
     return shard.batch.copy_rows(getattr(shard, kind), n_outputs)
 

@@ -7,59 +7,71 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from .. import _core
 from .matrix import Matrix, bad_number, unmasked
 
 Rows = range | np.ndarray  # row numbers; an array holds int64
+RowTargets = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # y, sample_weight, offsets
 
 
 class Batch(NamedTuple):
     X: Matrix
     y: np.ndarray  # class numbers, or a column for each output
-    weights: np.ndarray | None
+    sample_weight: np.ndarray | None
     offsets: np.ndarray | None  # a column for each output
     rows: Rows  # those that count: a row of weight 0 is absent
 
-    def pick(self, rows: Rows) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        """The targets, weights and offsets of some rows, as the loops read them."""
+    def targets_of(self, rows: Rows) -> RowTargets:
+        """The targets, sample weights and offsets of some rows, as the loops read them."""
         index = as_index(rows)
         return (
             np.ascontiguousarray(self.y[index], np.float64),
-            None if self.weights is None else self.weights[index],
+            None if self.sample_weight is None else self.sample_weight[index],
             None if self.offsets is None else np.ascontiguousarray(self.offsets[index]),
         )
 
-    def copy_rows(self, rows: Rows, n_outputs: int) -> "Copy":
-        y, weights, offsets = self.pick(np.asarray(rows, np.int64))
-        return Copy(
+    def copy_rows(self, rows: Rows, n_outputs: int) -> "CopiedRows":
+        y, sample_weight, offsets = self.targets_of(np.asarray(rows, np.int64))
+        return CopiedRows(
             self.X.take(np.asarray(rows, np.int64)),
             y,
-            np.ones(len(y)) if weights is None else weights,
+            np.ones(len(y)) if sample_weight is None else sample_weight,
             np.zeros((len(y), n_outputs)) if offsets is None else offsets,
         )
 
 
-class Copy(NamedTuple):
+class CopiedRows(NamedTuple):
     """Rows that outlive the call that brought them, in one layout so that they can be joined."""
 
     X: sp.csr_matrix
     y: np.ndarray
-    weights: np.ndarray
+    sample_weight: np.ndarray
     offsets: np.ndarray
 
     def as_batch(self) -> Batch:
-        X = Matrix(self.X)
-        X.check(np.inf)
+        X = Matrix(self.X).checked(np.inf)
         offsets = self.offsets if self.offsets.any() else None
-        return Batch(X, self.y, self.weights, offsets, range(len(self.y)))
+        return Batch(X, self.y, self.sample_weight, offsets, range(len(self.y)))
 
 
-def join(copies: list[Copy]) -> Copy:
+def join(copies: list[CopiedRows]) -> CopiedRows:
     matrices, *arrays = zip(*copies, strict=True)
-    return Copy(sp.vstack(matrices, format="csr"), *map(np.concatenate, arrays))
+    return CopiedRows(sp.vstack(matrices, format="csr"), *map(np.concatenate, arrays))
 
 
 def as_index(rows: Rows) -> slice | np.ndarray:
     return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
+def shuffled(rows: Rows, seed: int, stream: int) -> np.ndarray:
+    """The rows in a random order. Each `stream` of a seed gives another."""
+    order = np.array(rows, np.int64) if isinstance(rows, np.ndarray) else _arange(rows)
+    _core.loops.shuffle(order, seed, stream)
+    return order
+
+
+def _arange(rows: range) -> np.ndarray:
+    return np.arange(rows.start, rows.stop, dtype=np.int64)
 
 
 def some_rows(rows: Rows, count: int, seed: int | None) -> Rows:
@@ -70,8 +82,12 @@ def some_rows(rows: Rows, count: int, seed: int | None) -> Rows:
     return places + rows.start if isinstance(rows, range) else rows[places]
 
 
-def live_rows(n_rows: int, weights: np.ndarray | None) -> Rows:
-    return range(n_rows) if weights is None or weights.all() else np.flatnonzero(weights)
+def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> Rows:
+    return (
+        range(n_rows)
+        if sample_weight is None or sample_weight.all()
+        else np.flatnonzero(sample_weight)
+    )
 
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
@@ -111,19 +127,21 @@ def check_finite(name: str, array: np.ndarray, rows: Rows, limit: float) -> None
             raise bad_number(name, array[(rows[place], *column)], f"row {rows[place]}", limit)
 
 
-def read_weights(sample_weight: Any, n_rows: int, limit: float) -> np.ndarray | None:
+def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndarray | None:
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = np.require(as_numbers("sample_weight", sample_weight, n_rows), np.float64, ["C", "A"])
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be 1-D: it has the shape {weights.shape}.")
-    check_finite("sample_weight", weights, range(n_rows), limit)
-    if n_rows and weights.min() < 0:
-        row = (weights < 0).argmax()
-        raise ValueError(f"sample_weight is negative in row {row}: {weights[row]}.")
-    return weights
+    sample_weight = np.require(
+        as_numbers("sample_weight", sample_weight, n_rows), np.float64, ["C", "A"]
+    )
+    if sample_weight.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D: it has the shape {sample_weight.shape}.")
+    check_finite("sample_weight", sample_weight, range(n_rows), limit)
+    if n_rows and sample_weight.min() < 0:
+        row = (sample_weight < 0).argmax()
+        raise ValueError(f"sample_weight is negative in row {row}: {sample_weight[row]}.")
+    return sample_weight
 
 
 def read_offsets(offset: Any, shape: tuple[int, int], rows: Rows, limit: float) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
-import warnings
+from copy import copy
+from functools import reduce
+from operator import or_
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,23 +23,19 @@ LIMITS = {dtype: float(np.sqrt(np.finfo(dtype).max.item())) for dtype in _FLOATS
 _SCAN_ENTRIES = 2**22  # at a time, for threads and for Ctrl-C
 _FAULTS = _core.loops.BAD_INDPTR | _core.loops.BAD_INDEX | _core.loops.BAD_VALUE
 
-# Standardised, one-hot and tf-idf columns stay well within this ratio of sizes.
-_SCALE_RATIO = 200
-_SCALE_ROWS = 1000
-_SCALE_ENTRIES = 10  # fewer say too little about a column
-
 
 class Matrix:
     """A CSR matrix or a dense array, read in place where its types allow."""
 
     __slots__ = (
-        "findings", "indices", "indptr", "longest", "mean_length", "n_columns", "n_rows", "values",
+        "findings", "indices", "indptr", "largest", "longest", "mean_length", "n_columns", "n_rows",
+        "values",
     )  # fmt: skip
     values: np.ndarray
     indices: Any
     indptr: Any
 
-    def __init__(self, X: Any, estimator: Any = None) -> None:
+    def __init__(self, X: Any, estimator: str | None = None) -> None:
         if type(X) not in READY_TYPES or len(shape := X.shape) != 2 or not shape[1]:
             X = _convert(X, estimator)
             shape = X.shape
@@ -64,24 +62,35 @@ class Matrix:
             self.mean_length = len(self.values) // (shape[0] or 1)
         self.n_rows, self.n_columns = shape
 
-    def check(self, limit: float, n_jobs: int | None = None) -> None:
+    def checked(self, limit: float, n_jobs: int | None = None) -> "Matrix":
         """Refuse what the loops could not read or store, and note what they must tidy."""
         n_rows, size = self.n_rows, _SCAN_ENTRIES // (self.mean_length + 1) + 1
-        findings = longest = 0
+        if n_rows <= size:
+            return self._noting(_core.loops.scan(self, 0, n_rows, limit), 0, n_rows, limit)
 
-        def scan(start: int) -> tuple[int, int]:
+        def scan(start: int) -> tuple[int, int, float]:
             return _core.loops.scan(self, start, min(start + size, n_rows), limit)
 
-        for found, length in thread_map(scan, range(0, n_rows, size), n_jobs):
-            findings |= found
-            if length > longest:
-                longest = length
-        if findings & _FAULTS:
-            self._refuse(limit)
-        self.findings, self.longest = findings, longest
+        findings, lengths, sizes = zip(
+            *thread_map(scan, range(0, n_rows, size), n_jobs), strict=True
+        )
+        return self._noting((reduce(or_, findings), max(lengths), max(sizes)), 0, n_rows, limit)
 
-    def _refuse(self, limit: float) -> NoReturn:
-        row, end = 0, self.n_rows
+    def checked_in(self, rows: slice, limit: float) -> "Matrix":
+        """A view that is `checked` in these rows alone."""
+        found = _core.loops.scan(self, rows.start, rows.stop, limit)
+        return copy(self)._noting(found, rows.start, rows.stop, limit)
+
+    def _noting(
+        self, found: tuple[int, int, float], start: int, stop: int, limit: float
+    ) -> "Matrix":
+        self.findings, self.longest, self.largest = found
+        if self.findings & _FAULTS:
+            self._refuse(start, stop, limit)
+        return self
+
+    def _refuse(self, row: int, end: int, limit: float) -> NoReturn:
+        """Find the first faulty row by bisection, and say what is wrong with it."""
         while end - row > 1:
             middle = (row + end) // 2
             if _core.loops.scan(self, row, middle, limit)[0] & _FAULTS:
@@ -124,9 +133,9 @@ class Matrix:
             part.eliminate_zeros()
         return part
 
-    def spread_over(self, rows: range | np.ndarray) -> sp.csr_matrix:
-        """A copy of a few of these rows, evenly spaced."""
-        return self.take(np.asarray(rows[:: len(rows) // _SCALE_ROWS + 1]))
+    def take_spaced(self, rows: range | np.ndarray, count: int) -> sp.csr_matrix:
+        """A copy of up to `count` of these rows, evenly spaced."""
+        return self.take(np.asarray(rows[:: len(rows) // count + 1]))
 
 
 def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
@@ -137,31 +146,6 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
     return ValueError(
         f"{name} contains a value that is too large in {where}: {value:.3g}, where this model's "
         f"type allows {limit:.3g}. Scale the data."
-    )
-
-
-def warn_of_scales(sample: sp.csr_matrix) -> bool:
-    """Warn, and say so, if the columns' non-zero values differ in size by orders of magnitude."""
-    if message := scale_warning(sample):
-        warnings.warn(message, stacklevel=2)
-    return bool(message)
-
-
-def scale_warning(sample: sp.csr_matrix) -> str | None:
-    """What `warn_of_scales` has to say, if anything."""
-    sizes = np.abs(sample.data)
-    if not len(sizes) or sizes.max() < _SCALE_RATIO * sizes.min():
-        return None
-    columns, places, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
-    known = counts >= _SCALE_ENTRIES
-    columns, means = columns[known], (np.bincount(places, sizes) / counts)[known]
-    if not len(means) or means.max() < _SCALE_RATIO * means.min():
-        return None
-    return (
-        f"The columns of X differ in scale by orders of magnitude: values are about "
-        f"{means.max():.3g} in column {columns[means.argmax()]} and {means.min():.3g} in column "
-        f"{columns[means.argmin()]}. One learning rate cannot suit both. Put a StandardScaler "
-        "(or, for sparse data, a MaxAbsScaler) before the model."
     )
 
 
@@ -182,7 +166,7 @@ def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
     return np.require(array, array.dtype if array.dtype in types else widest, ["C", "A"])
 
 
-def _convert(X: Any, estimator: Any) -> Any:
+def _convert(X: Any, estimator: str | None) -> Any:
     if sp.issparse(X) and len(X.shape) == 2 and X.shape[1]:
         # SciPy's conversions trust the indices. Its checks may change a matrix, hence a new one.
         if X.format in ("csc", "bsr"):

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
+from .._losses import Loss
 from .._saving import intact, saved_array
 from .batch import Rows, as_index, as_numbers, check_finite, check_length
 from .matrix import unmasked
@@ -33,29 +34,29 @@ class Labels:
 
     @cached_property
     def are_exclusive(self) -> bool:
-        """Whether several outputs compete for one label."""
-        return self.n_outputs > 1 and not self.multilabel
+        """Whether each class has an output, and these compete for one label."""
+        return len(self.classes) != 2 and not self.multilabel
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
         return {label: i for i, label in enumerate(self.classes.tolist())}
 
     @staticmethod
-    def discover(y: np.ndarray, rows: Rows, classes: Any) -> "Labels":
+    def discover(y: np.ndarray, rows: Rows, classes: Any, fewest: int = 2) -> "Labels":
         if y.ndim == 2:
             return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
         if classes is None:
-            found = _distinct("y", y[as_index(rows)], rows)
-            if len(found) < 2:  # bagging resamples by weight, and may leave a class with none
-                found = _distinct("y", y, range(len(y)))
+            found = distinct_labels("y", y[as_index(rows)], rows)
+            if len(found) < fewest:  # bagging resamples by weight, and may leave a class with none
+                found = distinct_labels("y", y, range(len(y)))
         else:
             given = _label_array(classes).ravel()
-            found = _distinct("classes", given, range(len(given)))
-        if len(found) < 2:
+            found = distinct_labels("classes", given, range(len(given)))
+        if len(found) < fewest:
             raise ValueError(
                 f"A classifier needs two classes or more, and got {len(found)} class: "
                 f"{found.tolist()}. If later batches bring others, list them all in "
-                "partial_fit's `classes`."
+                "partial_fit's `classes`, or set new_classes='add'."
             )
         return Labels(found, False, np.zeros(len(found)))
 
@@ -64,8 +65,33 @@ class Labels:
         if not self.multilabel and set(given) != self._numbers.keys():
             raise ValueError(
                 f"`classes` is {given}, but the model was started with "
-                f"{self.classes.tolist()}. Classes cannot be added or removed later."
+                f"{self.classes.tolist()}. To let it take more, set new_classes='add'."
             )
+
+    def including(self, name: str, labels: Any, rows: Rows | None = None) -> "Labels":
+        """These classes, and any new ones among the labels of some rows."""
+        labels = _label_array(labels)
+        if rows is None:
+            labels, rows = labels.ravel(), range(labels.size)
+        if self.multilabel or labels.ndim != 1:
+            return self
+        labels = labels[as_index(rows)]
+        if len(labels) < _FEW_LABELS and self._numbers.keys() >= set(labels.tolist()):
+            return self
+        found = distinct_labels(name, labels, rows)
+        new = found[[label not in self._numbers for label in found.tolist()]]
+        if not len(new):
+            return self
+        if (new.dtype.kind in "biuf") != (self.classes.dtype.kind in "biuf"):
+            raise ValueError(
+                f"{name} has the label {new.tolist()[0]!r}, which cannot join the classes "
+                f"{np.array2string(self.classes, threshold=20)}. Labels must be all text or all "
+                "whole numbers."
+            )
+        classes = np.unique(np.concatenate([self.classes, new]))
+        counts = np.zeros(len(classes))
+        counts[classes.searchsorted(self.classes)] = self.counts
+        return Labels(classes, False, counts)
 
     def encode(self, y: np.ndarray, rows: Rows) -> np.ndarray:
         """The number of each row's class, or the checked indicator matrix."""
@@ -91,7 +117,7 @@ class Labels:
             raise ValueError(
                 f"y has an unknown label in row {row}: {y[row : row + 1].tolist()[0]!r} is not "
                 f"among the classes {np.array2string(self.classes, threshold=20)}. List every "
-                "class in `classes` on the first call of partial_fit."
+                "class in `classes` on the first call of partial_fit, or set new_classes='add'."
             )
         return codes
 
@@ -108,7 +134,11 @@ class Labels:
         return y
 
     def weigh(
-        self, codes: np.ndarray, weights: np.ndarray | None, class_weight: Any
+        self,
+        codes: np.ndarray,
+        sample_weight: np.ndarray | None,
+        class_weight: Any,
+        may_grow: bool = False,
     ) -> tuple["Labels", np.ndarray]:
         """These labels after the batch, and its weights times those of its classes."""
         if self.multilabel:
@@ -120,17 +150,20 @@ class Labels:
                 if label in self._numbers:
                     name = f"class_weight[{label!r}]"
                     of_class[self._numbers[label]] = number(name, value, at_least=0, at_most=1e18)
-                elif not self._numbers.keys() <= class_weight.keys():  # a slip of the pen?
+                elif (
+                    not (may_grow and _is_like(label, self.classes))
+                    and not self._numbers.keys() <= class_weight.keys()
+                ):  # most likely a misspelling
                     raise ValueError(
                         f"`class_weight` names {label!r}, which is not among the classes "
                         f"{self.classes.tolist()}."
                     )
         else:
-            counts = self.counts + np.bincount(codes, weights, len(self.classes))
+            counts = self.counts + np.bincount(codes, sample_weight, len(self.classes))
             labels = replace(self, counts=counts)
             share = counts.sum() / max(np.count_nonzero(counts), 1)
             of_class = np.divide(share, counts, out=np.zeros(len(counts)), where=counts > 0)
-        return labels, of_class[codes] if weights is None else weights * of_class[codes]
+        return labels, of_class[codes] if sample_weight is None else sample_weight * of_class[codes]
 
     def to_plain(self) -> dict[str, Any]:
         return {"classes": self.classes, "multilabel": self.multilabel, "counts": self.counts}
@@ -150,7 +183,7 @@ class Numbers:
             raise ValueError("y has no columns.")
         return Numbers(1 if y.ndim == 1 else y.shape[1], y.ndim == 1)
 
-    def encode(self, y: np.ndarray, rows: Rows, loss: str, limit: float) -> np.ndarray:
+    def encode(self, y: np.ndarray, rows: Rows, loss: Loss, limit: float) -> np.ndarray:
         """y with a column for each output."""
         check_finite("y", y, rows, limit)
         columns = y if y.ndim == 2 else y[:, None]
@@ -158,13 +191,13 @@ class Numbers:
             raise ValueError(
                 f"y has {columns.shape[1]} columns, and the model has {self.n_outputs} outputs."
             )
-        if loss in ("poisson", "log_loss"):
-            live = columns[as_index(rows)]
-            bad = live < 0 if loss == "poisson" else (live < 0) | (live > 1)
-            if bad.any():
-                row = rows[bad.any(axis=1).argmax()]
-                allowed = "counts that are not negative" if loss == "poisson" else "rates in [0, 1]"
-                raise ValueError(f"loss={loss!r} needs {allowed}, and y is {y[row]} in row {row}.")
+        if loss.valid_targets is not None:
+            is_valid = loss.is_valid(columns[as_index(rows)]).all(axis=1)
+            if not is_valid.all():
+                row = rows[is_valid.argmin()]
+                raise ValueError(
+                    f"loss={loss.name!r} needs {loss.valid_targets}, and y is {y[row]} in row {row}."
+                )
         return columns
 
     def to_plain(self) -> dict[str, Any]:
@@ -178,7 +211,7 @@ def targets_from_plain(plain: dict[str, Any]) -> Targets:
     if "classes" not in plain:
         return Numbers(int(plain["n_outputs"]), bool(plain["flat"]))
     classes = np.array(plain["classes"])
-    intact(classes.ndim == 1 and len(classes) >= 2, "classes")
+    intact(classes.ndim == 1 and len(classes) >= 1, "classes")
     counts = saved_array(plain["counts"], classes.shape, "classes")
     return Labels(classes, bool(plain["multilabel"]), counts)
 
@@ -221,12 +254,16 @@ def warn_of_column() -> None:
     )
 
 
+def _is_like(label: Any, classes: np.ndarray) -> bool:
+    return isinstance(label, str) == (classes.dtype.kind in "OU")
+
+
 def _require(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def _distinct(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
+def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
     """The sorted classes in `labels`, which came from these rows."""
     if labels.dtype.kind == "O":
         found = set(labels.tolist())

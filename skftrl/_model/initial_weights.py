@@ -56,7 +56,7 @@ def is_zero(init: Init) -> bool:
 
 
 def stack_pieces(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | None:
-    """The pieces of several models; None if all start at 0."""
+    """The pieces of several candidates; None if all start at 0."""
     if all(map(is_zero, inits)):
         return None
     stacked = []

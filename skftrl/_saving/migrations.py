@@ -6,11 +6,60 @@ format. It must not change its argument. New parameters need no step: they get t
 
 from typing import Any
 
+import numpy as np
+
 Plain = dict[str, Any]
 
 
 def _from_format_1(attributes: Plain) -> Plain:
+    attributes = dict(attributes)
+    if "_learner" in attributes:  # an estimator
+        learner = attributes.pop("_learner")
+        attributes["_model"] = learner and _learner_from_format_1(learner)
+    if "_groups" in attributes:  # a search
+        saved = {name: attributes.pop(f"_{name}") for name in ("names", "best", "scores", "groups")}
+        estimator, grid = attributes.pop("_candidates")
+        del attributes["_params"]
+        attributes["_standings"] = saved | {
+            "estimator": estimator,
+            "grid": grid,
+            "groups": [_learner_from_format_1(group) for group in saved["groups"]],
+            "scores": saved["scores"] and [*saved["scores"], saved["scores"][0]],
+        }
     return attributes
+
+
+def _learner_from_format_1(learner: Plain) -> Plain:
+    """Nothing is standardised and no row is an outlier, now or later."""
+    names = {"scaling": "target_scaler", "tuning": "choices", "progress": "history"}
+    learner = _renamed(learner, **names, opening="startup")
+    nothing = {name: np.zeros(0) for name in ("centers", "scales", "limits")}
+    standardizer = {"columns": np.zeros(0, np.int64), **nothing, "common_limit": np.inf}
+    state = _renamed(learner["state"], counts="positive_sums")
+    rates = {
+        "weights": learner["choices"]["rates"][0],
+        "factors": learner["choices"]["factor_rate"],
+    }
+    for name, rate in rates.items():
+        if state[name] is not None and "weights" in state[name]:  # a compact table
+            state[name] = state[name] | {"rate": rate}
+    history, startup = learner["history"], learner["startup"]
+    return learner | {
+        "state": state | {"standardizer": standardizer, "gradient_bounds": None},
+        "choices": learner["choices"] | {"standardize": False},
+        "fixed": learner["fixed"] | {"standardize": "auto"},
+        "history": history
+        | {key: np.insert(history[key], 2, 0, -2) for key in ("totals", "marks")},
+        "startup": startup
+        and _renamed(
+            startup, weights="sample_weight", settled_on="chosen_on", terms="settings_text"
+        ),
+        "outliers": {"deviations": [], "recent": []},
+    }
+
+
+def _renamed(plain: Plain, **new_names: str) -> Plain:
+    return {new_names.get(name, name): value for name, value in plain.items()}
 
 
 MIGRATIONS = [_from_format_1]

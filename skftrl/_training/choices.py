@@ -1,4 +1,4 @@
-"""From settings, and what was measured on the data, to the tables' rules and initial weights."""
+"""What a model chose on its first data, and how that and its settings make its tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,89 +7,104 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.targets import Targets
+from .._core import loops
+from .._input.reader import Schema
 from .._model.initial_weights import pieces_of, stack_pieces
+from .._model.standardizer import Standardizer
 from .._model.state import State
-from .._model.table import Table, check_size, stack_rules
+from .._model.storage import Shape, new_storage
+from .._model.table import Table, stack_rules
 from .._saving import intact, saved_array
 from .settings import AUTO, Factors, Settings, is_auto
 
 # The intercept's feature is 1. A rate that was chosen for tiny values would ruin it, and one for
 # large values would freeze it.
-_MOST_INTERCEPT_RATE = 4.0
+_MAX_INTERCEPT_RATE = 4.0
 
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 
 
-class _Recipe(NamedTuple):
+class _TableSettings(NamedTuple):
     rules: np.ndarray
     pieces: np.ndarray | None = None
     seed: int = 0
 
+    def new_table(self, n_features: int, dtype: Any) -> Table:
+        return Table(new_storage(Shape(n_features, self.rules.shape[1], np.dtype(dtype))), *self)
+
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
-    """What a model took from its first data, besides the scale of the target."""
-
+class Choices:
     seed: int
     value_size: float  # the root mean square of the non-zero values
-    weight_size: float  # the mean weight of a row, or 1 if that is more
-    rates: np.ndarray  # of each model
+    weight_size: float  # the mean sample weight, or 1 if that is more
+    rates: np.ndarray  # of each candidate
     is_chosen: np.ndarray  # by trial, and not given by the user
     factor_rate: float  # what "auto" stands for
+    standardize: bool | str  # the parameter, but False where "auto" began beside a numeric rate
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
     def new_state(
-        self, models: Sequence[Settings], targets: Targets, n_features: int, dtype: Any
+        self, candidates: Sequence[Settings], schema: Schema, standardizer: Standardizer
     ) -> State:
-        weights, intercept, factors = self._recipes(models, targets.n_outputs, n_features)
-        n_factors = 0 if factors is None else factors.rules.shape[1]
-        check_size(n_features, weights.rules.shape[1] + n_factors, dtype)
+        weights, intercept, factors = self._table_settings(candidates, schema)
         return State(
-            Table(n_features, dtype, *weights),
-            None if intercept is None else Table(1, np.float64, *intercept),
-            None if factors is None else Table(n_features, dtype, *factors),
-            targets.n_outputs,
-            models[0].loss_code(targets.are_exclusive),
-            models[0].loss_parameter,
-            models[0].half_life,
+            weights.new_table(schema.n_features, schema.dtype),
+            intercept and intercept.new_table(1, np.float64),
+            factors and factors.new_table(schema.n_features, schema.dtype),
+            standardizer,
+            schema.targets.n_outputs,
+            **self._shared_settings(candidates[0], schema),
         )
 
-    def retuned(self, state: State, models: Sequence[Settings], targets: Targets) -> State:
+    def applied_to(self, state: State, candidates: Sequence[Settings], schema: Schema) -> State:
         """`state` under these settings. The two may share their cells."""
-        if models[0].half_life != state.half_life:
+        if candidates[0].half_life != state.half_life:
             state = state.map_tables(Table.folded, folded_at=state.t)
-        weights, intercept, factors = self._recipes(models, targets.n_outputs, state.n_features)
+        weights, intercept, factors = self._table_settings(candidates, schema)
         return replace(
             state,
-            weights=state.weights.retuned(*weights),
-            intercept=state.intercept and intercept and state.intercept.retuned(*intercept),
-            factors=state.factors and factors and state.factors.retuned(*factors),
-            loss_code=models[0].loss_code(targets.are_exclusive),
-            loss_parameter=models[0].loss_parameter,
-            half_life=models[0].half_life,
+            weights=state.weights.with_rules(*weights),
+            intercept=state.intercept and intercept and state.intercept.with_rules(*intercept),
+            factors=state.factors and factors and state.factors.with_rules(*factors),
+            **self._shared_settings(candidates[0], schema),
         )
 
-    def _recipes(
-        self, models: Sequence[Settings], n_outputs: int, n_features: int
-    ) -> tuple[_Recipe, _Recipe | None, _Recipe | None]:
-        rules, intercept_rules = [], []
-        for model, rate, is_chosen in zip(models, self.rates, self.is_chosen, strict=True):
-            rules.append(model.rule._replace(learning_rate=rate))
+    def _shared_settings(self, settings: Settings, schema: Schema) -> dict[str, Any]:
+        targets = schema.targets
+        code = settings.loss.code_for(targets.are_exclusive)
+        if targets.are_exclusive and targets.n_outputs == 1:
+            code = loops.SOFTMAX  # of a lone class, which is certain: there is nothing to learn
+        return {
+            "loss_code": code,
+            "loss_parameter": settings.loss.parameter,
+            "half_life": settings.half_life,
+            "inclusion": settings.inclusion,
+            "seed": self.seed + 3,
+        }
+
+    def _table_settings(
+        self, candidates: Sequence[Settings], schema: Schema
+    ) -> tuple[_TableSettings, _TableSettings | None, _TableSettings | None]:
+        """Those of the weights, the intercept and the factors."""
+        rules, intercept_rules, n_outputs = [], [], schema.targets.n_outputs
+        for settings, rate, is_chosen in zip(candidates, self.rates, self.is_chosen, strict=True):
+            rules.append(settings.rule._replace(learning_rate=rate))
             if is_chosen:
-                rate = min(rate * max(self.value_size, 1), _MOST_INTERCEPT_RATE / self.weight_size)
+                rate = min(rate * max(self.value_size, 1), _MAX_INTERCEPT_RATE / self.weight_size)
             intercept_rules.append(
-                model.rule._replace(learning_rate=rate, l1=0, l2=0, l2_shrinkage=0)
+                settings.rule._replace(learning_rate=rate, l1=0, l2=0, l2_shrinkage=0)
             )
-        inits = [model.init if self.draws else "zeros" for model in models]
-        pieces = stack_pieces(inits, n_features, n_outputs)
+        inits = [settings.init if self.draws else "zeros" for settings in candidates]
+        pieces = stack_pieces(inits, schema.n_features, n_outputs)
+        intercept = _TableSettings(stack_rules(intercept_rules, n_outputs))
         return (
-            _Recipe(stack_rules(rules, n_outputs), pieces, self.seed + 1),
-            _Recipe(stack_rules(intercept_rules, n_outputs)) if models[0].fit_intercept else None,
-            self._factor_recipe(models[0].factors, n_features),
+            _TableSettings(stack_rules(rules, n_outputs), pieces, self.seed + 1),
+            intercept if candidates[0].fit_intercept else None,
+            self._factor_settings(candidates[0].factors, schema.n_features),
         )
 
-    def _factor_recipe(self, factors: Factors | None, n_features: int) -> _Recipe | None:
+    def _factor_settings(self, factors: Factors | None, n_features: int) -> _TableSettings | None:
         if factors is None:
             return None
         rule, init = factors.rule, factors.init
@@ -98,22 +113,32 @@ class Tuning:
         if is_auto(init):
             init = _standard_normal() * (_FACTOR_DEVIATION * self.factor_rate)
         pieces = stack_pieces([init], n_features, factors.count)
-        return _Recipe(stack_rules([rule], factors.count), pieces, self.seed + 2)
+        return _TableSettings(stack_rules([rule], factors.count), pieces, self.seed + 2)
 
-    def select(self, model: int) -> "Tuning":
-        return replace(self, rates=self.rates[[model]], is_chosen=self.is_chosen[[model]])
+    def select(self, candidate: int) -> "Choices":
+        return replace(self, rates=self.rates[[candidate]], is_chosen=self.is_chosen[[candidate]])
 
     def to_plain(self) -> dict[str, Any]:
         return dict(vars(self))
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_models: int) -> "Tuning":
-        rates = saved_array(plain["rates"], (n_models,), "rates")
-        is_chosen = saved_array(plain["is_chosen"], (n_models,), "rates") != 0
+    def from_plain(plain: dict[str, Any], n_candidates: int) -> "Choices":
+        rates = saved_array(plain["rates"], (n_candidates,), "rates")
+        is_chosen = saved_array(plain["is_chosen"], (n_candidates,), "rates") != 0
         sizes = {name: float(plain[name]) for name in ("value_size", "weight_size", "factor_rate")}
-        seed, draws = int(plain["seed"]), bool(plain["draws"])
-        intact(all(size > 0 for size in (*rates, *sizes.values())) and seed >= 0, "rates")
-        return Tuning(seed=seed, rates=rates, is_chosen=is_chosen, draws=draws, **sizes)
+        seed, standardize = int(plain["seed"]), plain["standardize"]
+        intact(all(0 < size < np.inf for size in (*rates, *sizes.values())), "rates")
+        intact(
+            0 <= seed < 2**63 and (isinstance(standardize, bool) or is_auto(standardize)), "seed"
+        )
+        return Choices(
+            seed=seed,
+            rates=rates,
+            is_chosen=is_chosen,
+            standardize=standardize,
+            draws=bool(plain["draws"]),
+            **sizes,
+        )
 
 
 @cache

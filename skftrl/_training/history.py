@@ -6,83 +6,111 @@ import numpy as np
 
 from .._saving import intact, saved_array
 
-_MOST_MARKS = 100
+_MAX_MARKS = 100
 _FIRST_STRIDE = 16
 
 
-class Progress:
-    """Running totals, and their values at evenly spaced steps.
+class History:
+    """Running totals, and their values at evenly spaced steps, which are called marks.
 
-    A total holds the weighted loss of each output, then the weight. Rows of a fit's later passes
-    are counted apart, as the model has seen them before.
+    A total holds the weighted loss of each output, then the weight. Three kinds of rows are counted
+    apart: fresh ones, those of a fit's later passes, and outliers, which are not learned. A history
+    without a `stride` keeps no marks.
     """
 
-    def __init__(self, n_lanes: int) -> None:
-        self.totals = np.zeros((2, n_lanes + 1))
-        self.fresh, self.repeated = self.totals
-        self.stride = _FIRST_STRIDE
-        self.steps: list[int] = []
-        self.marks: list[np.ndarray] = []
+    def __init__(self, n_all_outputs: int, stride: int | None = _FIRST_STRIDE) -> None:
+        self.totals = np.zeros((3, n_all_outputs + 1))
+        self.fresh, self.repeated, self.outliers = self.totals
+        self.stride = stride
+        self.marks: list[tuple[int, np.ndarray]] = []
         self.validation: list[float] = []  # of each pass of the latest fit, in the user's units
 
     def make_room(self, stop: int) -> None:
         """Thin the marks for training up to step `stop`."""
-        while stop > _MOST_MARKS * self.stride:
+        while self.stride is not None and stop > _MAX_MARKS * self.stride:
             self.stride *= 2
-            kept = [i for i, step in enumerate(self.steps) if step % self.stride == 0]
-            self.steps, self.marks = [self.steps[i] for i in kept], [self.marks[i] for i in kept]
+            self.marks = [mark for mark in self.marks if mark[0] % self.stride == 0]
 
-    def mark(self, step: int) -> None:
-        self.marks.append(self.totals.copy())
-        self.steps.append(step)
+    def steps_until_mark(self, step: int, at_most: int) -> int:
+        return at_most if self.stride is None else min(self.stride - step % self.stride, at_most)
 
-    def losses(self, units: np.ndarray) -> np.ndarray:
-        """The progressive loss of each model."""
-        return mean_losses(self.fresh, units)
+    def reach(self, step: int) -> None:
+        """Take note that training has come to this step."""
+        if self.stride is not None and step % self.stride == 0:
+            self.marks.append((step, self.totals.copy()))
 
-    def history(self, step: int, units: np.ndarray) -> dict[str, np.ndarray]:
-        """Of a single model."""
-        steps, marks = list(self.steps), list(self.marks)
-        if step not in steps[-1:]:
-            steps, marks = [*steps, step], [*marks, self.totals]
-        totals = np.array(marks)
+    def add_spread(self, totals: np.ndarray, start: int, stop: int) -> None:
+        """Count rows that had no order, as if their loss had come evenly over these steps."""
+        before, step = self.totals.copy(), start
+        self.make_room(stop)
+        while step < stop:
+            step += self.steps_until_mark(step, stop - step)
+            self.totals[:] = before + totals * ((step - start) / (stop - start))
+            self.reach(step)
+
+    def progressive_losses(self, units: np.ndarray) -> np.ndarray:
+        """Of each candidate."""
+        return mean_losses(self.fresh + self.outliers, units)
+
+    def curves(self, step: int, units: np.ndarray) -> dict[str, np.ndarray]:
+        """Of a single candidate, up to this step."""
+        marks = [mark for mark in self.marks if mark[0] < step] + [(step, self.totals)]
+        steps, totals = map(np.array, zip(*marks, strict=True))
         return {
-            "t": np.array(steps),
+            "t": steps,
             "loss": mean_losses(np.diff(totals.sum(axis=1), axis=0, prepend=0), units)[:, 0],
-            "progressive_loss": mean_losses(totals[:, 0], units)[:, 0],
+            "progressive_loss": mean_losses(totals[:, 0] + totals[:, 2], units)[:, 0],
         }
 
-    def select(self, lanes: range) -> "Progress":
-        plain, columns = self.to_plain(), [*lanes, -1]
-        plain.update(totals=plain["totals"][..., columns], marks=plain["marks"][..., columns])
-        return Progress.from_plain(plain, len(lanes))
+    def with_outputs(self, n_before: int, n_outputs: int) -> "History":
+        """A copy with more outputs for each candidate, whose mean loss is the same."""
+
+        def spread_out(totals: np.ndarray) -> np.ndarray:
+            means = totals[:, :-1].reshape(len(totals), -1, n_before).mean(axis=2)
+            return np.c_[means.repeat(n_outputs, axis=1), totals[:, -1]]
+
+        return self._mapped(spread_out)
+
+    def select(self, outputs: range) -> "History":
+        return self._mapped(lambda totals: totals[:, [*outputs, -1]])
+
+    def copy(self) -> "History":
+        return self._mapped(np.copy)
+
+    def _mapped(self, function: Any) -> "History":
+        totals = function(self.totals)
+        history = History(totals.shape[1] - 1, self.stride)
+        history.totals[:] = totals
+        history.marks = [(step, function(totals)) for step, totals in self.marks]
+        history.validation = list(self.validation)
+        return history
 
     def to_plain(self) -> dict[str, Any]:
-        steps = list(self.steps)
+        marks = list(self.marks)
         return {
             "totals": self.totals.copy(),
             "stride": self.stride,
-            "steps": np.array(steps, np.int64),
-            "marks": np.reshape(self.marks[: len(steps)], (len(steps), *self.totals.shape)),
+            "steps": np.array([step for step, _ in marks], np.int64),
+            "marks": np.reshape([totals for _, totals in marks], (len(marks), *self.totals.shape)),
             "validation": np.array(self.validation),
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_lanes: int) -> "Progress":
-        progress = Progress(n_lanes)
-        shape = progress.totals.shape
-        progress.totals[:] = np.reshape(plain["totals"], shape)
-        progress.stride = int(plain["stride"])
-        intact(progress.stride > 0, "history")
-        progress.steps = [int(step) for step in plain["steps"]]
-        progress.marks = list(np.array(plain["marks"], float).reshape(len(progress.steps), *shape))
+    def from_plain(plain: dict[str, Any], n_all_outputs: int) -> "History":
+        stride, steps = int(plain["stride"]), [int(step) for step in plain["steps"]]
+        intact(stride > 0, "history")
+        history = History(n_all_outputs, stride)
+        shape = history.totals.shape
+        history.totals[:] = np.reshape(plain["totals"], shape)
+        marks = np.array(plain["marks"], float).reshape(len(steps), *shape)
+        history.marks = list(zip(steps, marks, strict=True))
         losses = plain["validation"]
-        progress.validation = saved_array(losses, (len(losses),), "history").tolist()
-        return progress
+        history.validation = saved_array(losses, (len(losses),), "history").tolist()
+        return history
 
 
 def mean_losses(totals: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """From totals, along the last axis, to each model's mean over rows and outputs."""
+    """From totals, along the last axis, to each candidate's mean over rows and outputs."""
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         means = totals[..., :-1] / totals[..., -1:]
         return (means.reshape(*means.shape[:-1], -1, len(units)) * units).mean(axis=-1)

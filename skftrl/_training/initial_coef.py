@@ -6,37 +6,50 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.batch import check_finite
+from .._input.matrix import LIMITS
+from .._input.reader import Schema
 from .._model.state import State
-from .._model.target_scaler import Scaling
+from .._model.storage import Cells
+from .._model.target_scaler import TargetScaler
 
 
-class Start(NamedTuple):
+class InitialCoef(NamedTuple):
     """Initial weights in the user's units."""
 
-    coef: tuple[np.ndarray, np.ndarray] | None  # features, and for each a row of weights
+    coef: Cells | None  # features, and for each a row of weights
     intercept: np.ndarray | None
 
-    def write(self, state: State, scaling: Scaling) -> None:
+    def write(self, state: State, target_scaler: TargetScaler) -> None:
+        """Make a new state give the margins that these weights give."""
+        intercept, shift = self.intercept, np.zeros(state.n_outputs)
         if self.coef is not None:
-            state.weights.start_from(self.coef[0], self.coef[1] / scaling.spread)
-        if self.intercept is not None and state.intercept is not None:
-            weights = (self.intercept - scaling.center) / scaling.spread
-            state.intercept.start_from(np.zeros(1, int), weights[None])
+            features, weights = self.coef
+            centers, inverse_scales, _ = state.standardizer.of(features)
+            shift = centers @ weights
+            varies = inverse_scales > 0  # a constant column's part goes to the intercept alone
+            weights = weights[varies] / inverse_scales[varies, None]
+            state.weights.set_weights(features[varies], weights / target_scaler.spread)
+        if state.intercept is not None and intercept is not None:
+            weights = (intercept - target_scaler.center + shift) / target_scaler.spread
+            state.intercept.set_weights(np.zeros(1, np.int64), weights[None])
 
 
-def read_start(
-    coef_init: Any, intercept_init: Any, shape: tuple[int, int], fit_intercept: bool, limit: float
-) -> Start:
-    """Check initial weights for a model of `shape` outputs and features."""
+def read_initial_coef(
+    coef_init: Any, intercept_init: Any, schema: Schema, fit_intercept: bool
+) -> InitialCoef:
+    shape, limit = (schema.targets.n_outputs, schema.n_features), LIMITS[schema.dtype]
     coef = intercept = None
     if coef_init is not None:
-        given = coef_init.toarray() if sp.issparse(coef_init) else coef_init
-        weights = np.atleast_2d(np.asarray(given, np.float64))
-        if weights.shape != shape:
-            raise ValueError(f"coef_init has the shape {np.shape(given)}, and needs {shape}.")
-        check_finite("coef_init", weights, range(shape[0]), limit)
-        features = np.flatnonzero(weights.any(axis=0))
-        coef = (features, weights.T[features])
+        given = coef_init if sp.issparse(coef_init) else np.asarray(coef_init, np.float64)
+        if (1,) * (2 - given.ndim) + given.shape != shape:
+            raise ValueError(f"coef_init has the shape {given.shape}, and needs {shape}.")
+        entries = sp.coo_matrix(given if given.ndim == 2 else given.reshape(shape))
+        features, places = np.unique(entries.col, return_inverse=True)
+        weights = np.zeros((len(features), shape[0]))
+        np.add.at(weights, (places, entries.row), entries.data)
+        if len(features):
+            check_finite("coef_init", weights.T, range(shape[0]), limit)
+        coef = (features.astype(np.int64), weights)
     if intercept_init is not None:
         intercept = np.atleast_1d(np.asarray(intercept_init, np.float64))
         if intercept.shape != shape[:1]:
@@ -48,4 +61,4 @@ def read_start(
             raise ValueError(
                 "intercept_init needs fit_intercept=True. For a fixed one, use `offset`."
             )
-    return Start(coef, intercept)
+    return InitialCoef(coef, intercept)

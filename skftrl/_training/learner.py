@@ -1,4 +1,4 @@
-"""A model in training: its state, all that it has measured, and its passes over rows."""
+"""A model in training, and its passes over rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,151 +7,215 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._input.batch import Batch, Rows, as_index
-from .._input.targets import Labels, Targets, targets_from_plain
+from .._input.batch import Batch, Rows, as_index, shuffled
+from .._input.reader import Schema
 from .._model.state import State
-from .._model.target_scaler import Scaling
 from .._saving import intact
-from .choices import Tuning
-from .history import Progress, mean_losses
-from .multipliers import Clock, Steps
-from .settings import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Settings
-from .startup import Opening
+from .._utils.threads import stop_if_cancelled
+from .fitted import Fitted
+from .history import History, mean_losses
+from .mini_batches import MiniBatches
+from .multipliers import Clock, Multipliers
+from .outliers import Outliers
+from .settings import Settings
+from .startup import SETTLED, Collecting, Startup, startup_from_plain
 
 Report = Callable[[int], None]  # is told the number of rows in each block learned
 
 
 @dataclass(eq=False)
-class Learner:
-    """One model, or the candidates of a search side by side."""
+class Learner(Fitted):
+    """One model in training, or the candidates of a search side by side."""
 
     state: State
-    targets: Targets
-    scaling: Scaling
-    tuning: Tuning
-    fixed: dict[str, Any]  # the parameters that cannot change
-    progress: Progress
     n_passes: int = 0
     horizon: Clock | None = None  # where the latest `fit` was to end
-    opening: Opening | None = None  # a stream's first rows, until it has settled
+    startup: Startup = SETTLED
+    outliers: Outliers | None = field(default_factory=Outliers)  # None keeps the scales as they are
     has_warned: bool = False  # of the columns' scales
-    # What the state is tuned to. It is not saved: the next training call brings it.
-    models: tuple[Settings, ...] = field(default=())
+    # What the state is set to. It is not saved: the next training call brings it.
+    candidates: tuple[Settings, ...] = ()
+
+    def begin_call(
+        self, batch: Batch, schema: Schema, horizon: Clock | None, startup: Startup
+    ) -> None:
+        """Take up a call that can no longer be refused."""
+        if isinstance(startup, Collecting) and len(batch.rows):
+            startup.add(batch.copy_rows(batch.rows, schema.targets.n_outputs))
+        self.schema, self.horizon, self.startup = schema, horizon, startup
 
     def learn_pass(
         self,
         batch: Batch,
-        steps: Steps | None = None,
+        multipliers: Multipliers | None = None,
         *,
         repeated: bool = False,
         report: Report | None = None,
+        margins: np.ndarray | None = None,
     ) -> None:
         """Learn from each row of the batch once."""
         rows = batch.rows
-        if self.models[0].shuffle and len(rows) > 1:
-            rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.copy()
-            _core.loops.shuffle(rows, self.tuning.seed, self.n_passes)
+        if self.candidates[0].shuffle and len(rows) > 1:
+            rows = shuffled(rows, self.choices.seed, self.n_passes)
         self.n_passes += 1
-        self.learn_rows(batch, rows, steps, repeated=repeated, report=report)
+        self.learn_rows(batch, rows, multipliers, repeated=repeated, report=report, margins=margins)
 
     def learn_rows(
         self,
         batch: Batch,
         rows: Rows,
-        steps: Steps | None = None,
+        multipliers: Multipliers | None = None,
         *,
         repeated: bool = False,
         report: Report | None = None,
+        margins: np.ndarray | None = None,
     ) -> None:
-        """Learn from these rows in turn, in blocks that end where something falls due."""
-        state, progress = self.state, self.progress
-        totals = progress.repeated if repeated else progress.fresh
-        size, start, n_rows = state.block_size(batch.X), 0, len(rows)
-        progress.make_room(state.t + n_rows)
-        while start < n_rows:
-            until_fold = state.folded_at + state.fold_period - state.t
-            if until_fold <= 0:
-                state.fold()
-                continue
-            count = min(size, until_fold, progress.stride - state.t % progress.stride)
-            block = rows[start : start + count]
-            y, weights, offsets = self.scaling.inward(*batch.pick(block))
-            factors = None
-            if steps is not None:
-                factors = steps.factors(state.t, len(y), self.n_passes - 1, state.n_outputs)
-            _core.loops.learn(state, batch.X, as_index(block), y, weights, offsets, totals, factors)
-            start += count
-            if state.t % progress.stride == 0:
-                progress.mark(state.t)
-            if report is not None:
-                report(len(y))
+        """Learn from these rows in turn, in blocks that end where something falls due.
+
+        `repeated` says that the model has met them before. Each row of `margins` gets those that
+        the same row of X had just before it was learned.
+        """
+        state, history, n_rows = self.state, self.history, len(rows)
+        mini_batches, learn, size = None, _core.loops.learn, state.block_size(batch.X)
+        if self.candidates[0].batch_size > 1:
+            mini_batches = MiniBatches(self.candidates[0], state, batch, rows)
+            # A block ends a mini-batch, so it may not depend on the candidates beside this one.
+            learn, size = mini_batches.learn, state.block_size(batch.X, state.n_outputs)  # type: ignore[assignment]
+        history.make_room(state.t + n_rows)
+        start = 0
+        try:
+            while start < n_rows:
+                if start:
+                    stop_if_cancelled()
+                count = history.steps_until_mark(state.t, min(size, n_rows - start, state.sweep()))
+                block = rows[start : start + count]
+                self._learn_block(learn, batch, block, multipliers, repeated, margins)
+                start += count
+                history.reach(state.t)
+                if report is not None:
+                    report(count)
+        finally:
+            if mini_batches is not None:
+                mini_batches.close()
+
+    def _learn_block(
+        self,
+        learn: Callable[..., int],
+        batch: Batch,
+        rows: Rows,
+        multipliers: Multipliers | None,
+        repeated: bool,
+        margins: np.ndarray | None,
+    ) -> None:
+        """Run the loop, and do for it what it cannot: grow a table, or deal with an outlier."""
+        state, loops = self.state, _core.loops
+        totals = self.history.repeated if repeated else self.history.fresh
+        while len(rows):
+            step, values, found = state.t, None, None
+            targets = self.target_scaler.transform(batch.targets_of(rows))
+            if multipliers is not None:
+                values = multipliers.for_rows(step, len(rows), self.n_passes - 1, state.n_outputs)
+            if margins is not None:
+                found = np.empty((len(rows), state.n_all_outputs))
+            index = as_index(rows)
+            outcome = learn(state, batch.X, index, targets, totals, values, found, not repeated)
+            if margins is not None and found is not None:
+                margins[index] = found
+            if outcome == loops.FINISHED:
+                return
+            rows = rows[state.t - step :]
+            if outcome == loops.FULL:
+                state.grow()
+            else:
+                self._pass_over_outlier(batch, rows[:1], repeated, margins)
+                rows = rows[1:]
+
+    def _pass_over_outlier(
+        self, batch: Batch, row: Rows, repeated: bool, margins: np.ndarray | None
+    ) -> None:
+        """The row is predicted and counted, but not learned."""
+        if margins is not None:
+            margins[as_index(row)] = self.raw_margins(batch, row)
+        if not repeated:
+            self.history.outliers += self.evaluate(batch._replace(rows=row))
+            if self.outliers is not None:
+                self.outliers.record(self.state, batch.X.take(np.asarray(row)))
+        self.state.t += 1
+
+    def raw_margins(self, batch: Batch, rows: Rows) -> np.ndarray:
+        """Of every candidate, in the units of learning."""
+        margins = np.empty((len(rows), self.state.n_all_outputs))
+        _core.loops.predict(self.state, batch.X, as_index(rows), margins)
+        return margins
 
     def evaluate(self, batch: Batch) -> np.ndarray:
         """The totals of the loss on a batch, in the units of learning."""
-        totals, size = np.zeros(self.state.n_lanes + 1), self.state.block_size(batch.X)
+        totals, size = np.zeros(self.state.n_all_outputs + 1), self.state.block_size(batch.X)
         for start in range(0, len(batch.rows), size):
             block = batch.rows[start : start + size]
-            y, weights, offsets = self.scaling.inward(*batch.pick(block))
-            _core.loops.evaluate(self.state, batch.X, as_index(block), y, weights, offsets, totals)
+            targets = self.target_scaler.transform(batch.targets_of(block))
+            _core.loops.evaluate(self.state, batch.X, as_index(block), targets, totals)
         return totals
 
     def standard_losses(self, totals: np.ndarray) -> np.ndarray:
-        """Each model's mean loss, with every output in the units of learning."""
+        """Each candidate's mean loss, with every output in the units of learning."""
         return mean_losses(totals, np.ones(self.state.n_outputs))
 
-    def select(self, model: int) -> "Learner":
-        """An independent copy of one of the models."""
+    def side_copy(self, state: State | None = None, **changes: Any) -> "Learner":
+        """A learner for a trial or a shard. It keeps no marks, and widens no scale."""
+        history = History(self.state.n_all_outputs, stride=None)
+        return replace(self, state=state or self.state, history=history, outliers=None, **changes)
+
+    def end_fit(self, validation_losses: list[float], best: State | None) -> None:
+        """Take what early stopping found. The steps since the best state still count."""
+        self.history.validation = validation_losses
+        if best is not None:
+            t = self.state.t
+            self.state = replace(best, t=t, folded_at=best.folded_at + t - best.t)
+
+    def under(self, candidates: tuple[Settings, ...]) -> "Learner":
+        """This learner with its state set to these settings. The two may share their cells."""
+        state = self.choices.applied_to(self.state, candidates, self.schema)
+        return replace(self, state=state, candidates=candidates)
+
+    def select(self, candidate: int) -> "Learner":
+        """An independent copy of one of the candidates."""
         n_outputs = self.state.n_outputs
         return replace(
             self,
-            state=self.state.select(model),
-            tuning=self.tuning.select(model),
-            progress=self.progress.select(range(model * n_outputs, (model + 1) * n_outputs)),
-            opening=self.opening and self.opening.copy(),
-            models=(),
-        )
-
-    def compact(self, threshold: float) -> "Learner":
-        return replace(
-            self,
-            state=self.state.compact(threshold, self.scaling.spread),
-            progress=self.progress.select(range(self.state.n_lanes)),
-            opening=None,
+            state=self.state.select(candidate),
+            choices=self.choices.select(candidate),
+            history=self.history.select(range(candidate * n_outputs, (candidate + 1) * n_outputs)),
+            startup=self.startup.copy(),
+            outliers=self.outliers and self.outliers.copy(),
+            candidates=(),
         )
 
     def to_plain(self) -> dict[str, Any]:
-        """Only dicts, lists, arrays, numbers and text."""
-        return {
-            "state": self.state.to_plain(),
-            "targets": self.targets.to_plain(),
-            "scaling": self.scaling.to_plain(),
-            "tuning": self.tuning.to_plain(),
-            "fixed": dict(self.fixed),
-            "progress": self.progress.to_plain(),
+        return super().to_plain() | {
             "n_passes": self.n_passes,
             "horizon": self.horizon and list(self.horizon),
-            "opening": self.opening and self.opening.to_plain(),
+            "startup": self.startup.to_plain(),
+            "outliers": (self.outliers or Outliers()).to_plain(),
             "has_warned": self.has_warned,
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "Learner":
-        state, targets = State.from_plain(plain["state"]), targets_from_plain(plain["targets"])
-        fixed, n_outputs = dict(plain["fixed"]), state.n_outputs
-        losses = CLASSIFIER_LOSSES if isinstance(targets, Labels) else REGRESSOR_LOSSES
-        intact(fixed["loss"] in losses and targets.n_outputs == n_outputs, "outputs")
-        intact(fixed["n_factors"] == state.n_factors, "factors")
-        intact(fixed["fit_intercept"] == (state.intercept is not None), "intercept")
-        horizon, opening = plain["horizon"], plain["opening"]
+    def from_plain(plain: dict[str, Any], names: np.ndarray | None) -> "Learner":
+        parts = Fitted.saved_parts(plain, State.from_plain(plain["state"]), names)
+        n_passes, horizon = int(plain["n_passes"]), plain["horizon"]
+        intact(0 <= n_passes < 2**62, "clock")
         return Learner(
-            state=state,
-            targets=targets,
-            scaling=Scaling.from_plain(plain["scaling"], fixed["loss"], n_outputs),
-            tuning=Tuning.from_plain(plain["tuning"], state.n_lanes // n_outputs),
-            fixed=fixed,
-            progress=Progress.from_plain(plain["progress"], state.n_lanes),
-            n_passes=int(plain["n_passes"]),
+            **parts,
+            n_passes=n_passes,
             horizon=None if horizon is None else Clock(*map(int, horizon)),
-            opening=None if opening is None else Opening.from_plain(opening, state.n_features),
+            startup=startup_from_plain(plain["startup"], parts["schema"]),
+            outliers=Outliers.from_plain(plain["outliers"]),
             has_warned=bool(plain["has_warned"]),
         )
+
+
+def load_fitted(plain: dict[str, Any], names: np.ndarray | None) -> Fitted:
+    """A saved learner, or a saved compact model."""
+    is_compact = "weights" in plain["state"]["weights"]
+    return (Fitted if is_compact else Learner).from_plain(plain, names)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,61 +19,66 @@ class Clock(NamedTuple):
     epoch: int
 
 
-class Steps:
-    """One schedule for each model, sound from `start` to `stop`.
+@dataclass(frozen=True, eq=False)
+class Multipliers:
+    """The distinct schedules of the candidates, checked over the steps of one call."""
 
-    `horizon` is where the latest `fit` ends, or None if there has been none.
-    """
+    schedules: list[Schedule]
+    of_candidate: list[int]  # places in `schedules`
+    # A shard learns only a share of a round's rows, so each of them advances the schedule further.
+    first_step: int = 0
+    pace: float = 1.0
 
-    def __init__(
-        self, schedules: Sequence[Schedule], start: Clock, stop: Clock, horizon: Clock | None
-    ) -> None:
-        self.schedules: list[Schedule] = []
-        self.of_model = []
-        for schedule in schedules:
-            if horizon is not None and schedule._is_open_ended():
-                if start.step >= horizon.step or start.epoch >= horizon.epoch:
-                    _warn_of_tiny_steps(schedule)
-                schedule = schedule._lasting(getattr(horizon, schedule.unit))
-            if schedule not in self.schedules:
-                _check(schedule, getattr(start, schedule.unit), getattr(stop, schedule.unit))
-                self.schedules.append(schedule)
-            self.of_model.append(self.schedules.index(schedule))
+    def paced(self, first_step: int, pace: float) -> "Multipliers":
+        return replace(self, first_step=first_step, pace=pace)
 
-    def factors(self, step: int, n_rows: int, epoch: int, n_outputs: int) -> np.ndarray:
-        """For each row a factor, or one for each output if the models' schedules differ."""
-        return self.at(np.arange(step, step + n_rows), epoch, n_outputs)
-
-    def at(self, steps: np.ndarray, epoch: int, n_outputs: int) -> np.ndarray:
+    def for_rows(self, step: int, n_rows: int, epoch: int, n_outputs: int) -> np.ndarray:
+        """For each row a multiplier, or one for each output if the candidates' schedules differ."""
+        steps = np.arange(step, step + n_rows)
+        if self.pace != 1:
+            steps = self.first_step + ((steps - self.first_step) * self.pace).astype(np.int64)
         columns = [
             _evaluate(schedule, steps)
             if schedule.unit == "step"
-            else np.repeat(_evaluate(schedule, np.array([epoch])), len(steps))
+            else np.repeat(_evaluate(schedule, np.array([epoch])), n_rows)
             for schedule in self.schedules
         ]
         if len(columns) == 1:
             return columns[0]
-        return np.column_stack(columns).take(np.repeat(self.of_model, n_outputs), axis=1)
+        return np.column_stack(columns).take(np.repeat(self.of_candidate, n_outputs), axis=1)
 
 
-def plan_steps(
+def plan_multipliers(
     schedules: Sequence[Schedule], start: Clock, stop: Clock, horizon: Clock | None
-) -> Steps | None:
-    """The steps of a call, or None if every factor is 1."""
+) -> Multipliers | None:
+    """Check each candidate's schedule from `start` to `stop`. None if every multiplier is 1.
+
+    `horizon` is where the latest `fit` ends, or None if there has been none.
+    """
+    if all(type(schedule) is ConstantSchedule for schedule in schedules):
+        return None
+    distinct: list[Schedule] = []
+    of_candidate = []
     for schedule in schedules:
-        if type(schedule) is not ConstantSchedule:
-            return Steps(schedules, start, stop, horizon)
-    return None
+        if horizon is not None and schedule._is_open_ended():
+            if start.step >= horizon.step or start.epoch >= horizon.epoch:
+                _warn_of_tiny_steps(schedule)
+            schedule = schedule._lasting(getattr(horizon, schedule.unit))
+        if schedule not in distinct:
+            _check(schedule, getattr(start, schedule.unit), getattr(stop, schedule.unit))
+            distinct.append(schedule)
+        of_candidate.append(distinct.index(schedule))
+    return Multipliers(distinct, of_candidate)
 
 
 def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:
-    factors = np.asarray(schedule(t), np.float64, order="C")
-    if factors.shape not in (t.shape, ()):
+    multipliers = np.asarray(schedule(t), np.float64, order="C")
+    if multipliers.shape not in (t.shape, ()):
         raise ValueError(
-            f"{schedule!r} must return one factor for each step: for {len(t)} steps it returned "
-            f"an array of shape {factors.shape}."
+            f"{schedule!r} must return one multiplier for each step: for {len(t)} steps it returned "
+            f"an array of shape {multipliers.shape}."
         )
-    return factors if factors.ndim else np.full(len(t), factors)
+    return multipliers if multipliers.ndim else np.full(len(t), multipliers)
 
 
 def _check(schedule: Schedule, start: int, stop: int) -> None:
@@ -83,12 +89,12 @@ def _check(schedule: Schedule, start: int, stop: int) -> None:
         parts = (np.arange(first, min(first + _CHECKED_AT_ONCE, stop)) for first in firsts)
     for t in parts:
         with np.errstate(all="ignore"):
-            factors = _evaluate(schedule, t)
-        good = (factors >= 0) & (factors < np.inf)
+            multipliers = _evaluate(schedule, t)
+        good = (multipliers >= 0) & (multipliers < np.inf)
         if not good.all():
             raise ValueError(
-                f"{schedule!r} gives {factors[good.argmin()]} at t={t[good.argmin()]}. "
-                "A schedule's factors must be finite and not negative."
+                f"{schedule!r} gives {multipliers[good.argmin()]} at t={t[good.argmin()]}. "
+                "A schedule's multipliers must be finite and not negative."
             )
 
 

@@ -6,28 +6,16 @@ from typing import Any
 
 from sklearn.utils import check_random_state
 
-from .. import _core
 from .._input.parameters import choice, flag, integer, number, thread_count
+from .._input.reader import Reader
+from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss, make_loss
 from .._model.initial_weights import Init, is_zero, read_init
 from .._model.table import NO_DIVISOR, Rule
 from ..schedules import Schedule, _as_schedule
 
-CLASSIFIER_LOSSES = {
-    "log_loss": _core.loops.LOGISTIC,
-    "hinge": _core.loops.HINGE,
-    "squared_hinge": _core.loops.SQUARED_HINGE,
-}
-REGRESSOR_LOSSES = {
-    "squared_error": _core.loops.SQUARED_ERROR,
-    "huber": _core.loops.HUBER,
-    "absolute_error": _core.loops.ABSOLUTE_ERROR,
-    "quantile": _core.loops.QUANTILE,
-    "poisson": _core.loops.POISSON,
-    "log_loss": _core.loops.LOGISTIC,
-}
-
 AUTO = 0.0  # in a rule, a learning rate that is still to be chosen
 _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 must hold them
+_MAX_FACTORS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +29,17 @@ class Factors:
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    loss: str
-    loss_parameter: float  # Huber's epsilon, or the quantile
+    reader: Reader
+    loss: Loss
     rule: Rule
     schedule: Schedule
     init: Init
     half_life: float | None
     fit_intercept: bool
     normalize_y: bool
-    class_weight: Any
+    standardize: bool | str
+    inclusion: float
+    batch_size: int
     factors: Factors | None
     max_iter: int
     shuffle: bool
@@ -63,28 +53,28 @@ class Settings:
     verbose: int
 
     @property
+    def chooses_rate(self) -> bool:
+        return self.rule.learning_rate == AUTO
+
+    @property
     def scales_y(self) -> bool:
-        return self.normalize_y and self.loss != "log_loss"
+        return self.normalize_y and self.loss.scales_targets
 
     @property
     def needs_sample(self) -> bool:
         """Whether something is measured on the data before learning."""
-        return self.rule.learning_rate == AUTO or self.scales_y
+        return self.chooses_rate or self.scales_y or self.standardize is True
 
     @property
     def fixed(self) -> dict[str, Any]:
         """The parameters that cannot change while a model goes on learning."""
         return {
-            "loss": self.loss,
+            "loss": self.loss.name,
             "fit_intercept": self.fit_intercept,
             "normalize_y": self.normalize_y,
+            "standardize": self.standardize,
             "n_factors": 0 if self.factors is None else self.factors.count,
         }
-
-    def loss_code(self, are_exclusive: bool) -> int:
-        if self.loss == "log_loss" and are_exclusive:
-            return _core.loops.SOFTMAX
-        return {**CLASSIFIER_LOSSES, **REGRESSOR_LOSSES}[self.loss]
 
     def draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -94,11 +84,9 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def read_settings(given: Mapping[str, Any], losses: Mapping[str, int]) -> Settings:
+def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: bool) -> Settings:
     """Check the parameters that an estimator has."""
-    loss = choice("loss", given["loss"], losses)
-    epsilon = number("epsilon", given.get("epsilon", 1), above=0)
-    quantile = number("quantile", given.get("quantile", 0.5), above=0, below=1)
+    loss = _read_loss(given, is_classifier)
     rule, init = _read_update(given, "")
     half_life = given["half_life"]
     if half_life is not None:
@@ -111,19 +99,36 @@ def read_settings(given: Mapping[str, Any], losses: Mapping[str, int]) -> Settin
     class_weight = given.get("class_weight")
     if class_weight is not None and not isinstance(class_weight, Mapping):
         choice("class_weight", class_weight, ["balanced"], "a dict, or None")
-    tol, verbose = given["tol"], given["verbose"]
+    standardize = given["standardize"]
+    if isinstance(standardize, str):
+        standardize = choice("standardize", standardize, ["auto"], "True or False")
+    else:
+        standardize = flag("standardize", standardize)
+    new_classes = choice("new_classes", given.get("new_classes", "error"), ["error", "add"])
+    factors = _read_factors(given) if "n_factors" in given else None
+    tol, verbose, n_jobs = given["tol"], given["verbose"], thread_count(given["n_jobs"])
     check_random_state(given["random_state"])
     return Settings(
+        reader=Reader(
+            estimator_name=estimator_name,
+            is_classifier=is_classifier,
+            has_one_output=factors is not None,
+            loss=loss,
+            class_weight=class_weight,
+            adds_classes=new_classes == "add",
+            n_jobs=n_jobs,
+        ),
         loss=loss,
-        loss_parameter=quantile if loss == "quantile" else epsilon,
         rule=rule,
         schedule=_as_schedule(given["schedule"]),
         init=init,
         half_life=half_life,
         fit_intercept=flag("fit_intercept", given["fit_intercept"]),
         normalize_y=flag("normalize_y", given.get("normalize_y", False)),
-        class_weight=class_weight,
-        factors=_read_factors(given) if "n_factors" in given else None,
+        standardize=standardize,
+        inclusion=number("inclusion", given["inclusion"], above=0, at_most=1),
+        batch_size=integer("batch_size", given["batch_size"], at_least=1),
+        factors=factors,
         max_iter=integer("max_iter", given["max_iter"], at_least=1),
         shuffle=flag("shuffle", given["shuffle"]) and half_life is None,
         early_stopping=flag("early_stopping", given["early_stopping"]),
@@ -133,10 +138,20 @@ def read_settings(given: Mapping[str, Any], losses: Mapping[str, int]) -> Settin
         n_iter_no_change=integer("n_iter_no_change", given["n_iter_no_change"], at_least=1),
         tol=0.0 if tol is None else number("tol", tol, at_least=0),
         warm_start=flag("warm_start", given["warm_start"]),
-        n_jobs=thread_count(given["n_jobs"]),
+        n_jobs=n_jobs,
         random_state=given["random_state"],
         verbose=verbose if isinstance(verbose, bool) else integer("verbose", verbose, at_least=0),
     )
+
+
+def _read_loss(given: Mapping[str, Any], is_classifier: bool) -> Loss:
+    losses = CLASSIFIER_LOSSES if is_classifier else REGRESSOR_LOSSES
+    kind = losses[choice("loss", given["loss"], losses)]
+    parameters = {
+        "epsilon": number("epsilon", given.get("epsilon", 1), above=0),
+        "quantile": number("quantile", given.get("quantile", 0.5), above=0, below=1),
+    }
+    return make_loss(kind, parameters)
 
 
 def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[Rule, Init]:
@@ -174,4 +189,6 @@ def _read_factors(given: Mapping[str, Any]) -> Factors:
             "`factor_init` cannot be zeros: a factor's gradient is a sum of other factors, so "
             "factors that all start at 0 could never learn."
         )
-    return Factors(integer("n_factors", given["n_factors"], at_least=1), rule, init)
+    count = integer("n_factors", given["n_factors"], at_least=1)
+    number("n_factors", count, at_most=_MAX_FACTORS)
+    return Factors(count, rule, init)

@@ -1,9 +1,9 @@
-# What the loops ask of the compiler and of memory.
+# The numeric types of the loops, and how they reach memory.
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
 
 import numpy as np
 
@@ -77,17 +77,25 @@ cdef void* address(cnp.ndarray array, int type_number, Py_ssize_t size) except? 
     return cnp.PyArray_DATA(array)
 
 
-cdef inline bint is_wide(cnp.ndarray array) noexcept:
+cdef inline bint is_64_bit(cnp.ndarray array) noexcept:
     return cnp.PyArray_ITEMSIZE(array) == 8
 
 
 cdef void* floats(cnp.ndarray array, Py_ssize_t size) except? NULL:
-    return address(array, cnp.NPY_FLOAT64 if is_wide(array) else cnp.NPY_FLOAT32, size)
+    return address(array, cnp.NPY_FLOAT64 if is_64_bit(array) else cnp.NPY_FLOAT32, size)
 
 
 cdef inline void* integers(cnp.ndarray array, Py_ssize_t size) except? NULL:
-    return address(array, cnp.NPY_INT64 if is_wide(array) else cnp.NPY_INT32, size)
+    return address(array, cnp.NPY_INT64 if is_64_bit(array) else cnp.NPY_INT32, size)
 
 
 cdef double* doubles(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return <double*>address(array, cnp.NPY_FLOAT64, size)
+
+
+cdef void* allocate_zeros(list owner, Py_ssize_t size) except NULL:
+    return memset(allocate(owner, size), 0, size)
+
+
+cdef void* private_copy(list owner, const void* source, Py_ssize_t size) except? NULL:
+    return NULL if source == NULL else memcpy(allocate(owner, size), source, size)

@@ -1,0 +1,178 @@
+# The exact loop: predict a row, compute its loss, learn from it, and go on to the next.
+
+# Memory is slow, so a row is loaded, and its slots are found, this many rows before its turn.
+cdef enum:
+    LOAD_AHEAD = 3
+    SLOTS_AHEAD = 2
+    RING = 4  # rows in scratch at once
+
+# The intercept is the weight of a feature that is always 1.
+cdef int64_t INTERCEPT_SLOT = 0
+cdef double ONE = 1
+
+
+cdef inline void fetch_rows(Job* job, Row* ring, Py_ssize_t i, real* cells) noexcept nogil:
+    """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
+    cdef Py_ssize_t coming = i + LOAD_AHEAD, cell_length = 1 if job.is_compact else 2
+    cdef Row* row = &ring[coming & (RING - 1)]
+    if coming < job.n_rows:
+        row.size = load_row(job, locate_row(job, coming), NULL, row.columns, <real*>row.values)
+        if row.size < 0:
+            job.n_rows, job.outcome = coming, AT_OUTLIER
+        else:
+            pad_row(row, <real*>row.values)
+            prefetch_buckets(&job.weights.index, row.columns, row.size)
+            prefetch_buckets(&job.factors.index, row.columns, row.size)
+    coming = i + SLOTS_AHEAD
+    row = &ring[coming & (RING - 1)]
+    if 0 <= coming < job.n_rows:
+        if not find_row_slots(job, coming, row, 0, row.size):
+            job.n_rows, job.outcome = coming, FULL
+        elif job.X.indices != NULL:
+            prefetch_next(&job.weights, cells, cell_length, row.weight_slots, row.size)
+            if job.factors.cells != NULL:
+                prefetch_next(
+                    &job.factors, <real*>job.factors.cells, cell_length, row.factor_slots, row.size
+                )
+
+
+cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
+    if job.filters:
+        row.size = keep_included(job, i, row, x, 0, row.size, 0)
+        memset(&x[row.size], 0, LINE)
+    draw_unseen(&job.weights, <real*>job.weights.cells, row.columns, row.weight_slots, row.size)
+    draw_unseen(&job.factors, <real*>job.factors.cells, row.columns, row.factor_slots, row.size)
+
+
+cdef inline void predict_row(
+    Job* job, const Row* row, const real* x, Py_ssize_t n_outputs,
+    bint single, bint root, bint plain, bint compact,
+) noexcept nogil:
+    cdef double* b = <double*>job.intercept.cells
+    cdef double* b_scratch = <double*>job.intercept.scratch
+    cdef const double* b_rule = <const double*>job.intercept.rules
+    cdef real scale = <real>scale_of(&job.weights, plain)
+    cdef double b_scale = scale_of(&job.intercept, plain), margin, intercept = 0
+    cdef Py_ssize_t k
+    if single:
+        if b != NULL:  # first, so that its slow root and division overlap the row's
+            intercept = b[0] if compact else weight(b[0], b[1], &b_scratch[1], b_rule, b_scale, root)
+            b_scratch[0] = intercept
+        margin = dot_single(&job.weights, row.weight_slots, x, row.size, scale, root, compact)
+        if job.factors.cells != NULL:
+            scale = <real>scale_of(&job.factors, plain)
+            margin += dot_multi(
+                &job.factors, row.factor_slots, x, row.size, job.dots, scale, root, compact, True
+            )
+        job.margins[0] = margin + intercept
+    else:
+        dot_multi(
+            &job.weights, row.weight_slots, x, row.size, job.margins, scale, root, compact, False
+        )
+        if b != NULL:
+            dot_multi(
+                &job.intercept, &INTERCEPT_SLOT, &ONE, 1, job.dots, b_scale, root, compact, False
+            )
+            for k in range(n_outputs):
+                job.margins[k] += job.dots[k]
+
+
+cdef inline void update_row(
+    Job* job, const Row* row, const real* x, real dither, bint single, bint root, bint plain
+) noexcept nogil:
+    cdef double* b = <double*>job.intercept.cells
+    cdef const double* b_scratch = <const double*>job.intercept.scratch
+    cdef const double* gradients = job.gradients
+    cdef const double* multipliers = job.multipliers
+    cdef real scale = <real>scale_of(&job.weights, plain)
+    cdef double b_scale = scale_of(&job.intercept, plain)
+    if single:
+        if b != NULL:
+            update(
+                &b[0], &b[1], b_scratch[0], b_scratch[1], gradients[0], multipliers[0],
+                <const double*>job.intercept.rules, b_scale, 0.0, root,
+            )
+        update_single(
+            &job.weights, row.weight_slots, x, row.size, <real>gradients[0], <real>multipliers[0],
+            scale, dither, root,
+        )
+        if job.factors.cells != NULL:
+            update_multi(
+                &job.factors, row.factor_slots, x, row.size, gradients, multipliers, job.dots,
+                <real>scale_of(&job.factors, plain), dither, root, True,
+            )
+    else:
+        update_multi(
+            &job.weights, row.weight_slots, x, row.size, gradients, multipliers, job.dots, scale,
+            dither, root, False,
+        )
+        if b != NULL:
+            update_multi(
+                &job.intercept, &INTERCEPT_SLOT, &ONE, 1, gradients, multipliers, job.dots, b_scale,
+                0.0, root, False,
+            )
+    if not plain:
+        forget(job)
+
+
+cdef inline void run_rows(
+    Job* job, Row* ring, real* cells, bint single, bint root, bint plain, bint compact
+) noexcept nogil:
+    cdef Py_ssize_t i = -LOAD_AHEAD, n_outputs = 1 if single else job.weights.n_outputs
+    cdef Row* row
+    cdef real* x
+    while i < job.n_rows:
+        fetch_rows(job, ring, i, cells)
+        if i >= 0:
+            row = &ring[i & (RING - 1)]
+            x = <real*>row.values
+            if job.learns:
+                admit_features(job, i, row, x)
+            predict_row(job, row, x, n_outputs, single, root, plain, compact)
+            report_margins(job, i, 1, n_outputs)
+            if job.y != NULL and not compact:
+                compute_gradients(job, i, 1, n_outputs)
+            if job.learns and not compact:
+                load_multipliers(job, i, 1, n_outputs)
+                update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
+        i += 1
+
+
+cdef inline void choose_arithmetic(Job* job, Row* ring, real* cells, bint single) noexcept nogil:
+    if job.is_compact:
+        run_rows(job, ring, cells, single, root=True, plain=True, compact=True)
+    elif not has_square_roots(job):
+        run_rows(job, ring, cells, single, root=False, plain=False, compact=False)
+    elif is_plain(job):
+        run_rows(job, ring, cells, single, root=True, plain=True, compact=False)
+    else:
+        run_rows(job, ring, cells, single, root=True, plain=False, compact=False)
+
+
+cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:
+    """Pass the flags as constants, so that each case is compiled without the others' branches."""
+    if job.weights.n_outputs == 1:
+        choose_arithmetic(job, ring, cells, single=True)
+    else:
+        choose_arithmetic(job, ring, cells, single=False)
+
+
+cdef int allocate_scratch(Table* table, Py_ssize_t longest, list owner) except -1:
+    if table.cells != NULL:
+        table.scratch = allocate(owner, 2 * count_lines(table) * (longest + 4) * LINE)
+    return 0
+
+
+cdef int run_row_by_row(Job* job, list owner) except -1:
+    cdef Row ring[RING]
+    allocate_rows(job, ring, RING, longest_row(job), owner)
+    allocate_outputs(job, 1, owner)
+    allocate_scratch(&job.weights, longest_row(job), owner)
+    allocate_scratch(&job.factors, longest_row(job), owner)
+    allocate_scratch(&job.intercept, 1, owner)
+    with nogil:
+        if job.weights.real_size == 4:
+            choose_loop(job, ring, <float*>job.weights.cells)
+        else:
+            choose_loop(job, ring, <double*>job.weights.cells)
+    return 0

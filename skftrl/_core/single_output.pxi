@@ -1,0 +1,102 @@
+# One output: the lanes run along the row. Its cells (z, n) are copied out of the table, worked
+# on in flat loops that the compiler vectorises, and copied back.
+
+cdef inline real* after_cells(Py_ssize_t size, real* cells) noexcept nogil:
+    """Where, after the copied cells, a line of w and a line of r follow each other."""
+    return cells + 2 * round_up(size, LINE // sizeof(real)) + 2 * (LINE // sizeof(real))
+
+
+cdef inline void weigh_entries(
+    const real* restrict cells, const real* restrict x, real* restrict w, real* restrict r,
+    real* restrict sums, const real* restrict rule, real scale, bint root, bint compact,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
+        if compact:
+            sums[j] += cells[j] * x[j]
+        else:
+            w[j] = weight(cells[2 * j], cells[2 * j + 1], &r[j], &rule[j], scale, root)
+            sums[j] += w[j] * x[j]
+
+
+cdef inline void update_entries(
+    real* restrict cells, const real* restrict x, const real* restrict w, const real* restrict r,
+    real gradient, real multiplier, const real* restrict rule, real scale, real dither, bint root,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(LINE // <Py_ssize_t>sizeof(real)):
+        update(
+            &cells[2 * j], &cells[2 * j + 1], w[j], r[j], <real>(gradient * x[j]), multiplier,
+            &rule[j], scale, dither, root,
+        )
+
+
+cdef inline real add_lanes(real* sums) noexcept nogil:
+    cdef Py_ssize_t j
+    if real is float:
+        for j in range(8):
+            sums[j] += sums[j + 8]
+    for j in range(4):
+        sums[j] += sums[j + 4]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
+
+
+cdef inline real dot_single(
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, real scale, bint root,
+    bint compact,
+) noexcept nogil:
+    """w . x. Leaves in the table's scratch what `update_single` needs."""
+    cdef Py_ssize_t i, j, lanes = LINE // sizeof(real), length = 1 if compact else 2
+    cdef const real* cells = <const real*>table.cells
+    cdef const int64_t* pending = table.pending
+    cdef const int64_t* end = table.pending_end
+    cdef real* copies = <real*>table.scratch
+    cdef real* w = after_cells(size, copies)
+    cdef real sums[MAX_LANES]
+    i = 0
+    while i < size:
+        for j in range(4):  # past the row's end this reads slot 0, where x is 0
+            memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
+        i += 4
+        pending = prefetch_some(cells, length, pending, end, 1)
+    memset(&copies[length * i], 0, length * LINE)
+    for j in range(lanes):
+        sums[j] = 0
+    i = 0
+    while i < size:
+        weigh_entries(
+            &copies[length * i], &x[i], &w[2 * i], &w[2 * i + lanes], sums,
+            <const real*>table.rules, scale, root, compact,
+        )
+        i += lanes
+        pending = prefetch_some(cells, length, pending, end, lanes // 4)
+    table.pending = pending
+    return add_lanes(sums)
+
+
+cdef inline void update_single(
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, real gradient,
+    real multiplier, real scale, real dither, bint root,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, j, lanes = LINE // sizeof(real)
+    cdef real* cells = <real*>table.cells
+    cdef const int64_t* pending = table.pending
+    cdef const int64_t* end = table.pending_end
+    cdef real* copies = <real*>table.scratch
+    cdef real* w = after_cells(size, copies)
+    while i < size:
+        update_entries(
+            &copies[2 * i], &x[i], &w[2 * i], &w[2 * i + lanes], gradient, multiplier,
+            <const real*>table.rules, scale, dither, root,
+        )
+        i += lanes
+        pending = prefetch_some(cells, 2, pending, end, lanes // 4)
+    i = 0
+    while i + 4 <= size:
+        for j in range(4):
+            memcpy(&cells[2 * slots[i + j]], &copies[2 * (i + j)], 2 * sizeof(real))
+        i += 4
+        pending = prefetch_some(cells, 2, pending, end, 1)
+    table.pending = pending
+    for i in range(i, size):
+        memcpy(&cells[2 * slots[i]], &copies[2 * i], 2 * sizeof(real))

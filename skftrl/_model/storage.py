@@ -1,0 +1,269 @@
+"""Where a table's cells lie. Only this module and the compiled loops know a feature's slot.
+
+Dense storage has a cell for every column. Sparse storage has cells for the features seen, and an
+index from column to slot. A model has the same bits in either.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._utils.memory import TooLargeError, free_memory
+from .._utils.threads import thread_map
+
+_LINE = 64  # bytes; the loops may read and rewrite one line past the last cell
+_PAGE = 4096
+_PIECE_BYTES = 2**22  # of cells, when going through all of them
+_UNCHECKED_BYTES = 2**22  # asking for the free memory takes longer than allocating this
+
+# Dense storage needs no look-up, so it is faster once its cost is spread over enough rows.
+_ALWAYS_DENSE_BYTES = 2**20
+_BUSY_DENSE_BYTES = 2**28
+_BUSY_SHARE = 1 / 32  # of the columns
+
+_BUCKET_BYTES = 16
+_FEWEST_BUCKETS = 256
+_MAX_LOAD = 0.7  # of an index: linear probing slows down quickly beyond it
+_COMPACT_LOAD = 0.5
+
+Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
+
+
+class Shape(NamedTuple):
+    """Of a table."""
+
+    n_features: int
+    n_outputs: int
+    dtype: np.dtype
+    depth: int = 2  # the numbers in a cell for each output: z and n, or only a weight
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.depth * self.n_outputs * self.dtype.itemsize
+
+    def prefers_dense(self, n_seen: int, n_entries: int = 0) -> bool:
+        """For so many features, and a call that is to learn from so many entries of X."""
+        size = self.n_features * self.cell_bytes
+        is_busy = n_entries >= self.n_features or n_seen >= _BUSY_SHARE * self.n_features
+        return (
+            size <= _ALWAYS_DENSE_BYTES
+            or n_seen >= self.n_features / 2
+            or (is_busy and size <= _BUSY_DENSE_BYTES and size <= free_memory() / 2)
+        )
+
+    def peak_bytes(self, n_seen: int) -> int:
+        """The most that storage takes on its way to so many features, growing included."""
+        n_seen = min(n_seen, self.n_features)
+        return int(3 * n_seen * (self.cell_bytes + _BUCKET_BYTES / _MAX_LOAD))
+
+
+def new_storage(shape: Shape, n_seen: int = 0, n_entries: int = 0) -> "Storage":
+    """Empty storage of the better kind, with room for `n_seen` features."""
+    if shape.prefers_dense(n_seen, n_entries):
+        return DenseStorage(shape)
+    return SparseStorage(shape, n_seen)
+
+
+class Storage:
+    """Never grows, so that other threads can read it: `with_room` gives a larger one."""
+
+    shape: Shape
+    cells: np.ndarray
+    index: "Index | None" = None
+
+    def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
+        raise NotImplementedError
+
+    def _used(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features whose cells are not all 0, and their slots, in the order of those."""
+        raise NotImplementedError
+
+    def copy(self) -> "Storage":
+        raise NotImplementedError
+
+    def n_free(self) -> float:
+        """The number of features that can still be added."""
+        return math.inf
+
+    def peak_bytes(self, n_more: int) -> int:
+        """The most that adding so many features may take."""
+        return 0
+
+    def count_absent(self, columns: np.ndarray) -> int:
+        """How many distinct features would have to be added for these columns."""
+        return 0
+
+    def with_room(self, n_more: int, n_entries: int = 0) -> "Storage":
+        """Storage with the same cells, for `n_more` new features and a call of `n_entries`."""
+        return self
+
+    def prefault(self, n_jobs: int | None) -> None:
+        """Have threads take the first touch of new memory, which the system must then clear."""
+
+    def take(self, features: np.ndarray) -> np.ndarray:
+        """A copy of these features' cells."""
+        return self.cells.take(self._slots(features, add=False), axis=0)
+
+    def put(self, features: np.ndarray, cells: np.ndarray) -> None:
+        """Set the cells of these features, for which there must be room."""
+        # NumPy is many times faster with one item for a cell.
+        item, width = f"V{self.shape.cell_bytes}", self.shape.depth * self.shape.n_outputs
+        source = np.ascontiguousarray(cells, self.shape.dtype).reshape(-1, width).view(item)
+        self.cells.reshape(-1, width).view(item)[:, 0][self._slots(features, add=True)] = source[
+            :, 0
+        ]
+
+    def seen(self) -> Cells:
+        """The features whose cells are not all 0, rising, and a copy of their cells."""
+        features, slots = self._used()
+        order = slice(None) if self.index is None else features.argsort()
+        return features[order], self.cells.take(slots[order], axis=0)
+
+    def pieces(self) -> Iterator[Cells]:
+        """The same in any order, a few at a time."""
+        return self._pieces(*self._used())
+
+    def _pieces(self, features: np.ndarray, slots: np.ndarray) -> Iterator[Cells]:
+        size = _PIECE_BYTES // self.shape.cell_bytes + 1
+        for start in range(0, len(slots), size):
+            piece = slice(start, start + size)
+            yield features[piece], self.cells.take(slots[piece], axis=0)
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], n_outputs: int) -> "Storage":
+        """New storage with a function of each cell. Features whose cells become 0 are dropped."""
+        features, slots = self._used()
+        result = new_storage(self.shape._replace(n_outputs=n_outputs), len(features))
+        for some, cells in self._pieces(features, slots):
+            cells = np.ascontiguousarray(function(cells))
+            kept = _core.loops.are_nonzero(cells)
+            result.put(*((some, cells) if kept.all() else (some[kept], cells[kept])))
+        return result
+
+
+class DenseStorage(Storage):
+    """A feature's slot is its column."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.cells = shape, _zero_cells(shape, shape.n_features)
+
+    def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
+        return features
+
+    def _used(self) -> tuple[np.ndarray, np.ndarray]:
+        slots = np.flatnonzero(_core.loops.are_nonzero(self.cells))
+        return slots, slots
+
+    def copy(self) -> "DenseStorage":
+        twin = DenseStorage(self.shape)
+        twin.cells[:] = self.cells
+        return twin
+
+    def prefault(self, n_jobs: int | None) -> None:
+        numbers, step = self.cells.reshape(-1), _PAGE // self.cells.itemsize
+
+        def touch(start: int) -> None:
+            numbers[start : start + _PIECE_BYTES : step] *= 1
+
+        thread_map(touch, range(0, len(numbers), _PIECE_BYTES), n_jobs)
+
+
+class Index:
+    """The arrays of the hash map in ``_core/index.pxi``."""
+
+    def __init__(self, n_buckets: int, n_slots: int) -> None:
+        self.buckets = _aligned_zeros(n_buckets * _BUCKET_BYTES).view(np.int64).reshape(-1, 2)
+        self.shift = 65 - n_buckets.bit_length()
+        self.n_slots = n_slots
+        self.n_used = np.ones(1, np.int64)  # slot 0 stands for every absent feature
+
+
+class SparseStorage(Storage):
+    """With room for at least `n_seen` features, or if it `is_final` for just so many."""
+
+    index: Index
+
+    def __init__(self, shape: Shape, n_seen: int, is_final: bool = False) -> None:
+        n_slots, load = n_seen + 1, _COMPACT_LOAD if is_final else _MAX_LOAD
+        n_buckets = max(1 << math.ceil(n_slots / load - 1).bit_length(), _FEWEST_BUCKETS)
+        if not is_final:
+            n_slots = max(int(n_buckets * load), n_slots)
+        self.shape, self.cells = shape, _zero_cells(shape, n_slots, n_buckets * _BUCKET_BYTES)
+        self.index = Index(n_buckets, n_slots)
+
+    @property
+    def _n_used(self) -> int:
+        return self.index.n_used.item()
+
+    def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
+        return _core.loops.look_up(self.index, np.require(features, np.int64, ["C", "A"]), add)
+
+    def _used(self) -> tuple[np.ndarray, np.ndarray]:
+        columns = _core.loops.columns_by_slot(self.index)
+        is_used = _core.loops.are_nonzero(self.cells[: len(columns)]) & (columns >= 0)
+        slots = np.flatnonzero(is_used)
+        return columns[slots], slots
+
+    def copy(self) -> "SparseStorage":
+        return self._resized(self.index.n_slots - 1)
+
+    def _resized(self, n_seen: int) -> "SparseStorage":
+        twin = SparseStorage(self.shape, n_seen)
+        _core.loops.rehash(self.index, twin.index)
+        twin.cells[: self._n_used] = self.cells[: self._n_used]
+        return twin
+
+    def n_free(self) -> float:
+        return self.index.n_slots - self._n_used
+
+    def peak_bytes(self, n_more: int) -> int:
+        return self.shape.peak_bytes(self._n_used + n_more)
+
+    def count_absent(self, columns: np.ndarray) -> int:
+        absent = SparseStorage(self.shape._replace(n_outputs=0), 0)  # a set: an index with no cells
+        for start in range(0, len(columns), 2**16):
+            some = columns[start : start + 2**16]
+            some = some[self._slots(some, add=False) == 0]
+            if absent.n_free() < len(some):
+                absent = absent._resized(absent._n_used + len(some))
+            absent._slots(some, add=True)
+        return absent._n_used - 1
+
+    def with_room(self, n_more: int, n_entries: int = 0) -> Storage:
+        n_used = self._n_used
+        if self.shape.prefers_dense(n_used - 1, n_entries):
+            dense = DenseStorage(self.shape)
+            for piece in self.pieces():
+                dense.put(*piece)
+            return dense
+        return self if n_more <= self.n_free() else self._resized(n_used - 1 + n_more)
+
+
+def _zero_cells(shape: Shape, n_slots: int, other_bytes: int = 0) -> np.ndarray:
+    size = n_slots * shape.cell_bytes
+    if size + other_bytes > _UNCHECKED_BYTES:
+        check_memory(size + other_bytes, n_slots, shape)
+    return _aligned_zeros(size).view(shape.dtype).reshape(n_slots, shape.depth, shape.n_outputs)
+
+
+def check_memory(size: int, n_features: int, shape: Shape) -> None:
+    if size > (free := free_memory()):
+        raise TooLargeError(
+            f"The state for {n_features:,} features and {shape.n_outputs:,} outputs in "
+            f"{shape.dtype} needs {_in_words(size)}, and this process has {_in_words(free)} of "
+            "memory left. Keep fewer features, with `inclusion`, `half_life` or hashing, or use "
+            "float32."
+        )
+
+
+def _in_words(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{max(size, 0) / 2**20:,.1f} MiB"
+
+
+def _aligned_zeros(size: int) -> Any:
+    """Bytes that start on a cache line. The system hands them out only when they are touched."""
+    memory = np.zeros(size + 2 * _LINE, np.uint8)
+    start = -memory.ctypes.data % _LINE
+    return memory[start : start + size]

@@ -1,0 +1,203 @@
+"""A search's candidates in training, in groups that learn side by side, and how they rank."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from .._base import BaseFTRL, adopt, model_of
+from .._input.reader import Schema
+from .._model.storage import Shape, SparseStorage
+from .._saving import intact
+from .._training import stream_pass
+from .._training.call import Call
+from .._training.history import mean_losses
+from .._training.learner import Learner
+from .._training.prepare import Prepared, plan_schedule, prepare
+from .._training.settings import Settings
+from .._utils import memory
+from .._utils.progress_bar import progress_bar
+from .._utils.threads import thread_map
+from .candidates import Candidates
+
+_LANES = 16  # fewer outputs than fill a vector take as long
+
+
+class Scores(NamedTuple):
+    """Of each candidate."""
+
+    progressive_loss: np.ndarray
+    n_nonzero: np.ndarray
+    learning_rate: np.ndarray
+    ranked_loss: np.ndarray  # without the outliers' rows, one of which could outweigh all others
+
+
+@dataclass(eq=False)
+class Standings:
+    """The search after one training call. The next call makes new standings."""
+
+    candidates: Candidates
+    groups: tuple[Learner, ...]  # none, if they were too many for memory
+    # These are found on first use, or kept in the place of the groups.
+    scores: Scores | None = None
+    best: BaseFTRL | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return (self.groups[0] if self.groups else model_of(self.best_estimator())).schema
+
+    def learn(
+        self,
+        prepared: Sequence[Prepared],
+        n_jobs: int | None,
+        verbose: int,
+        method: str | None = None,
+        answering: int = 0,
+    ) -> Any:
+        """Make each group's pass. With a `method`, return one candidate's predictions."""
+        answering_group, place = self._locate(answering)
+
+        def learn(group: int) -> Any:
+            if method is not None and group == answering_group:
+                return stream_pass.learn_and_predict(prepared[group], report, method, place)
+            return stream_pass.learn(prepared[group], report)
+
+        def best_loss() -> float:
+            return np.fmin.reduce(self.progressive_losses())
+
+        n_rows = len(prepared) * len(prepared[0].call.batch.rows)
+        with progress_bar(n_rows, best_loss, bool(verbose)) as report:
+            return thread_map(learn, range(len(prepared)), n_jobs)[answering_group]
+
+    def progressive_losses(self) -> np.ndarray:
+        if self.scores is not None:
+            return self.scores.progressive_loss
+        return np.concatenate([group.progressive_losses() for group in self.groups])
+
+    def best_index(self) -> int:
+        if self.scores is not None:
+            return _lowest(self.scores.ranked_loss)
+        return _lowest(np.concatenate([_ranked_losses(group) for group in self.groups]))
+
+    def best_estimator(self) -> BaseFTRL:
+        if self.best is None:
+            index = self.best_index()
+            group, place = self._locate(index)
+            self.best = adopt(self.candidates.build(index), self.groups[group].select(place), 1)
+        return self.best
+
+    def all_scores(self) -> Scores:
+        if self.scores is None:
+            self.scores = _joined([_scores_of(group) for group in self.groups])
+        return self.scores
+
+    def _locate(self, candidate: int) -> tuple[int, int]:
+        """A candidate's group, and its place in that."""
+        group = 0
+        while candidate >= (size := len(self.groups[group].choices.rates)):
+            group, candidate = group + 1, candidate - size
+        return group, candidate
+
+    def to_plain(self) -> dict[str, Any]:
+        params = self.candidates.params
+        return {
+            "estimator": self.candidates.estimator,
+            "grid": [{name: [value] for name, value in some.items()} for some in params],
+            "names": self.schema.names,
+            "groups": [group.to_plain() for group in self.groups],
+            "scores": self.scores and list(self.scores),
+            "best": self.best,
+        }
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Standings":
+        candidates = Candidates(plain["estimator"], plain["grid"])
+        groups = tuple(Learner.from_plain(group, plain["names"]) for group in plain["groups"])
+        scores, best = plain["scores"] and Scores(*plain["scores"]), plain["best"]
+        n_kept = sum(len(group.choices.rates) for group in groups)
+        intact(n_kept == len(candidates.params) or (not groups and scores and best), "candidates")
+        return Standings(candidates, groups, scores, best)
+
+
+def prepare_groups(
+    candidates: Candidates, before: tuple[Learner, ...], call: Call, n_jobs: int | None
+) -> list[Prepared]:
+    """The groups that there are, or else as many new ones as are worth a thread each."""
+    n_candidates, n_outputs = len(candidates.settings), call.schema.targets.n_outputs
+    n_vectors = -(-n_candidates * n_outputs // _LANES)
+    n_groups = len(before) or min(effective_n_jobs(n_jobs), n_vectors, n_candidates)
+    calls = [replace(call, candidates=group) for group in _split(candidates.settings, n_groups)]
+    return thread_map(
+        lambda i: prepare(before[i] if before else None, calls[i]), range(n_groups), n_jobs
+    )
+
+
+def fit_candidates(
+    candidates: Candidates,
+    call: Call,
+    n_jobs: int | None,
+    verbose: int,
+    publish: Callable[[Standings], None],
+) -> None:
+    """Train new candidates, and publish their standings, also those that Ctrl-C leaves."""
+    n_turns = -(-len(candidates.settings) // _most_at_once(call, len(candidates.settings)))
+    if n_turns > 1:
+        return publish(_fit_in_turn(candidates, call, verbose, n_turns))
+    prepared = prepare_groups(candidates, (), call, n_jobs)
+    standings = Standings(candidates, tuple(group.begin() for group in prepared))
+    try:
+        standings.learn(prepared, n_jobs, verbose)
+    except KeyboardInterrupt:
+        publish(standings)
+        raise
+    return publish(standings)
+
+
+def _fit_in_turn(candidates: Candidates, call: Call, verbose: int, n_turns: int) -> Standings:
+    """Train one group after another, and keep only their scores and the best candidate."""
+    plan_schedule(None, replace(call, candidates=tuple(candidates.settings)))
+    scores: list[Scores] = []
+    for settings in _split(candidates.settings, n_turns):
+        prepared = prepare(None, replace(call, candidates=settings))
+        Standings(candidates, (prepared.begin(),)).learn([prepared], None, verbose)
+        scores.append(_scores_of(prepared.learner))
+        losses = _joined(scores).ranked_loss
+        index, first = _lowest(losses), len(losses) - len(settings)
+        if index >= first:
+            best = adopt(candidates.build(index), prepared.learner.select(index - first), 1)
+        del prepared
+    return Standings(candidates, (), _joined(scores), best)
+
+
+def _most_at_once(call: Call, n_candidates: int) -> int:
+    """How many candidates' states fit in half of the memory that is left."""
+    X, schema, room = call.batch.X, call.schema, memory.free_memory() // 2
+    shape = Shape(schema.n_features, schema.targets.n_outputs, schema.dtype)
+    n_features = min(X.values.size, schema.n_features)
+    if X.indices is not None and n_candidates * shape.cell_bytes * n_features * 3 > room:
+        n_features = SparseStorage(shape, 0).count_absent(X.indices)
+    return max(room // (3 * shape.cell_bytes * max(n_features, 1)), 1)
+
+
+def _ranked_losses(group: Learner) -> np.ndarray:
+    return mean_losses(group.history.fresh, group.target_scaler.loss_units)
+
+
+def _scores_of(group: Learner) -> Scores:
+    n_nonzero = group.state.weights.count_nonzero().reshape(-1, group.state.n_outputs).sum(axis=1)
+    return Scores(group.progressive_losses(), n_nonzero, group.choices.rates, _ranked_losses(group))
+
+
+def _joined(scores: list[Scores]) -> Scores:
+    return Scores(*map(np.concatenate, zip(*scores, strict=True)))
+
+
+def _split(settings: list[Settings], n_groups: int) -> list[tuple[Settings, ...]]:
+    parts = np.array_split(np.arange(len(settings)), n_groups)
+    return [tuple(settings[i] for i in part) for part in parts]
+
+
+def _lowest(losses: np.ndarray) -> int:
+    return int(np.nan_to_num(losses, nan=np.inf).argmin())
