@@ -118,6 +118,9 @@ _PARTS = {
             `normalize_y`, and otherwise in the units of y.
         quantile : float, default=0.5
             The level of ``"quantile"``, between 0 and 1.
+        power : float, default=1.5
+            For ``"tweedie"``: the variance grows with the mean to this power, above 1 and at most
+            2. At 2 it is the gamma loss, for amounts that are never 0.
     """,
     "classifier_loss": """
         loss : {"log_loss", "hinge", "squared_hinge"}, default="log_loss"
@@ -126,8 +129,8 @@ _PARTS = {
     "regressor_loss": """
         loss : str, default="squared_error"
             ``"squared_error"`` (half of it), ``"huber"``, ``"absolute_error"``, ``"quantile"``,
-            ``"poisson"`` (half the deviance, with a log link) or ``"log_loss"`` (for rates in
-            [0, 1], with a logistic link).
+            ``"poisson"`` for counts and ``"tweedie"`` for amounts (half the deviance, with a log
+            link), or ``"log_loss"`` (for rates in [0, 1], with a logistic link).
     """,
     "attributes": """
         learning_rate_ : float

@@ -174,6 +174,31 @@ class Poisson(Loss):
         return y, center + (np.zeros(y.shape) if offsets is None else offsets)
 
 
+class Tweedie(Poisson):
+    """Amounts have a unit, so they are divided by their mean. Poisson's counts have none."""
+
+    name, code, parameter_name = "tweedie", loops.TWEEDIE, "power"
+    valid_targets = "amounts that are not negative, and at power=2 not 0"
+
+    def is_valid(self, y: np.ndarray) -> np.ndarray:
+        return y > 0 if self.parameter == 2 else y >= 0
+
+    def center_and_spread(
+        self, y: np.ndarray, offset: Any, sample_weight: np.ndarray | None
+    ) -> tuple[float, float]:
+        return super().center_and_spread(
+            y * np.exp(-np.clip(offset, -300, 300)), 0.0, sample_weight
+        )
+
+    def scale_targets(
+        self, y: np.ndarray, offsets: np.ndarray | None, center: np.ndarray, spread: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        return y * np.exp(-center), offsets
+
+    def units(self, center: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        return np.exp((2 - self.parameter) * center)
+
+
 Losses = Mapping[str, type[Loss]]
 
 
@@ -182,7 +207,7 @@ def _by_name(*losses: type[Loss]) -> Losses:
 
 
 CLASSIFIER_LOSSES = _by_name(LogLoss, Hinge, SquaredHinge)
-REGRESSOR_LOSSES = _by_name(SquaredError, Huber, AbsoluteError, Quantile, Poisson, LogLoss)
+REGRESSOR_LOSSES = _by_name(SquaredError, Huber, AbsoluteError, Quantile, Poisson, Tweedie, LogLoss)
 
 
 def make_loss(kind: type[Loss], parameters: Mapping[str, Any]) -> Loss:

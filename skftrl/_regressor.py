@@ -174,6 +174,7 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,
+        power: float = 1.5,
     ) -> None:
         self._store(locals())
 

@@ -12,6 +12,7 @@ HUBER: int
 ABSOLUTE_ERROR: int
 QUANTILE: int
 POISSON: int
+TWEEDIE: int
 
 BAD_INDPTR: int
 BAD_INDEX: int

@@ -1,6 +1,6 @@
 # Each loss returns its value at a margin, and leaves its derivative there in `gradient`.
 
-from libc.math cimport fabs, log
+from libc.math cimport expm1, fabs, log
 
 cpdef enum:
     LOGISTIC
@@ -12,10 +12,11 @@ cpdef enum:
     ABSOLUTE_ERROR
     QUANTILE
     POISSON
+    TWEEDIE
 
 cdef struct Loss:
     int kind
-    double parameter  # epsilon, or the quantile
+    double parameter  # epsilon, the quantile or the power
     Py_ssize_t n_outputs  # of one candidate; a table may hold several side by side
     double* positive_sums  # for each output: the sum of the targets above 0, and their weight
 
@@ -89,13 +90,38 @@ cdef inline double pinball(
     return gradient[0] * error
 
 
+cdef inline double largest_plausible_mean(double y, double typical) noexcept nogil:
+    """Behind a log link, a gradient sees a mean of at most e**3 times a plausible target."""
+    return 20.085536923187668 * at_least(at_least(y, typical), 1.0)
+
+
 cdef inline double poisson(
     double margin, double y, double typical, double* gradient
 ) noexcept nogil:
-    """Half the deviance. The gradient sees a mean of at most e**3 times a plausible count."""
+    """Half the deviance."""
     cdef double mean = exponential(margin)
-    gradient[0] = at_most(mean, 20.085536923187668 * at_least(at_least(y, typical), 1.0)) - y
+    gradient[0] = at_most(mean, largest_plausible_mean(y, typical)) - y
     return finite(mean - y + (y * (log(y) - margin) if y > 0 else 0.0))
+
+
+cdef double tweedie(
+    double margin, double y, double power, double typical, double* gradient
+) noexcept nogil:
+    """Half the deviance. The gradient sees a mean of at least a thousandth of y, or of 1."""
+    cdef double log_y = log(y) if y > 0 else 0.0, rise = 2 - power, fall = 1 - power
+    cdef double plausible = at_most(margin, log(largest_plausible_mean(y, typical)))
+    gradient[0] = exponential(rise * plausible)
+    if y <= 0:
+        return finite(exponential(rise * margin) / rise)
+    cdef double excess = margin - log_y
+    plausible = at_least(plausible, at_most(log_y, 0.0) - 7)
+    gradient[0] = exponential(rise * plausible) - y * exponential(fall * plausible)
+    return finite(exponential(rise * log_y) * (box_cox(excess, rise) - box_cox(excess, fall)))
+
+
+cdef inline double box_cox(double log_x, double exponent) noexcept nogil:
+    """(x**exponent - 1) / exponent, which tends to log(x)."""
+    return expm1(at_most(exponent * log_x, 700.0)) / exponent if exponent != 0 else log_x
 
 
 cdef inline double typical_target(double* sums, double y, double sample_weight) noexcept nogil:
@@ -161,7 +187,10 @@ cdef inline void loss_and_gradient(
                     &loss.positive_sums[2 * (k % n_outputs)], y[k],
                     1.0 if sample_weight == NULL else sample_weight[k // n_outputs],
                 )
-                values[k] = poisson(margins[k], y[k], typical, &gradients[k])
+                if loss.kind == POISSON:
+                    values[k] = poisson(margins[k], y[k], typical, &gradients[k])
+                else:
+                    values[k] = tweedie(margins[k], y[k], loss.parameter, typical, &gradients[k])
 
 
 def both_probabilities(cnp.ndarray margins):

@@ -70,6 +70,7 @@ class Settings:
         """The parameters that cannot change while a model goes on learning."""
         return {
             "loss": self.loss.name,
+            "power": self.loss.parameter if self.loss.parameter_name == "power" else None,
             "fit_intercept": self.fit_intercept,
             "normalize_y": self.normalize_y,
             "standardize": self.standardize,
@@ -150,6 +151,7 @@ def _read_loss(given: Mapping[str, Any], is_classifier: bool) -> Loss:
     parameters = {
         "epsilon": number("epsilon", given.get("epsilon", 1), above=0),
         "quantile": number("quantile", given.get("quantile", 0.5), above=0, below=1),
+        "power": number("power", given.get("power", 1.5), above=1, at_most=2),
     }
     return make_loss(kind, parameters)
 
