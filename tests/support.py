@@ -6,6 +6,8 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor
+from skftrl._input.matrix import Matrix
+from skftrl._training.startup import SETTLED
 
 LINEAR = [FTRLClassifier, FTRLRegressor]
 ALL = [*LINEAR, FMClassifier, FMRegressor]
@@ -34,6 +36,16 @@ def feed(model, X, y, **params):
     if is_classifier(model):
         params.setdefault("classes", [0, 1])
     return model.partial_fit(X, y, **params)
+
+
+def margins_of(model, X):
+    """With a column for each output."""
+    fitted = model._fitted
+    return fitted.predict(Matrix(X), None, lambda margins: margins, None)
+
+
+def is_settled(model):
+    return model._model.startup is SETTLED
 
 
 def bits(model):

@@ -196,7 +196,8 @@ class Numbers:
             if not is_valid.all():
                 row = rows[is_valid.argmin()]
                 raise ValueError(
-                    f"loss={loss.name!r} needs {loss.valid_targets}, and y is {y[row]} in row {row}."
+                    f"loss={loss.name!r} needs {loss.valid_targets}, and y is {y[row]} "
+                    f"in row {row}."
                 )
         return columns
 

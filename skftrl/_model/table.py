@@ -87,7 +87,7 @@ class Table:
         return self.with_storage(self.storage.copy())
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: Any) -> "Table":
-        """A new table with a function of the cells. With other `rules`, it may have other outputs."""
+        """A new table with a function of the cells. New `rules` may bring other outputs."""
         n_outputs = changes.get("rules", self.rules).shape[1]
         return self.with_storage(self.storage.mapped(function, n_outputs), **changes)
 

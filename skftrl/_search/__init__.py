@@ -22,8 +22,9 @@ from .candidates import Candidates
 from .standings import Standings, fit_candidates, prepare_groups
 
 _METHODS_WITH_METADATA = (
-    "fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score",
-)  # fmt: skip
+    *("fit", "partial_fit", "score"),
+    *("predict", "predict_proba", "predict_log_proba", "decision_function"),
+)
 
 
 def _estimator_has(method: str) -> Callable[["ProgressiveSearch"], bool]:

@@ -76,7 +76,7 @@ def _columns_of(rows: sp.csr_matrix, columns: np.ndarray) -> tuple[np.ndarray, s
 
 
 def find_outliers(values: np.ndarray, n_spreads: float = OUTLIER_SPREADS) -> np.ndarray:
-    """Which values lie far from the rest of their column, if they are too few to widen its scale."""
+    """The values that lie far from the rest of a column, if too few to widen its scale."""
     if len(values) < _FEWEST_FOR_OUTLIERS:
         return np.zeros(values.shape, bool)
     deviations = np.abs(values - np.median(values, axis=0))
@@ -149,7 +149,7 @@ def _warning(
         return None
     return (
         f"The columns of X differ in scale: the spread is about {spreads.max():.3g} in column "
-        f"{columns[spreads.argmax()]} and {spreads.min():.3g} in column {columns[spreads.argmin()]}. "
-        'One learning rate cannot suit both, and beside a numeric rate standardize="auto" does '
-        "nothing. Set standardize=True, or False to silence this."
+        f"{columns[spreads.argmax()]} and {spreads.min():.3g} in column "
+        f"{columns[spreads.argmin()]}. One learning rate cannot suit both, and beside a numeric "
+        "rate standardize='auto' does nothing. Set standardize=True, or False to silence this."
     )

@@ -75,8 +75,8 @@ def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:
     multipliers = np.asarray(schedule(t), np.float64, order="C")
     if multipliers.shape not in (t.shape, ()):
         raise ValueError(
-            f"{schedule!r} must return one multiplier for each step: for {len(t)} steps it returned "
-            f"an array of shape {multipliers.shape}."
+            f"{schedule!r} must return one multiplier for each step: for {len(t)} steps it "
+            f"returned an array of shape {multipliers.shape}."
         )
     return multipliers if multipliers.ndim else np.full(len(t), multipliers)
 

@@ -1,6 +1,6 @@
 """Getting a learner ready for a training call.
 
-Whatever can refuse the call happens in `prepare`, which leaves the learner that was there as it was.
+Whatever can refuse the call happens in `prepare`, which leaves the present learner as it was.
 """
 
 import warnings

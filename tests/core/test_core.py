@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from support import assert_same_model, in_order, make_data
+from support import assert_same_model, in_order, make_data, margins_of
 from twin import Twin, Weights
 
 import skftrl
@@ -132,7 +132,7 @@ def test_core_equals_twin(case, dtype, monkeypatch):
     assert_allclose(model.intercept_, twin.intercept.w(), atol=atol)
     assert_allclose(model.progressive_loss_, twin.total / twin.total_weight, atol=atol)
     margins = dense @ twin.weights.w() + twin.intercept.w()
-    assert_allclose(model._margins(dense, None), margins, atol=5 * atol)
+    assert_allclose(margins_of(model, dense), margins, atol=5 * atol)
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())

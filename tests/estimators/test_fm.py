@@ -7,12 +7,13 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
+from sklearn.base import clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import OneHotEncoder
 from support import in_order, make_data
 from twin import Twin, Weights, pairwise
 
-from skftrl import FMClassifier, FMRegressor, FTRLRegressor, _core
+from skftrl import FMClassifier, FMRegressor, FTRLRegressor
 
 X, Y = make_data(100)
 
@@ -45,8 +46,11 @@ def test_core_equals_twin(kind, loss, dtype, atol, n_factors):
     params = {f"factor_{name}": value for name, value in rule.items()}
     model = in_order(kind, loss=loss, n_factors=n_factors, **params).fit(X.astype(dtype), Y)
     factors = Weights((30, n_factors), **rule)
-    drawn = _core.loops.drawn_cells(model._learner.state.factors, np.arange(30, dtype=np.int64))
-    factors.z[:] = drawn[:, 0]
+    # A weight so small that it rounds to 0 shows each feature to the model, and teaches nothing.
+    drawn = (
+        clone(model).set_params(factor_l2_shrinkage=0).fit(X.astype(dtype), Y, np.full(100, 1e-300))
+    )
+    factors.z[:] = drawn._model.state.factors.storage.take(np.arange(30))[:, 0]
     twin = Twin((30, 1), loss, factors=factors, learning_rate=0.3).learn(X.astype(dtype), Y)
     assert_allclose(model.factors_, factors.w(), atol=atol)
     assert_allclose(model.coef_.ravel(), twin.weights.w().ravel(), atol=atol)

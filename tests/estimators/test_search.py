@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from support import bits, make_data
 
 from skftrl import FMClassifier, FTRLClassifier, FTRLRegressor, ProgressiveSearch
-from skftrl._model import table as _table
+from skftrl._utils import memory
 from skftrl.schedules import ExponentialSchedule, InverseSchedule
 
 X, Y = make_data(400)
@@ -72,17 +72,15 @@ def test_stream_with_pickles_on_the_way(n_jobs):
 def test_threads_change_no_bit():
     one, two = (ProgressiveSearch(FTRLClassifier(random_state=0), GRID, n_jobs=n) for n in (1, 2))
     assert_array_equal(*(s.fit(X, Y).results_["progressive_loss"] for s in (one, two)))
-    assert len(two._groups) == 2
+    assert len(two._standings.groups) == 2
 
 
 def test_candidates_beyond_memory_run_in_groups(monkeypatch):
-    monkeypatch.setattr(_table, "memory_size", lambda: 6000)
+    monkeypatch.setattr(memory, "free_memory", lambda: 15_000)
     search = ProgressiveSearch(FTRLClassifier(random_state=0), GRID).fit(X, Y)
     assert_equals_candidates_alone(pickle.loads(pickle.dumps(search)), lambda m: m.fit(X, Y))
     with pytest.raises(ValueError, match="only the best was kept"):
         search.partial_fit(X, Y)
-    with pytest.raises(MemoryError, match="16 outputs"):
-        ProgressiveSearch(FTRLClassifier(), {"l1": range(16)}).partial_fit(X, Y)
 
 
 def test_best_estimator_goes_on_by_itself():

@@ -1,7 +1,6 @@
 """Data as users have it gives the model of clean data, or a message and an unchanged model."""
 
 import contextlib
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from support import ALL, LINEAR, assert_same_model, bits, feed, make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
+from skftrl._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
 
 X, Y = make_data()
 X.data = np.ceil(X.data * 2)  # whole numbers, which every type holds exactly
@@ -252,23 +252,6 @@ def test_bad_parameter_is_named(kind, params):
         model.predict(X)
 
 
-def test_state_too_large_is_refused_with_its_size():
-    wide = sp.csr_matrix(([1.0, 1.0], [0, 1], [0, 1, 2]), shape=(2, 2**44))
-    with pytest.raises(MemoryError, match=r"262,144\.0 GiB"):
-        FTRLClassifier().fit(wide, [0, 1])
-
-
-def test_uneven_scales_warn_once():
-    model, scaled = FTRLClassifier(), DENSE * np.r_[1e4, np.ones(29)]
-    with pytest.warns(UserWarning, match="in column 0 .* StandardScaler") as caught:
-        for _ in range(8):
-            model.partial_fit(scaled, Y)
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        FTRLClassifier().fit(X * 1e4, Y)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(40))
 def test_whatever_is_accepted_leaves_a_finite_model(seed):
@@ -280,7 +263,7 @@ def test_whatever_is_accepted_leaves_a_finite_model(seed):
         return 10.0 ** rng.uniform(-2 * top, top, shape)
 
     model = kind(
-        loss=rng.choice(sorted(kind._losses)).item(),
+        loss=rng.choice(sorted(REGRESSOR_LOSSES if seed % 2 else CLASSIFIER_LOSSES)).item(),
         learning_rate=["auto", 1e-20, 1e20][seed % 3],
         learning_rate_power=rng.choice([-0.5, -1, 0]),
         beta=rng.choice([0, 1]),

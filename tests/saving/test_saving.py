@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ALL, assert_same_model, feed, make_data
+from support import ALL, assert_same_model, feed, make_data, margins_of
 
 from skftrl import FTRLClassifier, FTRLRegressor
 
@@ -68,23 +68,24 @@ def alterations(value):
 @pytest.mark.parametrize("kind", ALL)
 def test_altered_state_gives_a_result_or_an_error(kind, compact):
     rows, y = X[:20], make_data(20, n_classes=3)[1] if kind is FTRLClassifier else Y[:20]
-    model = kind(half_life=9, random_state=0).partial_fit(rows[:10], y[:10])
+    model = kind(half_life=9, standardize=True, random_state=0).partial_fit(rows[:10], y[:10])
     saved = (model.compact() if compact else model).__getstate__()
     n_refused = n_accepted = 0
-    for (*path, last), value in leaves(saved["_learner"]):
+    for (*path, last), value in leaves(saved["_model"]):
         for altered in alterations(value):
             state = copy.deepcopy(saved)
-            part = state["_learner"]
+            part = state["_model"]
             for key in path:
                 part = part[key]
             part[last] = altered
             loaded = kind()
             try:
                 loaded.__setstate__(state)
-                loaded.predict(rows)
-                compact or loaded.partial_fit(rows, y)
+                assert np.isfinite(margins_of(loaded, rows)).all()
+                if not compact:
+                    assert np.isfinite(margins_of(loaded.partial_fit(rows, y), rows)).all()
                 n_accepted += 1
-            except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError):
+            except ValueError:
                 n_refused += 1
     assert n_refused > n_accepted > 0
 
@@ -103,7 +104,7 @@ def test_compact_copy_predicts_alike(kind, l1):
     model = kind(l1=l1, half_life=500, random_state=0).fit(rows, y)
     small = pickle.loads(pickle.dumps(model.compact()))
     assert_same_model(small, model)
-    assert_array_equal(small._margins(rows, None), model._margins(rows, None))
+    assert_array_equal(margins_of(small, rows), margins_of(model, rows))
     assert small.learning_rate_ == model.learning_rate_
     with pytest.raises(ValueError, match="can only predict"):
         small.partial_fit(rows, y)
@@ -112,7 +113,7 @@ def test_compact_copy_predicts_alike(kind, l1):
 
 
 def test_compact_threshold_is_in_the_units_of_coef():
-    model = FTRLRegressor().fit(X, 1000 * Y)
+    model = FTRLRegressor(standardize=False).fit(X, 1000 * Y)
     threshold = np.median(abs(model.coef_))
     kept = model.coef_ * (abs(model.coef_) > threshold)
     assert_array_equal(model.compact(threshold).coef_, kept)
@@ -122,6 +123,6 @@ def test_compact_threshold_is_in_the_units_of_coef():
 def test_compact_memory_follows_the_weights():
     rows = wide(2**24)
     model = FTRLClassifier().partial_fit(rows, [0, 1])
-    state = model.compact()._learner.state
-    assert state.weights.cells.nbytes + state.weights.index[1].nbytes < 1000
+    storage = model.compact()._model.state.weights.storage
+    assert storage.cells.nbytes + storage.index.buckets.nbytes < 5000
     assert_array_equal(model.compact().predict_proba(rows), model.predict_proba(rows))

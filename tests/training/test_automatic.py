@@ -9,10 +9,10 @@ from pytest import approx
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
-from support import assert_same_model, make_data
+from support import assert_same_model, is_settled, make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
-from skftrl._training.line_search import walk
+from skftrl._training.line_search import line_search
 from skftrl.schedules import PiecewiseSchedule
 
 X, Y = make_data(4000)
@@ -22,15 +22,17 @@ TARGET = SIGNAL + RNG.normal(size=4000)
 ONES = np.ones((4000, 1))
 
 
-def test_walk_stops_at_each_least_loss():
+def test_line_search_stops_at_each_least_loss():
     best = np.array([1, 8, 1 / 16, 2])
-    assert_allclose(walk(np.ones(4), lambda rates: abs(np.log(rates / best))), best)
-    assert walk(np.ones(1), lambda rates: 1 / rates) == 2**29
+    assert_allclose(line_search(np.ones(4), lambda rates: abs(np.log(rates / best))).rates, best)
+    assert line_search(np.ones(1), lambda rates: 1 / rates).rates == 2**29
 
 
-def test_walk_ends_between_two_steps():
+def test_line_search_ends_between_two_steps():
     best = 2 ** np.array([0.25, 2.75, -3.25, -0.25])
-    assert_allclose(walk(np.ones(4), lambda rates: 1 + np.log(rates / best) ** 2), best)
+    assert_allclose(
+        line_search(np.ones(4), lambda rates: 1 + np.log(rates / best) ** 2).rates, best
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
@@ -117,14 +119,14 @@ def test_single_rows_settle_like_one_batch():
         model.partial_fit(X[i], y[i : i + 1])
         model = pickle.loads(pickle.dumps(model)) if i % 500 == 3 else model
     assert_same_model(model, FTRLRegressor(shuffle=False).partial_fit(X[:2000], y[:2000]))
-    assert model._learner.opening is None
+    assert is_settled(model)
 
 
 def test_stream_of_one_class_waits_for_the_other():
     model = FTRLClassifier(random_state=0).partial_fit(X, np.zeros(4000), classes=[0, 1])
     model.partial_fit(X[:19], np.ones(19))
-    assert model._learner.opening.n_rows == 4019
-    assert model.partial_fit(X[:1], [1])._learner.opening is None
+    assert model._model.startup.n_rows == 4019
+    assert is_settled(model.partial_fit(X[:1], [1]))
     assert model.t_ == 4020
 
 
@@ -132,7 +134,7 @@ def test_no_more_than_50_000_rows_are_kept():
     model, y = FTRLClassifier(), np.zeros(4000)
     for n_calls in range(1, 14):
         model.partial_fit(X, y, classes=[0, 1])
-        assert (model._learner.opening is None) == (n_calls == 13)
+        assert is_settled(model) == (n_calls == 13)
 
 
 def test_kept_rows_are_copies():
@@ -144,9 +146,9 @@ def test_kept_rows_are_copies():
 
 
 def test_fit_settles_at_once():
-    assert FTRLRegressor().fit(X[:10], TARGET[:10])._learner.opening is None
+    assert is_settled(FTRLRegressor().fit(X[:10], TARGET[:10]))
     model = FTRLRegressor(warm_start=True).partial_fit(X[:1], TARGET[:1]).fit(X[:900], TARGET[:900])
-    assert model._learner.opening is None
+    assert is_settled(model)
     assert model.t_ == 4501 and model.score(X, TARGET) > 0.8
 
 

@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 from sklearn.base import clone
 from sklearn.metrics import log_loss
-from support import ALL, LINEAR, assert_same_model, bits, feed, in_order, make_data
+from support import ALL, LINEAR, assert_same_model, bits, feed, in_order, make_data, margins_of
 
 from skftrl import FTRLClassifier, FTRLRegressor
 from skftrl._input import matrix as _matrix
 from skftrl._model import state as _state
 from skftrl._training import early_stopping as _stopping
-from skftrl._training import learner as _learner
+from skftrl._training import history
 from skftrl.schedules import InverseSchedule
 
 X, Y = make_data()
@@ -85,10 +85,10 @@ def test_history_is_bounded():
 @pytest.mark.parametrize("kind", ALL)
 def test_new_step_sizes_keep_the_weights(kind, change):
     model = in_order(kind, l1=0.5, l2=1).fit(X, Y)
-    margins = model._margins(X, None)
-    assert_array_equal(model.set_params(**change)._margins(X, None), margins)
+    margins = margins_of(model, X)
+    assert_array_equal(margins_of(model.set_params(**change), X), margins)
     model.partial_fit(X[:1] * 0, Y[:1], sample_weight=[1e-12])
-    assert_allclose(model._margins(X, None), margins, atol=1e-9)
+    assert_allclose(margins_of(model, X), margins, atol=1e-9)
     assert model.learning_rate_ == (3 if change.get("learning_rate") == 3 else 0.3)
 
 
@@ -152,8 +152,8 @@ def test_early_stopping_keeps_the_best_pass(kind):
 def test_early_stopping_watches_the_loss_on_a_stratified_part():
     y = (np.arange(300) < 30).astype(int)
     model = FTRLClassifier(early_stopping=True, random_state=0).fit(X, y)
-    batch = model._read(None, X, y, None, None, None)[1]
-    held = _stopping.hold_out(batch, 0.1, model._learner.tuning.seed)[1].rows
+    batch = model._settings.reader.read_for_fit(None, X, y, None, None).batch
+    held = _stopping.hold_out(batch, 0.1, model._model.choices.seed)[1].rows
     assert (len(held), y[held].sum()) == (30, 3)
     assert model.validation_losses_.min() == approx(log_loss(y[held], model.predict_proba(X[held])))
 
@@ -224,13 +224,13 @@ def test_predicting_while_another_thread_learns():
 
 
 def test_interrupt_leaves_a_usable_model(monkeypatch):
-    def interrupt(progress, step):
+    def interrupt(history, step):
         if step > 400:
             raise KeyboardInterrupt
 
     model = FTRLClassifier(learning_rate=0.3)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(_learner.Progress, "mark", interrupt)
+        patch.setattr(history.History, "reach", interrupt)
         model.fit(X, Y)
     assert model.t_ == 416
     assert model.partial_fit(X, Y).score(X, Y) > 0.8
