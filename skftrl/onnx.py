@@ -4,7 +4,8 @@ Examples
 --------
 >>> from skl2onnx import to_onnx
 >>> X = np.random.RandomState(0).randn(100, 3).astype(np.float32)
->>> graph = to_onnx(FTRLRegressor("poisson").fit(X, np.exp(X[:, 0])), X[:1]).graph
+>>> model = FTRLRegressor("poisson", standardize=False).fit(X, np.exp(X[:, 0]))
+>>> graph = to_onnx(model, X[:1]).graph
 >>> [node.op_type for node in graph.node]
 ['MatMul', 'Add', 'Exp']
 """
@@ -15,6 +16,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from ._base import model_of
 from ._classifier import FTRLClassifier
 from ._fm import FMClassifier, FMRegressor
 from ._pipeline import OnlinePipeline
@@ -28,7 +30,7 @@ _skl2onnx = require("skl2onnx", "onnx")
 _types = require("skl2onnx.common.data_types", "onnx")
 _to_tensor = require("onnx.numpy_helper", "onnx").from_array
 
-_LINKS = {"poisson": "Exp", "log_loss": "Sigmoid"}
+_MAX_BYTES = 2**31  # of a Protocol Buffers message, which is what an ONNX file is
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "raw_scores": [True, False],
@@ -64,11 +66,31 @@ class _Graph:
         return self.node("Reciprocal", self.node("Add", odds_against, self.constant(1)), into=into)
 
     def margins(self, into: Any = None) -> str:
+        centers, coef, intercept = self.model._centered_form()
+        self._check_size(coef.shape, is_centered=centers.nnz > 0)
         X, real = self.X.full_name, _real_type(self.X)
-        if not isinstance(self.X.type, real):
-            X = self.node("Cast", X, to=_types.guess_proto_type(real()))
-        product = self.node("MatMul", X, self.constant(self.model._sparse_coef().T.toarray()))
-        return self.node("Add", product, self.constant(self.model.intercept_), into=into)
+        if centers.nnz:
+            # Folded into the intercept, or rounded to a float, the centre of a column such as
+            # seconds since 1970 would swamp the digits that tell its values apart.
+            X = self.cast(X, _types.DoubleTensorType)
+            X = self.node("Sub", X, self.constant(centers.toarray()[0], np.float64))
+        if centers.nnz or not isinstance(self.X.type, real):
+            X = self.cast(X, real)
+        product = self.node("MatMul", X, self.constant(coef.T.astype(self.dtype).toarray()))
+        return self.node("Add", product, self.constant(intercept), into=into)
+
+    def cast(self, value: str, tensor_type: Any) -> str:
+        return self.node("Cast", value, to=_types.guess_proto_type(tensor_type()))
+
+    def _check_size(self, shape: tuple[int, int], is_centered: bool) -> None:
+        n_outputs, n_features = map(int, shape)
+        size = n_features * (n_outputs * np.dtype(self.dtype).itemsize + 8 * is_centered)
+        if size >= _MAX_BYTES:
+            raise ValueError(
+                f"This {type(self.model).__name__} has {n_features:,} columns. ONNX stores a "
+                f"weight for each, which takes {size / 2**30:,.1f} GiB, and a file holds under "
+                "2 GiB. Use fewer columns, or deploy `compact()`."
+            )
 
 
 def _real_type(X: Any) -> Any:
@@ -76,10 +98,14 @@ def _real_type(X: Any) -> Any:
     return _types.DoubleTensorType if is_double else _types.FloatTensorType
 
 
+def _targets(model: Any) -> Any:
+    return model_of(model).schema.targets
+
+
 def _count_rows(operator: Any) -> int | None:
     """The number of rows in the input, once its columns are known to suit the model."""
     model = operator.raw_operator
-    n_features, shape = model._fitted.state.n_features, operator.inputs[0].type.shape
+    n_features, shape = model_of(model).schema.n_features, operator.inputs[0].type.shape
     if len(operator.inputs) != 1 or len(shape) != 2 or shape[1] not in (None, n_features):
         raise ValueError(
             f"{type(model).__name__} needs one input of shape [None, {n_features}], and got "
@@ -92,6 +118,8 @@ def _count_rows(operator: Any) -> int | None:
 def _labels(model: FTRLClassifier) -> np.ndarray:
     """The classes in one of the two types that ONNX has for labels."""
     classes = np.array(model.classes_.tolist())
+    if len(classes) == 1 and not _targets(model).multilabel:
+        raise ValueError(f"The model has seen only the class {classes[0]}. Train it on another.")
     if classes.dtype.kind == "U":
         return classes.astype(object)
     if model.classes_.dtype.kind in "mM" or classes.dtype.kind not in "biuf":
@@ -100,13 +128,13 @@ def _labels(model: FTRLClassifier) -> np.ndarray:
 
 
 def _regressor_shapes(operator: Any) -> None:
-    shape = [_count_rows(operator), operator.raw_operator._fitted.state.n_outputs]
+    shape = [_count_rows(operator), _targets(operator.raw_operator).n_outputs]
     operator.outputs[0].type = _real_type(operator.inputs[0])(shape)
 
 
 def _convert_regressor(scope: Any, operator: Any, container: Any) -> None:
     graph, (output,) = _Graph(scope, operator, container), operator.outputs
-    link = _LINKS.get(graph.model._fitted.fixed["loss"])
+    link = model_of(graph.model).loss.onnx_link
     if link == "Sigmoid":
         graph.sigmoid(graph.margins(), into=output)
     elif link:
@@ -119,7 +147,7 @@ def _classifier_shapes(operator: Any) -> None:
     model, n_rows, (label, scores) = operator.raw_operator, _count_rows(operator), operator.outputs
     classes = _labels(model)
     label_type = _types.StringTensorType if classes.dtype == object else _types.Int64TensorType
-    label.type = label_type([n_rows, len(classes)] if model._labels.multilabel else [n_rows])
+    label.type = label_type([n_rows, len(classes)] if _targets(model).multilabel else [n_rows])
     is_zipped = operator.scope_inst.get_options(model, {"zipmap": True})["zipmap"] is True
     # ONNX's ZipMap takes no doubles.
     real_type = _types.FloatTensorType if is_zipped else _real_type(operator.inputs[0])
@@ -129,10 +157,10 @@ def _classifier_shapes(operator: Any) -> None:
 def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     graph, (label, scores) = _Graph(scope, operator, container), operator.outputs
     model, margins = graph.model, graph.margins()
-    if model._labels.n_outputs == 1:
+    if _targets(model).n_outputs == 1:
         margins = graph.node("Concat", graph.node("Neg", margins), margins, axis=1)
 
-    if model._labels.multilabel:
+    if _targets(model).multilabel:
         is_on = graph.node("Greater", margins, graph.constant(0))
         graph.node("Cast", is_on, to=_types.guess_proto_type(label.type), into=label)
     else:
@@ -142,7 +170,7 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     raw_scores = container.get_options(model, {"raw_scores": False})["raw_scores"]
     if raw_scores or not hasattr(model, "predict_proba"):
         values = margins
-    elif model._labels.are_exclusive:
+    elif _targets(model).are_exclusive:
         values = graph.node("Softmax", margins, axis=1)
     else:
         values = graph.sigmoid(margins)

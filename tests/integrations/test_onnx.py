@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
@@ -22,12 +23,14 @@ from skftrl import (
     OnlinePipeline,
     ProgressiveSearch,
 )
+from skftrl._losses import REGRESSOR_LOSSES
 
 pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 from onnx.checker import check_model
 from onnxruntime import InferenceSession
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import FloatTensorType
 
 import skftrl.onnx
 
@@ -91,9 +94,7 @@ def test_raw_scores(target):
 
 @both_precisions
 @pytest.mark.parametrize("columns", [0, [0], [0, 1, 2]])
-@pytest.mark.parametrize(
-    "loss", ["squared_error", "huber", "absolute_error", "quantile", "poisson", "log_loss"]
-)
+@pytest.mark.parametrize("loss", REGRESSOR_LOSSES)
 def test_regressor(loss, columns, dtype):
     data, y = X.astype(dtype), expit(X[:, columns]) * (1 if loss == "log_loss" else 50)
     model = FTRLRegressor(loss, random_state=0).fit(data, y)
@@ -108,6 +109,27 @@ def test_small_forms(form):
     regressor = FTRLRegressor(l1=30, fit_intercept=False, random_state=0).fit(X, 9 * X[:, 0])
     assert_close(run(getattr(classifier, form)(), X, zipmap=False)[1], classifier.predict_proba(X))
     assert_close(run(getattr(regressor, form)(), X)[0][:, 0], regressor.predict(X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_standardised_models_keep_the_digits_of_a_timestamp(dtype, fit_intercept):
+    data = (X * [1000, 50, 10, 10, 10] + [1.7e9, 200, 0, 0, 0]).astype(dtype)
+    options = {"standardize": True, "fit_intercept": fit_intercept, "random_state": 0}
+    classifier = FTRLClassifier(**options).fit(data, LABELS["multiclass"])
+    regressor = FTRLRegressor(**options).fit(data, X[:, 0] - X[:, 1])
+    assert 0 in regressor.standardized_
+    for model in (classifier, classifier.compact()):
+        assert_close(run(model, data, zipmap=False)[1], classifier.predict_proba(data))
+    assert_close(run(regressor, data)[0][:, 0], regressor.predict(data))
+
+
+@pytest.mark.parametrize("width", [2**29, 2**50])
+def test_a_model_too_wide_for_a_tensor_is_refused(width):
+    rows = sp.csr_matrix(([1.0, 1.0], [0, width - 1], [0, 1, 2]), shape=(2, width))
+    model = FTRLClassifier().fit(rows, [0, 1])
+    with pytest.raises(ValueError, match=r"2 GiB.*compact"):
+        to_onnx(model, initial_types=[("X", FloatTensorType([None, width]))])
 
 
 def test_integer_input():
@@ -199,6 +221,8 @@ def test_bad_input_is_refused():
         to_onnx(FTRLRegressor(), X[:1])
     with pytest.raises(ValueError, match=r"one input of shape \[None, 5\]"):
         to_onnx(FTRLRegressor().fit(X, X[:, 0]), X[:1, :4])
+    with pytest.raises(ValueError, match="only the class 7"):
+        to_onnx(FTRLClassifier(new_classes="add").partial_fit(X[:2], [7, 7]), X[:1])
     days = np.array(["2013-01-01", "2013-01-02"], "datetime64[D]")[LABELS["binary"]]
     with pytest.raises(ValueError, match="integers or strings"):
         to_onnx(FTRLClassifier().fit(X, days), X[:1], options={"zipmap": False})
