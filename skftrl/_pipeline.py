@@ -16,6 +16,7 @@ from ._streaming.routing import leaves, route_partial_fit
 from ._streaming.shared import SharedPipeline
 from ._streaming.steps import check_steps, is_fixed, is_placeholder
 from ._streaming.transformers import TransformerUpdate
+from ._utils.locks import locks_of
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:
@@ -270,8 +271,8 @@ class OnlinePipeline(SharedPipeline):
         pipeline : OnlinePipeline
             Copies of the transformers, then the final step's own ``compact`` copy.
         """
-        with self._lock:
-            *transformers, (name, final) = self.steps
+        with self._held_still() as served:
+            *transformers, (name, final) = served.steps
             return self._with_steps([*deepcopy(transformers), (name, final.compact(threshold))])
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -293,31 +294,37 @@ class OnlinePipeline(SharedPipeline):
         """Train each step on a batch. With `predict`, the final step also predicts it that way."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # a step reads it twice: to learn, and to transform
-        with self._lock:
-            check_steps(self.steps)
-            routes = route_partial_fit(self.steps, params) if params else {}
-            *transformers, (final_name, final) = self.steps
-            if is_empty(X) and (y is None or is_empty(y)):
-                if predict is None:
-                    return None
-                transformers, X = [], self._no_features()
-            keywords = routes.get((final_name, "partial_fit"), {})
-            update = TransformerUpdate(y, routes)
-            try:
-                for name, step in transformers:
-                    X = update.learn_and_transform(name, step, X)
-                if predict is not None:
-                    return final.partial_fit_predict(X, y, **keywords, **predict)
-                if isinstance(final, FrozenEstimator):
-                    return None
-                if hasattr(final, "partial_fit"):
-                    return final.partial_fit(X, y, **keywords)
-                if hasattr(final, "transform"):
-                    update.learn_and_transform(final_name, final, X)
+        locks = locks_of(self)
+        with locks.training:
+            with locks.parameters:  # a snapshot that is waiting holds this, and so gets its turn
+                check_steps(self.steps)
+            with locks.model:
+                return self._learn_steps(X, y, params, predict)
+
+    def _learn_steps(self, X: Any, y: Any, params: dict[str, Any], predict: Any) -> Any:
+        routes = route_partial_fit(self.steps, params) if params else {}
+        *transformers, (final_name, final) = self.steps
+        if is_empty(X) and (y is None or is_empty(y)):
+            if predict is None:
                 return None
-            except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
-                update.undo()
-                raise
+            transformers, X = [], self._no_features()
+        keywords = routes.get((final_name, "partial_fit"), {})
+        update = TransformerUpdate(y, routes)
+        try:
+            for name, step in transformers:
+                X = update.learn_and_transform(name, step, X)
+            if predict is not None:
+                return final.partial_fit_predict(X, y, **keywords, **predict)
+            if isinstance(final, FrozenEstimator):
+                return None
+            if hasattr(final, "partial_fit"):
+                return final.partial_fit(X, y, **keywords)
+            if hasattr(final, "transform"):
+                update.learn_and_transform(final_name, final, X)
+            return None
+        except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
+            update.undo()
+            raise
 
     def _call_final_step(self, X: Any, method: str, params: dict[str, Any]) -> Any:
         # Pipeline's routing and its check of being fitted take longer than predicting a row.

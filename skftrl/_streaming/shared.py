@@ -1,25 +1,27 @@
 """What lets threads share a pipeline, and a refused refit leave it as it was.
 
-Training, changing parameters and taking a snapshot take turns under one lock. Predicting takes no
-lock. A refit trains the caller's own steps, as any Pipeline does, so it first copies them. The
-copies answer predictions meanwhile, and are what the steps go back to if the refit fails.
+Training calls take turns, a snapshot is taken between two of them, and predicting takes no lock. A
+refit trains the caller's own steps, as any Pipeline does, so it first copies them. The copies are
+served and saved meanwhile, and are what the steps go back to if the refit fails.
 """
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from .._utils.locks import locks_of
 from .routing import Steps, route_fit
 from .steps import backup, take_state
 
 Self = TypeVar("Self", bound="SharedPipeline")
 
-_NOT_SAVED = ("_lock", "_n_refits", "_before_refit")
+_NOT_SAVED = ("_locks", "_n_refits", "_before_refit")
 
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
@@ -38,15 +40,8 @@ class SharedPipeline(Pipeline):
     """The base of `OnlinePipeline`."""
 
     steps: Steps
-    _lock: threading.RLock
     _n_refits = 0
     _before_refit: "SharedPipeline | None" = None
-
-    def __new__(cls: type[Self], *args: Any, **kwargs: Any) -> Self:
-        # The lock is made here, and not in `__init__`, so that copies and loaded pickles have one.
-        pipeline = super().__new__(cls)
-        pipeline._lock = threading.RLock()
-        return pipeline
 
     def fit(self: Self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit each step in turn. If any refuses the data, all stay as they were.
@@ -70,25 +65,32 @@ class SharedPipeline(Pipeline):
 
     @wraps(Pipeline.set_params)
     def set_params(self: Self, **kwargs: Any) -> Self:
-        with self._lock:
+        locks = locks_of(self)
+        with locks.training, locks.parameters:  # or else a refused call would undo the change
             return super().set_params(**kwargs)
 
     def _refit(self, fit: Callable[..., Any], X: Any, /, *args: Any, **params: Any) -> Any:
-        with self._lock:
+        locks = locks_of(self)
+        with locks.training:
             steps, params = self.steps, route_fit(self.steps, params)
             before = self._with_steps([(name, backup(step)) for name, step in steps])
-            self._before_refit = before
-            self._n_refits += 1
+            with locks.model:
+                self._before_refit = before
+                self._n_refits += 1
+            is_kept = False
             try:
-                return fit(self, X, *args, **params)
-            except BaseException as error:
-                # After Ctrl-C a first fit keeps what it has learned, as there is nothing better.
-                if isinstance(error, Exception) or before.__sklearn_is_fitted__():
-                    self.steps = steps  # with `memory`, fitting puts clones in their place
-                    take_state(self, before)
+                result = fit(self, X, *args, **params)
+                is_kept = True
+                return result
+            except KeyboardInterrupt:
+                is_kept = not before.__sklearn_is_fitted__()  # half a model is better than none
                 raise
             finally:
-                self._before_refit = None
+                with locks.model:
+                    if not is_kept:
+                        self.steps = steps  # with `memory`, fitting puts clones in their place
+                        take_state(self, before)
+                    self._before_refit = None
 
     def _serve(self, predict: Callable[..., Any], X: Any, /, *args: Any, **params: Any) -> Any:
         """Call `predict(pipeline, X, ...)` with steps that belong together."""
@@ -115,17 +117,23 @@ class SharedPipeline(Pipeline):
     inverse_transform = _inherited("inverse_transform", _serve)
     score_samples = _inherited("score_samples", _serve)
 
+    @contextmanager
+    def _held_still(self: Self) -> Iterator[Self]:
+        """Gives the pipeline that is being served, which nothing changes meanwhile."""
+        with locks_of(self).snapshot():
+            yield self if self._before_refit is None else cast(Self, self._before_refit)
+
     def _snapshot(self) -> dict[str, Any]:
-        """The attributes to save, as they are between two training calls."""
-        with self._lock:
-            attributes = self._attributes()
+        """The attributes to save."""
+        with self._held_still() as served:
+            attributes = served._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1:
-                attributes["steps"] = [(name, backup(step)) for name, step in self.steps]
+                attributes["steps"] = [(name, backup(step)) for name, step in served.steps]
             return attributes
 
     def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _NOT_SAVED}
+        return {name: value for name, value in vars(self).copy().items() if name not in _NOT_SAVED}
 
     def _with_steps(self: Self, steps: Steps) -> Self:
         pipeline = self.__new__(type(self))
@@ -137,6 +145,6 @@ class SharedPipeline(Pipeline):
 
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         pipeline = memo[id(self)] = self.__new__(type(self))
-        with self._lock:
-            pipeline.__dict__.update(deepcopy(self._attributes(), memo))
+        with self._held_still() as served:
+            pipeline.__dict__.update(deepcopy(served._attributes(), memo))
         return pipeline

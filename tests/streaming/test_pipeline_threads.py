@@ -108,16 +108,17 @@ def test_a_refit_trains_the_callers_steps_even_if_they_cannot_be_copied():
     assert scaler.n_samples_seen_ == 10
 
 
-def test_a_refit_serves_the_old_pipeline(other_thread):
+def test_a_refit_serves_and_saves_the_old_pipeline(other_thread):
     model = pipeline(StandardScaler()).fit(X, Y)
     expected, served = (model.predict_proba(X).tolist(), model.score(X, Y)), []
 
     def serve():
-        served.append((model.predict_proba(X).tolist(), model.score(X, Y)))
+        for found in (model, pickle.loads(pickle.dumps(model)), deepcopy(model)):
+            served.append((found.predict_proba(X).tolist(), found.score(X, Y)))
 
     Hook.on_transform = lambda: other_thread.submit(serve).result(timeout=60)
     model.fit(X + 50, 1 - Y)
-    assert served == [expected]
+    assert served == [expected] * 3
     assert model.score(X + 50, 1 - Y) > 0.8
 
 
