@@ -4,7 +4,7 @@ import argparse
 
 import skftrl
 
-from . import cases, cluster, files
+from . import cases, cluster, files, streams
 
 CASES = {
     case.__name__: case
@@ -17,6 +17,7 @@ CASES = {
         cases.strings,
         files.files,
         files.hashing,
+        streams.streams,
         cases.single_rows,
         cases.growth,
         cluster.cluster,

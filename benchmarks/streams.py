@@ -1,0 +1,41 @@
+"""What `fit_stream` costs beside a loop of `partial_fit`, with each of its options."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from skftrl import fit_stream
+
+from .data import clicks
+from .peers import ftrl
+from .timing import Contender, race
+
+BATCH_ROWS = 50_000
+
+
+def streams() -> None:
+    X, y = clicks()
+
+    def batches() -> Iterator[tuple[Any, Any]]:
+        for start in range(0, len(y), BATCH_ROWS):
+            yield X[start : start + BATCH_ROWS], y[start : start + BATCH_ROWS]
+
+    def loop() -> None:
+        model = ftrl()
+        for batch in batches():
+            model.partial_fit(*batch)
+
+    def streaming(name: str, **options: Any) -> Contender:
+        return Contender(name, lambda: fit_stream(ftrl(), batches(), **options))
+
+    with TemporaryDirectory() as folder:
+        race(
+            f"The click log in batches of {BATCH_ROWS:,} rows",
+            [
+                Contender("a loop of partial_fit", loop),
+                streaming("fit_stream"),
+                streaming("with a monitor that does nothing", monitor=lambda y, predictions: None),
+                streaming("with a checkpoint", checkpoint=Path(folder, "run")),
+            ],
+        )
