@@ -45,15 +45,13 @@ def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
 
 
 def has_factors(model: Any) -> bool:
-    return hasattr(type(model), "factors_")  # asking the model itself would compute them
+    return hasattr(model, "_sparse_factors")
 
 
 def factors_of(model: Any, columns: np.ndarray) -> np.ndarray:
     """A row of factors for each of the columns."""
-    if hasattr(model, "_sparse_factors"):
-        features, factors = model._sparse_factors()
-        return _look_up(features, factors, columns)
-    return model.factors_[columns]
+    features, factors = model._sparse_factors()
+    return _look_up(features, factors, columns)
 
 
 def narrowed(matrix: Any) -> tuple[np.ndarray, sp.csr_matrix]:

@@ -119,3 +119,10 @@ def test_explain_counts_shared_buckets_of_words_ids_and_misfits():
     model = SimpleNamespace(coef_=np.ones(fitted.transform(rows).shape[1]))
     with pytest.warns(UserWarning, match=r"5 of the 7 values share.*\('t', 3\), \('n', 2\)"):
         assert fitted.explain(model, rows)["value"][:3] == ["0.5", str(2**62 + 1), "x"]
+
+
+@pytest.mark.parametrize("model", [FTRLRegressor(), machine()], ids=["linear", "factors"])
+def test_parts_of_a_wide_model_add_up(model):
+    pipeline = make_pipeline(hasher(2**32), model).fit(ROWS, Y)
+    parts = pipeline[0].contributions(pipeline, ROWS)
+    assert_allclose(sum(parts.values()) + model.intercept_, pipeline.predict(ROWS), atol=1e-9)
