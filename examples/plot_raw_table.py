@@ -9,8 +9,7 @@ column a kind, and the model learns from the table as it is.
 # %%
 # The kinds, and the model
 # ------------------------
-# The flight's number is an id, though it looks like a quantity. Naming it in ``categorical`` makes
-# the rows shorter.
+# The flight's number is an id, though it looks like a quantity. So it is named in ``categorical``.
 
 import matplotlib.pyplot as plt
 from _flights import load_raw_flights
