@@ -7,6 +7,7 @@ from typing import Any
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
@@ -157,7 +158,7 @@ class OnlinePipeline(SharedPipeline):
         y : ndarray
             The predictions.
         """
-        return self._serve(OnlinePipeline._call_final_step, X, "predict", params)
+        return self._call_final_step("predict", X, params)
 
     @available_if(_final_step_has("predict_proba"))
     def predict_proba(self, X: Any, **params: Any) -> Any:
@@ -175,7 +176,7 @@ class OnlinePipeline(SharedPipeline):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._serve(OnlinePipeline._call_final_step, X, "predict_proba", params)
+        return self._call_final_step("predict_proba", X, params)
 
     @available_if(_final_step_has("predict_log_proba"))
     def predict_log_proba(self, X: Any, **params: Any) -> Any:
@@ -193,7 +194,7 @@ class OnlinePipeline(SharedPipeline):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._serve(OnlinePipeline._call_final_step, X, "predict_log_proba", params)
+        return self._call_final_step("predict_log_proba", X, params)
 
     @available_if(_final_step_has("decision_function"))
     def decision_function(self, X: Any, **params: Any) -> Any:
@@ -211,7 +212,7 @@ class OnlinePipeline(SharedPipeline):
         margins : ndarray
             One for each row, or for each row and output.
         """
-        return self._serve(OnlinePipeline._call_final_step, X, "decision_function", params)
+        return self._call_final_step("decision_function", X, params)
 
     @available_if(_final_step_has("predict_uncertainty"))
     def predict_uncertainty(self, X: Any) -> Any:
@@ -227,7 +228,7 @@ class OnlinePipeline(SharedPipeline):
         uncertainty : ndarray
             Shaped like the margins. A score for ranking and exploring, not a confidence interval.
         """
-        return self._serve(OnlinePipeline._call_final_step, X, "predict_uncertainty", {})
+        return self._call_final_step("predict_uncertainty", X, {})
 
     @available_if(_final_step_has("score"))
     def score(
@@ -255,7 +256,14 @@ class OnlinePipeline(SharedPipeline):
         score : float
             The final step's score.
         """
-        return self._serve(OnlinePipeline._score, X, y, sample_weight, params)
+
+        def score(pipeline: OnlinePipeline, X: Any, params: dict[str, Any]) -> float:
+            if params.keys() != {"offset"}:
+                return Pipeline.score(pipeline, X, y, sample_weight, **params)
+            features = pipeline._features(X)
+            return pipeline[-1].score(features, y, sample_weight=sample_weight, **params)
+
+        return self._serve(score, X, params)
 
     @available_if(_final_step_has("compact"))
     def compact(self, threshold: float = 1e-11) -> "OnlinePipeline":
@@ -326,16 +334,14 @@ class OnlinePipeline(SharedPipeline):
             update.undo()
             raise
 
-    def _call_final_step(self, X: Any, method: str, params: dict[str, Any]) -> Any:
-        # Pipeline's routing and its check of being fitted take longer than predicting a row.
-        if params and params.keys() != {"offset"}:
-            return getattr(super(), method)(X, **params)
-        return getattr(self.steps[-1][1], method)(self._features(X), **params)
+    def _call_final_step(self, method: str, X: Any, params: dict[str, Any]) -> Any:
+        def predict(pipeline: "OnlinePipeline", X: Any, params: "dict[str, Any]") -> Any:
+            # Pipeline's routing and its check of being fitted take longer than predicting a row.
+            if params and params.keys() != {"offset"}:
+                return getattr(Pipeline, method)(pipeline, X, **params)
+            return getattr(pipeline.steps[-1][1], method)(pipeline._features(X), **params)
 
-    def _score(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> float:
-        if params.keys() != {"offset"}:
-            return super().score(X, y, sample_weight, **params)
-        return self[-1].score(self._features(X), y, sample_weight=sample_weight, **params)
+        return self._serve(predict, X, params)
 
     def _features(self, X: Any) -> Any:
         features = X

@@ -20,6 +20,8 @@ from .routing import Steps, route_fit
 from .steps import backup, take_state
 
 Self = TypeVar("Self", bound="SharedPipeline")
+# A function of (pipeline, X, keywords). Passing `*args` on instead would slow single rows.
+Call = Callable[[Any, Any, dict[str, Any]], Any]
 
 _NOT_SAVED = ("_locks", "_n_refits", "_before_refit")
 
@@ -31,7 +33,7 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
     @available_if(lambda self: hasattr(super(SharedPipeline, self), name))
     @wraps(original)
     def method(self: Any, X: Any, *args: Any, **params: Any) -> Any:
-        return run(self, original, X, *args, **params)
+        return run(self, lambda on, X, params: original(on, X, *args, **params), X, params)
 
     return method
 
@@ -61,7 +63,7 @@ class SharedPipeline(Pipeline):
         self : object
             The fitted pipeline.
         """
-        return self._refit(Pipeline.fit, X, y, **params)
+        return self._refit(lambda on, X, params: Pipeline.fit(on, X, y, **params), X, params)
 
     @wraps(Pipeline.set_params)
     def set_params(self: Self, **kwargs: Any) -> Self:
@@ -69,7 +71,7 @@ class SharedPipeline(Pipeline):
         with locks.training, locks.parameters:  # or else a refused call would undo the change
             return super().set_params(**kwargs)
 
-    def _refit(self, fit: Callable[..., Any], X: Any, /, *args: Any, **params: Any) -> Any:
+    def _refit(self, fit: Call, X: Any, params: dict[str, Any]) -> Any:
         locks = locks_of(self)
         with locks.training:
             steps, params = self.steps, route_fit(self.steps, params)
@@ -79,7 +81,7 @@ class SharedPipeline(Pipeline):
                 self._n_refits += 1
             is_kept = False
             try:
-                result = fit(self, X, *args, **params)
+                result = fit(self, X, params)
                 is_kept = True
                 return result
             except KeyboardInterrupt:
@@ -92,18 +94,18 @@ class SharedPipeline(Pipeline):
                         take_state(self, before)
                     self._before_refit = None
 
-    def _serve(self, predict: Callable[..., Any], X: Any, /, *args: Any, **params: Any) -> Any:
-        """Call `predict(pipeline, X, ...)` with steps that belong together."""
+    def _serve(self, predict: Call, X: Any, params: dict[str, Any]) -> Any:
+        """Call `predict` with steps that belong together."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # it may have to be read again
         while True:
             n_refits, before = self._n_refits, self._before_refit
             if before is not None:
-                return predict(before, X, *args, **params)
+                return predict(before, X, params)
             # A refit that begins during this call changes the steps under it. Then whatever it
             # returns or raises is void.
             try:
-                result = predict(self, X, *args, **params)
+                result = predict(self, X, params)
             except Exception:
                 if n_refits == self._n_refits:
                     raise
