@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
+from ._input.reader import check_scored
 from ._losses import CLASSIFIER_LOSSES
 from .schedules import Schedule
 
@@ -177,6 +178,7 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         accuracy : float
             The share of rows that are predicted rightly, in every label.
         """
+        check_scored(self._fitted.schema, X, y, sample_weight, offset)
         return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
 
 

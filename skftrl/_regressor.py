@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
+from ._input.reader import check_scored
 from ._losses import REGRESSOR_LOSSES
 from .schedules import Schedule
 
@@ -102,6 +103,7 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
         r2 : float
             1 for perfect predictions, and 0 for those no better than the mean.
         """
+        check_scored(self._fitted.schema, X, y, sample_weight, offset)
         return r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

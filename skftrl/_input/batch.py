@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from .. import _core
 from .matrix import Matrix, bad_number, unmasked
+from .times import holds_times
 
 Rows = range | np.ndarray  # row numbers; an array holds int64
 RowTargets = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # y, sample_weight, offsets
@@ -60,7 +61,8 @@ def join(copies: list[CopiedRows]) -> CopiedRows:
 
 
 def as_index(rows: Rows) -> slice | np.ndarray:
-    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+    """What the loops take. They need int64, which is not NumPy 1's default on Windows."""
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else np.asarray(rows, np.int64)
 
 
 def shuffled(rows: Rows, seed: int, stream: int) -> np.ndarray:
@@ -92,9 +94,13 @@ def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> Rows:
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
     """An array with one entry, or one row, for each row of X."""
-    array = value.toarray() if sp.issparse(value) else np.asarray(unmasked(value))
-    if array.dtype.kind in "mM":
+    if sp.issparse(value):
+        value = value.toarray()
+    elif isinstance(value, list | tuple):
+        value = np.asarray(value)
+    if (type(value) is not np.ndarray or value.dtype.kind in "mMO") and holds_times(value):
         raise ValueError(f"{name} holds times. Turn them into numbers, in a unit of your choice.")
+    array = np.asarray(unmasked(value))
     if array.dtype.kind == "O":  # None, pandas' NA and the like are all missing values
         known = [isinstance(item, Number | np.bool_ | str) for item in array.flat]
         array = np.where(np.reshape(known, array.shape).astype(bool), array, np.nan)

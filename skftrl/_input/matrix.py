@@ -1,5 +1,6 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
+import warnings
 from copy import copy
 from functools import reduce
 from operator import or_
@@ -11,6 +12,7 @@ from sklearn.utils import check_array
 
 from .. import _core
 from .._utils.threads import thread_map
+from .times import NAT_AS_NUMBER, holds_times
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INTEGERS = (np.dtype(np.int32), np.dtype(np.int64))
@@ -135,7 +137,7 @@ class Matrix:
 
     def take_spaced(self, rows: range | np.ndarray, count: int) -> sp.csr_matrix:
         """A copy of up to `count` of these rows, evenly spaced."""
-        return self.take(np.asarray(rows[:: len(rows) // count + 1]))
+        return self.take(np.asarray(rows[:: len(rows) // count + 1], np.int64))
 
 
 def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
@@ -174,8 +176,23 @@ def _convert(X: Any, estimator: str | None) -> Any:
         elif X.format == "coo":
             X = sp.coo_matrix((X.data, (X.row, X.col)), shape=X.shape)
         return X.tocsr()
+    if sp.issparse(X) or not holds_times(X):
+        return _as_floats(unmasked(X), estimator)
+    advice = "Turn them into numbers, in a unit of your choice."
+    try:
+        numbers = _as_floats(unmasked(X), estimator)
+    except TypeError as error:
+        raise ValueError(f"X holds times. {advice}") from error
+    warnings.warn(
+        f"X holds times, which are read as counts of whatever unit they are stored in. {advice}",
+        stacklevel=2,
+    )
+    return np.where(numbers == NAT_AS_NUMBER, np.nan, numbers)
+
+
+def _as_floats(X: Any, estimator: str | None) -> Any:
     return check_array(
-        unmasked(X),
+        X,
         accept_sparse="csr",
         dtype=list(_FLOATS),
         order="C",

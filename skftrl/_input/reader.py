@@ -1,27 +1,66 @@
 """Reading a call's data. Estimators, searches and Dask's blocks all come through here."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from .._losses import Loss
 from .batch import Batch, Rows, live_rows, read_offsets, read_sample_weight
+from .labels import warn_of_ids
 from .matrix import LIMITS, READY_TYPES, Matrix
+from .names import (
+    Names,
+    check_features,
+    check_related,
+    check_same_columns,
+    column_names,
+    compare_indexes,
+    feature_names,
+)
 from .targets import Labels, Numbers, Targets, as_labels, as_values, warn_of_column
 
 NOTHING_TO_FIT = "There is nothing to fit: X has 0 samples, or the weights are all zero."
+
+_NAMELESS = frozenset([*READY_TYPES, list, type(None)])
 
 
 class Schema(NamedTuple):
     """What a model's first data settled, and all later data must agree with."""
 
     n_features: int
-    names: np.ndarray | None  # of the features
+    names: np.ndarray | None  # of the features, if they are text: `feature_names_in_`
     dtype: np.dtype  # of the state
     targets: Targets
+    # By argument, the columns' names in y and offset, and in X where `names` does not hold them.
+    other_names: Mapping[str, Names] = {}
+
+    def names_of(self, argument: str) -> Names | None:
+        if argument == "X" and self.names is not None:
+            return tuple(self.names)
+        return self.other_names.get(argument)
+
+    def check_outputs(self, argument: str, found: Names | None) -> None:
+        """Compare the names in an argument that has an entry for each output."""
+        if found is None:
+            return
+        if isinstance(self.targets, Labels) and not self.targets.multilabel:
+            classes = tuple(map(str, self.targets.classes.tolist()))
+            check_related(argument, found, classes, "the classes")
+        else:
+            check_related(argument, found, self.names_of("y"), "those of y")
+
+    def with_names(self, argument: str, found: Names | None) -> "Schema":
+        """Check the columns of y or offset, and remember the first names that they have."""
+        if found is None or len(found) < 2:
+            return self
+        known = self.names_of(argument)
+        check_same_columns(argument, found, known, "those that it had in training")
+        if known is not None and len(known) == len(found):
+            return self
+        return self._replace(other_names={**self.other_names, argument: found})
 
 
 class Data(NamedTuple):
@@ -34,10 +73,7 @@ class Data(NamedTuple):
 def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
     """X with the columns that `schema` expects. Its entries are still to be checked."""
     if schema is not None and (type(X) not in READY_TYPES or schema.names is not None):
-        probe = type(estimator_name, (BaseEstimator,), {})()
-        if schema.names is not None:
-            probe.feature_names_in_ = schema.names
-        validate_data(probe, X, reset=False, skip_check_array=True, ensure_2d=False)
+        check_features(X, schema.names_of("X"), schema.names, estimator_name)
     matrix = Matrix(X, estimator_name)
     if schema is not None and matrix.n_columns != schema.n_features:
         raise ValueError(
@@ -47,18 +83,27 @@ def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
     return matrix
 
 
-def feature_names(X: Any) -> np.ndarray | None:
-    """The column names that scikit-learn would record, found without touching a model."""
-    if type(X) in READY_TYPES:
-        return None
-    probe = BaseEstimator()
-    validate_data(probe, X, skip_check_array=True, ensure_2d=False)
-    return getattr(probe, "feature_names_in_", None)
+def new_schema(X: Any, matrix: Matrix) -> Schema:
+    """That of a new model, whose targets are None until y has been read."""
+    names = feature_names(X)
+    found = column_names(X) if names is None else None
+    targets: Any = None
+    other_names = {} if found is None else {"X": found}
+    return Schema(matrix.n_columns, names, matrix.values.dtype, targets, other_names)
+
+
+def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+    """Compare the names of the columns and the rows in the arguments of `score`."""
+    schema.with_names("y", column_names(y))
+    _warn_of_reordered_rows(X, y, sample_weight, offset)
 
 
 def read_offset(offset: Any, n_rows: int, schema: Schema, rows: Rows | None = None) -> np.ndarray:
     """`offset` with a column for each output. It must be finite in `rows`, by default in all."""
     n_outputs = schema.targets.n_outputs
+    if type(offset) not in _NAMELESS:
+        schema.check_outputs("offset", found := column_names(offset))
+        schema.with_names("offset", found)
     rows = range(n_rows) if rows is None else rows
     offsets = read_offsets(offset, (n_rows, n_outputs), rows, LIMITS[schema.dtype])
     if schema.targets.are_exclusive and n_outputs > 1 and np.shape(offset)[1:] != (n_outputs,):
@@ -103,83 +148,84 @@ class Reader:
 
         A batch without rows is still returned if its `classes` are news to the model.
         """
-        names = feature_names(X) if schema is None else schema.names
         matrix = read_matrix(X, schema, self.estimator_name)
         dtype = matrix.values.dtype if schema is None else schema.dtype
         matrix.checked(LIMITS[dtype], self.n_jobs)
-        known = None if schema is None else schema.targets
-        return self.read_targets(
-            matrix, names, dtype, known, y, classes, sample_weight, offset, is_stream
-        )
+        if not _NAMELESS.issuperset((type(y), type(sample_weight), type(offset))):
+            _warn_of_reordered_rows(X, y, sample_weight, offset)
+        if schema is None:
+            schema = new_schema(X, matrix)
+        return self.read_targets(matrix, schema, y, classes, sample_weight, offset, is_stream)
 
     def read_targets(
         self,
         matrix: Matrix,
-        names: np.ndarray | None,
-        dtype: np.dtype,
-        known: Targets | None,
+        schema: Schema,
         y: Any,
         classes: Any,
         sample_weight: Any,
         offset: Any,
         is_stream: bool = False,
     ) -> Data | None:
-        """The rest of `read`, for a matrix that has been checked."""
-        n_rows, limit = matrix.n_rows, LIMITS[dtype]
+        """The rest of `read`, for a checked matrix. The schema may be a `new_schema`."""
+        n_rows, limit, known = matrix.n_rows, LIMITS[schema.dtype], schema.targets
+        if type(y) not in _NAMELESS:
+            schema = schema.with_names("y", column_names(y))
         sample_weight = read_sample_weight(sample_weight, n_rows, limit)
         rows, targets = live_rows(n_rows, sample_weight), known
-        if self.adds_classes and classes is not None and isinstance(known, Labels):
-            targets, classes = known.including("classes", classes), None
         if not len(rows):
-            if targets is known or targets is None:
+            if self.adds_classes and classes is not None and isinstance(known, Labels):
+                targets = known.including("classes", classes)
+            if targets is known:
                 return None
             y = np.zeros(n_rows)
         elif self.is_classifier:
-            targets, y, sample_weight = self._read_labels(
-                as_labels(y, n_rows), rows, targets, classes, sample_weight, is_stream
-            )
-            rows = live_rows(n_rows, sample_weight)
+            y = as_labels(y, n_rows)
+            targets = self.find_labels(known, y, rows, classes, is_stream)
+            if known is None and classes is None and not targets.multilabel:
+                warn_of_ids(len(targets.classes), len(rows))
+            y = targets.encode(y, rows)
+            if self.class_weight is not None:
+                targets, sample_weight = targets.weigh(
+                    y, sample_weight, self.class_weight, self.adds_classes
+                )
+                rows = live_rows(n_rows, sample_weight)
         else:
-            targets, y = self._read_numbers(as_values(y, n_rows), rows, targets, limit)
+            y = self.as_values(y, n_rows)
+            targets = known or Numbers.discover(y)
+            y = targets.encode(y, rows, self.loss, limit)  # type: ignore[call-arg]
         if self.has_one_output and targets.n_outputs > 1:
             raise ValueError(self._too_many_outputs(targets.n_outputs))
         if not len(rows) and known is None:
             return None
-        schema = Schema(matrix.n_columns, names, dtype, targets)
-        offsets = None if offset is None else read_offset(offset, n_rows, schema, rows)
+        if targets is not known:
+            schema = schema._replace(targets=targets)
+        offsets = None
+        if offset is not None:
+            offsets = read_offset(offset, n_rows, schema, rows)
+            if "offset" not in schema.other_names:
+                schema = schema.with_names("offset", column_names(offset))
         return Data(schema, Batch(matrix, y, sample_weight, offsets, rows))
 
-    def _read_labels(
-        self,
-        y: np.ndarray,
-        rows: Rows,
-        labels: Any,
-        classes: Any,
-        sample_weight: np.ndarray | None,
-        is_stream: bool,
-    ) -> tuple[Labels, np.ndarray, np.ndarray | None]:
-        if labels is None:
-            fewest = 1 if self.adds_classes and is_stream else 2
-            labels = Labels.discover(y, rows, classes, fewest)
+    def find_labels(
+        self, known: Any, y: np.ndarray, rows: Rows, classes: Any, is_stream: bool = False
+    ) -> Labels:
+        """A model's classes once it has met these labels. `known` is None for a new model."""
+        if known is None:
+            known = Labels.discover(y, rows, classes, 1 if self.adds_classes and is_stream else 2)
+        elif classes is not None and self.adds_classes:
+            known = known.including("classes", classes)
         elif classes is not None:
-            labels.check_classes(classes)
-        if self.adds_classes:
-            labels = labels.including("y", y, rows)
-        codes = labels.encode(y, rows)
-        if self.class_weight is not None:
-            labels, sample_weight = labels.weigh(
-                codes, sample_weight, self.class_weight, self.adds_classes
-            )
-        return labels, codes, sample_weight
+            known.check_classes(classes)
+        return known.including("y", y, rows) if self.adds_classes else known
 
-    def _read_numbers(
-        self, y: np.ndarray, rows: Rows, numbers: Any, limit: float
-    ) -> tuple[Numbers, np.ndarray]:
+    def as_values(self, y: Any, n_rows: int) -> np.ndarray:
+        """A regressor's y as an array."""
+        y = as_values(y, n_rows)
         if self.has_one_output and y.shape[1:] == (1,):
             warn_of_column()
-            y = y[:, 0]
-        numbers = numbers or Numbers.discover(y)
-        return numbers, numbers.encode(y, rows, self.loss, limit)
+            return y[:, 0]
+        return y
 
     def _too_many_outputs(self, n_outputs: int) -> str:
         if self.is_classifier:
@@ -191,3 +237,10 @@ class Reader:
             f"{self.estimator_name} has one output, and y has {n_outputs} columns. Wrap it in "
             "MultiOutputRegressor."
         )
+
+
+def _warn_of_reordered_rows(X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+    # An index that was reset after a split differs all the time, so only a new order is suspect.
+    message, is_reordered = compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
+    if message and is_reordered:
+        warnings.warn(message, stacklevel=2)

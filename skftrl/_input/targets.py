@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from .._losses import Loss
 from .._saving import intact, saved_array
 from .batch import Rows, as_index, as_numbers, check_finite, check_length
+from .labels import warn_of_dirty_labels
 from .matrix import unmasked
 from .parameters import number
 
@@ -58,6 +59,7 @@ class Labels:
                 f"{found.tolist()}. If later batches bring others, list them all in "
                 "partial_fit's `classes`, or set new_classes='add'."
             )
+        warn_of_dirty_labels(found, found)
         return Labels(found, False, np.zeros(len(found)))
 
     def check_classes(self, classes: Any) -> None:
@@ -89,6 +91,7 @@ class Labels:
                 "whole numbers."
             )
         classes = np.unique(np.concatenate([self.classes, new]))
+        warn_of_dirty_labels(classes, new)
         counts = np.zeros(len(classes))
         counts[classes.searchsorted(self.classes)] = self.counts
         return Labels(classes, False, counts)

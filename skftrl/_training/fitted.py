@@ -75,10 +75,11 @@ class Fitted(Predictor):
         )
 
     def to_plain(self) -> dict[str, Any]:
-        """Only dicts, lists, arrays, numbers and text. The features' names are saved apart."""
+        """Only dicts, lists, arrays, numbers and text. `feature_names_in_` is saved apart."""
         return {
             "state": self.state.to_plain(),
             "targets": self.schema.targets.to_plain(),
+            "other_names": {key: list(names) for key, names in self.schema.other_names.items()},
             "target_scaler": self.target_scaler.to_plain(),
             "choices": self.choices.to_plain(),
             "fixed": dict(self.fixed),
@@ -98,9 +99,10 @@ class Fitted(Predictor):
         intact(fixed["n_factors"] == state.n_factors, "factors")
         intact(fixed["fit_intercept"] == (state.intercept is not None), "intercept")
         loss = make_loss(losses[fixed["loss"]], fixed)
+        other_names = {key: tuple(found) for key, found in plain.get("other_names", {}).items()}
         return {
             "state": state,
-            "schema": Schema(state.n_features, names, state.dtype, targets),
+            "schema": Schema(state.n_features, names, state.dtype, targets, other_names),
             "target_scaler": TargetScaler.from_plain(plain["target_scaler"], loss, state.n_outputs),
             "choices": Choices.from_plain(plain["choices"], state.n_all_outputs // state.n_outputs),
             "fixed": fixed,

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.batch import check_finite
-from .._input.matrix import LIMITS
+from .._input.matrix import LIMITS, unmasked
+from .._input.names import check_related, column_names, row_names
 from .._input.reader import Schema
 from .._model.state import State
 from .._model.storage import Cells
@@ -40,7 +41,11 @@ def read_initial_coef(
     shape, limit = (schema.targets.n_outputs, schema.n_features), LIMITS[schema.dtype]
     coef = intercept = None
     if coef_init is not None:
-        given = coef_init if sp.issparse(coef_init) else np.asarray(coef_init, np.float64)
+        given = coef_init if sp.issparse(coef_init) else np.asarray(unmasked(coef_init), np.float64)
+        by_feature = row_names(coef_init) if given.ndim == 1 else column_names(coef_init)
+        check_related("coef_init", by_feature, schema.names_of("X"), "those of X")
+        if given.ndim == 2:
+            schema.check_outputs("the index of coef_init", row_names(coef_init))
         if (1,) * (2 - given.ndim) + given.shape != shape:
             raise ValueError(f"coef_init has the shape {given.shape}, and needs {shape}.")
         entries = sp.coo_matrix(given if given.ndim == 2 else given.reshape(shape))
@@ -51,7 +56,8 @@ def read_initial_coef(
             check_finite("coef_init", weights.T, range(shape[0]), limit)
         coef = (features.astype(np.int64), weights)
     if intercept_init is not None:
-        intercept = np.atleast_1d(np.asarray(intercept_init, np.float64))
+        intercept = np.atleast_1d(np.asarray(unmasked(intercept_init), np.float64))
+        schema.check_outputs("intercept_init", row_names(intercept_init))
         if intercept.shape != shape[:1]:
             raise ValueError(
                 f"intercept_init has the shape {intercept.shape}, and needs {shape[:1]}."

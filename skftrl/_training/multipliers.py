@@ -10,6 +10,7 @@ import numpy as np
 from ..schedules import ConstantSchedule, Schedule
 
 _CHECKED_AT_ONCE = 2**16
+_NEVER = 2**62  # a step that no training reaches, and that int64 still holds
 
 
 class Clock(NamedTuple):
@@ -34,7 +35,7 @@ class Multipliers:
 
     def for_rows(self, step: int, n_rows: int, epoch: int, n_outputs: int) -> np.ndarray:
         """For each row a multiplier, or one for each output if the candidates' schedules differ."""
-        steps = np.arange(step, step + n_rows)
+        steps = np.arange(step, step + n_rows, dtype=np.int64)
         if self.pace != 1:
             steps = self.first_step + ((steps - self.first_step) * self.pace).astype(np.int64)
         columns = [
@@ -63,9 +64,10 @@ def plan_multipliers(
         if horizon is not None and schedule._is_open_ended():
             if start.step >= horizon.step or start.epoch >= horizon.epoch:
                 _warn_of_tiny_steps(schedule)
-            schedule = schedule._lasting(getattr(horizon, schedule.unit))
+            schedule = schedule._lasting(min(getattr(horizon, schedule.unit), _NEVER))
         if schedule not in distinct:
-            _check(schedule, getattr(start, schedule.unit), getattr(stop, schedule.unit))
+            end = min(getattr(stop, schedule.unit), _NEVER)
+            _check(schedule, getattr(start, schedule.unit), end)
             distinct.append(schedule)
         of_candidate.append(distinct.index(schedule))
     return Multipliers(distinct, of_candidate)
@@ -83,10 +85,10 @@ def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:
 
 def _check(schedule: Schedule, start: int, stop: int) -> None:
     if schedule._is_sound_between_ends():
-        parts = iter([np.array([start, stop - 1])])
+        parts = iter([np.array([start, stop - 1], np.int64)])
     else:
         firsts = range(start, stop, _CHECKED_AT_ONCE)
-        parts = (np.arange(first, min(first + _CHECKED_AT_ONCE, stop)) for first in firsts)
+        parts = (np.arange(t, min(t + _CHECKED_AT_ONCE, stop), dtype=np.int64) for t in firsts)
     for t in parts:
         with np.errstate(all="ignore"):
             multipliers = _evaluate(schedule, t)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._input.batch import join
+from .._input.labels import warn_of_ids
 from .._input.reader import Schema
 from .._losses import LogLoss
 from .._model.table import Table
@@ -14,10 +15,14 @@ from .learner import Learner
 from .startup import Collecting
 
 
-def with_new_classes(learner: Learner, schema: Schema) -> Learner:
-    """The learner for the classes of `schema`. It must still be set to its candidates."""
+def with_new_classes(learner: Learner, schema: Schema, n_rows: int) -> Learner:
+    """The learner for the classes of `schema`, before a call of `n_rows`.
+
+    It must still be set to its candidates.
+    """
     old: Any = learner.schema.targets
     new: Any = schema.targets
+    warn_of_ids(len(new.classes), learner.state.t + n_rows, len(old.classes))
     places = new.classes.searchsorted(old.classes)
     # Each new output is a multiple of one old output, its source.
     sources, multiples = np.zeros(new.n_outputs, np.intp), np.zeros(new.n_outputs)

@@ -40,9 +40,9 @@ def prepare(learner: Learner | None, call: Call) -> Prepared:
     batch = call.batch
     if learner is not None:
         if call.candidates != learner.candidates:
-            _check_unchanged(learner.fixed, call.leader.fixed)
+            check_unchanged(learner.fixed, call.leader.fixed)
         if call.schema.targets is not learner.schema.targets and _has_new_classes(learner, call):
-            learner = with_new_classes(learner, call.schema)
+            learner = with_new_classes(learner, call.schema, len(batch.rows))
         if not len(batch.rows):
             return Prepared(call, learner, None, learner.horizon, learner.startup)
     multipliers, horizon = plan_schedule(learner, call)
@@ -71,7 +71,7 @@ def plan_schedule(learner: Learner | None, call: Call) -> tuple[Multipliers | No
     return plan_multipliers(schedules, now, stop, horizon), horizon
 
 
-def _check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
+def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
     for name, value in now.items():
         if before.get(name) != value:
             raise ValueError(

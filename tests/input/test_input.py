@@ -200,7 +200,7 @@ def test_unknown_label(classes, n_rows):
     model = FTRLClassifier().partial_fit(X, Y, classes)
     with pytest.raises(ValueError, match=f"unknown label in row {n_rows - 1}: 7"):
         model.partial_fit(X[:n_rows], np.r_[Y[: n_rows - 1], 7])
-    with pytest.raises(ValueError, match="cannot be added"):
+    with pytest.raises(ValueError, match="To let it take more"):
         model.partial_fit(X, Y, [0, 1, 2])
 
 

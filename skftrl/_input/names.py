@@ -1,0 +1,132 @@
+"""The names of columns and of rows. Data is matched by position, so its names must be in step."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .matrix import READY_TYPES
+
+Names = tuple[str, ...]  # as text, whatever their type, so that they can be saved
+
+_MOST_LISTED = 5
+
+
+def _columns(table: Any) -> Sequence[Any] | None:
+    """The names in a table of Arrow, pandas, polars, datatable and the like."""
+    if type(table) in READY_TYPES or len(getattr(table, "shape", ())) != 2:
+        return None
+    for attribute in ("column_names", "columns", "names"):
+        # The class is asked, as pandas would also answer with a column of that name.
+        if hasattr(type(table), attribute):
+            return getattr(table, attribute)
+    return None
+
+
+def column_names(table: Any) -> Names | None:
+    columns = _columns(table)
+    return None if columns is None else tuple(map(str, columns))
+
+
+def row_index(data: Any) -> Any:
+    """The index of a pandas table or series, or None."""
+    index = getattr(data, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def row_names(data: Any) -> Names | None:
+    index = row_index(data)
+    return None if index is None else tuple(map(str, index))
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    """`feature_names_in_`: the names of the columns, if they are all text."""
+    if (columns := _columns(X)) is None:
+        return None
+    _sklearn_names(X)  # refuses a mix of text and other names
+    is_text = len(columns) and all(isinstance(name, str) for name in columns)
+    return np.array(list(map(str, columns)), object) if is_text else None
+
+
+def _sklearn_names(X: Any) -> np.ndarray | None:
+    probe = BaseEstimator()
+    validate_data(probe, X, skip_check_array=True, ensure_2d=False)
+    return getattr(probe, "feature_names_in_", None)
+
+
+def check_features(
+    X: Any, known: Names | None, names_in: np.ndarray | None, estimator_name: str
+) -> None:
+    """Compare the columns of X with a model's. `names_in` is its `feature_names_in_`."""
+    found = column_names(X)
+    if found == known:
+        return
+    # Where scikit-learn sees the difference, users get the message that they know from it.
+    if found is None or _sklearn_names(X) is not None:
+        probe = type(estimator_name, (BaseEstimator,), {})()
+        if names_in is not None:
+            probe.feature_names_in_ = names_in
+        validate_data(probe, X, reset=False, skip_check_array=True, ensure_2d=False)
+        check_order("X", found, known, "the model's")
+    else:
+        are_text = names_in is not None and feature_names(X) is not None
+        check_same_columns("X", found, known, "the model's", must_match=are_text)
+
+
+def check_order(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+    """Refuse the known names in another order."""
+    if found and known and found != known and sorted(found) == sorted(known):
+        raise ValueError(
+            f"The names in {argument} are {whose} in another order: {_difference(found, known)}. "
+            "Put them in the same order, or pass an array to match by position."
+        )
+
+
+def check_same_columns(
+    argument: str, found: Names | None, known: Names | None, whose: str, must_match: bool = False
+) -> None:
+    """Also report other names, which may stand for the same columns unless they `must_match`."""
+    check_order(argument, found, known, whose)
+    if found and known and found != known and len(found) == len(known):
+        message = (
+            f"The names in {argument} are not {whose}: {_difference(found, known)}. Rename them, "
+            "or pass an array to match by position."
+        )
+        if must_match:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
+
+
+def check_related(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+    """For names that another argument gave, which count only where the two have any in common."""
+    if found and known and not set(found).isdisjoint(known):
+        is_default = found == tuple(map(str, range(len(found))))  # pandas' stand-in for no names
+        (check_order if is_default else check_same_columns)(argument, found, known, whose)
+
+
+def _difference(found: Names, known: Names) -> str:
+    first = next(i for i, (one, other) in enumerate(zip(found, known, strict=True)) if one != other)
+    shown = slice(first, first + _MOST_LISTED)
+    return f"from position {first} they are {list(found[shown])}, and not {list(known[shown])}"
+
+
+def compare_indexes(**arguments: Any) -> tuple[str | None, bool]:
+    """A message if two arguments have different indexes, and whether only the order differs."""
+    indexes = [(name, row_index(data)) for name, data in arguments.items()]
+    indexes = [(name, index) for name, index in indexes if index is not None]
+    message = None
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first):
+            is_reordered = bool(index.isin(first).all() and first.isin(index).all())
+            what = "the same index in another order" if is_reordered else "different indexes"
+            message = (
+                f"{first_name} and {name} have {what}, and rows are matched by position. Put both "
+                f"in the same order or, if they are, pass the values of {name} without an index."
+            )
+            if is_reordered:
+                return message, True
+    return message, False
