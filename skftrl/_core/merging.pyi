@@ -2,9 +2,8 @@ from typing import Any
 
 from numpy import ndarray
 
-def write_sums(
-    source: Any, features: ndarray, before: ndarray, after: ndarray, sums: ndarray
-) -> None: ...
+def find_changed(before: ndarray, after: ndarray, found: ndarray) -> int: ...
+def write_sums(source: Any, copy: Any, features: ndarray, sums: ndarray) -> None: ...
 def add_sums(
     left_features: ndarray,
     left: ndarray,
@@ -14,5 +13,5 @@ def add_sums(
     sums: ndarray,
 ) -> tuple[int, int, int]: ...
 def write_merged(
-    source: Any, features: ndarray, sums: ndarray, damping: float, cells: ndarray
+    source: Any, features: ndarray, sums: ndarray, damping: float, target: Any, columns: ndarray
 ) -> None: ...

@@ -1,6 +1,5 @@
 """Dask's side of training in rounds: which task needs which, and when the client waits."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._input.reader import NOTHING_TO_FIT
+from .._input.batch import join
+from .._input.reader import NOTHING_TO_FIT, Schema
 from .._training.learner import Learner, Report
 from .._training.line_search import TRIAL_ROWS
 from .._training.multipliers import Clock, plan_multipliers
 from .._training.passes import run_passes
 from .._training.settings import Settings
 from .._utils.optional import require
-from . import rounds as _rounds
-from . import shards as _shards
+from . import rounds, shards
+from .start import start, warn_of_outliers
+from .surveys import agree, needs_labels
 
 Task = Any  # a dask.delayed value
 
@@ -49,81 +50,109 @@ class Runner:
         return list(require("dask", "dask").compute(*tasks, scheduler=self.client))
 
 
+def shared(value: Any) -> Task:
+    """One task that holds a value, so that a worker gets it once however many tasks need it."""
+    return require("dask", "dask").delayed(value, pure=False, traverse=False)
+
+
 @dataclass(frozen=True)
 class Data:
     """A data set that has been checked, and lies ready on the workers."""
 
-    reading: _shards.Reading
+    reading: shards.Reading
     shards: list[Task]
     sizes: list[int]  # of each shard, the rows that the rounds learn
     n_kept: int
+
+    @property
+    def n_rows(self) -> int:
+        """Of a pass."""
+        return sum(self.sizes) + self.n_kept
+
+    def copies(self, kind: str) -> list[Task]:
+        n_outputs = self.reading.schema.targets.n_outputs
+        return list(map(task(shards.copy_rows, kind, n_outputs), self.shards))
+
+
+def fit_on_first_rows(runner: Runner, hasher: Any, blocks: list[tuple[Any, ...]]) -> Any:
+    """A copy of the hasher, fitted on the first block with rows. That stays computed."""
+    for index, block in enumerate(blocks):
+        blocks[index] = block = tuple(runner.persist(list(map(shared, block))))
+        [fitted] = runner.compute([task(shards.fit_hasher, hasher, index)(block[0])])
+        if fitted is not None:
+            return fitted
+    raise ValueError(NOTHING_TO_FIT)
 
 
 def read(
     runner: Runner,
     settings: Settings,
+    known: Schema | None,
     transformers: Sequence[Any],
     blocks: Sequence[Sequence[Any]],
     classes: Any,
     seed: int,
 ) -> Data:
     """Compute and check each block once. A block is its X, y, sample_weight and offset."""
-    open_block = task(_shards.open_block, settings.reader, transformers, classes is not None)
+    reader = settings.reader
+    open_block = task(shards.open_block, reader, transformers, needs_labels(reader, classes))
     opened = runner.persist([open_block(index, *block) for index, block in enumerate(blocks)])
-    found = runner.compute(list(map(task(_shards.survey_of), opened)))
+    found = runner.compute(list(map(task(shards.survey_of), opened)))
     surveys = {index: survey for index, survey in enumerate(found) if survey is not None}
-    reading = _shards.agree(settings, surveys, classes)
+    reading = agree(settings, known, surveys, classes)
 
     sizes = [survey.n_rows for survey in surveys.values()]
     # A lone shard has no merge to judge.
     n_kept = min(_KEPT_ROWS, int(np.ceil(_KEPT_SHARE * sum(sizes)))) if len(sizes) > 1 else 0
     # Every block adds a row to the sample, which is then never empty, whatever the class weights.
-    n_sampled = [quota or 1 for quota in _shards.quotas(sizes, TRIAL_ROWS)]
-    shares = zip(_shards.quotas(sizes, n_kept), n_sampled, surveys, strict=True)
-    make_shard = task(_shards.make_shard, reading, seed)
-    shards = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
-    counts = np.array(runner.compute(list(map(task(_shards.count_rows), shards))))
+    n_sampled = [quota or 1 for quota in shards.quotas(sizes, TRIAL_ROWS)]
+    shares = zip(shards.quotas(sizes, n_kept), n_sampled, surveys, strict=True)
+    make_shard = task(shards.make_shard, reading, seed)
+    made = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
+    counts = np.array(runner.compute(list(map(task(shards.count_rows), made))))
     if not counts.any():
         raise ValueError(NOTHING_TO_FIT)
     if settings.early_stopping and not counts[:, 2].any():
         raise ValueError("early_stopping needs a block of two rows or more.")
     live = np.flatnonzero(counts.any(axis=1))
-    shards, sizes = [shards[index] for index in live], counts[live, 0].tolist()
-    return Data(reading, shards, sizes, int(counts[:, 1].sum()))
+    return Data(reading, [made[i] for i in live], counts[live, 0].tolist(), int(counts[:, 1].sum()))
 
 
-def train(runner: Runner, settings: Settings, data: Data, seed: int, n_rounds: int) -> Learner:
-    """Make the passes, and bring the learner to the client."""
-    trainer = _ClusterTrainer(runner, settings, data, seed, n_rounds)
-    return run_passes(trainer, settings, sum(data.sizes) + data.n_kept)
+def train(
+    runner: Runner, before: Learner | None, data: Data, seed: int, n_rounds: int
+) -> tuple[Learner, int]:
+    """Make the passes, from `before` if there is one. Returns the learner, and their number."""
+    sample = rounds.mixed(join(runner.compute(data.copies("sample"))), seed)
+    first = start(before, data.reading, sample, seed)
+    trainer = _ClusterTrainer(runner, first, data, n_rounds)
+    learner = run_passes(trainer, data.reading.settings, data.n_rows)
+    warn_of_outliers(first.history.totals, learner)
+    return learner, learner.n_passes - first.n_passes
 
 
 class _ClusterTrainer:
     """The `Trainer` for rows that lie in shards."""
 
-    def __init__(
-        self, runner: Runner, settings: Settings, data: Data, seed: int, n_rounds: int
-    ) -> None:
+    def __init__(self, runner: Runner, learner: Learner, data: Data, n_rounds: int) -> None:
         self.runner, self.data, self.n_rounds = runner, data, n_rounds
-        self.horizon = Clock(settings.max_iter * (sum(data.sizes) + data.n_kept), settings.max_iter)
-        self.multipliers = plan_multipliers(
-            [settings.schedule], Clock(0, 0), self.horizon, self.horizon
-        )
-        start = task(_rounds.start, data.reading, settings, seed)(*self._copies("sample"))
-        [self.model], self.kept = runner.persist([start]), None
+        settings, now = data.reading.settings, Clock(learner.state.t, learner.n_passes)
+        n_passes = settings.max_iter
+        self.horizon = Clock(now.step + n_passes * data.n_rows, now.epoch + n_passes)
+        self.multipliers = plan_multipliers([settings.schedule], now, self.horizon, self.horizon)
+        [self.model], self.kept = runner.persist([shared(rounds.Model(learner))]), None
         if data.n_kept:
-            [self.kept] = runner.persist(
-                [task(_rounds.keep, seed)(self.model, *self._copies("kept"))]
-            )
-        self.n_reported, self.loss = 0, np.nan
+            keep = task(rounds.keep, learner.choices.seed)
+            [self.kept] = runner.persist([keep(self.model, *data.copies("kept"))])
+        self.n_reported, self.loss = now.step, np.nan
 
     def learn_pass(self, number: int, report: Report | None) -> None:
-        for parts in _rounds.parts(self.data.sizes, self.n_rounds):
-            self._advance(self._round(number, parts), report)
-        self._advance(task(_rounds.end_pass, self.multipliers)(self.model, self.kept), report)
+        for parts in rounds.parts(self.data.sizes, self.n_rounds):
+            self._advance(self._round(number > 0, parts), report)
+        end_pass = task(rounds.end_pass, self.multipliers, number > 0)
+        self._advance(end_pass(self.model, self.kept), report)
 
     def validate(self) -> tuple[Learner, np.ndarray]:
-        tasks = [task(_rounds.watch)(self.model, shard) for shard in self.data.shards]
+        tasks = [task(rounds.validate)(self.model, shard) for shard in self.data.shards]
         model, *totals = self.runner.compute([self.model, *tasks])
         return model.learner, np.sum(totals, axis=0)
 
@@ -132,30 +161,25 @@ class _ClusterTrainer:
 
     def result(self) -> Learner:
         [model] = self.runner.compute([self.model])
-        if model.warning is not None:
-            warnings.warn(model.warning, stacklevel=5)
         return replace(model.learner, horizon=self.horizon)
 
     def _advance(self, model: Task, report: Report | None) -> None:
         # Persisting cuts the graph short, and lets the next round be sent while this one runs.
         [self.model] = self.runner.persist([model])
         if report is not None:
-            [(n_done, self.loss)] = self.runner.compute([task(_rounds.status)(self.model)])
+            [(n_done, self.loss)] = self.runner.compute([task(rounds.status)(self.model)])
             report(n_done - self.n_reported)
             self.n_reported = n_done
 
-    def _copies(self, kind: str) -> list[Task]:
-        n_outputs = self.data.reading.schema.targets.n_outputs
-        return list(map(task(_shards.copy_rows, kind, n_outputs), self.data.shards))
-
-    def _round(self, epoch: int, parts: dict[int, slice]) -> Task:
+    def _round(self, is_repeated: bool, parts: dict[int, slice]) -> Task:
         n_rows = sum(part.stop - part.start for part in parts.values())
-        now, shards = _rounds.Round(self.multipliers, epoch, n_rows), self.data.shards
+        now = rounds.Round(self.multipliers, is_repeated, n_rows)
         updates = [
-            task(_rounds.learn, now, part)(self.model, shards[i]) for i, part in parts.items()
+            task(rounds.learn, now, part)(self.model, self.data.shards[i])
+            for i, part in parts.items()
         ]
         # The tree's shape follows from the blocks alone, and with it the rounding.
         while len(updates) > _FAN_IN:
             firsts = range(0, len(updates), _FAN_IN)
-            updates = [task(_rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
-        return task(_rounds.merge, now)(self.model, self.kept, *updates)
+            updates = [task(rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
+        return task(rounds.end_round)(self.model, self.kept, *updates)

@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
 from .._core import merging
 from .._model.storage import DenseStorage
 from .._model.table import Table
@@ -41,12 +40,9 @@ class Sums:
 
 def changes(before: Table, after: Table) -> Sums:
     """The sums of one copy."""
-    features, new = after.storage.seen()
-    old = before.storage.take(features)
-    has_changed = _core.loops.are_nonzero(new - old)
-    features, old, new = features[has_changed], old[has_changed], new[has_changed]
-    values = np.empty((len(features), 3, old.shape[2]), old.dtype)
-    merging.write_sums(before, features, old, new, values)
+    features = after.storage.changed_since(before.storage)
+    values = np.empty((len(features), 3, before.shape.n_outputs), before.shape.dtype)
+    merging.write_sums(before, after, features, values)
     return Sums(features, values)
 
 
@@ -69,11 +65,10 @@ def _add_two(left: Sums, right: Sums) -> Sums:
 
 def merged(table: Table, sums: Sums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
-    cells = table.storage.take(sums.features)
-    merging.write_merged(table, sums.features, sums.values, damping, cells)
     result = table.copy()
-    result.make_room(len(cells))
-    result.storage.put(sums.features, cells)
+    result.make_room(result.storage.count_absent(sums.features))
+    merging.write_merged(table, sums.features, sums.values, damping, result, sums.features)
+    result.make_room(0)  # if dense storage is better by now, each copy need not find that out
     return result
 
 
@@ -81,15 +76,14 @@ def excerpts(
     table: Table, sums: Sums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
     """For each damping, the merged table of these rising features alone, numbered from 0."""
+    features = features.astype(sums.features.dtype)
     places = np.searchsorted(sums.features, features)
-    found = np.flatnonzero(places < len(sums.features))
+    found = np.flatnonzero(places < len(sums.features)).astype(features.dtype)
     found = found[sums.features[places[found]] == features[found]]
     changed, values = features[found], sums.values.take(places[found], axis=0)
-    unchanged, numbers = table.storage.take(features), np.arange(len(features))
+    unchanged = Table(DenseStorage(table.shape._replace(n_features=len(features))), table.rules)
+    unchanged.storage.put(np.arange(len(features)), table.storage.take(features))
     for damping in dampings:
-        cells = unchanged.take(found, axis=0)
-        merging.write_merged(table, changed, values, damping, cells)
-        storage = DenseStorage(table.shape._replace(n_features=len(features)))
-        storage.put(numbers, unchanged)
-        storage.put(found, cells)
-        yield Table(storage, table.rules)
+        excerpt = unchanged.copy()
+        merging.write_merged(table, changed, values, damping, excerpt, found)
+        yield excerpt

@@ -13,58 +13,66 @@ import scipy.sparse as sp
 
 from .._input.batch import Batch, CopiedRows, join, shuffled
 from .._model.standardizer import Standardizer
-from .._training.automatic import start_learner
-from .._training.call import Call
+from .._model.state import State
+from .._model.storage import Storage, new_storage
+from .._model.table import Table
 from .._training.learner import Learner
 from .._training.multipliers import Multipliers
 from .._training.settings import Settings
-from . import merge as _merge
+from . import merge
 from .merge import Sums
-from .shards import Held, Reading, Shard
+from .shards import Held, Shard
 
 # No one damping is safe on all data. The last few amount to averaging, which a regression needs
 # once its errors are small: dn then understates how far each copy has gone.
 DAMPINGS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 2**12, 2**16, 2**24)
 
 
+def _tables(state: State) -> dict[str, Table]:
+    """Those that the model has, by their names in a state."""
+    names = "weights", "intercept", "factors"
+    return {name: table for name in names if (table := getattr(state, name)) is not None}
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A learner between two rounds. Only the features that it has seen travel."""
+    """A learner between two rounds."""
 
     learner: Learner
-    warning: str | None = None  # for the client to give
 
     def __sizeof__(self) -> int:
-        return self.learner.state.weights.storage.cells.nbytes
+        return sum(table.storage.cells.nbytes for table in _tables(self.learner.state).values())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # The cells travel apart, without the sorting and the checks that a saved model's get.
         learner = self.learner
-        return _load_model, (
-            learner.to_plain(),
-            learner.schema.names,
-            learner.candidates,
-            self.warning,
-        )
+        storages = {name: table.storage for name, table in _tables(learner.state).items()}
+        empty = learner.state.map_tables(lambda table: table.with_storage(new_storage(table.shape)))
+        plain = replace(learner, state=empty).to_plain()
+        return _load_model, (plain, learner.schema.names, learner.candidates, storages)
 
 
 def _load_model(
-    plain: dict[str, Any], names: Any, candidates: tuple[Settings], warning: str | None
+    plain: dict[str, Any], names: Any, candidates: tuple[Settings], storages: dict[str, Storage]
 ) -> Model:
-    return Model(Learner.from_plain(plain, names).under(candidates), warning)
+    learner = Learner.from_plain(plain, names).under(candidates)
+    for name, table in _tables(learner.state).items():
+        table.storage = storages[name]
+    return Model(learner)
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
     """What one shard has learned in a round, or several together."""
 
-    weights: Sums
-    intercept: Sums | None
+    sums: dict[str, Sums]  # of each table
     positive_sums: np.ndarray  # the growth of the state's
+    gradient_bounds: np.ndarray | None
     totals: np.ndarray  # of the loss, as in a history
     n_rows: int
 
     def __sizeof__(self) -> int:
-        return self.weights.nbytes
+        return sum(sums.nbytes for sums in self.sums.values())
 
 
 @dataclass(eq=False)
@@ -82,15 +90,8 @@ class Kept(Held):
 
 class Round(NamedTuple):
     multipliers: Multipliers | None
-    epoch: int
+    is_repeated: bool  # its rows have been learned in an earlier pass
     n_rows: int  # of all shards
-
-
-def start(reading: Reading, settings: Settings, seed: int, *samples: CopiedRows) -> Model:
-    """A model that has learned nothing, with its rate and scale settled on rows of all shards."""
-    sample = _mixed(join(list(samples)), seed)
-    call = Call((settings,), settings, reading.schema, sample, seed, settings.max_iter)
-    return Model(*start_learner(call, sample))
 
 
 def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
@@ -104,102 +105,102 @@ def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     )
     # The damping turns dn, which grows with the square of the rows' weights, into a curvature,
     # which grows with the weights.
-    unit = (
-        1
-        / np.average(
-            rows.sample_weight, weights=rows.sample_weight / rows.sample_weight.max()
-        ).item()
-    )
-    dampings = [damping * unit for damping in DAMPINGS]
-    narrow = rows._replace(X=X).as_batch()
-    return Kept(_mixed(rows, seed), features.astype(np.int64), narrow, dampings)
+    weights = rows.sample_weight
+    typical_weight = np.average(weights, weights=weights / weights.max()).item()
+    dampings = [damping / typical_weight for damping in DAMPINGS]
+    return Kept(mixed(rows, seed), features, rows._replace(X=X).as_batch(), dampings)
 
 
-def _mixed(rows: CopiedRows, seed: int) -> Batch:
+def mixed(rows: CopiedRows, seed: int) -> Batch:
     """Rows of several shards in random order, as the shards may be sorted by class."""
     return rows.as_batch()._replace(rows=shuffled(range(len(rows.y)), seed, 0))
 
 
 def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
     """Learn a part of a shard's rows, on a copy of the model."""
-    before, rows = model.learner.state, np.asarray(shard.batch.rows[part])
-    if now.epoch and model.learner.candidates[0].shuffle:  # the shard is stored shuffled once
-        rows = shuffled(rows, shard.seed, now.epoch)
+    before, epoch, rows = model.learner.state, model.learner.n_passes, shard.batch.rows[part]
+    if epoch and model.learner.candidates[0].shuffle:  # the shard is stored shuffled once
+        rows = shuffled(rows, shard.seed, epoch)
     state = before.copy()
-    learner = model.learner.side_copy(state, n_passes=now.epoch + 1)
+    state.reserve(shard.batch.X, len(rows))
+    learner = model.learner.side_copy(state, n_passes=epoch + 1)
     multipliers = now.multipliers and now.multipliers.paced(before.t, now.n_rows / len(rows))
-    learner.learn_rows(shard.batch, rows, multipliers, repeated=now.epoch > 0)
-    intercept = None
-    if before.intercept is not None and state.intercept is not None:
-        intercept = _merge.changes(before.intercept, state.intercept)
+    learner.learn_rows(shard.batch, rows, multipliers, repeated=now.is_repeated)
+    after = _tables(state)
     return Update(
-        _merge.changes(before.weights, state.weights),
-        intercept,
+        {name: merge.changes(table, after[name]) for name, table in _tables(before).items()},
         state.positive_sums - before.positive_sums,
+        state.gradient_bounds,
         learner.history.totals,
         len(rows),
     )
 
 
 def add(*updates: Update) -> Update:
-    intercepts = [update.intercept for update in updates if update.intercept is not None]
+    bounds = [update.gradient_bounds for update in updates if update.gradient_bounds is not None]
     return Update(
-        _merge.add([update.weights for update in updates]),
-        _merge.add(intercepts) if intercepts else None,
+        {name: merge.add([update.sums[name] for update in updates]) for name in updates[0].sums},
         np.sum([update.positive_sums for update in updates], axis=0),
+        np.max(bounds, axis=0) if bounds else None,
         np.sum([update.totals for update in updates], axis=0),
         sum(update.n_rows for update in updates),
     )
 
 
-def merge(now: Round, model: Model, kept: Kept | None, *updates: Update) -> Model:
-    """The model after a round."""
+def end_round(model: Model, kept: Kept | None, *updates: Update) -> Model:
+    """The model with the updates of all shards merged in."""
     learner, update = model.learner, add(*updates)
     before = learner.state
     damping = 1.0 if kept is None else _best_damping(learner, update, kept)
+    tables: dict[str, Any] = {
+        name: merge.merged(table, update.sums[name], damping)
+        for name, table in _tables(before).items()
+    }
     state = replace(
         before,
-        weights=_merge.merged(before.weights, update.weights, damping),
-        intercept=_merged_intercept(learner, update, damping),
         positive_sums=before.positive_sums + update.positive_sums,
+        gradient_bounds=update.gradient_bounds,
         t=before.t + update.n_rows,
+        **tables,
     )
     history = learner.history.copy()
     history.add_spread(update.totals, before.t, state.t)
-    return replace(model, learner=replace(learner, state=state, history=history))
-
-
-def _merged_intercept(learner: Learner, update: Update, damping: float) -> Any:
-    intercept = learner.state.intercept
-    return intercept and update.intercept and _merge.merged(intercept, update.intercept, damping)
+    return Model(replace(learner, state=state, history=history))
 
 
 def _best_damping(learner: Learner, update: Update, kept: Kept) -> float:
-    tables = _merge.excerpts(learner.state.weights, update.weights, kept.features, kept.dampings)
-    losses = []
-    for damping, weights in zip(kept.dampings, tables, strict=True):
-        intercept = _merged_intercept(learner, update, damping)
-        state = replace(
-            learner.state, weights=weights, intercept=intercept, standardizer=Standardizer()
+    excerpts = {
+        name: merge.excerpts(
+            table,
+            update.sums[name],
+            np.zeros(1, np.int64) if name == "intercept" else kept.features,
+            kept.dampings,
         )
-        trial = learner.side_copy(state)
+        for name, table in _tables(learner.state).items()
+    }
+    losses = []
+    for _ in kept.dampings:
+        tables: dict[str, Any] = {name: next(found) for name, found in excerpts.items()}
+        trial = learner.side_copy(replace(learner.state, standardizer=Standardizer(), **tables))
         losses.append(trial.standard_losses(trial.evaluate(kept.narrow)).item())
     return kept.dampings[np.nan_to_num(losses, nan=np.inf).argmin()]
 
 
-def end_pass(multipliers: Multipliers | None, model: Model, kept: Kept | None) -> Model:
+def end_pass(
+    multipliers: Multipliers | None, is_repeated: bool, model: Model, kept: Kept | None
+) -> Model:
     """Count the pass, and learn the rows that its rounds kept back."""
     before = model.learner
     learner = replace(before, n_passes=before.n_passes + 1, history=before.history.copy())
     if kept is not None:
         learner = replace(learner, state=before.state.copy(), outliers=None)
-        learner.learn_rows(kept.batch, kept.batch.rows, multipliers, repeated=before.n_passes > 0)
-    return replace(model, learner=replace(learner, outliers=before.outliers))
+        learner.learn_rows(kept.batch, kept.batch.rows, multipliers, repeated=is_repeated)
+    return Model(replace(learner, outliers=before.outliers))
 
 
-def watch(model: Model, shard: Shard) -> np.ndarray:
-    """The totals of the loss on a shard's rows for early stopping."""
-    return model.learner.evaluate(shard.batch._replace(rows=shard.watched))
+def validate(model: Model, shard: Shard) -> np.ndarray:
+    """The totals of the loss on a shard's validation rows."""
+    return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
 
 
 def status(model: Model) -> tuple[int, float]:

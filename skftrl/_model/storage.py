@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._core import merging
 from .._utils.memory import TooLargeError, free_memory
 from .._utils.threads import thread_map
 
@@ -53,6 +54,11 @@ class Shape(NamedTuple):
             or n_seen >= self.n_features / 2
             or (is_busy and size <= _BUSY_DENSE_BYTES and size <= free_memory() / 2)
         )
+
+    @property
+    def feature_type(self) -> type:
+        """The narrower type that can number the features."""
+        return np.int32 if self.n_features < 2**31 else np.int64
 
     def peak_bytes(self, n_seen: int) -> int:
         """The most that storage takes on its way to so many features, growing included."""
@@ -132,6 +138,25 @@ class Storage:
             piece = slice(start, start + size)
             yield features[piece], self.cells.take(slots[piece], axis=0)
 
+    def as_dense(self) -> "DenseStorage":
+        dense = DenseStorage(self.shape)
+        for piece in self.pieces():
+            dense.put(*piece)
+        return dense
+
+    def changed_since(self, original: "Storage") -> np.ndarray:
+        """The features whose cells differ, rising, from those that this began as a copy of."""
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way to another process, which only the cells in use need to go."""
+        is_dense = self.index is None
+        if is_dense and 3 * _core.loops.are_nonzero(self.cells).sum() > len(self.cells):
+            return _rebuild, (self.shape, is_dense, None, self.cells)  # faster than picking
+        features, slots = self._used()
+        features = features.astype(self.shape.feature_type)
+        return _rebuild, (self.shape, is_dense, features, self.cells.take(slots, axis=0))
+
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], n_outputs: int) -> "Storage":
         """New storage with a function of each cell. Features whose cells become 0 are dropped."""
         features, slots = self._used()
@@ -160,6 +185,10 @@ class DenseStorage(Storage):
         twin = DenseStorage(self.shape)
         twin.cells[:] = self.cells
         return twin
+
+    def changed_since(self, original: Storage) -> np.ndarray:
+        before = original.cells if original.index is None else original.as_dense().cells
+        return _differing(before, self.cells, self.shape.feature_type)
 
     def prefault(self, n_jobs: int | None) -> None:
         numbers, step = self.cells.reshape(-1), _PAGE // self.cells.itemsize
@@ -215,6 +244,13 @@ class SparseStorage(Storage):
         twin.cells[: self._n_used] = self.cells[: self._n_used]
         return twin
 
+    def changed_since(self, original: Any) -> np.ndarray:
+        # Copying and growing keep every slot, and new features come after the old.
+        n_old, columns = original._n_used, _core.loops.columns_by_slot(self.index)
+        old = _differing(original.cells[:n_old], self.cells[:n_old], np.int64)
+        new = n_old + np.flatnonzero(_core.loops.are_nonzero(self.cells[n_old : len(columns)]))
+        return np.sort(columns[np.r_[old, new]].astype(self.shape.feature_type))
+
     def n_free(self) -> float:
         return self.index.n_slots - self._n_used
 
@@ -234,11 +270,26 @@ class SparseStorage(Storage):
     def with_room(self, n_more: int, n_entries: int = 0) -> Storage:
         n_used = self._n_used
         if self.shape.prefers_dense(n_used - 1, n_entries):
-            dense = DenseStorage(self.shape)
-            for piece in self.pieces():
-                dense.put(*piece)
-            return dense
+            return self.as_dense()
         return self if n_more <= self.n_free() else self._resized(n_used - 1 + n_more)
+
+
+def _differing(before: np.ndarray, after: np.ndarray, dtype: type) -> np.ndarray:
+    """The slots whose cells differ. Having both z and n, a cell is a whole number of 64 bits."""
+    old, new = (cells.reshape(len(cells), -1).view(np.uint64) for cells in (before, after))
+    slots: np.ndarray = np.empty(len(old), dtype)
+    return slots[: merging.find_changed(old, new, slots)]
+
+
+def _rebuild(
+    shape: Shape, is_dense: bool, features: np.ndarray | None, cells: np.ndarray
+) -> Storage:
+    storage = DenseStorage(shape) if is_dense else SparseStorage(shape, len(cells))
+    if features is None:
+        storage.cells[:] = cells
+    else:
+        storage.put(features, cells)
+    return storage
 
 
 def _zero_cells(shape: Shape, n_slots: int, other_bytes: int = 0) -> np.ndarray:

@@ -18,6 +18,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 from skftrl import (
     FieldHasher,
@@ -96,7 +97,8 @@ def error(model, target):
         return mean_squared_error(y, model.predict(X_TEST))
     if target == "multilabel" or not hasattr(model, "predict_proba"):
         return np.mean(model.predict(X_TEST) != y)
-    return log_loss(y, model.predict_proba(X_TEST))
+    weights = compute_sample_weight(model.class_weight, y)
+    return log_loss(y, model.predict_proba(X_TEST), sample_weight=weights)
 
 
 def assert_same(model, other):
@@ -236,7 +238,8 @@ def test_blocks_sorted_by_class():
 def test_scale_and_balance_come_from_all_blocks():
     y = np.repeat([0, 1], [6000, 2000])
     nothing = split(sp.csr_matrix((8000, 1)))
-    assert distributed.fit(regressor(), nothing, 1e3 * y).intercept_ == pytest.approx(250, abs=25)
+    still = distributed.fit(regressor(learning_rate=1e-6), nothing, 1e3 * y)
+    assert still.intercept_ == pytest.approx(250, abs=1)
     balanced = distributed.fit(classifier(class_weight="balanced"), split(X), y)
     spelled_out = distributed.fit(classifier(class_weight={0: 2 / 3, 1: 2}), split(X), y)
     assert_allclose(balanced.coef_, spelled_out.coef_, atol=1e-9)
@@ -429,11 +432,9 @@ def test_data_in_memory_is_refused():
     ("estimator", "options", "message"),
     [
         (classifier(half_life=100), {}, "half_life"),
-        (classifier(warm_start=True), {}, "warm_start"),
         (classifier(l1=-1), {}, "l1"),
         (classifier(), {"n_rounds": 0}, "n_rounds"),
         (regressor(), {"classes": [0, 1]}, "classes"),
-        (FMClassifier(), {}, "FMClassifier cannot"),
         (ProgressiveSearch(classifier(), {"l1": [0, 1]}), {}, "ProgressiveSearch cannot"),
         (SGDClassifier(), {}, "SGDClassifier cannot"),
         (OnlinePipeline([("a", StandardScaler()), ("b", classifier())]), {}, "StandardScaler"),

@@ -16,7 +16,10 @@ from numpy.testing import assert_array_equal
 from scipy.stats import norm
 
 from skftrl import FieldHasher, FTRLClassifier, FTRLRegressor, OnlinePipeline, distributed
+from skftrl._base import settings_of
 from skftrl._dask import rounds, shards
+from skftrl._dask.start import start
+from skftrl._dask.surveys import agree
 from skftrl.schedules import Schedule
 
 rng = np.random.default_rng(0)
@@ -82,6 +85,7 @@ def test_a_persisted_table_on_the_current_client(client):
 
 def test_a_workers_refusal_and_warning_reach_the_client(client):
     rows, estimator = rng.normal(size=(3000, 2)) * [1, 1e4], FTRLClassifier(max_iter=1)
+    estimator.set_params(learning_rate=0.1)
     with pytest.warns(UserWarning, match="differ in scale"):
         distributed.fit(estimator, da.from_array(rows, (1000, 2)), Y, n_rounds=1, client=client)
     rows[2005, 1] = np.nan
@@ -115,27 +119,37 @@ def test_a_worker_that_dies_in_mid_round_changes_nothing(client, tmp_path):
 
 
 def first_round(n_columns):
-    estimator = FTRLClassifier()
+    settings = settings_of(FTRLClassifier())
     rows = sp.csr_matrix((X.data, X.indices, X.indptr), (3000, n_columns))
-    block = shards.open_block(estimator, [], False, 0, rows, Y, np.full(3000, 2.0), None)
-    reading = shards.agree(estimator, {0: block.survey}, None)
+    block = shards.open_block(settings.reader, [], True, 0, rows, Y, np.full(3000, 2.0), None)
+    reading = agree(settings, None, {0: block.survey}, None)
     shard = shards.make_shard(reading, 0, 0, 100, block)
-    model = rounds.start(reading, estimator._settings, 0, shards.copy_rows("sample", 1, shard))
-    return rounds.Round(None, 0, 3000), model, shard
+    sample = shards.copy_rows("sample", 1, shard).as_batch()
+    return rounds.Round(None, False, 3000), rounds.Model(start(None, reading, sample, 0)), shard
 
 
-def test_only_touched_features_travel():
-    now, model, shard = first_round(2**20)
+@pytest.mark.parametrize("n_columns", [2**14, 2**20])
+def test_only_touched_features_travel(n_columns):
+    now, model, shard = first_round(n_columns)
     update = rounds.learn(now, slice(3000), model, shard)
     assert len(pickle.dumps(update)) < 5000
-    assert len(pickle.dumps(rounds.merge(now, model, None, update))) < 10_000
+    assert len(pickle.dumps(rounds.end_round(model, None, update))) < 10_000
     assert sizeof(shard) > X.data.nbytes + X.indices.nbytes
 
 
-def test_a_shard_may_arrive_in_unaligned_buffers():
-    now, model, shard = first_round(60)
+def unaligned(value):
     buffers = []
-    header = pickle.dumps(shard, protocol=5, buffer_callback=buffers.append)
-    moved = pickle.loads(header, buffers=[memoryview(b"x" + bytes(b))[1:] for b in buffers])
-    found, expected = (rounds.learn(now, slice(3000), model, one) for one in (moved, shard))
-    assert_array_equal(found.weights.values, expected.weights.values)
+    header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(header, buffers=[memoryview(b"x" + bytes(b))[1:] for b in buffers])
+
+
+def test_what_travels_may_arrive_in_unaligned_buffers():
+    now, model, shard = first_round(60)
+    results = []
+    for send in (unaligned, lambda value: value):
+        merged = model
+        for _ in range(2):
+            update = rounds.learn(now, slice(3000), send(merged), send(shard))
+            merged = rounds.end_round(send(merged), None, send(update))
+        results.append(merged.learner.state.weights.weights()[1])
+    assert_array_equal(*results)
