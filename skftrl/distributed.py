@@ -18,7 +18,7 @@ from ._dask.blocks import block_sizes, cut_into_blocks, is_array
 from ._hashing import FieldHasher
 from ._input.parameters import integer
 from ._input.targets import Labels
-from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit
+from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
 
@@ -217,7 +217,7 @@ def _prepare_steps(
     if hasher is None or (is_warm and not needs_first_fit(hasher)):
         return
     if hasher.infer:
-        vars(hasher).update(vars(graphs.fit_on_first_rows(runner, hasher, blocks)))
+        take_state(hasher, graphs.fit_on_first_rows(runner, hasher, blocks))
     else:
         hasher.fit(X._meta)  # Dask's name for the table without its rows
 
