@@ -16,6 +16,12 @@ def _no_numbers() -> np.ndarray:
     return np.zeros(0)
 
 
+def _exceeds(rows: sp.csr_matrix, limits: np.ndarray) -> np.ndarray:
+    """For each row, whether one of its entries is beyond that entry's limit."""
+    n_beyond = np.r_[0, np.cumsum(np.abs(rows.data) > limits)]
+    return np.diff(n_beyond[rows.indptr]) > 0
+
+
 @dataclass(frozen=True, eq=False)
 class Standardizer:
     """The model sees ``(x - center) / scale`` in some columns, and the others as they are.
@@ -73,12 +79,15 @@ class Standardizer:
         """Some rows as the model sees them. Those with an outlier are left out, or else emptied."""
         rows = self.deviations(rows)
         _, inverse_scales, limits = self.of(rows.indices)
-        n_outliers = np.r_[0, np.cumsum(np.abs(rows.data) > limits)]
-        is_learned = np.diff(n_outliers[rows.indptr]) == 0
+        is_learned = ~_exceeds(rows, limits)
         values = rows.data * inverse_scales * is_learned.repeat(np.diff(rows.indptr))
         scaled = sp.csr_matrix((values, rows.indices, rows.indptr), rows.shape, copy=True)
         scaled.eliminate_zeros()
         return scaled if keep_outliers else scaled[is_learned]
+
+    def has_outlier(self, rows: sp.csr_matrix) -> np.ndarray:
+        rows = self.deviations(rows)
+        return _exceeds(rows, self.of(rows.indices)[2])
 
     def widened(self, column: int, deviation: float) -> tuple["Standardizer", float]:
         """With this deviation as an ordinary one, and the ratio of the new scale to the old."""

@@ -46,7 +46,7 @@ def _learner_from_format_1(learner: Plain) -> Plain:
     history, startup = learner["history"], learner["startup"]
     return learner | {
         "state": state | {"standardizer": standardizer, "gradient_bounds": None},
-        "choices": learner["choices"] | {"standardize": False},
+        "choices": learner["choices"] | {"standardize": False, "factor_beta": 1.0},
         "fixed": learner["fixed"] | {"standardize": "auto"},
         "history": history
         | {key: np.insert(history[key], 2, 0, -2) for key in ("totals", "marks")},

@@ -11,15 +11,14 @@ from .._model.target_scaler import TargetScaler
 from .call import Call
 from .choices import Choices
 from .columns import ColumnSurvey, find_outliers, survey_columns
+from .factor_rate import first_guess, try_factor_rate
 from .history import History
 from .learner import Learner
-from .line_search import TRIAL_ROWS, measure_sizes, try_factor_rate, try_rates
+from .line_search import TRIAL_ROWS, measure_sizes, try_rates
 from .settings import AUTO, Settings
 
 _SIZE_ROWS = 1000
 _LEAST_WEIGHT = 1e-9  # that a rate makes up for: float32 must hold the result
-_FACTOR_RATE_AT_NORM_ONE = 0.25  # factors are sized by the rows that they multiply
-_MAX_FACTOR_RATE = 0.1  # when a single row, which may be unusually small, is all there is to go by
 _CLEARLY_BETTER = 0.995  # as a ratio of two trials' losses
 _WILD_TARGET_SPREADS = 100.0  # amounts have long tails, so targets get more room than columns
 
@@ -67,8 +66,11 @@ class Setup:
         factors = self.call.leader.factors
         if factors is None or factors.rule.learning_rate != AUTO:
             return self
-        start = self.choices.factor_rate
-        rate = try_factor_rate(lambda r: self.new_trial(factor_rate=r), start, sample, self.call)
+
+        def new_trial(rate: float) -> Learner:
+            return self.new_learner(factor_rate=rate).side_copy()
+
+        rate = try_factor_rate(new_trial, self.choices.factor_rate, sample, self.call)
         return replace(self, choices=replace(self.choices, factor_rate=rate))
 
 
@@ -86,7 +88,9 @@ def start_learner(
     may_warn = leader.standardize == "auto" and not standardize and not leader.chooses_rate
     survey = None
     if standardize or leader.chooses_rate or may_warn:
-        survey = survey_columns(sample, leader.fit_intercept, call.schema.dtype)
+        survey = survey_columns(
+            sample, leader.fit_intercept, call.schema.dtype, standardize is True
+        )
     if standardize:
         sample = _without_wild_targets(sample, leader)
     setup = _choose(call, sample, survey, standardize)
@@ -117,7 +121,7 @@ def _choose(call: Call, sample: Batch, survey: ColumnSurvey | None, standardize:
         return tried(call, Standardizer())[0]
     if standardize is True:
         return tried(call, survey.standardized)[0]
-    if not standardize or survey.is_prepared or not survey.standardized.n_columns:
+    if not standardize or not survey.standardized.n_columns:
         return tried(call, survey.as_they_are if leader.chooses_rate else Standardizer())[0]
     # Uneven columns are standardised, and others are not, unless the trial clearly disagrees.
     usual, other = survey.as_they_are, survey.standardized
@@ -144,14 +148,18 @@ def _first_guess(
         1.0 if sample_weight is None else sample_weight.mean().clip(_LEAST_WEIGHT, 1).item()
     )
     rates = np.where(is_auto, 1 / (row_norm * weight_size), given)
-    factor_rate = _FACTOR_RATE_AT_NORM_ONE / row_norm
-    if call.leader.factors is not None and not is_auto[0]:
-        # A given rate promises the same model however the rows are cut, so only the first counts.
-        norm = row_norm if standardize else measure_sizes(few_rows[:1])[0]
-        factor_rate = min(_FACTOR_RATE_AT_NORM_ONE / norm, _MAX_FACTOR_RATE, given[0].item())
+    factor_rate, factor_beta = first_guess(few_rows, call, is_row_by_row=not standardize)
     draws = call.initial_coef is None or call.initial_coef.coef is None
     return Choices(
-        call.seed, value_size, weight_size, rates, is_auto, factor_rate, standardize, draws
+        seed=call.seed,
+        value_size=value_size,
+        weight_size=weight_size,
+        rates=rates,
+        is_chosen=is_auto,
+        factor_rate=factor_rate,
+        factor_beta=factor_beta,
+        standardize=standardize,
+        draws=draws,
     )
 
 
@@ -187,4 +195,5 @@ def with_chosen_rates(learner: Learner, call: Call) -> Choices:
     if not is_new.any():
         return choices
     setup = Setup(call, choices, learner.state.standardizer, learner.target_scaler, None)
-    return setup.with_tried_rates(call.batch, is_new)[0].with_tried_factor_rate(call.batch).choices
+    setup = setup.with_tried_rates(call.batch, is_new)[0]
+    return (setup.with_tried_factor_rate(call.batch) if call.n_passes else setup).choices

@@ -41,6 +41,7 @@ class Choices:
     rates: np.ndarray  # of each candidate
     is_chosen: np.ndarray  # by trial, and not given by the user
     factor_rate: float  # what "auto" stands for
+    factor_beta: float  # beside that rate, the factors' `beta` as a multiple of the weights'
     standardize: bool | str  # the parameter, but False where "auto" began beside a numeric rate
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
@@ -109,7 +110,7 @@ class Choices:
             return None
         rule, init = factors.rule, factors.init
         if rule.learning_rate == AUTO:
-            rule = rule._replace(learning_rate=self.factor_rate)
+            rule = rule._replace(learning_rate=self.factor_rate, beta=rule.beta * self.factor_beta)
         if is_auto(init):
             init = _standard_normal() * (_FACTOR_DEVIATION * self.factor_rate)
         pieces = stack_pieces([init], n_features, factors.count)
@@ -125,7 +126,8 @@ class Choices:
     def from_plain(plain: dict[str, Any], n_candidates: int) -> "Choices":
         rates = saved_array(plain["rates"], (n_candidates,), "rates")
         is_chosen = saved_array(plain["is_chosen"], (n_candidates,), "rates") != 0
-        sizes = {name: float(plain[name]) for name in ("value_size", "weight_size", "factor_rate")}
+        names = "value_size", "weight_size", "factor_rate", "factor_beta"
+        sizes = {name: float(plain[name]) for name in names}
         seed, standardize = int(plain["seed"]), plain["standardize"]
         intact(all(0 < size < np.inf for size in (*rates, *sizes.values())), "rates")
         intact(

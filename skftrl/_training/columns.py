@@ -14,6 +14,7 @@ _SAMPLE_ENTRIES = 2**18  # but at least a thousand rows
 _FEWEST_ENTRIES = 10  # fewer say too little about a rare column
 _FEWEST_FOR_OUTLIERS = 20
 _NEAR_ONE = (0.005, 4.0)  # rare columns of this size are left alone: tf-idf, shares, small counts
+_COLLISIONS = 0.002  # the share of hashed indicators that may add up to 2 or 3
 _UNEVEN = 10  # the ratio of spreads that one learning rate cannot serve
 _RESIDUE = 1e-13  # beside the other columns, this is what a subtraction left of 0
 
@@ -21,20 +22,19 @@ _RESIDUE = 1e-13  # beside the other columns, this is what a subtraction left of
 class ColumnSurvey(NamedTuple):
     as_they_are: Standardizer  # only watches for outliers
     standardized: Standardizer
-    is_prepared: bool  # indicators, or rows of norm 1: no trial could find anything to gain
     is_uneven: bool  # a column is far larger than another, or far from 0 beside its spread
     warning: str | None  # if the spreads of the common columns are uneven
 
 
-def survey_columns(sample: Batch, centers: bool, dtype: np.dtype) -> ColumnSurvey:
-    """`centers` says whether there is an intercept, without which columns are only scaled."""
+def survey_columns(sample: Batch, centers: bool, dtype: np.dtype, insists: bool) -> ColumnSurvey:
+    """Without an intercept nothing `centers`. `insists` measures even rows that look prepared."""
     X = sample.X
     n_rows = min(max(_SAMPLE_ENTRIES // (X.mean_length + 1), 1000), _SAMPLE_ROWS)
     rows = X.take_spaced(sample.rows, n_rows)
     as_they_are = Standardizer(common_limit=_common_limit(rows, np.zeros(0, np.int64)))
     is_number = np.abs(rows.data) != 1
-    if not is_number.any():
-        return ColumnSurvey(as_they_are, as_they_are, True, False, None)
+    if not is_number.any() or (not insists and _is_prepared(rows, is_number)):
+        return ColumnSurvey(as_they_are, as_they_are, False, None)
 
     columns, by_column = _columns_of(rows, np.unique(rows.indices[is_number]))
     counts = np.diff(by_column.indptr)
@@ -60,10 +60,26 @@ def survey_columns(sample: Batch, centers: bool, dtype: np.dtype) -> ColumnSurve
     lowest = spreads.min() if len(spreads) else 1.0
     is_uneven = size[is_chosen].max(initial=lowest) > _UNEVEN * lowest
     is_uneven |= spreads.max(initial=lowest) > _UNEVEN * lowest
-    norms = np.asarray(rows.power(2).sum(axis=1))
-    is_prepared = np.allclose(norms[norms > 0], 1, atol=1e-3)
     warning = _warning(columns[is_common], by_column[:, is_common], size[is_common], dtype)
-    return ColumnSurvey(as_they_are, standardized, is_prepared, bool(is_uneven), warning)
+    return ColumnSurvey(as_they_are, standardized, bool(is_uneven), warning)
+
+
+def _is_prepared(rows: sp.csr_matrix, is_number: np.ndarray) -> bool:
+    """Whether these are hashed indicators or tf-idf, in which a trial could find nothing to gain."""
+    numbers = np.abs(rows.data[is_number])
+    if len(numbers) < _COLLISIONS * rows.nnz and np.isin(numbers, (2, 3)).all():
+        return True
+    norms = np.add.reduceat(np.square(rows.data), _row_starts(rows))
+    if not np.allclose(norms, 1, atol=1e-3):
+        return False
+    few = rows[:: rows.shape[0] // 100 + 1]
+    counts = np.unique(few.indices, return_counts=True)[1]
+    return counts[counts > few.shape[0] / 2].sum() < few.nnz / 2  # most entries are rare words
+
+
+def _row_starts(rows: sp.csr_matrix) -> np.ndarray:
+    """Of the rows that are not empty."""
+    return rows.indptr[:-1][np.diff(rows.indptr) > 0]
 
 
 def _columns_of(rows: sp.csr_matrix, columns: np.ndarray) -> tuple[np.ndarray, sp.csc_matrix]:
@@ -118,7 +134,7 @@ def _common_limit(rows: sp.csr_matrix, standardized: np.ndarray) -> float:
     sizes = np.abs(rows.data)
     if len(standardized):
         sizes = np.where(np.isin(rows.indices, standardized), 0, sizes)
-    starts = rows.indptr[:-1][np.diff(rows.indptr) > 0]
+    starts = _row_starts(rows)
     largest = np.sort(np.maximum.reduceat(sizes, starts)) if len(starts) else sizes
     largest = largest[largest > 0]
     if not len(largest):

@@ -12,17 +12,14 @@ from .learner import Learner
 
 TRIAL_ROWS = 20_000
 FEWEST_ROWS = 200  # on fewer, a trial is only noise
-_MAX_PASSES = 5  # in a trial; also those that count when early stopping decides their number
+_MAX_PASSES = 5  # that count when early stopping decides their number
 _MAX_TRIALS = 30
 # A little weight on the first rows' loss. On separable data the later rows' loss falls for ever.
 _FIRST_HALF = 0.05
 _EXTREME = 1e18  # of a norm and of its inverse; trials move at most 2**30 from there
 # While the rows show no signal, each halving gains a little, down to a rate that never learns.
-_LEAST_GAIN_OF_HALVING = 0.003
-
-# Pairs need more rows than single features do before they show their worth.
-_FACTOR_TRIAL_ROWS = 100_000
-_FACTOR_LEAST_GAIN = 1e-3  # where pairs do not matter, ever smaller rates gain ever less
+_LEAST_GAINS = 0.001, 0.003  # asked of a doubling and of a halving
+_FIRST_TRIAL = 0.5  # of the first guess. Such rows keep this rate, which suits noisy targets.
 
 
 class Found(NamedTuple):
@@ -66,73 +63,54 @@ def line_search(
             is_moving = better
         if not is_moving.any():
             break
-    return Found(rates * ratio ** _vertex(behind, best, ahead), best)
+    return Found(rates * ratio ** vertex(behind, best, ahead), best)
 
 
-def _vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+def vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
     """Where a parabola through losses at -1, 0 and 1 is lowest, or 0 if they form no valley.
 
     Doubling the rate can cost a tenth of the loss, so whole steps are too coarse. Quarters are
     fine enough, and keep the losses' last bits out of the result.
     """
     with np.errstate(all="ignore"):
-        vertex = (behind - ahead) / (2 * (behind - 2 * best + ahead))
-    return np.where((behind >= best) & (ahead >= best), np.nan_to_num(4 * vertex).round() / 4, 0)
+        lowest = (behind - ahead) / (2 * (behind - 2 * best + ahead))
+    return np.where((behind >= best) & (ahead >= best), np.nan_to_num(4 * lowest).round() / 4, 0)
 
 
 def try_rates(
     new_trial: Callable[[np.ndarray], Learner], start: np.ndarray, sample: Batch, call: Call
 ) -> Found:
-    """The rates with the least progressive loss on some rows, above all on their second half."""
-    rows = _trial_rows(sample, call, TRIAL_ROWS)
+    """The rates with the least progressive loss on some rows."""
+    rows = trial_rows(sample, call, TRIAL_ROWS)
 
     def loss_at(rates: np.ndarray) -> np.ndarray:
-        trial = new_trial(rates)
-        trial.learn_rows(sample, rows[: len(rows) // 2])
-        first_half = trial.history.fresh.copy()
-        trial.history.fresh[:] = 0
-        trial.learn_rows(sample, rows[len(rows) // 2 :])
-        return trial.standard_losses(trial.history.fresh + _FIRST_HALF * first_half)
+        return second_half_losses(new_trial(rates), sample, rows)
 
     found = Found(start, np.full(len(start), np.nan))
-    if _can_tell(sample, rows):
-        found = line_search(start, loss_at, gain_of_halving=_LEAST_GAIN_OF_HALVING)
+    if can_tell(sample, rows):
+        found = line_search(start * _FIRST_TRIAL, loss_at, *_LEAST_GAINS)
     # Each pass adds as much to z as the first, so more of them need smaller steps.
-    return found._replace(rates=found.rates / np.sqrt(_counted_passes(call)))
+    return found._replace(rates=found.rates / np.sqrt(counted_passes(call)))
 
 
-def try_factor_rate(
-    new_trial: Callable[[float], Learner], start: float, sample: Batch, call: Call
-) -> float:
-    """The factors' rate with the least loss on held-out rows, after several passes over others.
-
-    Factors learn rare features by heart when they meet the same rows again, which the progressive
-    loss of one pass cannot show.
-    """
-    rows = _trial_rows(sample, call, _FACTOR_TRIAL_ROWS)
-    cut, n_tried = len(rows) * 4 // 5, min(call.n_passes or 1, _MAX_PASSES)
-
-    def loss_at(rates: np.ndarray) -> np.ndarray:
-        trial = new_trial(rates.item())
-        for number in range(n_tried):
-            trial.learn_pass(sample._replace(rows=rows[:cut]), repeated=number > 0)
-        return trial.standard_losses(trial.evaluate(sample._replace(rows=rows[cut:])))
-
-    if n_tried > 1 and _can_tell(sample, rows):
-        gains = _FACTOR_LEAST_GAIN, _FACTOR_LEAST_GAIN
-        start = line_search(np.array([start]), loss_at, *gains).rates.item()
-    return start * (n_tried / _counted_passes(call)) ** 0.5
+def second_half_losses(trial: Learner, sample: Batch, rows: Rows) -> np.ndarray:
+    """Learn the rows, and return each candidate's progressive loss, above all on the later ones."""
+    trial.learn_rows(sample, rows[: len(rows) // 2])
+    first_half = trial.history.fresh.copy()
+    trial.history.fresh[:] = 0
+    trial.learn_rows(sample, rows[len(rows) // 2 :])
+    return trial.standard_losses(trial.history.fresh + _FIRST_HALF * first_half)
 
 
-def _trial_rows(sample: Batch, call: Call, count: int) -> Rows:
+def trial_rows(sample: Batch, call: Call, count: int) -> Rows:
     return some_rows(sample.rows, count, call.seed if call.leader.shuffle else None)
 
 
-def _counted_passes(call: Call) -> int:
+def counted_passes(call: Call) -> int:
     n_passes = call.n_passes or 1
     return min(n_passes, _MAX_PASSES) if call.leader.early_stopping else n_passes
 
 
-def _can_tell(sample: Batch, rows: Rows) -> bool:
+def can_tell(sample: Batch, rows: Rows) -> bool:
     y = sample.targets_of(rows)[0]
     return len(y) >= FEWEST_ROWS and bool((y != y[0]).any())
