@@ -65,7 +65,7 @@ def survey_columns(sample: Batch, centers: bool, dtype: np.dtype, insists: bool)
 
 
 def _is_prepared(rows: sp.csr_matrix, is_number: np.ndarray) -> bool:
-    """Whether these are hashed indicators or tf-idf, in which a trial could find nothing to gain."""
+    """Whether these are hashed indicators or tf-idf, where a trial has nothing to gain."""
     numbers = np.abs(rows.data[is_number])
     if len(numbers) < _COLLISIONS * rows.nnz and np.isin(numbers, (2, 3)).all():
         return True

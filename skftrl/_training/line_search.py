@@ -18,8 +18,11 @@ _MAX_TRIALS = 30
 _FIRST_HALF = 0.05
 _EXTREME = 1e18  # of a norm and of its inverse; trials move at most 2**30 from there
 # While the rows show no signal, each halving gains a little, down to a rate that never learns.
-_LEAST_GAINS = 0.001, 0.003  # asked of a doubling and of a halving
+_LEAST_GAIN_OF_HALVING = 0.003
 _FIRST_TRIAL = 0.5  # of the first guess. Such rows keep this rate, which suits noisy targets.
+# A rate that is too high costs less and less as a stream goes on, and one that is too low does not.
+_FLOOR_WITHOUT_SIGNAL = 0.25  # of the first guess
+_NO_STEPS = 2.0**-20  # likewise
 
 
 class Found(NamedTuple):
@@ -88,7 +91,11 @@ def try_rates(
 
     found = Found(start, np.full(len(start), np.nan))
     if can_tell(sample, rows):
-        found = line_search(start * _FIRST_TRIAL, loss_at, *_LEAST_GAINS)
+        found = line_search(start * _FIRST_TRIAL, loss_at, 0.0, _LEAST_GAIN_OF_HALVING)
+        floor = start * _FLOOR_WITHOUT_SIGNAL
+        if call.n_passes is None and (found.rates < floor).any():
+            has_signal = found.losses < (1 - _LEAST_GAIN_OF_HALVING) * loss_at(start * _NO_STEPS)
+            found = found._replace(rates=np.maximum(found.rates, np.where(has_signal, 0, floor)))
     # Each pass adds as much to z as the first, so more of them need smaller steps.
     return found._replace(rates=found.rates / np.sqrt(counted_passes(call)))
 
