@@ -7,6 +7,8 @@ from sklearn.base import is_classifier
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor
 from skftrl._input.matrix import Matrix
+from skftrl._model.storage import Shape
+from skftrl._training import mini_batches
 from skftrl._training.startup import SETTLED
 
 LINEAR = [FTRLClassifier, FTRLRegressor]
@@ -56,3 +58,34 @@ def bits(model):
 def assert_same_model(one, other):
     for name in ("coef_", "intercept_", "factors_", "t_", "progressive_loss_"):
         np.testing.assert_array_equal(getattr(one, name, None), getattr(other, name, None), name)
+
+
+def use_storage(monkeypatch, kind):
+    """Make every table with more than one feature "dense" or "sparse"."""
+    monkeypatch.setattr(
+        Shape, "prefers_dense", lambda shape, *_: kind == "dense" or shape.n_features == 1
+    )
+
+
+def use_all_threads(monkeypatch):
+    """Start as many threads as `n_jobs` says, however few the cores and the rows."""
+    monkeypatch.setattr(mini_batches, "count_threads", lambda n_jobs, n_updates: n_jobs or 1)
+
+
+def make_ids(n_rows=3000, n_columns=4000, n_classes=2, seed=0, dtype=np.float32):
+    """Rows of eight ids with a long tail, after one column of prices, and their labels."""
+    rng = np.random.default_rng(seed)
+    ids = 1 + (rng.random((n_rows, 8)) ** 3 * (n_columns - 1)).astype(np.int64)
+    prices = rng.normal(size=n_rows)
+    rows = np.repeat(np.arange(n_rows), 8)
+    X = sp.csr_matrix((np.ones(ids.size), (rows, ids.ravel())), (n_rows, n_columns))
+    X += sp.csr_matrix((2 + prices, (np.arange(n_rows), np.zeros(n_rows, int))), X.shape)
+    scores = X @ rng.normal(size=(n_columns, n_classes))
+    return X.astype(dtype), (scores - scores.mean(0) + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def widened(X, n_columns):
+    """The same rows in the same order of columns, spread over a much wider matrix."""
+    step = n_columns // X.shape[1]
+    indices, indptr = X.indices.astype(np.int64) * step, X.indptr.astype(np.int64)
+    return sp.csr_matrix((X.data, indices, indptr), (X.shape[0], n_columns))

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit, logsumexp, softmax, xlogy
+from sklearn.metrics import mean_tweedie_deviance
 
 
 class Weights:
@@ -28,10 +29,10 @@ class Weights:
         excess = np.clip(z, -self.l1, self.l1) - z
         return np.divide(excess, divisor, out=np.zeros(z.shape), where=divisor > 0)
 
-    def update(self, at, gradient, factor=1.0, w=None):
+    def update(self, at, gradient, multiplier=1.0, w=None):
         w, n = self.w(at) if w is None else w, self.n[at]
         g = gradient + self.l2_shrinkage * w
-        self.z[at] += factor * g - (self.r(n + g * g) - self.r(n)) * w
+        self.z[at] += multiplier * g - (self.r(n + g * g) - self.r(n)) * w
         self.n[at] += g * g
 
     def forget(self, decay):
@@ -39,7 +40,7 @@ class Weights:
         self.n *= decay**2
 
 
-def loss_and_slope(loss, margin, y, epsilon=1.35, quantile=0.5):
+def loss_and_gradient(loss, margin, y, epsilon=1.35, quantile=0.5, power=1.5):
     error, sign = margin - y, 2 * y - 1
     gap = np.maximum(1 - sign * margin, 0)
     if loss == "softmax":
@@ -58,8 +59,11 @@ def loss_and_slope(loss, margin, y, epsilon=1.35, quantile=0.5):
     if loss == "absolute_error":
         return abs(error), np.sign(error)
     if loss == "quantile":
-        slope = (1 - quantile) * (error > 0) - quantile * (error < 0)
-        return slope * error, slope
+        derivative = (1 - quantile) * (error > 0) - quantile * (error < 0)
+        return derivative * error, derivative
+    if loss == "tweedie":
+        mean = np.exp(margin)
+        return mean_tweedie_deviance(y, mean, power=power) / 2, (mean - y) * mean ** (1 - power)
     assert loss == "poisson"
     return xlogy(y, y) - y * margin - y + np.exp(margin), np.exp(margin) - y
 
@@ -73,10 +77,11 @@ def pairwise(v, x):
 class Twin:
     """`Y` has a column for each output: for classes, an indicator."""
 
-    def __init__(self, shape, loss, half_life=None, factors=None, quantile=0.5, **rule):
+    def __init__(self, shape, loss, half_life=None, factors=None, quantile=0.5, power=1.5, **rule):
         self.weights = Weights(shape, **rule)
         self.intercept = Weights(shape[1], **{**rule, "l1": 0, "l2": 0, "l2_shrinkage": 0})
-        self.loss, self.half_life, self.factors, self.quantile = loss, half_life, factors, quantile
+        self.loss, self.half_life, self.factors = loss, half_life, factors
+        self.shape_of_loss = {"quantile": quantile, "power": power}
         self.total = self.total_weight = 0.0
 
     def learn(self, X, Y, sample_weight=None, offset=None, schedule=None):
@@ -84,19 +89,19 @@ class Twin:
         for i, y in enumerate(np.reshape(Y, (X.shape[0], -1)).astype(float)):
             at, x = X[i].indices, X[i].data
             weight = 1 if sample_weight is None else sample_weight[i]
-            factor = 1 if schedule is None else schedule[i]
+            multiplier = 1 if schedule is None else schedule[i]
             margin = x @ self.weights.w(at) + self.intercept.w()
             margin += 0 if offset is None else offset[i]
             if self.factors:
                 term, gradient = pairwise(self.factors.w(at), x)
                 margin += term
-            value, slope = loss_and_slope(self.loss, margin, y, quantile=self.quantile)
+            value, derivative = loss_and_gradient(self.loss, margin, y, **self.shape_of_loss)
             self.total += weight * np.mean(value)
             self.total_weight += weight
-            self.weights.update(at, np.outer(x, weight * slope), factor)
-            self.intercept.update(slice(None), weight * slope, factor)
+            self.weights.update(at, np.outer(x, weight * derivative), multiplier)
+            self.intercept.update(slice(None), weight * derivative, multiplier)
             if self.factors:
-                self.factors.update(at, weight * slope * gradient, factor)
+                self.factors.update(at, weight * derivative * gradient, multiplier)
             if self.half_life:
                 for part in filter(None, (self.weights, self.intercept, self.factors)):
                     part.forget(2 ** (-1 / self.half_life))

@@ -13,10 +13,13 @@ ESTIMATORS = [
     *(FTRLClassifier(loss) for loss in ("log_loss", "hinge", "squared_hinge")),
     *(
         FTRLRegressor(loss)
-        for loss in ("squared_error", "huber", "absolute_error", "quantile", "poisson")
+        for loss in ("squared_error", "huber", "absolute_error", "quantile", "poisson", "tweedie")
     ),
     FMClassifier(),
     FMRegressor(),
+    FTRLClassifier(standardize=True, batch_size=8, new_classes="add"),
+    ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 1]}),
+    ProgressiveSearch(FTRLRegressor(random_state=0), {"l1": [0, 1]}),
 ]
 
 
@@ -26,7 +29,7 @@ def expected_failures(estimator):
         "check_sample_weight_equivalence_on_dense_data": order,
         "check_sample_weight_equivalence_on_sparse_data": order,
     }
-    if estimator.loss == "poisson":
+    if getattr(estimator, "loss", None) in ("poisson", "tweedie"):
         failures["check_regressor_multioutput"] = "Its targets are negative."
     return failures
 

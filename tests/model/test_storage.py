@@ -1,0 +1,192 @@
+"""Dense and sparse storage, very wide matrices, `inclusion`, and running out of memory."""
+
+import pickle
+import threading
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from pytest import approx
+from support import ALL, bits, feed, in_order, make_ids, margins_of, use_storage, widened
+
+from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl._model import state, storage
+from skftrl._utils.memory import container_limits
+
+X, Y = make_ids()
+
+OPTIONS = {
+    "l1": 0.3,
+    "init": "vi",
+    "half_life": 30,
+    "inclusion": 0.3,
+    "batch_size": 8,
+    "standardize": True,
+    "early_stopping": True,
+    "schedule": "inverse",
+    "learning_rate": "auto",
+    "fit_intercept": False,
+}
+
+
+def new_ids(start, n_rows, n_columns=2**40):
+    """Rows with one id that all share, and one that never comes again."""
+    ids = np.c_[np.zeros(n_rows, np.int64), 1 + start + np.arange(n_rows)]
+    indptr = 2 * np.arange(n_rows + 1)
+    return sp.csr_matrix(
+        (np.ones(2 * n_rows, np.float32), ids.ravel(), indptr), (n_rows, n_columns)
+    )
+
+
+def n_features_held(model):
+    return len(model._model.state.weights.storage.seen()[0])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_dense_and_sparse_give_the_same_bits(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    params = {name: value for name, value in OPTIONS.items() if rng.random() < 0.35}
+    kind, dtype = ALL[seed % 4], (np.float32, np.float64)[seed // 4 % 2]
+    rows, y = make_ids(n_classes=5 if kind is FTRLClassifier else 2, seed=seed, dtype=dtype)
+    cuts = np.sort(rng.integers(1, 3000, 3))
+    results = []
+    for name in ("dense", "sparse"):
+        use_storage(monkeypatch, name)
+        model = in_order(kind, max_iter=2, shuffle=True, **params).fit(rows[:1500], y[:1500])
+        for part in np.split(np.arange(3000), cuts):
+            model = pickle.loads(pickle.dumps(model)).partial_fit(rows[part], y[part])
+        assert (model._model.state.weights.storage.index is None) == (name == "dense")
+        results.append((bits(model), margins_of(model, rows), margins_of(model.compact(0), rows)))
+    np.testing.assert_equal(*results)
+    assert_array_equal(results[0][1], results[0][2])
+
+
+def test_a_search_has_the_same_bits(monkeypatch):
+    found = []
+    for name in ("dense", "sparse"):
+        use_storage(monkeypatch, name)
+        search = ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 0.1, 1]}).fit(X, Y)
+        found.append((search.results_, bits(search.partial_fit(X, Y).best_estimator_)))
+    np.testing.assert_equal(*found)
+
+
+def test_storage_turns_dense_once_much_of_it_is_used():
+    rows, model = new_ids(0, 40_000, 2**19), in_order(FTRLClassifier)
+    y = np.arange(40_000) % 2
+    assert feed(model, rows[:100], y[:100])._model.state.weights.storage.index is not None
+    for start in range(100, 40_000, 3990):
+        feed(model, rows[start : start + 3990], y[start : start + 3990])
+    assert model._model.state.weights.storage.index is None
+    assert_array_equal(model.coef_, in_order(FTRLClassifier).fit(rows, y).coef_)
+
+
+@pytest.mark.parametrize("kind", ALL)
+@pytest.mark.parametrize("n_columns", [2**40, 2**62])
+def test_raw_ids_need_no_hashing(kind, n_columns):
+    rows = widened(X, n_columns)
+    model = kind(early_stopping=True, standardize=True, half_life=1e5, random_state=0).fit(rows, Y)
+    model = pickle.loads(pickle.dumps(model)).partial_fit(rows, Y)
+    assert model.score(rows, Y) > 0.3
+    assert model.coef_.format == "csr" and model.coef_.shape == (1, n_columns)
+    assert set(model.coef_.indices) <= set(rows.indices)
+    assert_array_equal(model.compact(0).predict(rows), model.predict(rows))
+    if kind in (FMClassifier, FMRegressor):
+        assert model.factors_.format == "csc" and model.factors_.shape == (n_columns, 16)
+    else:
+        again = kind(random_state=0).fit(rows, Y, coef_init=model.coef_)
+        assert again.score(rows, Y) > 0.3
+
+
+def test_width_changes_no_weight():
+    narrow, wide = (FTRLClassifier(random_state=0).fit(r, Y) for r in (X, widened(X, 2**50)))
+    assert_array_equal(wide.coef_.data, narrow.coef_[narrow.coef_ != 0])
+
+
+def test_predicting_while_the_table_grows():
+    model = feed(in_order(FTRLClassifier, fit_intercept=False), new_ids(0, 50), np.ones(50))
+    known = new_ids(0, 50)[:, :]
+    known.data[::2] = 0  # only the ids that never come again, whose weights are final
+    expected = model.decision_function(known)
+
+    def learn():
+        for start in range(50, 200_000, 5000):
+            model.partial_fit(new_ids(start, 5000), np.arange(5000) % 2)
+
+    thread = threading.Thread(target=learn)
+    thread.start()
+    while thread.is_alive():
+        assert_array_equal(model.decision_function(known), expected)
+    assert n_features_held(model) == 200_051
+
+
+@pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier])
+def test_running_out_of_memory_refuses_the_whole_call(kind, monkeypatch):
+    model = feed(in_order(kind), new_ids(0, 100), np.arange(100) % 2)
+    before = bits(model)
+    for module in (state, storage):
+        monkeypatch.setattr(module, "free_memory", lambda: 5_000_000)
+    with pytest.raises(MemoryError, match=r"needs \d+\.\d MiB, and this process has 4\.8 MiB"):
+        model.partial_fit(new_ids(100, 300_000), np.arange(300_000) % 2)
+    assert bits(model) == before
+    # As many entries, but few features: the worst case is no reason to refuse.
+    assert model.partial_fit(sp.vstack([new_ids(0, 1000)] * 300), np.ones(300_000)).t_ == 300_100
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "700"}, [700]),
+        ("0::/", {"memory.max": "500"}, [500]),
+        ("4:memory:/elsewhere\n1:cpu:/", {"memory/memory.limit_in_bytes": "900"}, [900]),
+    ],
+)
+def test_a_containers_limit_is_seen(membership, files, expected, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**files, "proc/self/cgroup": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert container_limits(tmp_path) == expected
+
+
+@pytest.mark.parametrize("batch_size", [1, 16])
+def test_inclusion_admits_by_chance_in_the_first_pass_only(batch_size):
+    rows, y = new_ids(0, 20_000), np.arange(20_000) % 2
+    model = in_order(FTRLClassifier, inclusion=0.1, batch_size=batch_size)
+    n_held = n_features_held(model.fit(rows, y))
+    assert n_held == approx(2000, rel=0.1)
+    assert model.coef_[0, 0] != 0
+    assert n_features_held(model.set_params(max_iter=4).fit(rows, y)) == n_held
+    assert model._model.state.weights.storage.index.n_used == n_held + 1
+    assert n_features_held(model.partial_fit(rows, y)) == approx(3800, rel=0.1)
+
+
+def test_inclusion_does_not_depend_on_the_cutting():
+    whole, cut = (in_order(FTRLClassifier, inclusion=0.2) for _ in range(2))
+    for part in np.array_split(np.arange(3000), 7):
+        feed(cut, X[part], Y[part])
+    assert_array_equal(cut.coef_, whole.fit(X, Y).coef_)
+
+
+def test_centered_columns_are_always_included():
+    model = in_order(FTRLRegressor, inclusion=1e-9, standardize=True).fit(X, Y)
+    assert np.flatnonzero(model.coef_).tolist() == model.standardized_.tolist() == [0]
+
+
+@pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier])
+@pytest.mark.parametrize(("dtype", "n_half_lives"), [(np.float32, 50), (np.float64, 80)])
+def test_a_forgetting_stream_of_new_ids_stops_growing(kind, dtype, n_half_lives):
+    model, sizes = in_order(kind, half_life=50), []
+    for start in range(0, 40_000, 1000):
+        feed(model, new_ids(start, 1000).astype(dtype), np.arange(1000) % 2)
+        sizes.append(n_features_held(model))
+    assert 20 * 50 < max(sizes) < n_half_lives * 50
+
+
+def test_forgetting_keeps_tiny_weights_that_are_alive():
+    y = 1e-20 * (X @ np.sin(np.arange(X.shape[1])))
+    tiny, usual = (
+        in_order(FTRLRegressor, half_life=100, beta=1.0, learning_rate=1e-2).fit(X, y * unit)
+        for unit in (1, 1e10)
+    )
+    assert_allclose(tiny.predict(X[-200:]) * 1e10, usual.predict(X[-200:]), rtol=0.01, atol=1e-13)
