@@ -93,9 +93,9 @@ cdef double* doubles(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return <double*>address(array, cnp.NPY_FLOAT64, size)
 
 
-cdef void* allocate_zeros(list owner, Py_ssize_t size) except NULL:
+cdef inline void* allocate_zeros(list owner, Py_ssize_t size) except NULL:
     return memset(allocate(owner, size), 0, size)
 
 
-cdef void* private_copy(list owner, const void* source, Py_ssize_t size) except? NULL:
+cdef inline void* private_copy(list owner, const void* source, Py_ssize_t size) except? NULL:
     return NULL if source == NULL else memcpy(allocate(owner, size), source, size)

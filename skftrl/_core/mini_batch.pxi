@@ -272,11 +272,11 @@ cdef int allocate_worker(Worker* worker, const Team* team, list owner) except -1
     cdef Job* job = &worker.job
     cdef Py_ssize_t i, n_rows = team.batch_size, longest = longest_row(job)
     cdef Py_ssize_t n_entries = min(n_rows * longest, MAX_BATCH_ENTRIES + longest)
-    cdef Py_ssize_t size = (n_entries + 4 * MAX_LANES) * job.weights.real_size
+    cdef Py_ssize_t size = (n_entries + TILE) * job.weights.real_size
     allocate_outputs(job, n_rows, owner)
     worker.notices = <Notice*>allocate_zeros(owner, 2 * sizeof(Notice))
     for i in range(2):
-        allocate_rows(job, &worker.batches[i].entries, 1, n_entries, owner)
+        allocate_rows(job, &worker.batches[i].entries, 1, n_entries + TILE, owner)
         worker.batches[i].starts = <Py_ssize_t*>allocate_zeros(owner, (n_rows + 1) * 8)
         worker.sums[i] = <uint64_t*>allocate(owner, n_rows * team.n_sums * 8 + LINE)
     job.intercept.scratch = allocate(owner, n_rows * team.n_sums * 8)
@@ -284,10 +284,11 @@ cdef int allocate_worker(Worker* worker, const Team* team, list owner) except -1
     if job.weights.n_outputs > 1:
         job.weights.scratch = allocate(owner, 3 * n_entries * count_lines(&job.weights) * LINE)
         return 0
-    worker.flat.cells, worker.flat.gradients = allocate(owner, 2 * size), allocate_zeros(owner, size)
     worker.flat.w, worker.flat.r = allocate(owner, size), allocate(owner, size)
-    worker.flat.products = <uint64_t*>allocate(owner, (n_entries + 4 * MAX_LANES) * 8)
-    worker.flat.products[MAX_LANES - 1] = 0
+    worker.flat.n, worker.flat.gradients = allocate(owner, size), allocate_zeros(owner, size)
+    cdef uint64_t* running_sums = <uint64_t*>allocate(owner, (n_entries + TILE) * 8 + LINE)
+    running_sums[LINE // 8 - 1] = 0
+    worker.flat.running_sums = running_sums + LINE // 8
     worker.flat.multipliers = allocate_zeros(owner, size if job.schedule != NULL else LINE)
     for i in range(LINE // job.weights.real_size):
         if job.weights.real_size == 4:

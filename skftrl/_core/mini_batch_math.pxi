@@ -35,25 +35,29 @@ cdef inline uint64_t to_grid(real value, real bound, double rounder) noexcept no
     return bits
 
 
-# One output. The scratch holds each entry's cell, and then arrays of one number for each entry.
+# One output. Entries are worked on a tile at a time, which stays in the fastest cache.
 
-cdef struct FlatScratch:
-    void* cells  # later their changes
+cdef enum:
+    TILE = 4 * MAX_LANES
+
+cdef struct FlatScratch:  # arrays of one number for each entry
     void* w
     void* r
+    void* n
     void* gradients
     void* multipliers
-    uint64_t* products
+    uint64_t* running_sums  # of the products; there is a 0 before the first
 
 
 cdef inline void weigh_flat(
     const real* restrict cells, const real* restrict x, real* restrict w, real* restrict r,
-    uint64_t* restrict products, const real* restrict rule, real bound, double rounder, real scale,
-    bint root,
+    real* restrict n, uint64_t* restrict products, const real* restrict rule, real bound,
+    double rounder, real scale, bint root,
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(LINE // <Py_ssize_t>sizeof(real)):
-        w[j] = weight(cells[2 * j], cells[2 * j + 1], &r[j], &rule[j], scale, root)
+        n[j] = cells[2 * j + 1]
+        w[j] = weight(cells[2 * j], n[j], &r[j], &rule[j], scale, root)
         products[j] = to_grid(<real>(w[j] * x[j]), bound, rounder)
 
 
@@ -62,39 +66,45 @@ cdef inline void sum_single(
     uint64_t* sums, Py_ssize_t stride, real scale, bint root,
 ) noexcept nogil:
     """Each row's part of w . x, in steps of the grid."""
-    cdef Py_ssize_t i = 0, j, lanes = LINE // sizeof(real), size = batch.starts[batch.n_rows]
+    cdef Py_ssize_t i, j, k, first = 0, lanes = LINE // sizeof(real)
+    cdef Py_ssize_t size = batch.starts[batch.n_rows]
     cdef const int64_t* slots = batch.entries.weight_slots
-    cdef const real* cells = <const real*>table.cells
-    cdef real* copies = <real*>scratch.cells
-    cdef uint64_t* products = scratch.products + MAX_LANES  # the one before the first is 0
-    cdef uint64_t total = 0
-    while i + 4 <= size:
-        for j in range(4):
-            memcpy(&copies[2 * (i + j)], &cells[2 * slots[i + j]], 2 * sizeof(real))
-        i += 4
-    for i in range(i, size):
-        memcpy(&copies[2 * i], &cells[2 * slots[i]], 2 * sizeof(real))
-    memset(&copies[2 * size], 0, 2 * LINE)
     cdef const int64_t* pending = table.pending
-    i = 0
-    while i < size:
-        weigh_flat(
-            &copies[2 * i], &x[i], <real*>scratch.w + i, <real*>scratch.r + i, &products[i],
-            <const real*>table.rules, <real>grid.bound, grid.rounder, scale, root,
-        )
-        i += lanes
-        pending = prefetch_some(cells, 2, pending, table.pending_end, lanes // 4)
-    i = 0
-    while i < size:  # a running total has no branch at the end of each row
-        for j in range(4):
-            total += products[i + j]
-            products[i + j] = total
-        i += 4
-        pending = prefetch_some(cells, 2, pending, table.pending_end, 1)
+    cdef const int64_t* end = table.pending_end
+    cdef const real* cells = <const real*>table.cells
+    cdef uint64_t* running_sums = scratch.running_sums
+    cdef uint64_t total = 0
+    cdef real copies[2 * TILE]
+    cdef uint64_t products[TILE]
+    while first < size:
+        if first + TILE <= size:
+            i = 0
+            while i < TILE:
+                for j in range(4):
+                    memcpy(&copies[2 * (i + j)], &cells[2 * slots[first + i + j]], 2 * sizeof(real))
+                i += 4
+                pending = prefetch_some(cells, 2, pending, end, 1)
+        else:
+            memset(copies, 0, sizeof(copies))
+            for i in range(size - first):
+                memcpy(&copies[2 * i], &cells[2 * slots[first + i]], 2 * sizeof(real))
+        for i in range(TILE // lanes):
+            k = first + i * lanes
+            weigh_flat(
+                &copies[2 * i * lanes], &x[k], <real*>scratch.w + k, <real*>scratch.r + k,
+                <real*>scratch.n + k, &products[i * lanes], <const real*>table.rules,
+                <real>grid.bound, grid.rounder, scale, root,
+            )
+            pending = prefetch_some(cells, 2, pending, end, 4)
+        for i in range(0, TILE, 4):  # a running sum has no branch at the end of each row
+            for j in range(4):
+                total += products[i + j]
+                running_sums[first + i + j] = total
+        first += TILE
     table.pending = pending
     for i in range(batch.n_rows):
         sums[i * stride] = (
-            products[batch.starts[i + 1] - 1] - products[batch.starts[i] - 1]
+            running_sums[batch.starts[i + 1] - 1] - running_sums[batch.starts[i] - 1]
             - (batch.starts[i + 1] - batch.starts[i]) * grid.rounder_bits
         )
 
@@ -113,16 +123,26 @@ cdef inline void spread_over_entries(
 
 
 cdef inline void change_flat(
-    real* restrict cells, const real* restrict x, const real* restrict w, const real* restrict r,
-    const real* restrict gradients, const real* restrict multipliers, const real* restrict rule,
-    real scale, bint root,
+    real* restrict cell_changes, const real* restrict x, const real* restrict w,
+    const real* restrict r, const real* restrict n, const real* restrict gradients,
+    const real* restrict multipliers, const real* restrict rule, real scale, bint root,
 ) noexcept nogil:
     cdef Py_ssize_t j
+    cdef real dz, dn
     for j in range(LINE // <Py_ssize_t>sizeof(real)):
         changes(
-            &cells[2 * j], &cells[2 * j + 1], cells[2 * j + 1], w[j], r[j],
-            <real>(gradients[j] * x[j]), multipliers[j], &rule[j], scale, root,
+            &dz, &dn, n[j], w[j], r[j], <real>(gradients[j] * x[j]), multipliers[j], &rule[j],
+            scale, root,
         )
+        cell_changes[2 * j], cell_changes[2 * j + 1] = clip(dz, rule[MAX_DZ + j]), dn
+
+
+cdef inline void add_pair(real* cell, const real* change) noexcept nogil:
+    """`add_changes` for a plain model: `MAX_DZ` and `MAX_GRADIENT` already rule out overflow."""
+    cdef real pair[2]
+    memcpy(pair, cell, sizeof(pair))
+    pair[0], pair[1] = pair[0] + change[0], pair[1] + change[1]
+    memcpy(cell, pair, sizeof(pair))
 
 
 cdef inline void learn_single(
@@ -130,52 +150,43 @@ cdef inline void learn_single(
     bint plain,
 ) noexcept nogil:
     cdef Table* table = &job.weights
-    cdef Py_ssize_t i = 0, j, lanes = LINE // sizeof(real), size = batch.starts[batch.n_rows]
+    cdef Py_ssize_t i, j, k, row = -1, first = 0, lanes = LINE // sizeof(real)
+    cdef Py_ssize_t size = batch.starts[batch.n_rows]
     cdef const int64_t* slots = batch.entries.weight_slots
     cdef const int64_t* pending = table.pending
     cdef const int64_t* end = table.pending_end
     cdef real* cells = <real*>table.cells
-    cdef real* copies = <real*>scratch.cells
     cdef real* cell
-    cdef real dither
+    cdef real dither = 0
+    cdef real tile[2 * TILE]
     cdef real rule[RULE_SIZE]
     memcpy(rule, table.rules, sizeof(rule))
     spread_over_entries(<real*>scratch.gradients, job.gradients, batch)
     if job.schedule != NULL:
         spread_over_entries(<real*>scratch.multipliers, job.multipliers, batch)
-    while i < size:
-        change_flat(
-            &copies[2 * i], &x[i], <real*>scratch.w + i, <real*>scratch.r + i,
-            <real*>scratch.gradients + i,
-            <real*>scratch.multipliers + (i if job.schedule != NULL else 0), rule, scale, root,
-        )
-        i += lanes
-        pending = prefetch_some(cells, 2, pending, end, lanes // 4)
-    if plain:
-        i = 0
-        while i + 4 <= size:
-            for j in range(4):
-                add_pair(&cells[2 * slots[i + j]], &copies[2 * (i + j)], rule)
-            i += 4
-            pending = prefetch_some(cells, 2, pending, end, 1)
-        for i in range(i, size):
-            add_pair(&cells[2 * slots[i]], &copies[2 * i], rule)
-    else:
-        for i in range(batch.n_rows):
-            dither = <real>dither_at(job, batch.first_row + i, False)
-            for j in range(batch.starts[i], batch.starts[i + 1]):
-                cell = &cells[2 * slots[j]]
-                add_changes(cell, cell + 1, copies[2 * j], copies[2 * j + 1], rule, dither)
+    while first < size:
+        for i in range(TILE // lanes):
+            k = first + i * lanes
+            change_flat(
+                &tile[2 * i * lanes], &x[k], <real*>scratch.w + k, <real*>scratch.r + k,
+                <real*>scratch.n + k, <real*>scratch.gradients + k,
+                <real*>scratch.multipliers + (k if job.schedule != NULL else 0), rule, scale, root,
+            )
+            pending = prefetch_some(cells, 2, pending, end, 4)
+        if plain and first + TILE <= size:
+            for i in range(0, TILE, 4):
+                for j in range(4):
+                    add_pair(&cells[2 * slots[first + i + j]], &tile[2 * (i + j)])
+                pending = prefetch_some(cells, 2, pending, end, 1)
+        else:
+            for i in range(min(size - first, TILE)):
+                while not plain and first + i >= batch.starts[row + 1]:
+                    row += 1
+                    dither = <real>dither_at(job, batch.first_row + row, False)
+                cell = &cells[2 * slots[first + i]]
+                add_changes(cell, cell + 1, tile[2 * i], tile[2 * i + 1], rule, dither)
+        first += TILE
     table.pending = pending
-
-
-cdef inline void add_pair(
-    real* restrict cell, const real* restrict change, const real* restrict rule
-) noexcept nogil:
-    """`add_changes` without dither, in a form that takes one instruction for z and n together."""
-    cdef real z = clip(<real>(cell[0] + change[0]), rule[MAX_Z])
-    cdef real n = clip(<real>(cell[1] + change[1]), rule[MAX_N])
-    cell[0], cell[1] = z, n
 
 
 # Several outputs. For each entry and line of outputs, the scratch holds a line each of w, r and n.

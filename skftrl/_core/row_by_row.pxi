@@ -2,18 +2,20 @@
 
 # Memory is slow, so a row is loaded, and its slots are found, this many rows before its turn.
 cdef enum:
-    LOAD_AHEAD = 3
-    SLOTS_AHEAD = 2
-    RING = 4  # rows in scratch at once
+    LOAD_AHEAD = 7
+    SLOTS_AHEAD = 4
+    RING = 8  # rows in scratch at once
 
 # The intercept is the weight of a feature that is always 1.
 cdef int64_t INTERCEPT_SLOT = 0
 cdef double ONE = 1
 
 
-cdef inline void fetch_rows(Job* job, Row* ring, Py_ssize_t i, real* cells) noexcept nogil:
+cdef inline void fetch_rows(
+    Job* job, Row* ring, Py_ssize_t i, real* cells, bint compact
+) noexcept nogil:
     """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
-    cdef Py_ssize_t coming = i + LOAD_AHEAD, cell_length = 1 if job.is_compact else 2
+    cdef Py_ssize_t coming = i + LOAD_AHEAD, cell_length = 1 if compact else 2
     cdef Row* row = &ring[coming & (RING - 1)]
     if coming < job.n_rows:
         row.size = load_row(job, locate_row(job, coming), NULL, row.columns, <real*>row.values)
@@ -122,19 +124,19 @@ cdef inline void run_rows(
     cdef Row* row
     cdef real* x
     while i < job.n_rows:
-        fetch_rows(job, ring, i, cells)
+        row = &ring[i & (RING - 1)]
+        x = <real*>row.values
         if i >= 0:
-            row = &ring[i & (RING - 1)]
-            x = <real*>row.values
             if job.learns:
                 admit_features(job, i, row, x)
             predict_row(job, row, x, n_outputs, single, root, plain, compact)
             report_margins(job, i, 1, n_outputs)
             if job.y != NULL and not compact:
                 compute_gradients(job, i, 1, n_outputs)
-            if job.learns and not compact:
-                load_multipliers(job, i, 1, n_outputs)
-                update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
+        fetch_rows(job, ring, i, cells, compact)  # here, it fills the wait for the gradient
+        if i >= 0 and job.learns and not compact:
+            load_multipliers(job, i, 1, n_outputs)
+            update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
         i += 1
 
 
@@ -159,7 +161,7 @@ cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:
 
 cdef int allocate_scratch(Table* table, Py_ssize_t longest, list owner) except -1:
     if table.cells != NULL:
-        table.scratch = allocate(owner, 2 * count_lines(table) * (longest + 4) * LINE)
+        table.scratch = allocate(owner, 2 * count_lines(table) * (longest + 8) * LINE)
     return 0
 
 

@@ -1,34 +1,46 @@
 # One output: the lanes run along the row. Its cells (z, n) are copied out of the table, worked
 # on in flat loops that the compiler vectorises, and copied back.
 
+# For each line of entries, the scratch keeps these four lines between the two halves of a row.
+cdef enum:
+    KEPT_Z, KEPT_N, KEPT_W, KEPT_R, N_KEPT
+
+
 cdef inline real* after_cells(Py_ssize_t size, real* cells) noexcept nogil:
-    """Where, after the copied cells, a line of w and a line of r follow each other."""
+    """Where the kept lines follow the copied cells."""
     return cells + 2 * round_up(size, LINE // sizeof(real)) + 2 * (LINE // sizeof(real))
 
 
 cdef inline void weigh_entries(
-    const real* restrict cells, const real* restrict x, real* restrict w, real* restrict r,
-    real* restrict sums, const real* restrict rule, real scale, bint root, bint compact,
+    const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
+    const real* restrict rule, real scale, bint root, bint compact,
 ) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(LINE // <Py_ssize_t>sizeof(real)):
+    cdef Py_ssize_t j, lanes = LINE // sizeof(real)
+    cdef real z, n, w, r
+    for j in range(lanes):
         if compact:
-            sums[j] += cells[j] * x[j]
+            w = cells[j]
         else:
-            w[j] = weight(cells[2 * j], cells[2 * j + 1], &r[j], &rule[j], scale, root)
-            sums[j] += w[j] * x[j]
+            z, n = cells[2 * j], cells[2 * j + 1]
+            w = weight(z, n, &r, &rule[j], scale, root)
+            kept[KEPT_Z * lanes + j], kept[KEPT_N * lanes + j] = z, n
+            kept[KEPT_W * lanes + j], kept[KEPT_R * lanes + j] = w, r
+        sums[j] += w * x[j]
 
 
 cdef inline void update_entries(
-    real* restrict cells, const real* restrict x, const real* restrict w, const real* restrict r,
-    real gradient, real multiplier, const real* restrict rule, real scale, real dither, bint root,
+    real* restrict cells, const real* restrict x, const real* restrict kept, real gradient,
+    real multiplier, const real* restrict rule, real scale, real dither, bint root,
 ) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(LINE // <Py_ssize_t>sizeof(real)):
+    cdef Py_ssize_t j, lanes = LINE // sizeof(real)
+    cdef real z, n
+    for j in range(lanes):
+        z, n = kept[KEPT_Z * lanes + j], kept[KEPT_N * lanes + j]
         update(
-            &cells[2 * j], &cells[2 * j + 1], w[j], r[j], <real>(gradient * x[j]), multiplier,
-            &rule[j], scale, dither, root,
+            &z, &n, kept[KEPT_W * lanes + j], kept[KEPT_R * lanes + j], <real>(gradient * x[j]),
+            multiplier, &rule[j], scale, dither, root,
         )
+        cells[2 * j], cells[2 * j + 1] = z, n
 
 
 cdef inline real add_lanes(real* sums) noexcept nogil:
@@ -51,7 +63,7 @@ cdef inline real dot_single(
     cdef const int64_t* pending = table.pending
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
-    cdef real* w = after_cells(size, copies)
+    cdef real* kept = after_cells(size, copies)
     cdef real sums[MAX_LANES]
     i = 0
     while i < size:
@@ -59,13 +71,14 @@ cdef inline real dot_single(
             memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
         i += 4
         pending = prefetch_some(cells, length, pending, end, 1)
-    memset(&copies[length * i], 0, length * LINE)
+    memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
+    memset(&copies[length * i + lanes], 0, LINE)
     for j in range(lanes):
         sums[j] = 0
     i = 0
     while i < size:
         weigh_entries(
-            &copies[length * i], &x[i], &w[2 * i], &w[2 * i + lanes], sums,
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums,
             <const real*>table.rules, scale, root, compact,
         )
         i += lanes
@@ -83,10 +96,10 @@ cdef inline void update_single(
     cdef const int64_t* pending = table.pending
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
-    cdef real* w = after_cells(size, copies)
+    cdef real* kept = after_cells(size, copies)
     while i < size:
         update_entries(
-            &copies[2 * i], &x[i], &w[2 * i], &w[2 * i + lanes], gradient, multiplier,
+            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier,
             <const real*>table.rules, scale, dither, root,
         )
         i += lanes

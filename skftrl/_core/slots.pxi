@@ -39,8 +39,34 @@ cdef inline bint find_row_slots(
         if not find_slots(job, &job.weights.index, i, columns, row.weight_slots + start, size):
             return False
     if job.factors.index.buckets != NULL:
-        return find_slots(job, &job.factors.index, i, columns, row.factor_slots + start, size)
+        if not find_slots(job, &job.factors.index, i, columns, row.factor_slots + start, size):
+            return False
+    return not (job.filters and job.factors.cells != NULL) or match_slots(job, row, start, size)
+
+
+cdef bint match_slots(Job* job, Row* row, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
+    """A feature that is in one table is in the model, so it needs its slot in the other too."""
+    cdef Py_ssize_t j
+    for j in range(start, start + size):
+        if lacks_slot(&job.weights, row.weight_slots[j]):
+            if may_hold(&job.factors, row.factor_slots[j]):
+                row.weight_slots[j] = add_column(&job.weights.index, row.columns[j])
+        elif lacks_slot(&job.factors, row.factor_slots[j]):
+            if may_hold(&job.weights, row.weight_slots[j]):
+                row.factor_slots[j] = add_column(&job.factors.index, row.columns[j])
+        if row.weight_slots[j] == NO_ROOM or row.factor_slots[j] == NO_ROOM:
+            return False
     return True
+
+
+cdef inline bint lacks_slot(const Table* table, int64_t slot) noexcept nogil:
+    return table.index.buckets != NULL and slot == 0
+
+
+cdef inline bint may_hold(const Table* table, int64_t slot) noexcept nogil:
+    if table.index.buckets != NULL:
+        return slot != 0
+    return is_in_table(table, slot)
 
 
 cdef inline const int64_t* prefetch_some(
@@ -77,9 +103,12 @@ cdef inline void prefetch_next(
     table.pending, table.pending_end = slots, slots + size
 
 
-cdef inline bint is_in_table(const Table* table, const real* cells, int64_t slot) noexcept nogil:
+cdef inline bint is_in_table(const Table* table, int64_t slot) noexcept nogil:
+    """Whether the state in a slot is not all 0."""
     cdef Py_ssize_t length = 2 * table.n_outputs
-    return cells != NULL and (cells[slot * length] != 0 or is_nonzero(&cells[slot * length], length))
+    if table.real_size == 4:
+        return is_nonzero(<const float*>table.cells + slot * length, length)
+    return is_nonzero(<const double*>table.cells + slot * length, length)
 
 
 cdef Py_ssize_t keep_included(
@@ -89,24 +118,20 @@ cdef Py_ssize_t keep_included(
     """Move the entries of row i that are in the model, or enter it now, down to `kept`."""
     cdef Py_ssize_t j
     for j in range(start, stop):
+        if lacks_slot(&job.weights, row.weight_slots[j]):
+            continue
+        if lacks_slot(&job.factors, row.factor_slots[j]):
+            continue
         if (
-            is_in_table(&job.weights, <const real*>job.weights.cells, row.weight_slots[j])
-            or is_in_table(&job.factors, <const real*>job.factors.cells, row.factor_slots[j])
+            is_in_table(&job.weights, row.weight_slots[j])
+            or is_in_table(&job.factors, row.factor_slots[j])
             or is_admitted(job, i, row.columns[j])
-        ) and has_slots(job, row, j):
+        ):
             row.columns[kept], values[kept] = row.columns[j], values[j]
             row.weight_slots[kept] = row.weight_slots[j]
             row.factor_slots[kept] = row.factor_slots[j]
             kept += 1
     return kept
-
-
-cdef inline bint has_slots(const Job* job, const Row* row, Py_ssize_t j) noexcept nogil:
-    """Slot 0 of sparse storage must never be written."""
-    return (
-        (job.weights.index.buckets == NULL or row.weight_slots[j] != 0)
-        and (job.factors.index.buckets == NULL or row.factor_slots[j] != 0)
-    )
 
 
 cdef inline void draw_unseen(

@@ -8,7 +8,7 @@ cdef void add_variances(
     cdef const real* n
     cdef const Row* row
     for i in range(-LOAD_AHEAD, job.n_rows):
-        fetch_rows(job, ring, i, cells)
+        fetch_rows(job, ring, i, cells, False)
         row = &ring[i & (RING - 1)]
         for j in range(row.size if i >= 0 else 0):
             x = (<const real*>row.values)[j]

@@ -17,7 +17,8 @@ cdef enum:
     MAX_GRADIENT = 8 * MAX_LANES
     MAX_N = 9 * MAX_LANES
     MAX_Z = 10 * MAX_LANES  # also of the weight
-    RULE_SIZE = 11 * MAX_LANES
+    MAX_DZ = 11 * MAX_LANES
+    RULE_SIZE = 12 * MAX_LANES
 
 
 cdef inline real at_most(real value, real bound) noexcept nogil:
@@ -42,6 +43,7 @@ cdef inline void set_bounds(real* rule) noexcept nogil:
     rule[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e13 squares
     rule[MAX_N] = <real>(1e37 if real is float else 1e300)
     rule[MAX_Z] = finite(<real>INFINITY)
+    rule[MAX_DZ] = rule[MAX_Z] / 67108864  # float32 stops adding at 2**25 times the term
 
 
 cdef inline real inverse_step_size(real n, const real* rule, bint root) noexcept nogil:

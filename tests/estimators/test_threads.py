@@ -59,6 +59,7 @@ def test_a_snapshot_is_a_model_that_existed_and_changes_nothing(is_search):
         return ProgressiveSearch(model, {"l1": [0, 1]}) if is_search else model
 
     def digest(model):
+        model = pickle.loads(pickle.dumps(model))
         return bits(model.best_estimator_ if is_search else model)
 
     alone, shared = new(), new().partial_fit(X[PARTS[0]], Y[PARTS[0]])
