@@ -3,7 +3,6 @@
 Searches and Dask reach an estimator only through the functions at the end.
 """
 
-from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -121,7 +120,7 @@ class BaseFTRL(BaseEstimator):
             has_initial_coef = coef_init is not None or intercept_init is not None
             before = learner_of(self) if settings.warm_start and not has_initial_coef else None
             schema, batch = settings.reader.read_for_fit(
-                before and before.schema, X, y, sample_weight, offset
+                None if before is None else before.schema, X, y, sample_weight, offset
             )
             seed = before.choices.seed if before else settings.draw_seed()
             call, held_out = (
@@ -158,32 +157,29 @@ class BaseFTRL(BaseEstimator):
         """Learn a batch. With a `method`, return what that gave for each row beforehand."""
         locks = locks_of(self)
         with locks.training:
-            settings, before = self._settings, learner_of(self)
+            settings, learner = self._settings, learner_of(self)
             if method is not None:
                 stream_pass.check_method(method, settings)
-            data = settings.reader.read(
-                before and before.schema, X, y, classes, sample_weight, offset
-            )
+            schema = None if learner is None else learner.schema
+            data = settings.reader.read(schema, X, y, classes, sample_weight, offset)
             if data is None:
-                if method is not None and before is None:
+                if method is not None and learner is None:
                     return stream_pass.predict_unlearned(settings, method, X, y, classes, offset)
                 return method and self._predict(method, X, offset)
-            seed = before.choices.seed if before else settings.draw_seed()
+            (schema, batch), multipliers = data, None
             with locks.model:
-                prepared = prepare(before, Call((settings,), settings, *data, seed))
-                learner = prepared.begin()
-                if learner is not before or self.n_iter_ != 1:
+                if learner is not None and learner.goes_on_as_it_is(settings, schema):
+                    learner.state.reserve(batch.X, len(batch.rows))
+                    self.__dict__["n_iter_"] = 1
+                else:
+                    seed = settings.draw_seed() if learner is None else learner.choices.seed
+                    prepared = prepare(learner, Call((settings,), settings, schema, batch, seed))
+                    learner, multipliers = prepared.begin(), prepared.multipliers
                     adopt(self, learner, 1)
                 if not settings.verbose:
-                    return self._learn(prepared, None, method)
-                with progress_bar(len(data.batch.rows), learner.latest_loss, True) as report:
-                    return self._learn(prepared, report, method)
-
-    @staticmethod
-    def _learn(prepared: Any, report: Callable[[int], None] | None, method: str | None) -> Any:
-        if method is None:
-            return stream_pass.learn(prepared, report)
-        return stream_pass.learn_and_predict(prepared, report, method)
+                    return stream_pass.learn(learner, batch, multipliers, None, method)
+                with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
+                    return stream_pass.learn(learner, batch, multipliers, report, method)
 
     # The fitted model
 
@@ -393,8 +389,8 @@ def adopt(estimator: Self, model: Fitted, n_iter: int) -> Self:
         attributes["classes_"] = schema.targets.classes
     with locks_of(estimator).model:
         if schema.names is None:
-            vars(estimator).pop("feature_names_in_", None)
+            estimator.__dict__.pop("feature_names_in_", None)
         else:
             attributes["feature_names_in_"] = schema.names
-        vars(estimator).update(attributes)
+        estimator.__dict__.update(attributes)
     return estimator

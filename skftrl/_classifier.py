@@ -16,12 +16,12 @@ from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")
 
+_WITH_PROBABILITIES = [name for name, loss in CLASSIFIER_LOSSES.items() if loss.gives_probabilities]
+
 
 def _has_probabilities(model: "BaseClassifier") -> bool:
     loss = model.loss if model._model is None else model._model.loss.name
-    if not any(
-        kind.gives_probabilities and kind.name == loss for kind in CLASSIFIER_LOSSES.values()
-    ):
+    if loss not in _WITH_PROBABILITIES:
         raise AttributeError(
             f"loss={loss!r} gives no probabilities. Use 'log_loss', or CalibratedClassifierCV."
         )

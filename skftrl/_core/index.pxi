@@ -27,7 +27,8 @@ cdef int open_index(Index* index, source) except -1:
     cdef uint64_t n_buckets = cnp.PyArray_DIM(buckets, 0)
     index.buckets = <Bucket*>address(buckets, cnp.NPY_INT64, 2 * n_buckets)
     index.mask, index.shift = n_buckets - 1, source.shift
-    index.n_used, index.n_slots = <int64_t*>address(source.n_used, cnp.NPY_INT64, 1), source.n_slots
+    index.n_used = <int64_t*>address(source.n_used, cnp.NPY_INT64, 1)
+    index.n_slots = source.n_slots
     index.next_slot = index.run_end = 0
     index.run_length = 1
     return 0

@@ -211,12 +211,12 @@ cdef inline void update_batch(
         learn_multi(
             job, &job.factors, batch, batch.entries.factor_slots, x, scale, root, plain, True
         )
-    for _ in range(0 if plain else batch.n_rows):
+    for _row in range(0 if plain else batch.n_rows):
         forget(job)
 
 
 cdef inline void run_batches(
-    const Team* team, Worker* worker, real* _, bint root, bint plain
+    const Team* team, Worker* worker, real* cells, bint root, bint plain
 ) noexcept nogil:
     cdef Job* job = &worker.job
     cdef Py_ssize_t turn = 0, n_done = 0
@@ -340,7 +340,8 @@ cdef class MiniBatchJob:
             if n_threads > 1:
                 job.weights.index.run_length = job.factors.index.run_length = SLOT_RUN
             team.batch_size = max(min(batch_size, job.n_rows), 1)
-            team.n_sums = job.weights.n_outputs + job.factors.n_outputs + (job.factors.cells != NULL)
+            team.n_sums = job.weights.n_outputs + job.factors.n_outputs
+            team.n_sums += job.factors.cells != NULL
             allocate_worker(worker, team, self.owner)
 
     def __dealloc__(self):

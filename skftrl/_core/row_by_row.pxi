@@ -58,7 +58,9 @@ cdef inline void predict_row(
     cdef Py_ssize_t k
     if single:
         if b != NULL:  # first, so that its slow root and division overlap the row's
-            intercept = b[0] if compact else weight(b[0], b[1], &b_scratch[1], b_rule, b_scale, root)
+            intercept = b[0]
+            if not compact:
+                intercept = weight(b[0], b[1], &b_scratch[1], b_rule, b_scale, root)
             b_scratch[0] = intercept
         margin = dot_single(&job.weights, row.weight_slots, x, row.size, scale, root, compact)
         if job.factors.cells != NULL:

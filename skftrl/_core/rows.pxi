@@ -155,7 +155,8 @@ cdef inline Py_ssize_t drop_zeros(int64_t* columns, real* values, Py_ssize_t siz
 cdef inline Py_ssize_t count_below(
     const integer* columns, Py_ssize_t size, int64_t bound, bint spare
 ) noexcept nogil:
-    cdef integer count = 0, last = <integer>min(bound - 1, 0x7FFFFFFF if integer is int32_t else bound)
+    cdef integer count = 0
+    cdef integer last = <integer>min(bound - 1, 0x7FFFFFFF if integer is int32_t else bound)
     cdef integer i, n_read = <integer>(round_up(size, MAX_LANES) if spare else size)
     for i in range(n_read):
         count += (columns[i] <= last) & (i < <integer>size)

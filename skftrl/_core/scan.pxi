@@ -47,6 +47,29 @@ cdef inline int scan_indices(
     return (lowest < 0 or highest >= matrix.n_columns) * BAD_INDEX | (falls != 0) * UNSORTED
 
 
+cdef inline bint is_readable(array, int narrow_type, int wide_type) noexcept:
+    return (
+        cnp.PyArray_Check(array) and cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_ISCARRAY_RO(array)
+        and (
+            cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), narrow_type)
+            or cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), wide_type)
+        )
+    )
+
+
+def is_readable_csr(values, indices, indptr, Py_ssize_t n_rows):
+    """Whether the arrays have the types and sizes that `scan` needs. Python asks more slowly."""
+    if not (
+        is_readable(values, cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
+        and is_readable(indices, cnp.NPY_INT32, cnp.NPY_INT64)
+        and is_readable(indptr, cnp.NPY_INT32, cnp.NPY_INT64)
+        and len(values) == len(indices) and len(indptr) == n_rows + 1
+    ):
+        return False
+    cdef const void* first = cnp.PyArray_DATA(indptr)
+    return ((<const int64_t*>first)[0] if is_64_bit(indptr) else (<const int32_t*>first)[0]) == 0
+
+
 def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
     """The findings in a range of rows, the length of the longest, and the largest magnitude."""
     cdef Matrix matrix

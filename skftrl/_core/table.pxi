@@ -150,7 +150,8 @@ def are_nonzero(const real[:, :, ::1] cells):
     cdef Py_ssize_t i, size = cells.shape[1] * cells.shape[2]
     with nogil:
         for i in range(cells.shape[0]):
-            found[i] = is_nonzero(&cells[i, 0, 0], 2) if size == 2 else is_nonzero(
-                &cells[i, 0, 0], size
-            )
+            if size == 2:  # as a constant, for the commonest case
+                found[i] = is_nonzero(&cells[i, 0, 0], 2)
+            else:
+                found[i] = is_nonzero(&cells[i, 0, 0], size)
     return result

@@ -48,19 +48,16 @@ class Matrix:
             self.values = _readable(X, _FLOATS)
             self.mean_length = shape[1]
         else:
-            self.values = _readable(X.data, _FLOATS)
-            self.indices = _readable(X.indices, _INTEGERS)
-            self.indptr = _readable(X.indptr, _INTEGERS)
-            if (
-                self.indptr.shape != (shape[0] + 1,)
-                or self.indptr[0] != 0
-                or self.values.ndim != 1
-                or self.values.shape != self.indices.shape
-            ):
-                raise ValueError(
-                    "X is a broken CSR matrix: `indptr` must start at 0 and have one entry more "
-                    "than X has rows, and `data` and `indices` must be equally long."
-                )
+            arrays = X.data, X.indices, X.indptr
+            if not _core.loops.is_readable_csr(*arrays, shape[0]):
+                indices, indptr = (_readable(array, _INTEGERS) for array in arrays[1:])
+                arrays = _readable(X.data, _FLOATS), indices, indptr
+                if not _core.loops.is_readable_csr(*arrays, shape[0]):
+                    raise ValueError(
+                        "X is a broken CSR matrix: `indptr` must start at 0 and have one entry "
+                        "more than X has rows, and `data` and `indices` must be equally long."
+                    )
+            self.values, self.indices, self.indptr = arrays
             self.mean_length = len(self.values) // (shape[0] or 1)
         self.n_rows, self.n_columns = shape
 

@@ -180,12 +180,12 @@ class State(BaseState):
 
     def reserve(self, X: Matrix, n_rows: int, n_passes: int = 1, n_jobs: int | None = None) -> None:
         """Choose the storage for a call, and refuse the call now if its features cannot fit."""
+        most_new = X.values.size + self.standardizer.n_columns
+        if most_new <= self.weights.storage.n_free() and (
+            self.factors is None or most_new <= self.factors.storage.n_free()
+        ):
+            return
         tables = [t for t in (self.weights, self.factors) if t and t.storage.index is not None]
-        if not tables:
-            return
-        most_new = min(n_rows * X.longest, X.values.size) + self.standardizer.n_columns
-        if all(most_new <= table.storage.n_free() for table in tables):
-            return
         n_entries = min(n_passes * n_rows, self._in_steps(_SWEEP_AFTER)) * X.mean_length
         for table in tables:
             table.make_room(0, n_entries)

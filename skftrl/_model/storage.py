@@ -252,7 +252,7 @@ class SparseStorage(Storage):
         return np.sort(columns[np.r_[old, new]].astype(self.shape.feature_type))
 
     def n_free(self) -> float:
-        return self.index.n_slots - self._n_used
+        return self.index.n_slots - self.index.n_used.item()
 
     def peak_bytes(self, n_more: int) -> int:
         return self.shape.peak_bytes(self._n_used + n_more)

@@ -189,7 +189,7 @@ class ProgressiveSearch(MetaEstimatorMixin, BaseEstimator):
             if method is not None:
                 stream_pass.check_method(method, leader)
             data = leader.reader.read(
-                before and before.schema, X, y, classes, sample_weight, offset
+                None if before is None else before.schema, X, y, classes, sample_weight, offset
             )
             if data is None:
                 if method is not None and before is None:

@@ -60,9 +60,9 @@ class Standings:
         answering_group, place = self._locate(answering)
 
         def learn(group: int) -> Any:
-            if method is not None and group == answering_group:
-                return stream_pass.learn_and_predict(prepared[group], report, method, place)
-            return stream_pass.learn(prepared[group], report)
+            call, learner, multipliers, *_ = prepared[group]
+            asked = method if group == answering_group else None
+            return stream_pass.learn(learner, call.batch, multipliers, report, asked, place)
 
         def best_loss() -> float:
             return np.fmin.reduce(self.progressive_losses())

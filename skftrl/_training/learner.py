@@ -12,6 +12,7 @@ from .._input.reader import Schema
 from .._model.state import State
 from .._saving import intact
 from .._utils.threads import stop_if_cancelled
+from ..schedules import ConstantSchedule
 from .fitted import Fitted
 from .history import History, mean_losses
 from .mini_batches import MiniBatches
@@ -35,6 +36,15 @@ class Learner(Fitted):
     has_warned: bool = False  # of the columns' scales
     # What the state is set to. It is not saved: the next training call brings it.
     candidates: tuple[Settings, ...] = ()
+
+    def goes_on_as_it_is(self, settings: Settings, schema: Schema) -> bool:
+        """Whether a `partial_fit` has nothing to `prepare`, which costs more than a row."""
+        return (
+            self.startup is SETTLED
+            and schema is self.schema
+            and self.candidates == (settings,)
+            and type(settings.schedule) is ConstantSchedule
+        )
 
     def begin_call(
         self, batch: Batch, schema: Schema, horizon: Clock | None, startup: Startup
