@@ -54,8 +54,15 @@ sanitize: $(VENV)/.has-sanitize
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest -q --capture=sys $(or $(TESTS),tests)
 
-bench: $(VENV)/.has-bench $(VENV)/.peers
-	$(BIN)/python -m benchmarks $(CASES)
+# BASELINE=<commit> adds that commit of skftrl to the contenders.
+bench: $(VENV)/.has-bench $(VENV)/.peers $(BASELINE:%=build/baseline/%)
+	SKFTRL_BASELINE=$(BASELINE:%=build/baseline/%) $(BIN)/python -m benchmarks $(CASES)
+
+build/baseline/%: | $(VENV)/.has-bench
+	mkdir -p $@.partial
+	git archive $* | tar -x -C $@.partial
+	cd $@.partial && $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+	mv $@.partial $@
 
 # The recipes of doc/migrating.rst, each beside the library that it is for.
 test-peers: $(VENV)/.has-test $(VENV)/.peers

@@ -4,7 +4,7 @@ import argparse
 
 import skftrl
 
-from . import cases, cluster, files, streams
+from . import cases, cluster, files, scaling, streams
 
 CASES = {
     case.__name__: case
@@ -12,6 +12,9 @@ CASES = {
         cases.one_pass,
         cases.options,
         cases.shapes,
+        cases.prediction,
+        scaling.threads,
+        scaling.wide,
         cases.search,
         cases.factors,
         cases.strings,

@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from skftrl import FieldHasher, FMClassifier, FTRLClassifier, OnlinePipeline, ProgressiveSearch
 
 from . import peers
+from .baseline import baseline
 from .data import N_ROWS, click_ids, clicks, make_clicks, texts
 from .peers import ONE_PASS, ftrl, sgd
 from .timing import Contender, Run, peer, print_table, race
@@ -30,6 +31,7 @@ def one_pass() -> None:
             "One pass over the click log, float32",
             [
                 fitting("skftrl", ftrl, X, y),
+                *baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS).fit(X, y)),
                 Contender("the floor: only touching the state", peers.floor(X)),
                 fitting("SGDClassifier, L2", partial(sgd, "l2"), X, y),
                 fitting("SGDClassifier, elastic net", sgd, X, y),
@@ -61,6 +63,7 @@ def options() -> None:
         ),
         {"half_life": 1_000_000},
         {"init": "vi"},
+        {"inclusion": 0.1},
     ]
     race(
         "One pass with an option",
@@ -70,6 +73,7 @@ def options() -> None:
                 fitting("``{}={!r}``".format(*next(iter(c.items()))), partial(ftrl, **c), X, y)
                 for c in changes
             ),
+            Contender("``partial_fit_predict``", lambda: ftrl().partial_fit_predict(X, y)),
         ],
         rounds=11,
     )
@@ -90,14 +94,29 @@ def shapes() -> None:
     y = X[:, :10].sum(axis=1) > X[:, 10]
     race(
         "One pass over dense 200,000 x 100",
-        [fitting("skftrl", ftrl, X, y), fitting("SGDClassifier, elastic net", sgd, X, y)],
+        [
+            fitting("skftrl", ftrl, X, y),
+            fitting("``standardize=True``", partial(ftrl, standardize=True), X, y),
+            fitting("SGDClassifier, elastic net", sgd, X, y),
+        ],
     )
+
+
+def prediction() -> None:
     X, y = clicks()
+    models = {
+        "skftrl": ftrl().fit(X, y),
+        "``n_jobs=2``": ftrl(n_jobs=2).fit(X, y),
+        "its ``compact()`` copy": ftrl().fit(X, y).compact(),
+        "SGDClassifier": sgd().fit(X, y),
+    }
     race(
         "``predict_proba`` on the click log",
         [
-            Contender(name, partial(model.fit(X, y).predict_proba, X))
-            for name, model in (("skftrl", ftrl()), ("SGDClassifier", sgd()))
+            *(Contender(name, partial(model.predict_proba, X)) for name, model in models.items()),
+            *baseline(
+                lambda old: partial(old.FTRLClassifier(**ONE_PASS).fit(X, y).predict_proba, X)
+            ),
         ],
     )
 
@@ -173,6 +192,11 @@ def single_rows() -> None:
         ("skftrl, 2**24 columns", FTRLClassifier().partial_fit(X, y), X[0]),
         ("SGDClassifier, 1,000 columns", sgd("l2").partial_fit(narrow, y, [0, 1]), narrow[0]),
     ]
+    for label, rows in [(", 1,000 columns", narrow), (", 2**24 columns", X)]:
+        for old in baseline(
+            lambda old, rows=rows: old.FTRLClassifier().partial_fit(rows, y), label
+        ):
+            models.append((old.name, old.run, rows[0]))
     learning = [calls(name, partial(model.partial_fit, row, y[:1])) for name, model, row in models]
     predicting = [calls(name, partial(model.predict_proba, row)) for name, model, row in models]
     both = [

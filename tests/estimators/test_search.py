@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 from scipy import stats
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from support import bits, make_data
 
 from skftrl import FMClassifier, FTRLClassifier, FTRLRegressor, ProgressiveSearch
@@ -146,3 +148,29 @@ def test_later_edits_of_the_grid_do_not_change_the_result():
     search = ProgressiveSearch(FTRLClassifier(), grid).fit(X, Y)
     grid["l1"] = [7, 8, 9]
     assert pickle.loads(pickle.dumps(search)).best_estimator_.l1 == 0
+
+
+@pytest.mark.parametrize("n_values", [30, 2000])
+def test_an_enormous_grid_is_refused_at_once(n_values):
+    names = ["l1", "l2", "beta", "l2_shrinkage", "learning_rate", "initial_accumulator"]
+    with pytest.raises(ValueError, match=r"holds [\d,]+ candidates, and at most 100,000"):
+        ProgressiveSearch(FTRLClassifier(), dict.fromkeys(names, range(1, n_values))).fit(X, Y)
+
+
+@pytest.mark.parametrize("alias", [True, "importance"])
+def test_metadata_is_routed_as_the_estimator_asks(alias):
+    weights, key = np.arange(400) % 3, "sample_weight" if alias is True else alias
+    plain = ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 1]})
+    with config_context(enable_metadata_routing=True):
+        search = clone(plain)
+        search.estimator.set_fit_request(sample_weight=alias)
+        make_pipeline(search).fit(X, Y, **{key: weights})
+    assert search.best_loss_ == plain.fit(X, Y, weights).best_loss_
+
+
+def test_a_wild_row_does_not_decide_the_ranking():
+    rows, y = make_data(5000)
+    target = rows @ np.ones(30) + y
+    search = ProgressiveSearch(FTRLRegressor(random_state=0), {"l1": [1e9, 0]})
+    search.partial_fit(rows, target)
+    assert search.partial_fit(rows[:1] * 1e9, target[:1]).best_params_ == {"l1": 0}

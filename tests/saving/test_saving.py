@@ -6,10 +6,11 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from support import ALL, assert_same_model, feed, make_data, margins_of
 
-from skftrl import FTRLClassifier, FTRLRegressor
+from skftrl import FTRLClassifier, FTRLRegressor, ProgressiveSearch
 
 X, Y = make_data()
 
@@ -126,3 +127,15 @@ def test_compact_memory_follows_the_weights():
     storage = model.compact()._model.state.weights.storage
     assert storage.cells.nbytes + storage.index.buckets.nbytes < 5000
     assert_array_equal(model.compact().predict_proba(rows), model.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    "class_weight", [{True: 2, False: 1}, {np.True_: 2}, {1: 2, 0: 1}], ids=str
+)
+def test_skops_keeps_the_keys_of_class_weight(class_weight):
+    model = FTRLClassifier(class_weight=class_weight, random_state=0)
+    for saved in (model, ProgressiveSearch(model, {"l1": [0]})):
+        content = skops.io.dumps(saved.fit(X, Y == 1))
+        loaded = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+        assert getattr(loaded, "estimator", loaded).class_weight == class_weight
+        assert_array_equal(*(m.partial_fit(X, Y == 1).predict_proba(X) for m in (loaded, saved)))

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from support import ALL, LINEAR, assert_same_model, bits, feed, in_order, make_data, margins_of
 
 from skftrl import FTRLClassifier, FTRLRegressor
 from skftrl._input import matrix as _matrix
+from skftrl._model import predictor
 from skftrl._model import state as _state
 from skftrl._training import early_stopping as _stopping
 from skftrl._training import history
@@ -241,3 +243,23 @@ def test_verbose_shows_a_bar_and_changes_nothing(capsys):
     shown = capsys.readouterr().err
     assert "rows/s" in shown and "loss=" in shown
     assert bits(model.set_params(verbose=0)) == bits(clone(model).fit(X, Y))
+
+
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="scikit-learn is too old")
+def test_sparse_coef_follows_the_configured_interface():
+    model = FTRLClassifier().fit(X, Y).sparsify()
+    assert type(model.coef_).__name__ == "csr_matrix"
+    with config_context(sparse_interface="sparray"):
+        assert type(model.coef_).__name__ == "csr_array"
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])
+def test_predicting_in_blocks_changes_nothing(method, monkeypatch):
+    rows, y = make_data(n_classes=3)
+    model, offset = FTRLClassifier(n_jobs=2).fit(rows, y), np.sin(np.arange(900)).reshape(300, 3)
+    expected = getattr(model, method)(rows, offset=offset)
+    monkeypatch.setattr(predictor, "_BLOCK_MARGINS", 20)
+    assert_array_equal(getattr(model, method)(rows, offset=offset), expected)
+    rows.data[rows.indptr[250]] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 250"):
+        getattr(model, method)(rows)

@@ -1,0 +1,107 @@
+"""More threads on one model, and more columns than memory could hold."""
+
+import tracemalloc
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from skftrl import FMClassifier, FTRLClassifier, ProgressiveSearch
+
+from . import peers
+from .baseline import baseline
+from .cases import fitting
+from .data import click_ids, clicks, make_clicks
+from .peers import ONE_PASS, ftrl
+from .timing import Contender, peer, print_table, race
+
+
+def threads() -> None:
+    (X, y), ids = clicks(), click_ids()[0]
+    race(
+        "One pass over the click log",
+        [
+            *(
+                fitting(
+                    f"``batch_size=128, n_jobs={n}``", partial(ftrl, batch_size=128, n_jobs=n), X, y
+                )
+                for n in (2, 1, 8)
+            ),
+            fitting("``n_jobs=2``", partial(ftrl, n_jobs=2), X, y),
+            fitting("the defaults", ftrl, X, y),
+            *baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS).fit(X, y)),
+            peer("datatable", "on two threads", lambda: peers.datatable(ids.view("i4"), y, 2)),
+        ],
+    )
+    classes = np.random.default_rng(0).integers(20, size=len(y))
+    for title, kind, labels in [
+        ("16 factors", FMClassifier, y),
+        ("20 classes", FTRLClassifier, classes),
+    ]:
+        options = {
+            "``batch_size=128, n_jobs=2``": {"batch_size": 128, "n_jobs": 2},
+            "``batch_size=128``": {"batch_size": 128},
+            "the defaults": {},
+        }
+        race(
+            f"One pass with {title}",
+            [
+                fitting(name, partial(kind, **ONE_PASS, **more), X, labels)
+                for name, more in options.items()
+            ],
+            rounds=3,
+        )
+
+
+def wide() -> None:
+    (X, y), raw = clicks(), _raw_ids(1_000_000)[0]
+    race(
+        "One pass over the click log",
+        [
+            fitting("hashed into 2**24 columns", ftrl, X, y),
+            fitting("raw ids in 2**40 columns", ftrl, raw, y),
+            fitting("the same, ``inclusion=0.1``", partial(ftrl, inclusion=0.1), raw, y),
+        ],
+    )
+    grid = {"learning_rate": [0.03, 0.1, 0.3, 1], "l1": [0, 0.1, 1, 10]}
+    n_features = len(np.unique(raw.indices))
+    peaks = {
+        f"raw ids: {n_features:,} features": lambda: ftrl().fit(raw, y),
+        "16 candidates on 2**24 columns": lambda: (
+            ProgressiveSearch(ftrl(), grid).fit(X, y).results_
+        ),
+        "16 factors on 2**24 columns": lambda: FMClassifier(**ONE_PASS).fit(X, y),
+    }
+    print_table(
+        ("Peak memory of a fit", "MB"), [(n, f"{_peak(f) / 1e6:.0f}") for n, f in peaks.items()]
+    )
+    narrow, _ = make_clicks(200_000, 14)
+    spread_out = sp.csr_matrix((narrow.data, narrow.indices * 610, narrow.indptr), (200_000, 10**7))
+    forgetting = partial(ftrl, half_life=200)
+    race(
+        "``half_life=200`` on the same 16,384 features",
+        [
+            Contender(
+                f"in {rows.shape[1]:,} columns", lambda r=rows: forgetting().fit(r, y[:200_000])
+            )
+            for rows in (narrow, spread_out)
+        ],
+    )
+
+
+def _raw_ids(n_rows: int) -> tuple[sp.csr_matrix, np.ndarray]:
+    ids, y = click_ids(n_rows)
+    columns = ids + (np.arange(ids.shape[1]) << 32)
+    indptr = np.arange(0, ids.size + 1, ids.shape[1])
+    return sp.csr_matrix(
+        (np.ones(ids.size, np.float32), columns.ravel(), indptr), (n_rows, 2**40)
+    ), y
+
+
+def _peak(run: Any) -> int:
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
