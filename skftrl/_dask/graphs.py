@@ -10,13 +10,12 @@ import numpy as np
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
 from .._training.learner import Learner, Report
-from .._training.line_search import TRIAL_ROWS
 from .._training.multipliers import Clock, plan_multipliers
 from .._training.passes import run_passes
 from .._training.settings import Settings
 from .._utils.optional import require
 from . import rounds, shards
-from .start import start, warn_of_outliers
+from .start import sample_size, start, warn_of_outliers
 from .surveys import agree, needs_labels
 
 Task = Any  # a dask.delayed value
@@ -105,7 +104,8 @@ def read(
     # A lone shard has no merge to judge.
     n_kept = min(_KEPT_ROWS, int(np.ceil(_KEPT_SHARE * sum(sizes)))) if len(sizes) > 1 else 0
     # Every block adds a row to the sample, which is then never empty, whatever the class weights.
-    n_sampled = [quota or 1 for quota in shards.quotas(sizes, TRIAL_ROWS)]
+    n_wanted = sample_size(settings, max(survey.mean_length for survey in surveys.values()))
+    n_sampled = [quota or 1 for quota in shards.quotas(sizes, n_wanted)]
     shares = zip(shards.quotas(sizes, n_kept), n_sampled, surveys, strict=True)
     make_shard = task(shards.make_shard, reading, seed)
     made = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
@@ -124,6 +124,7 @@ def train(
     """Make the passes, from `before` if there is one. Returns the learner, and their number."""
     sample = rounds.mixed(join(runner.compute(data.copies("sample"))), seed)
     first = start(before, data.reading, sample, seed)
+    first.state.reserve(sample.X, max(data.sizes) // n_rounds)  # as each copy would
     trainer = _ClusterTrainer(runner, first, data, n_rounds)
     learner = run_passes(trainer, data.reading.settings, data.n_rows)
     warn_of_outliers(first.history.totals, learner)

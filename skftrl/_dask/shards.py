@@ -50,6 +50,7 @@ class Survey(NamedTuple):
     """What the client must know of a block."""
 
     n_rows: int  # that count
+    mean_length: int  # the entries in a row of X
     schema: Schema  # of a model that had seen only this block, without the targets
     y_shape: tuple[int, ...]  # of one row
     labels: Labels | None  # those that occur, if they are needed
@@ -148,7 +149,7 @@ def open_block(
             labels = Labels(classes, False, np.zeros(len(classes)))
             if reader.class_weight == "balanced":
                 labels = labels.weigh(labels.encode(y, rows), sample_weight, "balanced")[0]
-    survey = Survey(len(rows), schema, y.shape[1:], labels, warning)
+    survey = Survey(len(rows), matrix.mean_length, schema, y.shape[1:], labels, warning)
     return Block(index, survey, matrix, y, sample_weight, offset)
 
 

@@ -7,11 +7,25 @@ import numpy as np
 from .._input.batch import Batch
 from .._training.call import Call
 from .._training.learner import Learner
+from .._training.line_search import TRIAL_ROWS
 from .._training.prepare import prepare
+from .._training.settings import AUTO, Settings
 from .shards import Reading
 
 _ROWS_AT_ONCE = 64  # that are searched for an outlier
 _MANY_OUTLIERS = 0.01  # as a share of the rows
+
+# The best rate of the factors depends on how often each feature occurs, so a small sample misleads.
+_FACTOR_SAMPLE_ROWS = 400_000
+_FACTOR_SAMPLE_ENTRIES = 2**24  # about 200 MB
+
+
+def sample_size(settings: Settings, row_length: int) -> int:
+    """The number of rows to bring to the client."""
+    tries_factor_rate = settings.factors is not None and settings.factors.rule.learning_rate == AUTO
+    if not (tries_factor_rate and settings.chooses_rate and settings.max_iter > 1):
+        return TRIAL_ROWS
+    return max(min(_FACTOR_SAMPLE_ROWS, _FACTOR_SAMPLE_ENTRIES // (row_length + 1)), TRIAL_ROWS)
 
 
 def start(before: Learner | None, reading: Reading, sample: Batch, seed: int) -> Learner:

@@ -245,7 +245,8 @@ def test_row_numbers_may_be_32_bit_as_on_windows_with_numpy_1(kind, monkeypatch)
         rows, y = sp.csr_matrix(X), np.where(np.arange(300) == 7, 1e9, Y)
         y = y > 0 if "Classifier" in kind.__name__ else y
         model = kind(random_state=0, schedule="inverse", early_stopping=True, max_iter=2)
-        return model.fit(rows, y).partial_fit(rows, y, sample_weight=np.arange(300) % 2)
+        model.fit(rows, y).partial_fit(rows, y)
+        return model.partial_fit(rows, y, sample_weight=np.arange(300) % 2)
 
     def narrowed(function):
         def call(values, *args, **options):
