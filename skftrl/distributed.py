@@ -62,7 +62,8 @@ def fit(
         What is added to the rows' margins.
     n_rounds : int, default=8
         The merges in each of the estimator's `max_iter` passes. More of them come closer to
-        sequential training, and send more.
+        sequential training, and send more. A factorization machine's first pass has three times
+        as many.
     client : distributed.Client, default=None
         Where to run. By default Dask decides: on the current client if there is one, and
         otherwise on its local scheduler.

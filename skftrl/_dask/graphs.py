@@ -27,6 +27,9 @@ _KEPT_SHARE = 0.2
 # A wider tree adds less often, and a narrower one shares the adding among more workers.
 _FAN_IN = 4
 
+# Factors grow from each other, so in their first pass they must hear from the other copies sooner.
+_FINER_FOR_FACTORS = 3
+
 
 def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Task]:
     """Make tasks of `function`. Dask does not look inside the constants, its first arguments."""
@@ -147,7 +150,9 @@ class _ClusterTrainer:
         self.n_reported, self.loss = now.step, np.nan
 
     def learn_pass(self, number: int, report: Report | None) -> None:
-        for parts in rounds.parts(self.data.sizes, self.n_rounds):
+        has_young_factors = number == 0 and self.data.reading.settings.factors is not None
+        n_rounds = self.n_rounds * (_FINER_FOR_FACTORS if has_young_factors else 1)
+        for parts in rounds.parts(self.data.sizes, n_rounds):
             self._advance(self._round(number > 0, parts), report)
         end_pass = task(rounds.end_pass, self.multipliers, number > 0)
         self._advance(end_pass(self.model, self.kept), report)
@@ -183,4 +188,4 @@ class _ClusterTrainer:
         while len(updates) > _FAN_IN:
             firsts = range(0, len(updates), _FAN_IN)
             updates = [task(rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
-        return task(rounds.end_round)(self.model, self.kept, *updates)
+        return task(rounds.end_round, now)(self.model, self.kept, *updates)

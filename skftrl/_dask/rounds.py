@@ -6,6 +6,7 @@ again. None knows of Dask.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,9 @@ from .shards import Held, Shard
 # once its errors are small: dn then understates how far each copy has gone.
 DAMPINGS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 2**12, 2**16, 2**24)
 
+# A loss within this ratio of the least is no reason to leave the first pass's damping.
+_NEARLY_AS_GOOD = 1.01
+
 
 def _tables(state: State) -> dict[str, Table]:
     """Those that the model has, by their names in a state."""
@@ -39,6 +43,7 @@ class Model:
     """A learner between two rounds."""
 
     learner: Learner
+    dampings: tuple[float, ...] = ()  # that the rounds of the first pass chose
 
     def __sizeof__(self) -> int:
         return sum(table.storage.cells.nbytes for table in _tables(self.learner.state).values())
@@ -49,16 +54,26 @@ class Model:
         storages = {name: table.storage for name, table in _tables(learner.state).items()}
         empty = learner.state.map_tables(lambda table: table.with_storage(new_storage(table.shape)))
         plain = replace(learner, state=empty).to_plain()
-        return _load_model, (plain, learner.schema.names, learner.candidates, storages)
+        return _load_model, (
+            plain,
+            learner.schema.names,
+            learner.candidates,
+            storages,
+            self.dampings,
+        )
 
 
 def _load_model(
-    plain: dict[str, Any], names: Any, candidates: tuple[Settings], storages: dict[str, Storage]
+    plain: dict[str, Any],
+    names: Any,
+    candidates: tuple[Settings],
+    storages: dict[str, Storage],
+    dampings: tuple[float, ...],
 ) -> Model:
     learner = Learner.from_plain(plain, names).under(candidates)
     for name, table in _tables(learner.state).items():
         table.storage = storages[name]
-    return Model(learner)
+    return Model(learner, dampings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +121,8 @@ def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     # The damping turns dn, which grows with the square of the rows' weights, into a curvature,
     # which grows with the weights.
     weights = rows.sample_weight
-    typical_weight = np.average(weights, weights=weights / weights.max()).item()
-    dampings = [damping / typical_weight for damping in DAMPINGS]
+    unit = 1 / np.average(weights, weights=weights / weights.max()).item()
+    dampings = [damping * unit for damping in DAMPINGS]
     return Kept(mixed(rows, seed), features, rows._replace(X=X).as_batch(), dampings)
 
 
@@ -147,11 +162,11 @@ def add(*updates: Update) -> Update:
     )
 
 
-def end_round(model: Model, kept: Kept | None, *updates: Update) -> Model:
+def end_round(now: Round, model: Model, kept: Kept | None, *updates: Update) -> Model:
     """The model with the updates of all shards merged in."""
     learner, update = model.learner, add(*updates)
     before = learner.state
-    damping = 1.0 if kept is None else _best_damping(learner, update, kept)
+    damping = 1.0 if kept is None else _choose_damping(now, model, update, kept)
     tables: dict[str, Any] = {
         name: merge.merged(table, update.sums[name], damping)
         for name, table in _tables(before).items()
@@ -165,10 +180,22 @@ def end_round(model: Model, kept: Kept | None, *updates: Update) -> Model:
     )
     history = learner.history.copy()
     history.add_spread(update.totals, before.t, state.t)
-    return Model(replace(learner, state=state, history=history))
+    dampings = model.dampings if now.is_repeated else (*model.dampings, damping)
+    return Model(replace(learner, state=state, history=history), dampings)
 
 
-def _best_damping(learner: Learner, update: Update, kept: Kept) -> float:
+def _choose_damping(now: Round, model: Model, update: Update, kept: Kept) -> float:
+    losses = _losses_by_damping(model.learner, update, kept)
+    if not now.is_repeated or model.learner.state.factors is None:
+        return kept.dampings[losses.argmin()]
+    # Factors have learned the kept rows by heart, so these now favour whichever merge moves least.
+    # They can still tell when the first pass's damping has become too low.
+    is_allowed = np.array(kept.dampings) >= median_low(model.dampings)
+    losses = np.where(is_allowed, losses, np.inf)
+    return kept.dampings[(is_allowed & (losses <= _NEARLY_AS_GOOD * losses.min())).argmax()]
+
+
+def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarray:
     excerpts = {
         name: merge.excerpts(
             table,
@@ -183,7 +210,7 @@ def _best_damping(learner: Learner, update: Update, kept: Kept) -> float:
         tables: dict[str, Any] = {name: next(found) for name, found in excerpts.items()}
         trial = learner.side_copy(replace(learner.state, standardizer=Standardizer(), **tables))
         losses.append(trial.standard_losses(trial.evaluate(kept.narrow)).item())
-    return kept.dampings[np.nan_to_num(losses, nan=np.inf).argmin()]
+    return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
 
 
 def end_pass(
@@ -195,7 +222,7 @@ def end_pass(
     if kept is not None:
         learner = replace(learner, state=before.state.copy(), outliers=None)
         learner.learn_rows(kept.batch, kept.batch.rows, multipliers, repeated=is_repeated)
-    return Model(replace(learner, outliers=before.outliers))
+    return replace(model, learner=replace(learner, outliers=before.outliers))
 
 
 def validate(model: Model, shard: Shard) -> np.ndarray:

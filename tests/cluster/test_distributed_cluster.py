@@ -15,7 +15,14 @@ from dask.sizeof import sizeof
 from numpy.testing import assert_array_equal
 from scipy.stats import norm
 
-from skftrl import FieldHasher, FTRLClassifier, FTRLRegressor, OnlinePipeline, distributed
+from skftrl import (
+    FieldHasher,
+    FMClassifier,
+    FTRLClassifier,
+    FTRLRegressor,
+    OnlinePipeline,
+    distributed,
+)
 from skftrl._base import settings_of
 from skftrl._dask import rounds, shards
 from skftrl._dask.start import start
@@ -55,6 +62,7 @@ def assert_same(model, other):
     [
         (FTRLClassifier(l1=0.5, schedule="cosine", class_weight="balanced"), Y, {}),
         (FTRLClassifier(init=norm(0, 0.1), early_stopping=True), MARGINS.argmax(1), {}),
+        (FMClassifier(n_factors=2, standardize=True), Y, {}),
         (
             FTRLRegressor(loss="poisson"),
             rng.poisson(np.exp(MARGINS / 5)),
@@ -70,10 +78,17 @@ def test_workers_give_the_bits_of_one_thread(client, estimator, y, options):
     assert_array_equal(lazy.compute(scheduler=client), model.predict(X))
 
 
+def test_a_warm_start_travels_to_the_workers(client):
+    first = FTRLClassifier(warm_start=True, max_iter=1, random_state=0).fit(X[:500], Y[:500])
+    model = distributed.fit(first, BLOCKS, Y, n_rounds=2, client=client)
+    assert_same(model, locally(first, BLOCKS, Y, n_rounds=2))
+    assert (first.t_, model.t_) == (500, 3500)
+
+
 def test_a_persisted_table_on_the_current_client(client):
     table = pd.DataFrame({"site": rng.integers(30, size=3000).astype(str), "y": Y})
     lazy = dd.from_pandas(table, npartitions=3)
-    hasher = FieldHasher(2**10, fields=["site"])
+    hasher = FieldHasher(2**10, fields=["site"], infer=True)
     pipeline = OnlinePipeline([("hash", hasher), ("ftrl", FTRLClassifier(random_state=0))])
     pipeline.set_params(ftrl__max_iter=1)
     with Client(client.cluster):
@@ -133,7 +148,7 @@ def test_only_touched_features_travel(n_columns):
     now, model, shard = first_round(n_columns)
     update = rounds.learn(now, slice(3000), model, shard)
     assert len(pickle.dumps(update)) < 5000
-    assert len(pickle.dumps(rounds.end_round(model, None, update))) < 10_000
+    assert len(pickle.dumps(rounds.end_round(now, model, None, update))) < 10_000
     assert sizeof(shard) > X.data.nbytes + X.indices.nbytes
 
 
@@ -150,6 +165,6 @@ def test_what_travels_may_arrive_in_unaligned_buffers():
         merged = model
         for _ in range(2):
             update = rounds.learn(now, slice(3000), send(merged), send(shard))
-            merged = rounds.end_round(send(merged), None, send(update))
+            merged = rounds.end_round(now, send(merged), None, send(update))
         results.append(merged.learner.state.weights.weights()[1])
     assert_array_equal(*results)
