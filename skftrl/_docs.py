@@ -157,9 +157,9 @@ _PARTS = {
         n_factors : int, default=16
             The length of each feature's vector of factors.
         factor_learning_rate : float or "auto", default="auto"
-            The factors' rate. ``"auto"`` is sized by the norm of the rows and, in a `fit` of
-            several passes, tried on up to 100,000 of them. If `learning_rate` is a number, there
-            is no trial: it is sized by the first row, and is at most that number and 0.1.
+            The factors' rate. ``"auto"`` is sized by the norm of the rows, and then tried: see
+            :doc:`/factors`. If `learning_rate` is a number, there is no trial: it is sized by the
+            first row, and is at most that number and 0.1.
         factor_l1 : float, default=0.0
             As `l1`, for the factors.
         factor_l2 : float, default=0.0

@@ -26,6 +26,7 @@ _FOLD_AFTER = {4: 20, 8: 256}
 _FIRST_DITHERED_STEP = 10_000_000
 _MAX_STEP = 2**62
 
+_GRADIENT_HEADROOM = 16  # as in job.pxi
 _UNCHECKED_BYTES = 2**24  # of growth in one call
 
 
@@ -211,6 +212,11 @@ class State(BaseState):
         self.standardizer, ratio = self.standardizer.widened(column, deviation)
         for table in filter(None, (self.weights, self.factors)):
             table.rescale_feature(column, ratio)
+
+    def tighten_gradient_bounds(self) -> None:
+        """Take back the headroom, or a wild target would vouch for itself in each new pass."""
+        if (bounds := self.gradient_bounds) is not None:
+            bounds[:] = np.maximum(bounds / _GRADIENT_HEADROOM, np.minimum(bounds, 1))
 
     def to_plain(self) -> dict[str, Any]:
         bounds = self.gradient_bounds

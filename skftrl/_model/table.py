@@ -128,6 +128,12 @@ class Table:
             cells[:, 1] = cells[:, 1].astype(np.float64) / ratio / ratio
             self.storage.put(features, np.nan_to_num(self.cells_for(cells, weights)))
 
+    def forget_feature(self, feature: int, outputs: np.ndarray) -> None:
+        """Make a feature start afresh in the outputs of this mask."""
+        cells = self.storage.take(features := np.array([feature]))
+        cells[:, :, outputs] = 0
+        self.storage.put(features, cells)
+
     def with_rules(self, rules: np.ndarray, pieces: np.ndarray | None, seed: int) -> "Table":
         """This table under other hyperparameters. New step sizes leave the weights as they are."""
         table = copy(self)

@@ -54,7 +54,7 @@ def _learner_from_format_1(learner: Plain) -> Plain:
         and _renamed(
             startup, weights="sample_weight", settled_on="chosen_on", terms="settings_text"
         ),
-        "outliers": {"deviations": [], "recent": []},
+        "outliers": {"deviations": [], "recent": [], "suspects": []},
     }
 
 

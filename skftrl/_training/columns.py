@@ -13,6 +13,7 @@ _SAMPLE_ROWS = 20_000
 _SAMPLE_ENTRIES = 2**18  # but at least a thousand rows
 _FEWEST_ENTRIES = 10  # fewer say too little about a rare column
 _FEWEST_FOR_OUTLIERS = 20
+_MANY_COLUMNS = 10
 _NEAR_ONE = (0.005, 4.0)  # rare columns of this size are left alone: tf-idf, shares, small counts
 _COLLISIONS = 0.002  # the share of hashed indicators that may add up to 2 or 3
 _UNEVEN = 10  # the ratio of spreads that one learning rate cannot serve
@@ -47,6 +48,11 @@ def survey_columns(sample: Batch, centers: bool, dtype: np.dtype, insists: bool)
     if is_rare.any():
         scale[is_rare] = size[is_rare] = _measure_rare(by_column[:, is_rare])
     is_chosen = is_common | (is_rare & ((scale < _NEAR_ONE[0]) | (scale > _NEAR_ONE[1])))
+    # Columns that are too rare to measure stay as they are, and so must others of their size.
+    is_unmeasured = ~is_common & ~is_rare
+    if is_unmeasured.sum() >= _MANY_COLUMNS:
+        ratios = scale / np.median(np.abs(by_column[:, is_unmeasured].data))
+        is_chosen &= is_common | (ratios < 1 / _NEAR_ONE[1]) | (ratios > _NEAR_ONE[1])
     is_chosen &= size > _RESIDUE * min(np.abs(rows.data).max(), 1)
     # In a column that has been constant, anything beyond rounding is news.
     limits = OUTLIER_SPREADS * np.where(scale > 0, scale, _rounding(center, dtype))

@@ -68,6 +68,8 @@ class Learner(Fitted):
         if self.candidates[0].shuffle and len(rows) > 1:
             rows = shuffled(rows, self.choices.seed, self.n_passes)
         self.n_passes += 1
+        if repeated:
+            self.state.tighten_gradient_bounds()
         self.learn_rows(batch, rows, multipliers, repeated=repeated, report=report, margins=margins)
 
     def learn_rows(
@@ -121,22 +123,24 @@ class Learner(Fitted):
         state, loops = self.state, _core.loops
         totals = self.history.repeated if repeated else self.history.fresh
         while len(rows):
-            step, values, found = state.t, None, None
-            targets = self.target_scaler.transform(batch.targets_of(rows))
+            step, part, values, found = state.t, rows, None, None
+            if self.outliers is not None and self.outliers.suspects:
+                part = rows[: self.outliers.review(state)]
+            targets = self.target_scaler.transform(batch.targets_of(part))
             if multipliers is not None:
-                values = multipliers.for_rows(step, len(rows), self.n_passes - 1, state.n_outputs)
+                values = multipliers.for_rows(step, len(part), self.n_passes - 1, state.n_outputs)
             if margins is not None:
-                found = np.empty((len(rows), state.n_all_outputs))
-            index = as_index(rows)
+                found = np.empty((len(part), state.n_all_outputs))
+            index = as_index(part)
             outcome = learn(state, batch.X, index, targets, totals, values, found, not repeated)
             if margins is not None and found is not None:
                 margins[index] = found
-            if outcome == loops.FINISHED:
+            if outcome == loops.FINISHED and part is rows:
                 return
             rows = rows[state.t - step :]
             if outcome == loops.FULL:
                 state.grow()
-            else:
+            elif outcome != loops.FINISHED:
                 self._pass_over_outlier(batch, rows[:1], repeated, margins)
                 rows = rows[1:]
 
@@ -191,13 +195,14 @@ class Learner(Fitted):
     def select(self, candidate: int) -> "Learner":
         """An independent copy of one of the candidates."""
         n_outputs = self.state.n_outputs
+        outputs = slice(candidate * n_outputs, (candidate + 1) * n_outputs)
         return replace(
             self,
             state=self.state.select(candidate),
             choices=self.choices.select(candidate),
-            history=self.history.select(range(candidate * n_outputs, (candidate + 1) * n_outputs)),
+            history=self.history.select(range(outputs.start, outputs.stop)),
             startup=self.startup.copy(),
-            outliers=self.outliers and self.outliers.copy(),
+            outliers=self.outliers and self.outliers.select(outputs, self.state.n_all_outputs),
             candidates=(),
         )
 
@@ -220,7 +225,7 @@ class Learner(Fitted):
             n_passes=n_passes,
             horizon=None if horizon is None else Clock(*map(int, horizon)),
             startup=startup_from_plain(plain["startup"], parts["schema"]),
-            outliers=Outliers.from_plain(plain["outliers"]),
+            outliers=Outliers.from_plain(plain["outliers"], parts["schema"].n_features),
             has_warned=bool(plain["has_warned"]),
         )
 

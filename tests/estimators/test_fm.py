@@ -100,3 +100,43 @@ def test_more_classes_go_through_one_vs_rest():
     with pytest.raises(ValueError, match="OneVsRestClassifier"):
         FMClassifier().fit(rows, y)
     assert OneVsRestClassifier(FMClassifier(random_state=0)).fit(rows, y).score(rows, y) > 0.8
+
+
+def make_ratings(n_side, n_rows=30_000):
+    """Ratings that follow from hidden tastes, beside fields that do not matter."""
+    rng = np.random.default_rng(0)
+    fields = rng.integers([300, 100, *range(3, 3 + n_side)], size=(n_rows, 2 + n_side))
+    users, items = rng.normal(size=(300, 2)), rng.normal(size=(100, 2))
+    y = (users[fields[:, 0]] * items[fields[:, 1]]).sum(axis=1) + rng.normal(size=n_rows)
+    rows = OneHotEncoder().fit_transform(fields)
+    return rows[5000:], y[5000:], rows[:5000], y[:5000]
+
+
+def test_fields_that_do_not_matter_leave_the_factors_learning():
+    rows, y, test_rows, test_y = make_ratings(8)
+    model = FMClassifier(random_state=0).fit(rows, y > 0)
+    assert model.score(test_rows, test_y > 0) > 0.69
+    assert model.factor_learning_rate_ > 0.1
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_factors_start_in_a_stream(scale):
+    rows, y, test_rows, test_y = make_ratings(0)
+    model = FMClassifier(random_state=0)
+    for part in np.split(np.arange(25_000), 25):
+        model.partial_fit(scale * rows[part], y[part] > 0)
+    assert model.score(scale * test_rows, test_y > 0) > 0.69
+
+
+def test_factors_do_no_harm_where_pairs_do_not_matter():
+    rng = np.random.default_rng(0)
+    rows = OneHotEncoder().fit_transform(rng.integers(100, size=(6000, 20)))
+    y = rows @ rng.normal(0, 0.3, 2000) + rng.normal(size=6000)
+    for max_iter in (1, 5):
+        linear, factored = (
+            kind(max_iter=max_iter, random_state=0)
+            .fit(rows[1000:], y[1000:])
+            .score(rows[:1000], y[:1000])
+            for kind in (FTRLRegressor, FMRegressor)
+        )
+        assert factored > linear - 0.02

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import assert_same_model, is_settled, make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
@@ -180,3 +180,19 @@ def test_rate_does_not_run_away_on_separable_data():
     rows = OneHotEncoder().fit_transform(np.c_[fields, pair])
     model = FTRLClassifier(l1=1, random_state=0).partial_fit(rows, pair == 3)
     assert model.learning_rate_ < 50 and model.progressive_loss_ < 0.01
+
+
+def test_an_odd_first_row_does_not_set_the_rate():
+    prices = np.random.default_rng(0).normal(20_000, 3000, (4000, 1))
+    scaler, model = StandardScaler(with_mean=False), FTRLRegressor(random_state=0)
+    for part in np.split(prices, range(1, 4000, 200)):  # a single row is left unscaled
+        model.partial_fit(scaler.partial_fit(part).transform(part), part[:, 0] / 100)
+    assert model.score(scaler.transform(prices), prices[:, 0] / 100) > 0.99
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+def test_residue_in_the_target_is_no_scale(loss):
+    is_large = np.arange(4000) % 10 < 3
+    y = np.where(is_large, 50, 1e-14 * (np.arange(4000) % 3))
+    model = FTRLRegressor(loss, random_state=0).fit(np.c_[is_large, ~is_large], y)
+    assert_allclose(model.predict(np.eye(2)), [50, 0], atol=0.5)
