@@ -24,6 +24,7 @@ CASES = {
         cases.single_rows,
         cases.growth,
         cluster.cluster,
+        cluster.blocks,
     )
 }
 

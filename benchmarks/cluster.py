@@ -1,4 +1,4 @@
-"""Training on a local Dask cluster, over blocks that are made on the workers."""
+"""Training on Dask: its speed on a local cluster, and what merging costs in loss."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -8,12 +8,16 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from distributed import Client, LocalCluster, wait
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.model_selection import train_test_split
 
-from skftrl import distributed
+from examples._flights import load_flights
+from skftrl import FieldHasher, FMClassifier, FTRLClassifier, FTRLRegressor, distributed
 
 from .data import make_clicks
 from .peers import ftrl, sgd
-from .timing import Contender, Run, peer, race
+from .timing import Contender, Run, peer, print_table, race
 
 N_BLOCKS, BLOCK_ROWS, BITS = 8, 2_500_000, 20
 
@@ -66,3 +70,41 @@ def cluster() -> None:
             ],
             rounds=3,
         )
+
+
+def blocks() -> None:
+    """Held-out loss on the flights over that of `fit`, as the worst of three seeds."""
+    table, delay = load_flights()
+    X, X_test, y, y_test = train_test_split(
+        FieldHasher(2**16).fit_transform(table), delay, test_size=0.2, random_state=0
+    )
+
+    def loss(model: Any) -> float:
+        if is_classifier(model):
+            return log_loss(y_test > 15, model.predict_proba(X_test))
+        return mean_squared_error(y_test, model.predict(X_test))
+
+    def excess(estimator: Any, n_blocks: int, is_sorted: bool = False, n_rounds: int = 8) -> str:
+        target = y > 15 if is_classifier(estimator) else y
+        order = target.argsort(kind="stable") if is_sorted else slice(None)
+        rows = da.from_array(X[order], (-(-len(y) // n_blocks), -1), name=False, asarray=False)
+        ratios = []
+        for seed in range(3):
+            model = clone(estimator).set_params(random_state=seed)
+            merged = distributed.fit(model, rows, target[order], n_rounds=n_rounds)
+            ratios.append(loss(merged) / loss(model.fit(X, target)))
+        return f"{max(ratios) - 1:+.1%}"
+
+    linear = FTRLClassifier(max_iter=1)
+    print_table(
+        ("The flights, late or not", "loss over that of ``fit``"),
+        [
+            ("one pass, 8 blocks", excess(linear, 8)),
+            ("32 blocks", excess(linear, 32)),
+            ("8 blocks, sorted by class", excess(linear, 8, is_sorted=True)),
+            ("the same, in 32 rounds", excess(linear, 8, is_sorted=True, n_rounds=32)),
+            ("the delay (squared error), 8 blocks", excess(FTRLRegressor(max_iter=1), 8)),
+            ("factors, one pass, 8 blocks", excess(FMClassifier(max_iter=1), 8)),
+            ("factors, five passes, 8 blocks", excess(FMClassifier(), 8)),
+        ],
+    )

@@ -3,7 +3,6 @@
 It needs the extra ``dask``. See :doc:`/clusters`.
 """
 
-import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from ._base import BaseFTRL, adopt, learner_of, model_of, settings_of
 from ._dask import graphs, shards
 from ._dask.blocks import block_sizes, cut_into_blocks, is_array
 from ._hashing import FieldHasher
+from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
 from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
@@ -241,6 +241,5 @@ def _predict_block(
         return empty
     transformers, final = _split(model)
     with shards.naming(index):
-        if warning := shards.check_indexes(X=X, offset=offset):
-            warnings.warn(f"In block {index}: {warning}", stacklevel=1)
+        shards.check_indexes(compare_indexes(X=X, offset=offset))
         return getattr(final, method)(shards.transform(transformers, X), offset=offset)

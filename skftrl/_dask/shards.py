@@ -4,6 +4,8 @@ A block is read in two steps, because its labels cannot be encoded before every 
 which classes it holds. These are pure functions, and know nothing of Dask.
 """
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -14,7 +16,7 @@ import numpy as np
 
 from .._input.batch import Batch, CopiedRows, as_index, live_rows, read_sample_weight, shuffled
 from .._input.matrix import LIMITS, Matrix
-from .._input.names import column_names, compare_indexes
+from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
 from .._input.targets import Labels, as_labels, distinct_labels
 from .._training.early_stopping import hold_out
@@ -54,7 +56,7 @@ class Survey(NamedTuple):
     schema: Schema  # of a model that had seen only this block, without the targets
     y_shape: tuple[int, ...]  # of one row
     labels: Labels | None  # those that occur, if they are needed
-    warning: str | None  # for the client to give
+    mismatches: list[IndexMismatch]
 
 
 @dataclass(eq=False)
@@ -103,12 +105,16 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
     return X
 
 
-def check_indexes(**arguments: Any) -> str | None:
-    """Refuse rows that are out of step, and return a warning if they may be."""
-    message, is_reordered = compare_indexes(**arguments)
-    if is_reordered:  # only a warning in memory, but Dask sorts and shuffles rows unasked
-        raise ValueError(f"{message} Note that dask.dataframe.from_pandas sorts by the index.")
-    return message
+def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
+    """Refuse rows that are out of step, and warn of those that may be. They may be many blocks'."""
+    gaps: Counter[tuple[str, str]] = Counter()
+    for first, second, gap in mismatches:
+        gaps[first, second] += gap
+    for names, gap in gaps.items():
+        mismatch = IndexMismatch(*names, gap)
+        if mismatch.is_reordered:  # only a warning in memory, but Dask reorders rows unasked
+            raise ValueError(f"{mismatch} Note that dask.dataframe.from_pandas sorts by the index.")
+        warnings.warn(str(mismatch), stacklevel=5)
 
 
 def fit_hasher(hasher: Any, index: int, X: Any) -> Any:
@@ -131,7 +137,7 @@ def open_block(
     with naming(index):
         if not X.shape[0] and not np.shape(y)[0]:
             return None
-        warning = check_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        mismatches = compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
         X = transform(steps, X)
         matrix = read_matrix(X, None, reader.estimator_name)
         schema = new_schema(X, matrix)
@@ -149,7 +155,7 @@ def open_block(
             labels = Labels(classes, False, np.zeros(len(classes)))
             if reader.class_weight == "balanced":
                 labels = labels.weigh(labels.encode(y, rows), sample_weight, "balanced")[0]
-    survey = Survey(len(rows), matrix.mean_length, schema, y.shape[1:], labels, warning)
+    survey = Survey(len(rows), matrix.mean_length, schema, y.shape[1:], labels, mismatches)
     return Block(index, survey, matrix, y, sample_weight, offset)
 
 

@@ -10,7 +10,7 @@ from .._input.names import check_same_columns
 from .._input.reader import NOTHING_TO_FIT, Reader, Schema
 from .._input.targets import Labels, Numbers
 from .._training.settings import Settings
-from .shards import Reading, Survey, naming
+from .shards import Reading, Survey, check_indexes, naming
 
 
 def needs_labels(reader: Reader, classes: object) -> bool:
@@ -24,10 +24,7 @@ def agree(
     """`surveys` are those of the blocks that count, and `known` is the schema of a warm start."""
     if not surveys:
         raise ValueError(NOTHING_TO_FIT)
-    for index, survey in surveys.items():
-        if survey.warning is not None:
-            warnings.warn(f"In block {index}: {survey.warning}", stacklevel=4)
-            break
+    check_indexes([mismatch for survey in surveys.values() for mismatch in survey.mismatches])
     reader, schema = settings.reader, _common_schema(known, surveys)
     no_y = np.empty((0, *next(iter(surveys.values())).y_shape))
     if not reader.is_classifier:
@@ -48,6 +45,12 @@ def _common_schema(known: Schema | None, surveys: dict[int, Survey]) -> Schema:
     first_index, first = next(iter(surveys.items()))
     dtype = np.result_type(*{survey.schema.dtype for survey in surveys.values()})
     schema = known or first.schema._replace(dtype=dtype)
+    if known and (known.names is None) != (first.schema.names is None):
+        warnings.warn(
+            "Only one of X and the fitted model has feature names, so the columns are matched by "
+            "position.",
+            stacklevel=5,
+        )
     source = "the model" if known else f"block {first_index}"
     for index, survey in surveys.items():
         found = survey.schema

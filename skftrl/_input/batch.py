@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from .. import _core
-from .matrix import Matrix, bad_number, unmasked
+from .matrix import Matrix, bad_number, refusing_huge_integers, unmasked
 from .times import holds_times
 
 Rows = range | np.ndarray  # row numbers; an array holds int64
@@ -105,14 +105,15 @@ def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
         known = [isinstance(item, Number | np.bool_ | str) for item in array.flat]
         array = np.where(np.reshape(known, array.shape).astype(bool), array, np.nan)
     if array.dtype.kind not in "biuf":
-        array = check_array(
-            array,
-            dtype=np.float64,
-            ensure_2d=False,
-            ensure_all_finite=False,
-            ensure_min_samples=0,
-            input_name=name,
-        )
+        with refusing_huge_integers(name):
+            array = check_array(
+                array,
+                dtype=np.float64,
+                ensure_2d=False,
+                ensure_all_finite=False,
+                ensure_min_samples=0,
+                input_name=name,
+            )
     check_length(name, array, n_rows)
     return array
 

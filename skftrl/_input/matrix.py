@@ -1,6 +1,8 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import reduce
 from operator import or_
@@ -187,6 +189,15 @@ def _convert(X: Any, estimator: str | None) -> Any:
     return np.where(numbers == NAT_AS_NUMBER, np.nan, numbers)
 
 
+@contextmanager
+def refusing_huge_integers(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OverflowError as error:
+        raise ValueError(f"{name} contains an integer that is too large for a float.") from error
+
+
+@refusing_huge_integers("X")
 def _as_floats(X: Any, estimator: str | None) -> Any:
     return check_array(
         X,

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,12 +18,12 @@ _MOST_LISTED = 5
 
 def _columns(table: Any) -> Sequence[Any] | None:
     """The names in a table of Arrow, pandas, polars, datatable and the like."""
-    if type(table) in READY_TYPES or len(getattr(table, "shape", ())) != 2:
+    if type(table) in READY_TYPES:
         return None
     for attribute in ("column_names", "columns", "names"):
         # The class is asked, as pandas would also answer with a column of that name.
         if hasattr(type(table), attribute):
-            return getattr(table, attribute)
+            return getattr(table, attribute) if len(getattr(table, "shape", ())) == 2 else None
     return None
 
 
@@ -80,8 +81,8 @@ def check_order(argument: str, found: Names | None, known: Names | None, whose: 
     """Refuse the known names in another order."""
     if found and known and found != known and sorted(found) == sorted(known):
         raise ValueError(
-            f"The names in {argument} are {whose} in another order: {_difference(found, known)}. "
-            "Put them in the same order, or pass an array to match by position."
+            f"The names in {argument} are in another order than {whose}: "
+            f"{_difference(found, known)}. Reorder them, or pass an array to match by position."
         )
 
 
@@ -113,20 +114,39 @@ def _difference(found: Names, known: Names) -> str:
     return f"from position {first} they are {list(found[shown])}, and not {list(known[shown])}"
 
 
-def compare_indexes(**arguments: Any) -> tuple[str | None, bool]:
-    """A message if two arguments have different indexes, and whether only the order differs."""
-    indexes = [(name, row_index(data)) for name, data in arguments.items()]
-    indexes = [(name, index) for name, index in indexes if index is not None]
-    message = None
-    for name, index in indexes[1:]:
-        first_name, first = indexes[0]
-        if len(index) == len(first) and not index.equals(first):
-            is_reordered = bool(index.isin(first).all() and first.isin(index).all())
-            what = "the same index in another order" if is_reordered else "different indexes"
-            message = (
-                f"{first_name} and {name} have {what}, and rows are matched by position. Put both "
-                f"in the same order or, if they are, pass the values of {name} without an index."
-            )
-            if is_reordered:
-                return message, True
-    return message, False
+class IndexMismatch(NamedTuple):
+    """Two arguments of one call whose pandas indexes differ."""
+
+    first: str
+    second: str
+    # The difference between the sums of their labels' hashes. That of several blocks is their sum.
+    gap: int
+
+    @property
+    def is_reordered(self) -> bool:
+        return self.gap % 2**64 == 0
+
+    def __str__(self) -> str:
+        what = "the same index in another order" if self.is_reordered else "different indexes"
+        return (
+            f"{self.first} and {self.second} have {what}, and rows are matched by position. Put "
+            f"both in the same order or, if they are, pass {self.second} without an index."
+        )
+
+
+def compare_indexes(**arguments: Any) -> list[IndexMismatch]:
+    """Compare the first index among the arguments with the others."""
+    indexes = [
+        (name, index) for name, data in arguments.items() if (index := row_index(data)) is not None
+    ]
+    return [
+        IndexMismatch(first_name, name, _sum_of_hashes(first) - _sum_of_hashes(index))
+        for (first_name, first), (name, index) in product(indexes[:1], indexes[1:])
+        if len(index) == len(first) and not index.equals(first)
+    ]
+
+
+def _sum_of_hashes(index: Any) -> int:
+    from pandas.util import hash_pandas_object  # whoever has an index has pandas
+
+    return int(hash_pandas_object(index).to_numpy().sum())

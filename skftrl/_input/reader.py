@@ -24,7 +24,7 @@ from .targets import Labels, Numbers, Targets, as_labels, as_values, warn_of_col
 
 NOTHING_TO_FIT = "There is nothing to fit: X has 0 samples, or the weights are all zero."
 
-_NAMELESS = frozenset([*READY_TYPES, list, type(None)])
+_NAMELESS = frozenset([*READY_TYPES, list, int, float, type(None)])
 
 
 class Schema(NamedTuple):
@@ -151,7 +151,7 @@ class Reader:
         matrix = read_matrix(X, schema, self.estimator_name)
         dtype = matrix.values.dtype if schema is None else schema.dtype
         matrix.checked(LIMITS[dtype], self.n_jobs)
-        if not _NAMELESS.issuperset((type(y), type(sample_weight), type(offset))):
+        if not _NAMELESS.issuperset((type(X), type(sample_weight), type(offset))):
             _warn_of_reordered_rows(X, y, sample_weight, offset)
         if schema is None:
             schema = new_schema(X, matrix)
@@ -241,6 +241,6 @@ class Reader:
 
 def _warn_of_reordered_rows(X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
     # An index that was reset after a split differs all the time, so only a new order is suspect.
-    message, is_reordered = compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    if message and is_reordered:
-        warnings.warn(message, stacklevel=2)
+    for mismatch in compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset):
+        if mismatch.is_reordered:
+            warnings.warn(str(mismatch), stacklevel=2)

@@ -14,6 +14,8 @@ _TIME_TYPE_NAME = re.compile(r"(sparse\[|dictionary<values=)?(date|time|duration
 
 def holds_times(data: Any) -> bool:
     """Whether an array, a list, or any column of a table holds dates or durations."""
+    if getattr(getattr(data, "dtype", None), "kind", "") in ("b", "i", "u", "f"):
+        return False
     names = _type_names(data)
     if any(map(_TIME_TYPE_NAME.match, names)):
         return True

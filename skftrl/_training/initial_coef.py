@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.batch import check_finite
-from .._input.matrix import LIMITS, unmasked
+from .._input.matrix import LIMITS, refusing_huge_integers, unmasked
 from .._input.names import check_related, column_names, row_names
 from .._input.reader import Schema
 from .._model.state import State
@@ -35,6 +35,7 @@ class InitialCoef(NamedTuple):
             state.intercept.set_weights(np.zeros(1, np.int64), weights[None])
 
 
+@refusing_huge_integers("coef_init or intercept_init")
 def read_initial_coef(
     coef_init: Any, intercept_init: Any, schema: Schema, fit_intercept: bool
 ) -> InitialCoef:

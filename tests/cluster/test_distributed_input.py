@@ -78,6 +78,12 @@ def test_rows_out_of_step_are_refused(argument):
         fit(regressor(), **{"X": X, "y": Y, argument: Y.abs().loc[ORDER]})
 
 
+@pytest.mark.parametrize("index", [TABLE.index, TABLE.index.astype(str)])
+def test_rows_out_of_step_across_blocks_are_refused(index):
+    with pytest.raises(ValueError, match="X and y have the same index in another order"):
+        fit(regressor(), halves(TABLE.set_axis(index)), halves(Y.set_axis(index).iloc[ORDER]))
+
+
 def test_indexes_are_compared_before_hashing_and_in_prediction():
     pipeline = OnlinePipeline([("hash", FieldHasher(16, numeric=["a", "b"])), ("m", regressor())])
     X = dd.from_pandas(TABLE, npartitions=1)
@@ -88,7 +94,7 @@ def test_indexes_are_compared_before_hashing_and_in_prediction():
 
 
 def test_other_indexes_draw_a_warning_and_are_matched_by_position():
-    with pytest.warns(UserWarning, match="In block 0: X and y have different indexes"):
+    with pytest.warns(UserWarning, match="X and y have different indexes"):
         model = fit(regressor(), halves(TABLE), halves(Y.set_axis(Y.index + 1)))
     assert_same(model, fit(regressor(), halves(TABLE), halves(Y)))
 

@@ -239,6 +239,13 @@ def test_a_huge_integer_works_or_is_refused_by_name(name, schedule, value):
         assert np.isfinite(reloaded(model).predict_proba(X)).all()
 
 
+@pytest.mark.parametrize("argument", ["X", "y", "sample_weight", "offset", "coef_init"])
+def test_an_integer_beyond_any_float_is_refused_in_the_data(argument):
+    given = {"X": [[1]], "y": [1], argument: [[10**400]]}
+    with pytest.raises(ValueError, match=f"{argument} .*too large"):
+        FTRLRegressor().fit(**given)
+
+
 @pytest.mark.parametrize("kind", ALL)
 def test_row_numbers_may_be_32_bit_as_on_windows_with_numpy_1(kind, monkeypatch):
     def train():
