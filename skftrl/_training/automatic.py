@@ -63,7 +63,7 @@ class Setup:
         return replace(self, choices=choices), found.losses
 
     def with_tried_factor_rate(self, sample: Batch) -> "Setup":
-        factors = self.call.leader.factors
+        factors = self.call.candidates[0].factors
         if factors is None or factors.rule.learning_rate != AUTO:
             return self
 

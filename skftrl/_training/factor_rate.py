@@ -48,13 +48,12 @@ def first_guess(rows: sp.csr_matrix, call: Call, is_row_by_row: bool) -> tuple[f
 
     `is_row_by_row` says that the model may not depend on how the rows are cut into calls.
     """
-    leader, (row_norm, value_size) = call.leader, measure_sizes(rows)
-    if leader.factors is None:
+    settings, (row_norm, value_size) = call.candidates[0], measure_sizes(rows)
+    if settings.factors is None:
         return _RATE_AT_NORM_ONE / row_norm, 1.0
-    if not leader.chooses_rate:
+    if not settings.chooses_rate:
         norm = measure_sizes(rows[:1])[0] if is_row_by_row else row_norm
-        given = call.candidates[0].rule.learning_rate or _MAX_RATE
-        return min(_RATE_AT_NORM_ONE / norm, _MAX_RATE, given), 1.0
+        return min(_RATE_AT_NORM_ONE / norm, _MAX_RATE, settings.rule.learning_rate), 1.0
     if counted_passes(call) > 1:  # a large `beta` keeps rare features from being learned by heart
         return _RATE_AT_NORM_ONE / row_norm, 1.0
     l1_norm = row_norm**2 / value_size  # exactly so if all values have the same size
