@@ -140,8 +140,10 @@ cdef inline void change_flat(
 cdef inline void add_pair(real* cell, const real* change) noexcept nogil:
     """`add_changes` for a plain model: `MAX_DZ` and `MAX_GRADIENT` already rule out overflow."""
     cdef real pair[2]
+    cdef Py_ssize_t j
     memcpy(pair, cell, sizeof(pair))
-    pair[0], pair[1] = pair[0] + change[0], pair[1] + change[1]
+    for j in range(2):
+        pair[j] += change[j]
     memcpy(cell, pair, sizeof(pair))
 
 

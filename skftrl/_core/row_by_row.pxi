@@ -17,13 +17,17 @@ cdef inline void fetch_rows(
     """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
     cdef Py_ssize_t coming = i + LOAD_AHEAD, cell_length = 1 if compact else 2
     cdef Row* row = &ring[coming & (RING - 1)]
+    cdef bint waits_for_index = job.weights.index.buckets != NULL and job.weights.n_outputs == 1
     if coming < job.n_rows:
         row.size = load_row(job, locate_row(job, coming), NULL, row.columns, <real*>row.values)
         if row.size < 0:
             job.n_rows, job.outcome = coming, AT_OUTLIER
         else:
             pad_row(row, <real*>row.values)
-            prefetch_buckets(&job.weights.index, row.columns, row.size)
+            if waits_for_index:
+                prefetch_index_next(&job.weights, row, cells, compact)
+            else:
+                prefetch_buckets(&job.weights.index, row.columns, row.size)
             prefetch_buckets(&job.factors.index, row.columns, row.size)
     coming = i + SLOTS_AHEAD
     row = &ring[coming & (RING - 1)]
@@ -31,7 +35,8 @@ cdef inline void fetch_rows(
         if not find_row_slots(job, coming, row, 0, row.size):
             job.n_rows, job.outcome = coming, FULL
         elif job.X.indices != NULL:
-            prefetch_next(&job.weights, cells, cell_length, row.weight_slots, row.size)
+            if not waits_for_index:
+                prefetch_next(&job.weights, cells, cell_length, row.weight_slots, row.size)
             if job.factors.cells != NULL:
                 prefetch_next(
                     &job.factors, <real*>job.factors.cells, cell_length, row.factor_slots, row.size
@@ -91,15 +96,15 @@ cdef inline void update_row(
     cdef real scale = <real>scale_of(&job.weights, plain)
     cdef double b_scale = scale_of(&job.intercept, plain)
     if single:
+        update_single(
+            &job.weights, row.weight_slots, x, row.size, <real>gradients[0], <real>multipliers[0],
+            scale, dither, root,
+        )
         if b != NULL:
             update(
                 &b[0], &b[1], b_scratch[0], b_scratch[1], gradients[0], multipliers[0],
                 <const double*>job.intercept.rules, b_scale, 0.0, root,
             )
-        update_single(
-            &job.weights, row.weight_slots, x, row.size, <real>gradients[0], <real>multipliers[0],
-            scale, dither, root,
-        )
         if job.factors.cells != NULL:
             update_multi(
                 &job.factors, row.factor_slots, x, row.size, gradients, multipliers, job.dots,

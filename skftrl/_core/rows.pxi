@@ -153,19 +153,19 @@ cdef inline Py_ssize_t drop_zeros(int64_t* columns, real* values, Py_ssize_t siz
 
 
 cdef inline Py_ssize_t count_below(
-    const integer* columns, Py_ssize_t size, int64_t bound, bint spare
+    const integer* columns, Py_ssize_t size, int64_t bound
 ) noexcept nogil:
-    cdef integer count = 0
-    cdef integer last = <integer>min(bound - 1, 0x7FFFFFFF if integer is int32_t else bound)
-    cdef integer i, n_read = <integer>(round_up(size, MAX_LANES) if spare else size)
-    for i in range(n_read):
-        count += (columns[i] <= last) & (i < <integer>size)
-    return count
+    """A bisection whose branches do not depend on the columns, as those could not be predicted."""
+    cdef Py_ssize_t half, low = 0
+    while size > 1:
+        half = size >> 1
+        low += half if columns[low + half - 1] < bound else 0
+        size -= half
+    return low + (size == 1 and columns[low] < bound)
 
 
 cdef inline Py_ssize_t entries_below(const Matrix* matrix, Span span, int64_t bound) noexcept nogil:
     """How many entries of a sorted row lie in columns below `bound`."""
-    cdef bint spare = span.start + span.size + MAX_LANES <= matrix.n_stored
     if bound == 0:
         return 0
     if bound >= matrix.n_columns:
@@ -173,8 +173,8 @@ cdef inline Py_ssize_t entries_below(const Matrix* matrix, Span span, int64_t bo
     if matrix.indices == NULL:
         return bound
     if matrix.index_size == 4:
-        return count_below(<const int32_t*>matrix.indices + span.start, span.size, bound, spare)
-    return count_below(<const int64_t*>matrix.indices + span.start, span.size, bound, spare)
+        return count_below(<const int32_t*>matrix.indices + span.start, span.size, bound)
+    return count_below(<const int64_t*>matrix.indices + span.start, span.size, bound)
 
 
 cdef inline Span narrow_span(const Matrix* matrix, Span span, ColumnRange part) noexcept nogil:

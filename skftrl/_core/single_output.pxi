@@ -60,6 +60,7 @@ cdef inline real dot_single(
     """w . x. Leaves in the table's scratch what `update_single` needs."""
     cdef Py_ssize_t i, j, lanes = LINE // sizeof(real), length = 1 if compact else 2
     cdef const real* cells = <const real*>table.cells
+    cdef const real* base = <const real*>table.pending_base
     cdef const int64_t* pending = table.pending
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
@@ -70,7 +71,7 @@ cdef inline real dot_single(
         for j in range(4):  # past the row's end this reads slot 0, where x is 0
             memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
         i += 4
-        pending = prefetch_some(cells, length, pending, end, 1)
+        pending = prefetch_some(base, length, pending, end, 1)
     memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
     memset(&copies[length * i + lanes], 0, LINE)
     for j in range(lanes):
@@ -82,7 +83,7 @@ cdef inline real dot_single(
             <const real*>table.rules, scale, root, compact,
         )
         i += lanes
-        pending = prefetch_some(cells, length, pending, end, lanes // 4)
+        pending = prefetch_some(base, length, pending, end, lanes // 4)
     table.pending = pending
     return add_lanes(sums)
 
@@ -93,6 +94,7 @@ cdef inline void update_single(
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j, lanes = LINE // sizeof(real)
     cdef real* cells = <real*>table.cells
+    cdef const real* base = <const real*>table.pending_base
     cdef const int64_t* pending = table.pending
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
@@ -103,13 +105,13 @@ cdef inline void update_single(
             <const real*>table.rules, scale, dither, root,
         )
         i += lanes
-        pending = prefetch_some(cells, 2, pending, end, lanes // 4)
+        pending = prefetch_some(base, 2, pending, end, lanes // 4)
     i = 0
     while i + 4 <= size:
         for j in range(4):
             memcpy(&cells[2 * slots[i + j]], &copies[2 * (i + j)], 2 * sizeof(real))
         i += 4
-        pending = prefetch_some(cells, 2, pending, end, 1)
+        pending = prefetch_some(base, 2, pending, end, 1)
     table.pending = pending
     for i in range(i, size):
         memcpy(&cells[2 * slots[i]], &copies[2 * i], 2 * sizeof(real))

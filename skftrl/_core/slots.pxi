@@ -10,14 +10,16 @@ cdef inline bint is_admitted(const Job* job, Py_ssize_t i, int64_t column) noexc
 
 
 cdef bint find_slots(
-    const Job* job, Index* index, Py_ssize_t i, const int64_t* columns, int64_t* slots,
+    const Job* job, Table* table, Py_ssize_t i, const int64_t* columns, int64_t* slots,
     Py_ssize_t size,
 ) noexcept nogil:
     """Look up the columns of row i, adding those that it will learn. False if there is no room."""
+    cdef Index* index = &table.index
     cdef const Bucket* buckets = index.buckets
     cdef uint64_t mask = index.mask
     cdef int shift = index.shift
-    cdef Py_ssize_t j
+    cdef const char* cells = <const char*>table.cells
+    cdef Py_ssize_t j, cell_size = table.cell_size
     cdef int64_t slot
     for j in range(size):
         slot = find_slot(buckets, mask, shift, columns[j])
@@ -26,6 +28,7 @@ cdef bint find_slots(
             if slot == NO_ROOM:
                 return False
         slots[j] = slot
+        prefetch(cells + slot * cell_size)
     memset(&slots[size], 0, LINE)
     return True
 
@@ -36,10 +39,10 @@ cdef inline bint find_row_slots(
     """`find_slots` in each sparse table, for the entries of `row` from `start` on."""
     cdef const int64_t* columns = row.columns + start
     if job.weights.index.buckets != NULL:
-        if not find_slots(job, &job.weights.index, i, columns, row.weight_slots + start, size):
+        if not find_slots(job, &job.weights, i, columns, row.weight_slots + start, size):
             return False
     if job.factors.index.buckets != NULL:
-        if not find_slots(job, &job.factors.index, i, columns, row.factor_slots + start, size):
+        if not find_slots(job, &job.factors, i, columns, row.factor_slots + start, size):
             return False
     return not (job.filters and job.factors.cells != NULL) or match_slots(job, row, start, size)
 
@@ -101,6 +104,22 @@ cdef inline void prefetch_next(
     while table.pending < table.pending_end:
         prefetch_cell(table)
     table.pending, table.pending_end = slots, slots + size
+
+
+cdef inline void prefetch_index_next(
+    Table* table, Row* row, real* cells, bint compact
+) noexcept nogil:
+    """`prefetch_next` for the buckets of a row, whose places wait where its slots will be."""
+    cdef Py_ssize_t j, size = row.size, cell_length = 1 if compact else 2
+    cdef Py_ssize_t cells_per_bucket = sizeof(Bucket) // (cell_length * sizeof(real))
+    cdef const int64_t* columns = row.columns
+    cdef int64_t* places = row.weight_slots
+    cdef int shift = table.index.shift
+    for j in range(size):
+        places[j] = home_bucket(columns[j], shift) * cells_per_bucket
+    memset(&places[size], 0, LINE)
+    table.pending_base = table.index.buckets
+    prefetch_next(table, <const real*>table.pending_base, cell_length, places, size)
 
 
 cdef inline bint is_in_table(const Table* table, int64_t slot) noexcept nogil:

@@ -12,6 +12,8 @@ cdef struct Table:
     void* scratch
     # The slots of a coming row. Only a dozen reads from memory can be under way at once, so
     # their cells are prefetched a few at a time, wherever the arithmetic has to wait anyway.
+    # For one output in sparse storage, the slow part is the index, so its buckets are instead.
+    const void* pending_base
     const int64_t* pending
     const int64_t* pending_end
     # Initial weights: for each candidate, equally likely pieces (start, width) of a distribution.
@@ -48,7 +50,7 @@ cdef int open_storage(Table* table, source, list owner) except -1:
     # Another thread may give the model a new table, or the table new storage, while we read.
     owner.append((source, storage))
     cdef cnp.ndarray cells = storage.cells
-    table.cells = floats(cells, 0)
+    table.pending_base = table.cells = floats(cells, 0)
     table.n_outputs, table.real_size = cells.shape[2], cnp.PyArray_ITEMSIZE(cells)
     table.cell_size = cells.shape[1] * table.n_outputs * table.real_size
     index = storage.index
