@@ -8,9 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import (
+    FieldHasher,
+    FMClassifier,
+    FMRegressor,
+    FTRLClassifier,
+    FTRLRegressor,
+    OnlinePipeline,
+    ProgressiveSearch,
+)
 from skftrl import schedules as s
 from skftrl._saving import FORMAT
 
@@ -20,6 +29,42 @@ SAVED = Path(__file__).parents[1] / "saved"
 X = np.sin(np.arange(2400).reshape(300, 8) ** 2 % 101).round(1).clip(0)
 NUMBERS = X @ np.arange(-4, 4)
 LABELS = np.array(["low", "mid", "high"])[np.digitize(NUMBERS, [-3, 0])]
+
+RAW = X * 10.0 ** np.arange(8) + np.arange(8)
+WIDE = sp.csr_matrix(X)
+WIDE = sp.csr_matrix((WIDE.data, WIDE.indices * np.int64(2**50), WIDE.indptr), (300, 2**53))
+ROWS = [
+    {"price": 9.5 * row[0], "tags": ["a", "b"][: int(2 * row[1])], "when": f"2026-01-0{1 + i % 9}"}
+    | {"note": f"word{i} and {label} again", "user": f"u{i % 7}"}
+    for i, (row, label) in enumerate(zip(X.tolist(), LABELS.tolist(), strict=True))
+]
+# A model whose name starts with one of these words reads that data, and any other reads X.
+DATA = {"raw": RAW, "wide": WIDE, "rows": ROWS}
+
+
+def make_models_of_format_2():
+    """One for each kind of state that format 1 did not have."""
+    seeded = {"random_state": 0, "standardize": True}
+    with_outliers = FTRLRegressor(**seeded).fit(RAW, NUMBERS)
+    with_outliers.partial_fit(RAW[:4] + 1e9 * np.eye(8)[[0, 0, 0, 1]], NUMBERS[:4])
+    machine = FMClassifier(n_factors=2, **seeded).fit(RAW, NUMBERS > 0)
+    sparse = FTRLClassifier(inclusion=0.5, batch_size=4, half_life=900, random_state=0)
+    one_class = FTRLClassifier(new_classes="add", **seeded).partial_fit(RAW[:9], ["mid"] * 9)
+    search = ProgressiveSearch(FTRLClassifier(**seeded), {"l1": [0, 1]}).fit(RAW, LABELS)
+    pipeline = OnlinePipeline(
+        [("hash", FieldHasher(64, infer=True)), ("ftrl", FTRLRegressor(**seeded))]
+    )
+    return {
+        "raw_outliers": (with_outliers, NUMBERS),
+        "raw_machine": (machine, NUMBERS > 0),
+        "raw_compact": (machine.compact(), None),
+        "raw_one_class": (one_class, LABELS),
+        "raw_search": (search, LABELS),
+        "wide": (sparse.fit(WIDE, LABELS), LABELS),
+        "wide_compact": (sparse.compact(), None),
+        "tweedie": (FTRLRegressor("tweedie", power=1.2, random_state=0).fit(X, X[:, 0]), X[:, 0]),
+        "rows_inferred": (pipeline.partial_fit(ROWS, NUMBERS), NUMBERS),
+    }
 
 
 def make_models():
@@ -42,18 +87,19 @@ def make_models():
         "classifier": (classifier.fit(X, LABELS), LABELS),
         "compact": (classifier.compact(), None),
         "regressor": (regressor.fit(X.astype(np.float32), NUMBERS), NUMBERS),
-        "opening": (FTRLRegressor("poisson", **seeded).partial_fit(X[:9], X[:9, :2]), X[:, :2]),
+        "collecting": (FTRLRegressor("poisson", **seeded).partial_fit(X[:9], X[:9, :2]), X[:, :2]),
         "fm_classifier": (FMClassifier(n_factors=3, **seeded).fit(X, NUMBERS > 0), NUMBERS > 0),
         "fm_regressor": (FMRegressor(n_factors=3, **seeded).fit(X, NUMBERS), NUMBERS),
         "search": (ProgressiveSearch(FTRLClassifier(**seeded), grid).fit(X, LABELS), LABELS),
+        **make_models_of_format_2(),
     }
 
 
-def outputs(model, y):
+def outputs(name, model, y):
     """The predictions before and after one more pass."""
-    predict = getattr(model, "predict_proba", model.predict)
-    before = predict(X[:20])
-    return before, before if y is None else model.partial_fit(X, y) and predict(X[:20])
+    predict, rows = getattr(model, "predict_proba", model.predict), DATA.get(name.split("_")[0], X)
+    before = predict(rows[:20])
+    return before, before if y is None else model.partial_fit(rows, y) and predict(rows[:20])
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("models-*.pkl")), ids=lambda path: path.stem)
@@ -61,7 +107,8 @@ def test_saved_models_load_and_resume(path):
     records = pickle.loads(path.read_bytes())
     assert len(records) >= 7
     for name, (content, y, expected) in records.items():
-        assert_allclose(outputs(pickle.loads(content), y), expected, rtol=1e-5, err_msg=name)
+        for found, wanted in zip(outputs(name, pickle.loads(content), y), expected, strict=True):
+            assert_allclose(found, wanted, rtol=1e-5, err_msg=name)
 
 
 def test_current_format_has_its_file():
@@ -71,7 +118,7 @@ def test_current_format_has_its_file():
 if __name__ == "__main__":
     # NumPy 1 cannot read the arrays that NumPy 2 writes with protocol 5.
     records = {
-        name: (pickle.dumps(model, protocol=4), y, outputs(model, y))
+        name: (pickle.dumps(model, protocol=4), y, outputs(name, model, y))
         for name, (model, y) in make_models().items()
     }
     with open(SAVED / f"models-{FORMAT}.pkl", "xb") as file:
