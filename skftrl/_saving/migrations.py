@@ -15,7 +15,8 @@ def _from_format_1(attributes: Plain) -> Plain:
     attributes = dict(attributes)
     if "_learner" in attributes:  # an estimator
         learner = attributes.pop("_learner")
-        attributes["_model"] = learner and _learner_from_format_1(learner)
+        factor_rate = attributes.get("factor_learning_rate", "auto")
+        attributes["_model"] = learner and _learner_from_format_1(learner, factor_rate)
     if "_groups" in attributes:  # a search
         saved = {name: attributes.pop(f"_{name}") for name in ("names", "best", "scores", "groups")}
         estimator, grid = attributes.pop("_candidates")
@@ -29,7 +30,7 @@ def _from_format_1(attributes: Plain) -> Plain:
     return attributes
 
 
-def _learner_from_format_1(learner: Plain) -> Plain:
+def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
     """Nothing is standardised and no row is an outlier, now or later."""
     names = {"scaling": "target_scaler", "tuning": "choices", "progress": "history"}
     learner = _renamed(learner, **names, opening="startup")
@@ -38,7 +39,7 @@ def _learner_from_format_1(learner: Plain) -> Plain:
     state = _renamed(learner["state"], counts="positive_sums")
     rates = {
         "weights": learner["choices"]["rates"][0],
-        "factors": learner["choices"]["factor_rate"],
+        "factors": learner["choices"]["factor_rate"] if factor_rate == "auto" else factor_rate,
     }
     for name, rate in rates.items():
         if state[name] is not None and "weights" in state[name]:  # a compact table

@@ -97,7 +97,7 @@ class Learner(Fitted):
         start = 0
         try:
             while start < n_rows:
-                if start:
+                if n_rows > 1:
                     stop_if_cancelled()
                 count = history.steps_until_mark(state.t, min(size, n_rows - start, state.sweep()))
                 block = rows[start : start + count]
