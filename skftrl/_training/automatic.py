@@ -10,7 +10,7 @@ from .._model.standardizer import OUTLIER_SPREADS, Standardizer
 from .._model.target_scaler import TargetScaler
 from .call import Call
 from .choices import Choices
-from .columns import ColumnSurvey, find_outliers, survey_columns
+from .columns import ColumnSurvey, find_outliers, survey_columns, warning_of_spreads
 from .factor_rate import first_guess, try_factor_rate
 from .history import History
 from .learner import Learner
@@ -87,7 +87,7 @@ def start_learner(
         standardize = False
     may_warn = leader.standardize == "auto" and not standardize and not leader.chooses_rate
     survey = None
-    if standardize or leader.chooses_rate or may_warn:
+    if standardize or leader.chooses_rate:
         survey = survey_columns(
             sample, leader.fit_intercept, call.schema.dtype, standardize is True
         )
@@ -97,7 +97,7 @@ def start_learner(
     if setup.choices.is_chosen.any():
         setup = setup.with_tried_factor_rate(sample)
     learner, has_warned = setup.new_learner(), previous is not None and previous.has_warned
-    warning = survey.warning if survey and may_warn and not has_warned else None
+    warning = warning_of_spreads(sample, call.schema.dtype) if may_warn and not has_warned else None
     return replace(learner, has_warned=has_warned or warning is not None), warning
 
 
@@ -122,7 +122,7 @@ def _choose(call: Call, sample: Batch, survey: ColumnSurvey | None, standardize:
     if standardize is True:
         return tried(call, survey.standardized)[0]
     if not standardize or not survey.standardized.n_columns:
-        return tried(call, survey.as_they_are if leader.chooses_rate else Standardizer())[0]
+        return tried(call, survey.as_they_are)[0]
     # Uneven columns are standardised, and others are not, unless the trial clearly disagrees.
     usual, other = survey.as_they_are, survey.standardized
     if survey.is_uneven:

@@ -10,7 +10,8 @@ from .._model.standardizer import OUTLIER_SPREADS, Standardizer
 from .outliers import N_STRIKES
 
 _SAMPLE_ROWS = 20_000
-_SAMPLE_ENTRIES = 2**18  # but at least a thousand rows
+_WARNING_ROWS = 200
+_SAMPLE_ENTRIES = 2**17  # but at least a thousand rows
 _FEWEST_ENTRIES = 10  # fewer say too little about a rare column
 _FEWEST_FOR_OUTLIERS = 20
 _MANY_COLUMNS = 10
@@ -24,18 +25,18 @@ class ColumnSurvey(NamedTuple):
     as_they_are: Standardizer  # only watches for outliers
     standardized: Standardizer
     is_uneven: bool  # a column is far larger than another, or far from 0 beside its spread
-    warning: str | None  # if the spreads of the common columns are uneven
 
 
 def survey_columns(sample: Batch, centers: bool, dtype: np.dtype, insists: bool) -> ColumnSurvey:
     """Without an intercept nothing `centers`. `insists` measures even rows that look prepared."""
     X = sample.X
-    n_rows = min(max(_SAMPLE_ENTRIES // (X.mean_length + 1), 1000), _SAMPLE_ROWS)
+    few = X.take_spaced(sample.rows, 50)  # counts non-zeros, so that the layout of X is no matter
+    n_rows = min(max(_SAMPLE_ENTRIES * few.shape[0] // (few.nnz + 1), 1000), _SAMPLE_ROWS)
     rows = X.take_spaced(sample.rows, n_rows)
     as_they_are = Standardizer(common_limit=_common_limit(rows, np.zeros(0, np.int64)))
     is_number = np.abs(rows.data) != 1
     if not is_number.any() or (not insists and _is_prepared(rows, is_number)):
-        return ColumnSurvey(as_they_are, as_they_are, False, None)
+        return ColumnSurvey(as_they_are, as_they_are, False)
 
     columns, by_column = _columns_of(rows, np.unique(rows.indices[is_number]))
     counts = np.diff(by_column.indptr)
@@ -66,8 +67,7 @@ def survey_columns(sample: Batch, centers: bool, dtype: np.dtype, insists: bool)
     lowest = spreads.min() if len(spreads) else 1.0
     is_uneven = size[is_chosen].max(initial=lowest) > _UNEVEN * lowest
     is_uneven |= spreads.max(initial=lowest) > _UNEVEN * lowest
-    warning = _warning(columns[is_common], by_column[:, is_common], size[is_common], dtype)
-    return ColumnSurvey(as_they_are, standardized, bool(is_uneven), warning)
+    return ColumnSurvey(as_they_are, standardized, bool(is_uneven))
 
 
 def _is_prepared(rows: sp.csr_matrix, is_number: np.ndarray) -> bool:
@@ -159,12 +159,16 @@ def _rounding(center: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return 8 * np.finfo(dtype).eps * np.abs(center)
 
 
-def _warning(
-    columns: np.ndarray, by_column: sp.csc_matrix, sizes: np.ndarray, dtype: np.dtype
-) -> str | None:
-    if by_column.shape[0] < _FEWEST_ENTRIES or len(columns) < 2:
+def warning_of_spreads(sample: Batch, dtype: np.dtype) -> str | None:
+    """What to tell a user who does not standardise, if the common columns' spreads are uneven."""
+    rows = sample.X.take_spaced(sample.rows, _WARNING_ROWS)
+    columns, counts = np.unique(rows.indices, return_counts=True)
+    columns = np.intersect1d(
+        columns[counts > rows.shape[0] / 2], rows.indices[np.abs(rows.data) != 1]
+    )
+    if rows.shape[0] < _FEWEST_ENTRIES or len(columns) < 2:
         return None
-    spreads = _measure_common(by_column.toarray(), True, dtype)[1]
+    _, spreads, sizes = _measure_common(_columns_of(rows, columns)[1].toarray(), True, dtype)
     varies = spreads > _RESIDUE * min(sizes.max(), 1)
     columns, spreads = columns[varies], spreads[varies]
     if not len(spreads) or spreads.max() <= _UNEVEN * spreads.min():
