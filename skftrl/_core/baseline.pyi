@@ -25,6 +25,7 @@ AT_OUTLIER: int
 FULL: int
 
 STEPS_PER_BATCH_ROW: int
+GRADIENT_HEADROOM: int
 
 _Rows = slice | ndarray
 _Targets = tuple[ndarray, ndarray | None, ndarray | None]

@@ -10,7 +10,8 @@ cdef enum:
     ENTRIES_AHEAD = 4
     INDPTR_AHEAD = 10
 
-cdef double GRADIENT_HEADROOM = 16  # how much larger than all before it a gradient may be
+cpdef enum:
+    GRADIENT_HEADROOM = 16  # how much larger than all before it a gradient may be
 
 cdef struct Job:
     # The model. The intercept and the factors may be absent.
@@ -209,7 +210,7 @@ cdef inline void compute_gradients(
         # One wild target would swell n so much that its features could never learn again.
         for k in range(n_outputs if bounds != NULL else 0):
             gradients[k] = clip(gradients[k], bounds[k])
-            bounds[k] = at_least(GRADIENT_HEADROOM * fabs(gradients[k]), bounds[k])
+            bounds[k] = at_least(<double>GRADIENT_HEADROOM * fabs(gradients[k]), bounds[k])
         row_weight = 1.0
         if sample_weight != NULL:
             row_weight = sample_weight[i]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import loops
 from .._input.matrix import Matrix
 from .._saving import intact, saved_array
 from .._utils.memory import free_memory
@@ -26,7 +27,6 @@ _FOLD_AFTER = {4: 20, 8: 256}
 _FIRST_DITHERED_STEP = 10_000_000
 _MAX_STEP = 2**62
 
-_GRADIENT_HEADROOM = 16  # as in job.pxi
 _UNCHECKED_BYTES = 2**24  # of growth in one call
 
 
@@ -206,17 +206,18 @@ class State(BaseState):
         table = min(filter(None, (self.weights, self.factors)), key=lambda t: t.storage.n_free())
         table.make_room(int(table.storage.n_free()) + 1)
 
-    def widen(self, column: int, deviation: float) -> None:
-        """Make a column's scale fit this deviation, in a way that changes no prediction."""
+    def widen(self, column: int, deviation: float) -> float:
+        """Make a column's scale fit this deviation, changing no prediction. Returns the ratio."""
         # The scale goes first: a thread that predicts meanwhile then underrates the column briefly.
         self.standardizer, ratio = self.standardizer.widened(column, deviation)
         for table in filter(None, (self.weights, self.factors)):
             table.rescale_feature(column, ratio)
+        return ratio
 
     def tighten_gradient_bounds(self) -> None:
         """Take back the headroom, or a wild target would vouch for itself in each new pass."""
         if (bounds := self.gradient_bounds) is not None:
-            bounds[:] = np.maximum(bounds / _GRADIENT_HEADROOM, np.minimum(bounds, 1))
+            bounds[:] = np.maximum(bounds / loops.GRADIENT_HEADROOM, np.minimum(bounds, 1))
 
     def to_plain(self) -> dict[str, Any]:
         bounds = self.gradient_bounds

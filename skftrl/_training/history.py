@@ -34,10 +34,12 @@ class History:
     def steps_until_mark(self, step: int, at_most: int) -> int:
         return at_most if self.stride is None else min(self.stride - step % self.stride, at_most)
 
-    def reach(self, step: int) -> None:
-        """Take note that training has come to this step."""
-        if self.stride is not None and step % self.stride == 0:
+    def reach(self, step: int) -> bool:
+        """Take note that training has come to this step, and say whether it is a mark."""
+        is_mark = self.stride is not None and step % self.stride == 0
+        if is_mark:
             self.marks.append((step, self.totals.copy()))
+        return is_mark
 
     def add_spread(self, totals: np.ndarray, start: int, stop: int) -> None:
         """Count rows that had no order, as if their loss had come evenly over these steps."""

@@ -1,5 +1,6 @@
 """A model in training, and its passes over rows."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,7 +20,7 @@ from .mini_batches import MiniBatches
 from .multipliers import Clock, Multipliers
 from .outliers import Outliers
 from .settings import Settings
-from .startup import SETTLED, Collecting, Startup, startup_from_plain
+from .startup import ENOUGH_ROWS, SETTLED, Collecting, Startup, startup_from_plain
 
 Report = Callable[[int], None]  # is told the number of rows in each block learned
 
@@ -33,7 +34,7 @@ class Learner(Fitted):
     horizon: Clock | None = None  # where the latest `fit` was to end
     startup: Startup = SETTLED
     outliers: Outliers | None = field(default_factory=Outliers)  # None keeps the scales as they are
-    has_warned: bool = False  # of the columns' scales
+    has_warned: bool = False  # of the scales of the data
     # What the state is set to. It is not saved: the next training call brings it.
     candidates: tuple[Settings, ...] = ()
 
@@ -103,12 +104,25 @@ class Learner(Fitted):
                 block = rows[start : start + count]
                 self._learn_block(learn, batch, block, multipliers, repeated, margins)
                 start += count
-                history.reach(state.t)
+                if history.reach(state.t) and self.outliers and self._has_standard_target():
+                    self.outliers.check_errors(state)
                 if report is not None:
                     report(count)
         finally:
             if mini_batches is not None:
                 mini_batches.close()
+        if self.outliers is not None and self.outliers.alarm is not None:
+            self._warn(self.outliers)
+
+    def _has_standard_target(self) -> bool:
+        return self.loss.margin_has_units and not self.target_scaler.is_identity
+
+    def _warn(self, outliers: Outliers) -> None:
+        """Once, and not of a stream's first rows, which will be learned again on better scales."""
+        alarm, outliers.alarm = outliers.alarm, None
+        if not self.has_warned and self.startup is SETTLED and self.state.t > ENOUGH_ROWS:
+            self.has_warned = True
+            warnings.warn(str(alarm), stacklevel=2)
 
     def _learn_block(
         self,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._core import loops
 from .._model.standardizer import OUTLIER_SPREADS
 from .._model.state import State
 from .._saving import intact
@@ -19,6 +20,11 @@ _MAX_PENDING = 10_000
 _FLOOD_ROWS = 32
 _FLOOD_STEPS = 3200
 
+# A model cannot follow a jump of this size well, so the user is told.
+_ALARMING_RATIO = 500
+_ALARMING_ERROR = 1500  # in spreads; one or two wild targets are clipped to less
+_CAUSE = "If a unit has changed, or this is a code for 'missing', mend it and start a new model."
+
 
 @dataclass(eq=False)
 class Outliers:
@@ -27,6 +33,7 @@ class Outliers:
     deviations: dict[int, list[float]] = field(default_factory=dict)  # by column
     recent: list[tuple[int, float]] = field(default_factory=list)  # steps and deviations
     suspects: list[Suspect] = field(default_factory=list)
+    alarm: str | None = None  # for the learner to warn of; it is not saved
 
     def record(self, state: State, row: sp.csr_matrix) -> None:
         """Take note of the outliers in a row, and widen the scales that have had enough."""
@@ -47,10 +54,24 @@ class Outliers:
             self._watch_for_flood(state, left_alone.max().item(), has_widened)
 
     def _widen(self, state: State, column: int, deviation: float) -> None:
-        state.widen(column, deviation)
+        has_weight = state.weights.storage.take(np.array([column])).any()
+        if (ratio := state.widen(column, deviation)) > _ALARMING_RATIO and has_weight:
+            self.alarm = (
+                f"Column {column} of X has had values some {ratio:.0e} times its usual spread, so "
+                f"its ordinary values now have little effect. {_CAUSE}"
+            )
         self.suspects = [suspect for suspect in self.suspects if suspect.column != column]
         if suspect := Suspect.after_widening(state, column, deviation):
             self.suspects.append(suspect)
+
+    def check_errors(self, state: State) -> None:
+        """Raise the alarm if errors far beyond a standardised target's spread have become usual."""
+        bounds = state.gradient_bounds
+        if bounds is not None and bounds.max() > _ALARMING_ERROR * loops.GRADIENT_HEADROOM:
+            self.alarm = (
+                "The model's errors are over a thousand times the spread that y had at first, and its "
+                f"steps are too small to follow. {_CAUSE}"
+            )
 
     def review(self, state: State) -> int:
         """Review the suspects if that is due, and return the steps until it next is."""
@@ -64,6 +85,11 @@ class Outliers:
         self.recent = kept[-_FLOOD_ROWS:]
         if len(self.recent) == _FLOOD_ROWS and state.t - self.recent[0][0] < _FLOOD_STEPS:
             limit = OUTLIER_SPREADS * np.median([size for _, size in self.recent]).item()
+            ratio = limit / state.standardizer.common_limit
+            self.alarm = (
+                f"The values in many columns of X have grown some {ratio:.0e} times, which the "
+                f"learning rate was not chosen for. {_CAUSE}"
+            )
             state.standardizer = replace(state.standardizer, common_limit=limit)
             scaled = set(state.standardizer.columns.tolist())
             self.deviations = {c: found for c, found in self.deviations.items() if c in scaled}

@@ -190,3 +190,34 @@ def test_a_weight_that_extrapolates_is_kept():
     model, far = fitted(rows=CLEAN, standardize=True), CLEAN * [100, 1, 1]
     y = Y + 99 * CLEAN[:, 0]
     assert model.partial_fit(far, y).score(far, y) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [("code", "Column 0 of X"), ("target", "the spread that y had"), ("all", "many columns of X")],
+)
+def test_a_jump_that_the_model_cannot_follow_warns_once(change, message):
+    rng = np.random.default_rng(0)
+    rows = sp.random(
+        12_000,
+        5000 if change == "all" else 3,
+        0.001 if change == "all" else 1,
+        "csr",
+        random_state=0,
+    )
+    y = rows @ rng.normal(size=rows.shape[1]) + rng.normal(size=12_000)
+    model = FTRLRegressor(random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.partial_fit(rows[:6000], y[:6000])
+        model.partial_fit(rows[:2], [1e9, 0]).partial_fit(1e9 * rows[:1], y[:1])  # mere accidents
+    rows, y = (
+        rows[6000:] * (1e4 if change == "all" else 1),
+        y[6000:] * (1e4 if change == "target" else 1),
+    )
+    if change == "code":
+        rows.data[::900] = 999_999
+    with pytest.warns(UserWarning, match=message) as caught:
+        for start in range(0, 6000, 1000):
+            model.partial_fit(rows[start : start + 1000], y[start : start + 1000])
+    assert len(caught) == 1
