@@ -52,7 +52,7 @@ sanitize: $(VENV)/.has-sanitize
 	cd build/sanitize && SKFTRL_SANITIZE=1 $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 	cd build/sanitize && PYTHONPATH="$$PWD" ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		$(abspath $(BIN))/python -m pytest -q --capture=sys $(or $(TESTS),tests)
+		$(abspath $(BIN))/python -m pytest -q --numprocesses=auto --maxprocesses=8 --capture=sys $(or $(TESTS),tests)
 
 # BASELINE=<commit> adds that commit of skftrl to the contenders.
 bench: $(VENV)/.has-bench $(VENV)/.peers $(BASELINE:%=build/baseline/%)

@@ -68,9 +68,9 @@ class Outliers:
         """Raise the alarm if errors far beyond a standardised target's spread have become usual."""
         bounds = state.gradient_bounds
         if bounds is not None and bounds.max() > _ALARMING_ERROR * loops.GRADIENT_HEADROOM:
-            self.alarm = (
-                "The model's errors are over a thousand times the spread that y had at first, and its "
-                f"steps are too small to follow. {_CAUSE}"
+            self.alarm = self.alarm or (  # a column that is to blame says more
+                "The model's errors are over a thousand times the spread that y had at first, and "
+                f"its steps are too small to follow. {_CAUSE}"
             )
 
     def review(self, state: State) -> int:

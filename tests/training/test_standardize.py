@@ -153,6 +153,7 @@ def test_a_change_is_refused():
 
 @pytest.mark.parametrize("column", [1, 3, 5])
 @pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor])
+@pytest.mark.filterwarnings("ignore:Column . of X has had values")
 def test_third_outlier_widens_the_scale_and_changes_no_prediction(kind, column):
     model, wild = fitted(kind, max_iter=1), X[:3].copy()
     wild[:, column] = [3e7, 1e7, 2e7]
