@@ -4,7 +4,7 @@ import argparse
 
 import skftrl
 
-from . import cases, cluster, files, scaling, streams
+from . import cases, cluster, files, scaling, streams, timing
 
 CASES = {
     case.__name__: case
@@ -31,7 +31,9 @@ CASES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(CASES))
-    names = parser.parse_args().cases or list(CASES)
+    parser.add_argument("--rounds", type=int, default=timing.most_rounds, help="at most so many")
+    arguments = parser.parse_args()
+    names, timing.most_rounds = arguments.cases or list(CASES), arguments.rounds
     if unknown := set(names) - set(CASES):
         parser.error(f"no benchmark is named {', '.join(unknown)}")
     skftrl.show_versions()

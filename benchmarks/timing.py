@@ -9,6 +9,8 @@ from time import perf_counter
 
 Run = Callable[[], object]
 
+most_rounds = 15  # `--rounds` lowers it
+
 
 @dataclass
 class Contender:
@@ -31,7 +33,7 @@ def race(title: str, contenders: list[Contender], rounds: int = 7, unit: str = "
     memory that a virtual machine touches for the first time can triple one.
     """
     best = [float("inf")] * len(contenders)
-    for _ in range(rounds):
+    for _ in range(min(rounds, most_rounds)):
         for i, contender in enumerate(contenders):
             if contender.run is not None:
                 gc.collect()

@@ -72,9 +72,6 @@ cdef Notice load_batch(
             n_rows, notice.outcome = 0, FULL
             break
     batch.first_row, notice.n_rows = first, n_rows
-    if job.weights.n_outputs == 1:
-        size = starts[n_rows]
-        prefetch_next(&job.weights, <real*>job.weights.cells, 2, entries.weight_slots, size)
     return notice
 
 
@@ -229,7 +226,7 @@ cdef inline void run_batches(
         batch, following = &worker.batches[turn], &worker.batches[1 - turn]
         batch.n_rows, x = notice.n_rows, <real*>batch.entries.values
         n_done += batch.n_rows
-        # The next batch is loaded first, so that its cells arrive during this one's arithmetic.
+        # The next batch is loaded first, so that this one's meeting can also agree on its size.
         if notice.outcome == FINISHED:
             notice = load_batch(team, worker, following, n_done, <real*>following.entries.values)
         else:

@@ -35,7 +35,8 @@ cdef inline uint64_t to_grid(real value, real bound, double rounder) noexcept no
     return bits
 
 
-# One output. Entries are worked on a tile at a time, which stays in the fastest cache.
+# One output. Entries are worked on a tile at a time, which stays in the fastest cache. A
+# batch's cells do not, so each of its two passes prefetches them, a tile or two ahead.
 
 cdef enum:
     TILE = 4 * MAX_LANES
@@ -69,13 +70,15 @@ cdef inline void sum_single(
     cdef Py_ssize_t i, j, k, first = 0, lanes = LINE // sizeof(real)
     cdef Py_ssize_t size = batch.starts[batch.n_rows]
     cdef const int64_t* slots = batch.entries.weight_slots
-    cdef const int64_t* pending = table.pending
-    cdef const int64_t* end = table.pending_end
+    cdef const int64_t* pending = slots
+    cdef const int64_t* end = slots + size
     cdef const real* cells = <const real*>table.cells
     cdef uint64_t* running_sums = scratch.running_sums
     cdef uint64_t total = 0
     cdef real copies[2 * TILE]
     cdef uint64_t products[TILE]
+    for i in range(TILE // 2):
+        pending = prefetch_some(cells, 2, pending, end, 4)
     while first < size:
         if first + TILE <= size:
             i = 0
@@ -83,7 +86,6 @@ cdef inline void sum_single(
                 for j in range(4):
                     memcpy(&copies[2 * (i + j)], &cells[2 * slots[first + i + j]], 2 * sizeof(real))
                 i += 4
-                pending = prefetch_some(cells, 2, pending, end, 1)
         else:
             memset(copies, 0, sizeof(copies))
             for i in range(size - first):
@@ -95,13 +97,13 @@ cdef inline void sum_single(
                 <real*>scratch.n + k, &products[i * lanes], <const real*>table.rules,
                 <real>grid.bound, grid.rounder, scale, root,
             )
-            pending = prefetch_some(cells, 2, pending, end, 4)
+            pending = prefetch_some(cells, 2, pending, end, lanes // 2)
         for i in range(0, TILE, 4):  # a running sum has no branch at the end of each row
             for j in range(4):
                 total += products[i + j]
                 running_sums[first + i + j] = total
+            pending = prefetch_some(cells, 2, pending, end, 2)
         first += TILE
-    table.pending = pending
     for i in range(batch.n_rows):
         sums[i * stride] = (
             running_sums[batch.starts[i + 1] - 1] - running_sums[batch.starts[i] - 1]
@@ -155,14 +157,16 @@ cdef inline void learn_single(
     cdef Py_ssize_t i, j, k, row = -1, first = 0, lanes = LINE // sizeof(real)
     cdef Py_ssize_t size = batch.starts[batch.n_rows]
     cdef const int64_t* slots = batch.entries.weight_slots
-    cdef const int64_t* pending = table.pending
-    cdef const int64_t* end = table.pending_end
+    cdef const int64_t* pending = slots
+    cdef const int64_t* end = slots + size
     cdef real* cells = <real*>table.cells
     cdef real* cell
     cdef real dither = 0
     cdef real tile[2 * TILE]
     cdef real rule[RULE_SIZE]
     memcpy(rule, table.rules, sizeof(rule))
+    for i in range(TILE // 4):
+        pending = prefetch_some(cells, 2, pending, end, 4)
     spread_over_entries(<real*>scratch.gradients, job.gradients, batch)
     if job.schedule != NULL:
         spread_over_entries(<real*>scratch.multipliers, job.multipliers, batch)
@@ -174,12 +178,11 @@ cdef inline void learn_single(
                 <real*>scratch.n + k, <real*>scratch.gradients + k,
                 <real*>scratch.multipliers + (k if job.schedule != NULL else 0), rule, scale, root,
             )
-            pending = prefetch_some(cells, 2, pending, end, 4)
+            pending = prefetch_some(cells, 2, pending, end, lanes)
         if plain and first + TILE <= size:
             for i in range(0, TILE, 4):
                 for j in range(4):
                     add_pair(&cells[2 * slots[first + i + j]], &tile[2 * (i + j)])
-                pending = prefetch_some(cells, 2, pending, end, 1)
         else:
             for i in range(min(size - first, TILE)):
                 while not plain and first + i >= batch.starts[row + 1]:
@@ -188,7 +191,6 @@ cdef inline void learn_single(
                 cell = &cells[2 * slots[first + i]]
                 add_changes(cell, cell + 1, tile[2 * i], tile[2 * i + 1], rule, dither)
         first += TILE
-    table.pending = pending
 
 
 # Several outputs. For each entry and line of outputs, the scratch holds a line each of w, r and n.

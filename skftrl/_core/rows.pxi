@@ -159,9 +159,9 @@ cdef inline Py_ssize_t count_below(
     cdef Py_ssize_t half, low = 0
     while size > 1:
         half = size >> 1
-        low += half if columns[low + half - 1] < bound else 0
+        low += half & -<Py_ssize_t>(columns[low + half - 1] < bound)
         size -= half
-    return low + (size == 1 and columns[low] < bound)
+    return low + (columns[low] < bound) if size else 0
 
 
 cdef inline Py_ssize_t entries_below(const Matrix* matrix, Span span, int64_t bound) noexcept nogil:

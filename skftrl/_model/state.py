@@ -189,9 +189,7 @@ class State(BaseState):
         tables = [t for t in (self.weights, self.factors) if t and t.storage.index is not None]
         n_entries = min(n_passes * n_rows, self._in_steps(_SWEEP_AFTER)) * X.mean_length
         for table in tables:
-            table.make_room(0, n_entries)
-            if table.storage.index is None and n_jobs not in (None, 1):
-                table.storage.prefault(n_jobs)
+            table.make_room(0, n_entries, n_jobs)
         peak = sum(table.storage.peak_bytes(most_new) for table in tables)
         if peak > _UNCHECKED_BYTES and peak > free_memory():
             # Growing row by row might fail half way, so count the features and grow beforehand.

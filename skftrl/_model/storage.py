@@ -102,12 +102,9 @@ class Storage:
         """How many distinct features would have to be added for these columns."""
         return 0
 
-    def with_room(self, n_more: int, n_entries: int = 0) -> "Storage":
+    def with_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> "Storage":
         """Storage with the same cells, for `n_more` new features and a call of `n_entries`."""
         return self
-
-    def prefault(self, n_jobs: int | None) -> None:
-        """Have threads take the first touch of new memory, which the system must then clear."""
 
     def take(self, features: np.ndarray) -> np.ndarray:
         """A copy of these features' cells."""
@@ -138,8 +135,9 @@ class Storage:
             piece = slice(start, start + size)
             yield features[piece], self.cells.take(slots[piece], axis=0)
 
-    def as_dense(self) -> "DenseStorage":
+    def as_dense(self, n_jobs: int | None = None) -> "DenseStorage":
         dense = DenseStorage(self.shape)
+        dense._prefault(n_jobs)
         for piece in self.pieces():
             dense.put(*piece)
         return dense
@@ -190,11 +188,12 @@ class DenseStorage(Storage):
         before = original.cells if original.index is None else original.as_dense().cells
         return _differing(before, self.cells, self.shape.feature_type)
 
-    def prefault(self, n_jobs: int | None) -> None:
+    def _prefault(self, n_jobs: int | None) -> None:
+        """Write to each page of new storage. The loops would read first, and fault twice."""
         numbers, step = self.cells.reshape(-1), _PAGE // self.cells.itemsize
 
         def touch(start: int) -> None:
-            numbers[start : start + _PIECE_BYTES : step] *= 1
+            numbers[start : start + _PIECE_BYTES : step] = 0
 
         thread_map(touch, range(0, len(numbers), _PIECE_BYTES), n_jobs)
 
@@ -267,10 +266,10 @@ class SparseStorage(Storage):
             absent._slots(some, add=True)
         return absent._n_used - 1
 
-    def with_room(self, n_more: int, n_entries: int = 0) -> Storage:
+    def with_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> Storage:
         n_used = self._n_used
         if self.shape.prefers_dense(n_used - 1, n_entries):
-            return self.as_dense()
+            return self.as_dense(n_jobs)
         return self if n_more <= self.n_free() else self._resized(n_used - 1 + n_more)
 
 

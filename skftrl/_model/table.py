@@ -91,8 +91,8 @@ class Table:
         n_outputs = changes.get("rules", self.rules).shape[1]
         return self.with_storage(self.storage.mapped(function, n_outputs), **changes)
 
-    def make_room(self, n_more: int, n_entries: int = 0) -> None:
-        self.storage = self.storage.with_room(n_more, n_entries)
+    def make_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> None:
+        self.storage = self.storage.with_room(n_more, n_entries, n_jobs)
 
     def set_weights(self, features: np.ndarray, weights: np.ndarray) -> None:
         """Give some features of a new table these weights."""
