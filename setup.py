@@ -58,6 +58,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        nthreads=os.cpu_count() if sys.platform == "linux" else 0,  # elsewhere it would rerun this
         compiler_directives={
             "language_level": 3,
             "boundscheck": SANITIZE,

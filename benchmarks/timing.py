@@ -29,12 +29,15 @@ def peer(package: str, label: str, make: Callable[[], Run], share: float = 1.0) 
 def race(title: str, contenders: list[Contender], rounds: int = 7, unit: str = "s") -> None:
     """Print each one's best time, and its ratio to the first one's.
 
-    They take turns, so that a slow spell of the machine falls on all. The best time counts, as
-    memory that a virtual machine touches for the first time can triple one.
+    They take turns, so that a slow spell of the machine falls on all, and in both orders, as a
+    slow contender leaves the next one cold memory. The best time counts, as memory that a virtual
+    machine touches for the first time can triple one.
     """
     best = [float("inf")] * len(contenders)
+    turns = list(enumerate(contenders))
     for _ in range(min(rounds, most_rounds)):
-        for i, contender in enumerate(contenders):
+        turns.reverse()
+        for i, contender in turns:
             if contender.run is not None:
                 gc.collect()
                 start = perf_counter()

@@ -10,7 +10,7 @@ when its label arrives.
 # The service
 # -----------
 # ``fields`` names the keys, because the first request may lack some. Other keys are ignored.
-# Only one thread may learn at a time, while any number predict.
+# Any number of threads may predict while one learns.
 
 import pickle
 from collections import deque

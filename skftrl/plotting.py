@@ -70,7 +70,7 @@ def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_schedule(schedule: str | Schedule, n_steps: int, *, ax: "Axes | None" = None) -> "Axes":
-    """Plot a schedule's factor on the learning rate.
+    """Plot a schedule's multiplier of the learning rate.
 
     Parameters
     ----------
@@ -95,10 +95,10 @@ def plot_schedule(schedule: str | Schedule, n_steps: int, *, ax: "Axes | None" =
     n_steps = integer("n_steps", n_steps, at_least=1)
     lasting = _as_schedule(schedule)._lasting(n_steps)
     t = np.linspace(0, n_steps - 1, min(n_steps, _MOST_POINTS)).round().astype(np.int64)
-    factors = np.broadcast_to(lasting(t), t.shape)
+    multipliers = np.broadcast_to(lasting(t), t.shape)
     by_pass = lasting.unit == "epoch"
     ax = _axes(ax)
-    ax.plot(t, factors, marker="o" if by_pass else "", label=" ".join(str(schedule).split()))
+    ax.plot(t, multipliers, marker="o" if by_pass else "", label=" ".join(str(schedule).split()))
     ax.set(xlabel="pass" if by_pass else "rows learned", ylabel="factor on learning_rate")
     return ax
 
