@@ -159,7 +159,9 @@ def test_a_numeric_rate_gives_the_released_results():
         if any(word in name for word in ("power", "cosine", "poisson", "Regressor log_loss")):
             assert_allclose(found, expected[name], atol=1e-5, err_msg=name)  # the C library rounds
         else:
-            assert_array_equal(found, expected[name], name)
+            assert_array_equal(found[0], expected[name][0], name)
+            # The stream's schedule takes a power, which NumPy rounds differently with AVX-512.
+            assert_allclose(found[1], expected[name][1], rtol=0, atol=1e-12, err_msg=name)
 
 
 if __name__ == "__main__":
