@@ -29,7 +29,7 @@ test-oldest: .venv-oldest/.ready
 	$(OLDEST_PYTHON) -m venv $(VENV)
 	$(INSTALL) wheel $$(grep '^requires =' pyproject.toml | $(OLDEST))
 	$(INSTALL) --no-build-isolation --no-deps --editable .
-	grep -v '^requires =\|^sanitize =' pyproject.toml | $(OLDEST) > $(VENV)/oldest.txt
+	grep -v '^requires =\|^bench =\|^sanitize =' pyproject.toml | $(OLDEST) > $(VENV)/oldest.txt
 	$(INSTALL) --constraint $(VENV)/oldest.txt "skftrl[test]"
 	touch $@
 
