@@ -53,7 +53,7 @@ cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexc
 
 cdef inline void predict_row(
     Job* job, const Row* row, const real* x, Py_ssize_t n_outputs,
-    bint single, bint root, bint plain, bint compact,
+    bint single, bint root, bint plain, bint compact, bint keeps,
 ) noexcept nogil:
     cdef double* b = <double*>job.intercept.cells
     cdef double* b_scratch = <double*>job.intercept.scratch
@@ -67,7 +67,9 @@ cdef inline void predict_row(
             if not compact:
                 intercept = weight(b[0], b[1], &b_scratch[1], b_rule, b_scale, root)
             b_scratch[0] = intercept
-        margin = dot_single(&job.weights, row.weight_slots, x, row.size, scale, root, compact)
+        margin = dot_single(
+            &job.weights, row.weight_slots, x, row.size, scale, root, compact, keeps
+        )
         if job.factors.cells != NULL:
             scale = <real>scale_of(&job.factors, plain)
             margin += dot_multi(
@@ -124,9 +126,10 @@ cdef inline void update_row(
         forget(job)
 
 
-cdef inline void run_rows(
-    Job* job, Row* ring, real* cells, bint single, bint root, bint plain, bint compact
+cdef inline void learn_rows(
+    Job* job, Row* ring, real* cells, bint single, bint root, bint plain
 ) noexcept nogil:
+    """A job that does not learn only adds up its losses."""
     cdef Py_ssize_t i = -LOAD_AHEAD, n_outputs = 1 if single else job.weights.n_outputs
     cdef Row* row
     cdef real* x
@@ -136,26 +139,46 @@ cdef inline void run_rows(
         if i >= 0:
             if job.learns:
                 admit_features(job, i, row, x)
-            predict_row(job, row, x, n_outputs, single, root, plain, compact)
+            predict_row(job, row, x, n_outputs, single, root, plain, compact=False, keeps=True)
             report_margins(job, i, 1, n_outputs)
-            if job.y != NULL and not compact:
-                compute_gradients(job, i, 1, n_outputs)
-        fetch_rows(job, ring, i, cells, compact)  # here, it fills the wait for the gradient
-        if i >= 0 and job.learns and not compact:
+            compute_gradients(job, i, 1, n_outputs)
+        fetch_rows(job, ring, i, cells, False)  # here, it fills the wait for the gradient
+        if i >= 0 and job.learns:
             load_multipliers(job, i, 1, n_outputs)
             update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
         i += 1
 
 
+cdef inline void predict_rows(
+    Job* job, Row* ring, real* cells, bint single, bint root, bint compact
+) noexcept nogil:
+    cdef Py_ssize_t i, n_outputs = 1 if single else job.weights.n_outputs
+    cdef Row* row
+    for i in range(-LOAD_AHEAD, job.n_rows):
+        fetch_rows(job, ring, i, cells, compact)
+        if i >= 0:
+            row = &ring[i & (RING - 1)]
+            predict_row(
+                job, row, <real*>row.values, n_outputs, single, root, plain=compact,
+                compact=compact, keeps=False,
+            )
+            report_margins(job, i, 1, n_outputs)
+
+
 cdef inline void choose_arithmetic(Job* job, Row* ring, real* cells, bint single) noexcept nogil:
     if job.is_compact:
-        run_rows(job, ring, cells, single, root=True, plain=True, compact=True)
+        predict_rows(job, ring, cells, single, root=True, compact=True)
+    elif job.y == NULL:
+        if has_square_roots(job):
+            predict_rows(job, ring, cells, single, root=True, compact=False)
+        else:
+            predict_rows(job, ring, cells, single, root=False, compact=False)
     elif not has_square_roots(job):
-        run_rows(job, ring, cells, single, root=False, plain=False, compact=False)
+        learn_rows(job, ring, cells, single, root=False, plain=False)
     elif is_plain(job):
-        run_rows(job, ring, cells, single, root=True, plain=True, compact=False)
+        learn_rows(job, ring, cells, single, root=True, plain=True)
     else:
-        run_rows(job, ring, cells, single, root=True, plain=False, compact=False)
+        learn_rows(job, ring, cells, single, root=True, plain=False)
 
 
 cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:

@@ -13,7 +13,7 @@ cdef inline real* after_cells(Py_ssize_t size, real* cells) noexcept nogil:
 
 cdef inline void weigh_entries(
     const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
-    const real* restrict rule, real scale, bint root, bint compact,
+    const real* restrict rule, real scale, bint root, bint compact, bint keeps,
 ) noexcept nogil:
     cdef Py_ssize_t j, lanes = LINE // sizeof(real)
     cdef real z, n, w, r
@@ -23,8 +23,9 @@ cdef inline void weigh_entries(
         else:
             z, n = cells[2 * j], cells[2 * j + 1]
             w = weight(z, n, &r, &rule[j], scale, root)
-            kept[KEPT_Z * lanes + j], kept[KEPT_N * lanes + j] = z, n
-            kept[KEPT_W * lanes + j], kept[KEPT_R * lanes + j] = w, r
+            if keeps:
+                kept[KEPT_Z * lanes + j], kept[KEPT_N * lanes + j] = z, n
+                kept[KEPT_W * lanes + j], kept[KEPT_R * lanes + j] = w, r
         sums[j] += w * x[j]
 
 
@@ -55,9 +56,9 @@ cdef inline real add_lanes(real* sums) noexcept nogil:
 
 cdef inline real dot_single(
     Table* table, const int64_t* slots, const real* x, Py_ssize_t size, real scale, bint root,
-    bint compact,
+    bint compact, bint keeps,
 ) noexcept nogil:
-    """w . x. Leaves in the table's scratch what `update_single` needs."""
+    """w . x. If it `keeps`, it leaves in the table's scratch what `update_single` needs."""
     cdef Py_ssize_t i, j, lanes = LINE // sizeof(real), length = 1 if compact else 2
     cdef const real* cells = <const real*>table.cells
     cdef const real* base = <const real*>table.pending_base
@@ -71,7 +72,7 @@ cdef inline real dot_single(
         for j in range(4):  # past the row's end this reads slot 0, where x is 0
             memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
         i += 4
-        pending = prefetch_some(base, length, pending, end, 1)
+        pending = prefetch_some(base, length, pending, end, 1 if keeps else 4)
     memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
     memset(&copies[length * i + lanes], 0, LINE)
     for j in range(lanes):
@@ -80,10 +81,11 @@ cdef inline real dot_single(
     while i < size:
         weigh_entries(
             &copies[length * i], &x[i], &kept[N_KEPT * i], sums,
-            <const real*>table.rules, scale, root, compact,
+            <const real*>table.rules, scale, root, compact, keeps,
         )
         i += lanes
-        pending = prefetch_some(base, length, pending, end, lanes // 4)
+        if keeps:
+            pending = prefetch_some(base, length, pending, end, lanes // 4)
     table.pending = pending
     return add_lanes(sums)
 
