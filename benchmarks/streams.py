@@ -7,8 +7,9 @@ from typing import Any
 
 from skftrl import fit_stream
 
+from .baseline import baseline
 from .data import clicks
-from .peers import ftrl
+from .peers import ONE_PASS, ftrl
 from .timing import Contender, race
 
 BATCH_ROWS = 50_000
@@ -21,8 +22,7 @@ def streams() -> None:
         for start in range(0, len(y), BATCH_ROWS):
             yield X[start : start + BATCH_ROWS], y[start : start + BATCH_ROWS]
 
-    def loop() -> None:
-        model = ftrl()
+    def loop(model: Any) -> None:
         for batch in batches():
             model.partial_fit(*batch)
 
@@ -33,7 +33,8 @@ def streams() -> None:
         race(
             f"The click log in batches of {BATCH_ROWS:,} rows",
             [
-                Contender("a loop of partial_fit", loop),
+                Contender("a loop of partial_fit", lambda: loop(ftrl())),
+                *baseline(lambda old: lambda: loop(old.FTRLClassifier(**ONE_PASS))),
                 streaming("fit_stream"),
                 streaming("with a monitor that does nothing", monitor=lambda y, predictions: None),
                 streaming("with a checkpoint", checkpoint=Path(folder, "run")),

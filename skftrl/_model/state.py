@@ -11,6 +11,7 @@ from .._input.matrix import Matrix
 from .._saving import intact, saved_array
 from .._utils.memory import free_memory
 from .standardizer import Standardizer
+from .storage import Work
 from .table import CompactTable, Table
 
 # A call into the loops does about this many updates, so that Ctrl-C is heard within a second,
@@ -187,9 +188,12 @@ class State(BaseState):
         ):
             return
         tables = [t for t in (self.weights, self.factors) if t and t.storage.index is not None]
-        n_entries = min(n_passes * n_rows, self._in_steps(_SWEEP_AFTER)) * X.mean_length
+        # A sweep of faded features makes a new table, so with forgetting no past work pays for it.
+        rows_coming = min(n_passes * n_rows, self._in_steps(_SWEEP_AFTER))
+        rows_done = self.t if self.half_life is None else 0
+        work = Work(rows_coming * X.mean_length, rows_done * X.mean_length)
         for table in tables:
-            table.make_room(0, n_entries, n_jobs)
+            table.make_room(0, work, n_jobs)
         peak = sum(table.storage.peak_bytes(most_new) for table in tables)
         if peak > _UNCHECKED_BYTES and peak > free_memory():
             # Growing row by row might fail half way, so count the features and grow beforehand.

@@ -23,7 +23,8 @@ _UNCHECKED_BYTES = 2**22  # asking for the free memory takes longer than allocat
 # Dense storage needs no look-up, so it is faster once its cost is spread over enough rows.
 _ALWAYS_DENSE_BYTES = 2**20
 _BUSY_DENSE_BYTES = 2**28
-_BUSY_SHARE = 1 / 32  # of the columns
+_BUSY_SHARE = 1 / 32  # of the columns, in use
+_STREAM_SHARE = 1 / 512  # the same, once a stream has brought an entry for every 16 columns
 
 _BUCKET_BYTES = 16
 _FEWEST_BUCKETS = 256
@@ -31,6 +32,16 @@ _MAX_LOAD = 0.7  # of an index: linear probing slows down quickly beyond it
 _COMPACT_LOAD = 0.5
 
 Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
+
+
+class Work(NamedTuple):
+    """Entries of X to learn from."""
+
+    coming: float = 0  # in this call
+    done: float = 0  # in earlier calls
+
+
+NO_WORK = Work()
 
 
 class Shape(NamedTuple):
@@ -45,10 +56,10 @@ class Shape(NamedTuple):
     def cell_bytes(self) -> int:
         return self.depth * self.n_outputs * self.dtype.itemsize
 
-    def prefers_dense(self, n_seen: int, n_entries: int = 0) -> bool:
-        """For so many features, and a call that is to learn from so many entries of X."""
+    def prefers_dense(self, n_seen: int, work: Work = NO_WORK) -> bool:
         size = self.n_features * self.cell_bytes
-        is_busy = n_entries >= self.n_features or n_seen >= _BUSY_SHARE * self.n_features
+        share = _STREAM_SHARE if 16 * work.done >= self.n_features else _BUSY_SHARE
+        is_busy = work.coming >= self.n_features or n_seen >= share * self.n_features
         return (
             size <= _ALWAYS_DENSE_BYTES
             or n_seen >= self.n_features / 2
@@ -66,9 +77,9 @@ class Shape(NamedTuple):
         return int(3 * n_seen * (self.cell_bytes + _BUCKET_BYTES / _MAX_LOAD))
 
 
-def new_storage(shape: Shape, n_seen: int = 0, n_entries: int = 0) -> "Storage":
+def new_storage(shape: Shape, n_seen: int = 0) -> "Storage":
     """Empty storage of the better kind, with room for `n_seen` features."""
-    if shape.prefers_dense(n_seen, n_entries):
+    if shape.prefers_dense(n_seen):
         return DenseStorage(shape)
     return SparseStorage(shape, n_seen)
 
@@ -102,8 +113,8 @@ class Storage:
         """How many distinct features would have to be added for these columns."""
         return 0
 
-    def with_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> "Storage":
-        """Storage with the same cells, for `n_more` new features and a call of `n_entries`."""
+    def with_room(self, n_more: int, work: Work, n_jobs: int | None) -> "Storage":
+        """Storage with the same cells, for `n_more` new features, of the kind for `work`."""
         return self
 
     def take(self, features: np.ndarray) -> np.ndarray:
@@ -266,9 +277,9 @@ class SparseStorage(Storage):
             absent._slots(some, add=True)
         return absent._n_used - 1
 
-    def with_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> Storage:
+    def with_room(self, n_more: int, work: Work, n_jobs: int | None) -> Storage:
         n_used = self._n_used
-        if self.shape.prefers_dense(n_used - 1, n_entries):
+        if self.shape.prefers_dense(n_used - 1, work):
             return self.as_dense(n_jobs)
         return self if n_more <= self.n_free() else self._resized(n_used - 1 + n_more)
 

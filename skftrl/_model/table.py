@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._saving import intact, saved_array
-from .storage import Cells, DenseStorage, Shape, SparseStorage, Storage, new_storage
+from .storage import NO_WORK, Cells, DenseStorage, Shape, SparseStorage, Storage, Work, new_storage
 
 NO_DIVISOR = (
     "Weights cannot start away from 0 while `beta`, `initial_accumulator` and the L2 penalty are "
@@ -91,8 +91,8 @@ class Table:
         n_outputs = changes.get("rules", self.rules).shape[1]
         return self.with_storage(self.storage.mapped(function, n_outputs), **changes)
 
-    def make_room(self, n_more: int, n_entries: int = 0, n_jobs: int | None = None) -> None:
-        self.storage = self.storage.with_room(n_more, n_entries, n_jobs)
+    def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
+        self.storage = self.storage.with_room(n_more, work, n_jobs)
 
     def set_weights(self, features: np.ndarray, weights: np.ndarray) -> None:
         """Give some features of a new table these weights."""

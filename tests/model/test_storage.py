@@ -81,6 +81,17 @@ def test_storage_turns_dense_once_much_of_it_is_used():
     assert_array_equal(model.coef_, in_order(FTRLClassifier).fit(rows, y).coef_)
 
 
+@pytest.mark.parametrize(
+    ("n_ids", "half_life", "is_dense"), [(2000, None, True), (2000, 1e6, False), (100, None, False)]
+)
+def test_a_long_stream_turns_dense_sooner_unless_its_features_are_few(n_ids, half_life, is_dense):
+    rows = new_ids(0, n_ids, 2**19)[np.arange(4000) % n_ids]
+    model = in_order(FTRLClassifier, half_life=half_life)
+    for _ in range(20):
+        feed(model, rows, np.arange(4000) % 2)
+    assert (model._model.state.weights.storage.index is None) == is_dense
+
+
 @pytest.mark.parametrize("kind", ALL)
 @pytest.mark.parametrize("n_columns", [2**40, 2**62])
 def test_raw_ids_need_no_hashing(kind, n_columns):
