@@ -25,6 +25,8 @@ SANITIZE = os.environ.get("SKFTRL_SANITIZE") == "1"
 UNIX_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
 # GCC would unroll the loops over lanes before it tries to vectorise them.
 UNIX_FLAGS += ["--param=max-completely-peel-times=4", "-Wno-unused-command-line-argument"]
+# GCC would also merge the commonest loops into one function with all the others.
+UNIX_FLAGS += ["-fno-inline-functions-called-once", "-Wno-ignored-optimization-argument"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 SANITIZE_FLAGS = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g1"] if SANITIZE else []
 

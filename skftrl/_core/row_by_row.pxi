@@ -51,22 +51,25 @@ cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexc
     draw_unseen(&job.factors, <real*>job.factors.cells, row.columns, row.factor_slots, row.size)
 
 
+cdef inline void weigh_intercept(Job* job, bint root, bint plain, bint compact) noexcept nogil:
+    """For a single output. Leaves its weight and r(n) in its scratch."""
+    cdef const double* b = <const double*>job.intercept.cells
+    cdef double* kept = <double*>job.intercept.scratch
+    cdef const double* rule = <const double*>job.intercept.rules
+    cdef double scale = scale_of(&job.intercept, plain)
+    if b != NULL:
+        kept[0] = b[0] if compact else weight(b[0], b[1], &kept[1], rule, scale, root)
+
+
 cdef inline void predict_row(
     Job* job, const Row* row, const real* x, Py_ssize_t n_outputs,
     bint single, bint root, bint plain, bint compact, bint keeps,
 ) noexcept nogil:
     cdef double* b = <double*>job.intercept.cells
-    cdef double* b_scratch = <double*>job.intercept.scratch
-    cdef const double* b_rule = <const double*>job.intercept.rules
     cdef real scale = <real>scale_of(&job.weights, plain)
-    cdef double b_scale = scale_of(&job.intercept, plain), margin, intercept = 0
+    cdef double b_scale = scale_of(&job.intercept, plain), margin
     cdef Py_ssize_t k
     if single:
-        if b != NULL:  # first, so that its slow root and division overlap the row's
-            intercept = b[0]
-            if not compact:
-                intercept = weight(b[0], b[1], &b_scratch[1], b_rule, b_scale, root)
-            b_scratch[0] = intercept
         margin = dot_single(
             &job.weights, row.weight_slots, x, row.size, scale, root, compact, keeps
         )
@@ -75,7 +78,7 @@ cdef inline void predict_row(
             margin += dot_multi(
                 &job.factors, row.factor_slots, x, row.size, job.dots, scale, root, compact, True
             )
-        job.margins[0] = margin + intercept
+        job.margins[0] = margin + (0.0 if b == NULL else (<double*>job.intercept.scratch)[0])
     else:
         dot_multi(
             &job.weights, row.weight_slots, x, row.size, job.margins, scale, root, compact, False
@@ -133,60 +136,76 @@ cdef inline void learn_rows(
     cdef Py_ssize_t i = -LOAD_AHEAD, n_outputs = 1 if single else job.weights.n_outputs
     cdef Row* row
     cdef real* x
-    while i < job.n_rows:
-        row = &ring[i & (RING - 1)]
-        x = <real*>row.values
+    while i < job.n_rows:  # which `fetch_rows` may lower
+        fetch_rows(job, ring, i, cells, False)
         if i >= 0:
+            row = &ring[i & (RING - 1)]
+            x = <real*>row.values
             if job.learns:
                 admit_features(job, i, row, x)
+            if single:  # first, so that its slow root and division overlap the row's
+                weigh_intercept(job, root, plain, compact=False)
             predict_row(job, row, x, n_outputs, single, root, plain, compact=False, keeps=True)
             report_margins(job, i, 1, n_outputs)
             compute_gradients(job, i, 1, n_outputs)
-        fetch_rows(job, ring, i, cells, False)  # here, it fills the wait for the gradient
-        if i >= 0 and job.learns:
-            load_multipliers(job, i, 1, n_outputs)
-            update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
+            if job.learns:
+                load_multipliers(job, i, 1, n_outputs)
+                update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
         i += 1
 
 
 cdef inline void predict_rows(
-    Job* job, Row* ring, real* cells, bint single, bint root, bint compact
+    Job* job, Row* ring, real* cells, bint single, bint root, bint plain, bint compact
 ) noexcept nogil:
     cdef Py_ssize_t i, n_outputs = 1 if single else job.weights.n_outputs
     cdef Row* row
+    if single:
+        weigh_intercept(job, root, plain, compact)
     for i in range(-LOAD_AHEAD, job.n_rows):
         fetch_rows(job, ring, i, cells, compact)
         if i >= 0:
             row = &ring[i & (RING - 1)]
             predict_row(
-                job, row, <real*>row.values, n_outputs, single, root, plain=compact,
-                compact=compact, keeps=False,
+                job, row, <real*>row.values, n_outputs, single, root, plain, compact, keeps=False
             )
             report_margins(job, i, 1, n_outputs)
 
 
+# The flags are passed as constants, so that each case is compiled without the others' branches.
+# The commonest cases have functions of their own, where the compiler has more registers to spare.
+
+cdef void learn_plain(Job* job, Row* ring, real* cells) noexcept nogil:
+    learn_rows(job, ring, cells, single=True, root=True, plain=True)
+
+
+cdef void predict_plain(Job* job, Row* ring, real* cells) noexcept nogil:
+    predict_rows(job, ring, cells, single=True, root=True, plain=True, compact=False)
+
+
 cdef inline void choose_arithmetic(Job* job, Row* ring, real* cells, bint single) noexcept nogil:
     if job.is_compact:
-        predict_rows(job, ring, cells, single, root=True, compact=True)
+        predict_rows(job, ring, cells, single, root=True, plain=True, compact=True)
+    elif job.y == NULL and has_square_roots(job):
+        predict_rows(job, ring, cells, single, root=True, plain=False, compact=False)
     elif job.y == NULL:
-        if has_square_roots(job):
-            predict_rows(job, ring, cells, single, root=True, compact=False)
-        else:
-            predict_rows(job, ring, cells, single, root=False, compact=False)
+        predict_rows(job, ring, cells, single, root=False, plain=False, compact=False)
     elif not has_square_roots(job):
         learn_rows(job, ring, cells, single, root=False, plain=False)
-    elif is_plain(job):
+    elif not single and is_plain(job):
         learn_rows(job, ring, cells, single, root=True, plain=True)
     else:
         learn_rows(job, ring, cells, single, root=True, plain=False)
 
 
 cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:
-    """Pass the flags as constants, so that each case is compiled without the others' branches."""
-    if job.weights.n_outputs == 1:
-        choose_arithmetic(job, ring, cells, single=True)
-    else:
+    if job.weights.n_outputs > 1:
         choose_arithmetic(job, ring, cells, single=False)
+    elif job.is_compact or not (has_square_roots(job) and is_plain(job)):
+        choose_arithmetic(job, ring, cells, single=True)
+    elif job.y == NULL:
+        predict_plain(job, ring, cells)
+    else:
+        learn_plain(job, ring, cells)
 
 
 cdef int allocate_scratch(Table* table, Py_ssize_t longest, list owner) except -1:

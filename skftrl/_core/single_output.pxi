@@ -72,7 +72,7 @@ cdef inline real dot_single(
         for j in range(4):  # past the row's end this reads slot 0, where x is 0
             memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
         i += 4
-        pending = prefetch_some(base, length, pending, end, 1 if keeps else 4)
+        pending = prefetch_some(base, length, pending, end, 1)
     memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
     memset(&copies[length * i + lanes], 0, LINE)
     for j in range(lanes):
@@ -84,8 +84,7 @@ cdef inline real dot_single(
             <const real*>table.rules, scale, root, compact, keeps,
         )
         i += lanes
-        if keeps:
-            pending = prefetch_some(base, length, pending, end, lanes // 4)
+        pending = prefetch_some(base, length, pending, end, lanes // 4)
     table.pending = pending
     return add_lanes(sums)
 

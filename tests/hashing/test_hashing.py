@@ -85,7 +85,8 @@ def test_the_first_batch_decides_the_fields():
         hasher.partial_fit([{"c": 3}])
     assert hasher.feature_names_in_.tolist() == ["a", "b"]
     assert hasher.n_features_in_ == 2
-    assert hasher.transform([{"c": 3}]).indices.tolist() == [0, 10]
+    with pytest.warns(UserWarning, match="If a field was renamed"):
+        assert hasher.transform([{"c": 3}]).indices.tolist() == [0, 10]
     assert hasher.fit([{"c": 3}]).feature_names_in_.tolist() == ["c"]
 
 

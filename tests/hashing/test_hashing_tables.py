@@ -266,6 +266,7 @@ def test_absent_and_repeated_columns():
             method(pd.DataFrame([[1, 2, 3]], columns=["a", "a", "b"]))
 
 
+@pytest.mark.filterwarnings("ignore:.*share a bucket")
 def test_explain_reads_tables_as_it_reads_dicts():
     table = pa.table({"a": pa.array(["x", None, "x"]).dictionary_encode(), "b": [7.0, 7, None]})
     hasher = FieldHasher(10, interactions="pairs").fit(table)
