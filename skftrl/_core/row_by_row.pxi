@@ -178,6 +178,10 @@ cdef void learn_plain(Job* job, Row* ring, real* cells) noexcept nogil:
     learn_rows(job, ring, cells, single=True, root=True, plain=True)
 
 
+cdef void learn_plain_multi(Job* job, Row* ring, real* cells) noexcept nogil:
+    learn_rows(job, ring, cells, single=False, root=True, plain=True)
+
+
 cdef void predict_plain(Job* job, Row* ring, real* cells) noexcept nogil:
     predict_rows(job, ring, cells, single=True, root=True, plain=True, compact=False)
 
@@ -191,21 +195,24 @@ cdef inline void choose_arithmetic(Job* job, Row* ring, real* cells, bint single
         predict_rows(job, ring, cells, single, root=False, plain=False, compact=False)
     elif not has_square_roots(job):
         learn_rows(job, ring, cells, single, root=False, plain=False)
-    elif not single and is_plain(job):
-        learn_rows(job, ring, cells, single, root=True, plain=True)
     else:
         learn_rows(job, ring, cells, single, root=True, plain=False)
 
 
 cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:
-    if job.weights.n_outputs > 1:
-        choose_arithmetic(job, ring, cells, single=False)
-    elif job.is_compact or not (has_square_roots(job) and is_plain(job)):
-        choose_arithmetic(job, ring, cells, single=True)
-    elif job.y == NULL:
+    cdef bint single = job.weights.n_outputs == 1
+    cdef bint plain = not job.is_compact and has_square_roots(job) and is_plain(job)
+    if plain and job.y != NULL:
+        if single:
+            learn_plain(job, ring, cells)
+        else:
+            learn_plain_multi(job, ring, cells)
+    elif plain and single:
         predict_plain(job, ring, cells)
+    elif single:
+        choose_arithmetic(job, ring, cells, single=True)
     else:
-        learn_plain(job, ring, cells)
+        choose_arithmetic(job, ring, cells, single=False)
 
 
 cdef int allocate_scratch(Table* table, Py_ssize_t longest, list owner) except -1:
