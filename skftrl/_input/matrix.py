@@ -122,12 +122,14 @@ class Matrix:
         if self.indices is None:
             return sp.csr_matrix(self.values[rows], dtype=np.float64)
         starts = self.indptr[rows].astype(np.int64)
-        lengths = self.indptr[rows + 1] - starts
+        # Another thread may have written to X since its check, and SciPy trusts what it is given.
+        lengths = np.clip(self.indptr[rows + 1] - starts, 0, self.longest)
         indptr = np.concatenate([[0], lengths.cumsum()])
         entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        values = self.values.take(entries, mode="clip").astype(np.float64)
+        columns = self.indices.take(entries, mode="clip").astype(np.int64)
         part = sp.csr_matrix(
-            (self.values[entries].astype(np.float64), self.indices[entries], indptr),
-            shape=(len(rows), self.n_columns),
+            (values, columns.clip(0, self.n_columns - 1), indptr), shape=(len(rows), self.n_columns)
         )
         if self.findings:
             part.sum_duplicates()

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from support import ALL, bits, feed, in_order, make_data, make_ids, use_all_threads, use_storage
 
 from skftrl import FTRLClassifier, FTRLRegressor, ProgressiveSearch, _base
+from skftrl._input.matrix import Matrix
 from skftrl._utils.threads import stop_if_cancelled, thread_map
 from skftrl.schedules import Schedule
 
@@ -144,6 +145,17 @@ def test_an_interrupt_stops_the_other_threads():
     with pytest.raises(KeyboardInterrupt):
         thread_map(work, [0, 1], 2)
     assert not finished
+
+
+@pytest.mark.parametrize("wild", [-1, 10**6, -(10**6)])
+@pytest.mark.parametrize("name", ["indices", "indptr"])
+def test_rows_copied_from_a_matrix_that_was_overwritten_are_small_and_valid(name, wild):
+    rows = make_ids(100)[0]
+    matrix = Matrix(rows).checked(1e19)
+    getattr(rows, name)[3::7] = wild
+    part = matrix.take(np.arange(100))
+    part.check_format()
+    assert part.nnz <= 100 * matrix.longest
 
 
 @pytest.mark.filterwarnings("ignore")
