@@ -77,9 +77,11 @@ def test_metadata_follows_requests(routing):
 
 def test_the_final_step_gets_its_metadata_unless_it_declines(routing):
     scaled = StandardScaler().fit_transform(X)
-    model = pipeline().partial_fit(X, Y, sample_weight=WEIGHT)
+    # From scikit-learn 1.10 on, a scaler asks for the weights unless it is told not to.
+    scalers = [StandardScaler().set_partial_fit_request(sample_weight=False) for _ in range(2)]
+    model = pipeline(scalers[0]).partial_fit(X, Y, sample_weight=WEIGHT)
     assert_same_model(model[-1], in_order(FTRLClassifier).fit(scaled, Y, WEIGHT))
-    model = pipeline()
+    model = pipeline(scalers[1])
     model[-1].set_partial_fit_request(sample_weight=False)
     model.partial_fit(X, Y, sample_weight=WEIGHT)
     assert_same_model(model[-1], in_order(FTRLClassifier).fit(scaled, Y))
