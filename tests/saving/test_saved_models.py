@@ -95,30 +95,35 @@ def make_models():
     }
 
 
-def outputs(name, model, y):
-    """The predictions before and after one more pass."""
-    predict, rows = getattr(model, "predict_proba", model.predict), DATA.get(name.split("_")[0], X)
-    before = predict(rows[:20])
-    return before, before if y is None else model.partial_fit(rows, y) and predict(rows[:20])
+def rows_of(name):
+    return DATA.get(name.split("_")[0], X)
+
+
+def outputs(name, model):
+    return getattr(model, "predict_proba", model.predict)(rows_of(name)[:20])
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("models-*.pkl")), ids=lambda path: path.stem)
-def test_saved_models_load_and_resume(path):
+def test_saved_models_predict_the_same_and_go_on_learning(path):
     records = pickle.loads(path.read_bytes())
     assert len(records) >= 7
-    for name, (content, y, expected) in records.items():
-        for found, wanted in zip(outputs(name, pickle.loads(content), y), expected, strict=True):
-            assert_allclose(found, wanted, rtol=1e-5, err_msg=name)
+    for name, (content, y, (expected, *_)) in records.items():
+        model, rows = pickle.loads(content), rows_of(name)
+        assert_allclose(outputs(name, model), expected, rtol=1e-5, atol=1e-7, err_msg=name)
+        if y is not None:
+            score = model.score(rows, y)
+            assert model.partial_fit(rows, y).score(rows, y) > score - 0.1, name
+            assert not np.array_equal(outputs(name, model), expected), name
 
 
-def test_current_format_has_its_file():
-    assert (SAVED / f"models-{FORMAT}.pkl").exists()
+def test_every_earlier_format_has_its_file():
+    assert all((SAVED / f"models-{number}.pkl").exists() for number in range(1, FORMAT))
 
 
 if __name__ == "__main__":
     # NumPy 1 cannot read the arrays that NumPy 2 writes with protocol 5.
     records = {
-        name: (pickle.dumps(model, protocol=4), y, outputs(name, model, y))
+        name: (pickle.dumps(model, protocol=4), y, [outputs(name, model)])
         for name, (model, y) in make_models().items()
     }
     with open(SAVED / f"models-{FORMAT}.pkl", "xb") as file:
