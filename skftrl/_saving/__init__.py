@@ -26,8 +26,8 @@ def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
             )
         intact(found >= 1, "format number")
         for migrate in MIGRATIONS[found - 1 :]:
-            attributes = _default_parameters(owner) | migrate(attributes)
-        yield attributes
+            attributes = migrate(attributes)
+        yield _default_parameters(owner) | attributes
     except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"The saved {name} is damaged or incomplete: {error!r}.") from error
 

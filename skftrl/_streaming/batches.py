@@ -15,13 +15,13 @@ _EXTRAS = ("sample_weight", "offset")
 _IMMUTABLE_TYPES = (str, bytes, int, float, range, np.number, np.bool_, type(None))
 
 
-class Batch(NamedTuple):
+class StreamBatch(NamedTuple):
     X: Any
     y: Any
     extras: dict[str, Any]
 
 
-def read_batches(items: Iterator[Any]) -> Iterator[Batch]:
+def read_batches(items: Iterator[Any]) -> Iterator[StreamBatch]:
     for number in count():
         try:
             batch = _as_batch(next(items))
@@ -52,16 +52,16 @@ def is_empty(X: Any) -> bool:
     return isinstance(X, Sized) and len(X) == 0
 
 
-def private_copy(batch: Batch) -> Batch | None:
+def private_copy(batch: StreamBatch) -> StreamBatch | None:
     """A copy that shares no memory with the batch, or None if there is no quick way to one."""
     try:
         extras = {name: _copy(value) for name, value in batch.extras.items()}
-        return Batch(_copy(batch.X), _copy(batch.y), extras)
+        return StreamBatch(_copy(batch.X), _copy(batch.y), extras)
     except NotImplementedError:
         return None
 
 
-def _as_batch(item: Any) -> Batch:
+def _as_batch(item: Any) -> StreamBatch:
     if not isinstance(item, tuple | list) or len(item) not in (2, 3):
         size = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
         raise TypeError(
@@ -76,7 +76,7 @@ def _as_batch(item: Any) -> Batch:
         )
     # An iterator of rows is read now, as the stream may draw the next batch from its source.
     X = list(X) if isinstance(X, Iterator) else X
-    return Batch(X, y, {key: extras[key] for key in _EXTRAS if extras.get(key) is not None})
+    return StreamBatch(X, y, {key: extras[key] for key in _EXTRAS if extras.get(key) is not None})
 
 
 def _copy(data: Any) -> Any:

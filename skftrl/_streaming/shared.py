@@ -21,7 +21,7 @@ from .steps import backup, take_state
 
 Self = TypeVar("Self", bound="SharedPipeline")
 # A function of (pipeline, X, keywords). Passing `*args` on instead would slow single rows.
-Call = Callable[[Any, Any, dict[str, Any]], Any]
+Method = Callable[[Any, Any, dict[str, Any]], Any]
 
 _NOT_SAVED = ("_locks", "_n_refits", "_before_refit")
 
@@ -71,7 +71,7 @@ class SharedPipeline(Pipeline):
         with locks.training, locks.parameters:  # or else a refused call would undo the change
             return super().set_params(**kwargs)
 
-    def _refit(self, fit: Call, X: Any, params: dict[str, Any]) -> Any:
+    def _refit(self, fit: Method, X: Any, params: dict[str, Any]) -> Any:
         locks = locks_of(self)
         with locks.training:
             steps, params = self.steps, route_fit(self.steps, params)
@@ -94,7 +94,7 @@ class SharedPipeline(Pipeline):
                         take_state(self, before)
                     self._before_refit = None
 
-    def _serve(self, predict: Call, X: Any, params: dict[str, Any]) -> Any:
+    def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
         """Call `predict` with steps that belong together."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # it may have to be read again

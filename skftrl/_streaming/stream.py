@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from . import checkpoint as _checkpoint
-from .batches import Batch, is_empty, numbered, private_copy, read_batches
+from .batches import StreamBatch, is_empty, numbered, private_copy, read_batches
 from .checkpoint import Checkpoint
 from .fingerprint import changed_parameter, checksum, is_harmless
 from .steps import take_state
@@ -127,7 +127,7 @@ class _Run:
         # always finds a state to go back to.
         self.next_save = -np.inf
 
-    def resume(self, stream: Iterator[Batch]) -> None:
+    def resume(self, stream: Iterator[StreamBatch]) -> None:
         """Skip what a checkpoint has learned, and take its state if all is as it was then."""
         if self.path is None or (saved := _checkpoint.load(self.path)) is None:
             return
@@ -150,7 +150,7 @@ class _Run:
         take_state(self.model, saved.model)
         self.next_save = time.monotonic() + self.interval
 
-    def learn(self, batch: Batch) -> None:
+    def learn(self, batch: StreamBatch) -> None:
         """Train on one batch, show it to the monitor, and save if it is time."""
         number, keywords = self.done.n_batches, self.keywords | batch.extras
         is_monitored = self.monitor is not None and not is_empty(batch.X)
@@ -173,7 +173,7 @@ class _Run:
                 _checkpoint.save(self.done, self.path)
                 self.next_save = time.monotonic() + self.interval
 
-    def _count(self, batch: Batch) -> None:
+    def _count(self, batch: StreamBatch) -> None:
         if self.path is not None:
             if self.done.n_batches == 0:
                 self.done.first_batch = checksum((batch.X, batch.y, *batch.extras.items()))
@@ -187,8 +187,10 @@ class _Run:
         )
 
 
-def _learn_while_reading(run: _Run, stream: Iterator[Batch], may_refill: bool, bar: tqdm) -> None:
-    def learn(batch: Batch) -> None:
+def _learn_while_reading(
+    run: _Run, stream: Iterator[StreamBatch], may_refill: bool, bar: tqdm
+) -> None:
+    def learn(batch: StreamBatch) -> None:
         run.learn(batch)
         if not bar.disable:
             final = run.model[-1] if isinstance(run.model, Pipeline) else run.model

@@ -91,11 +91,23 @@ def test_altered_state_gives_a_result_or_an_error(kind, compact):
     assert n_refused > n_accepted > 0
 
 
-def test_truncated_pickle_raises():
-    content = pickle.dumps(FTRLClassifier().fit(X, Y))
-    for length in range(0, len(content), 97):
-        with pytest.raises((pickle.UnpicklingError, EOFError)):
-            pickle.loads(content[:length])
+@pytest.mark.parametrize("kind", ALL)
+def test_a_state_that_lacks_a_part_is_refused_or_does_not_need_it(kind):
+    model = kind(standardize=True, random_state=0).fit(X, Y)
+    saved, n_refused = model.__getstate__(), 0
+    for *path, last in {path[:n] for path, _ in leaves(saved["_model"]) for n in (1, 2)}:
+        state = copy.deepcopy(saved)
+        del (state["_model"][path[0]] if path else state["_model"])[last]
+        loaded = kind()
+        try:
+            loaded.__setstate__(state)
+        except ValueError as error:
+            assert "damaged" in str(error)
+            assert not hasattr(loaded, "coef_")
+            n_refused += 1
+        else:
+            assert_array_equal(margins_of(loaded, X), margins_of(model, X), f"{path} {last}")
+    assert n_refused
 
 
 @pytest.mark.parametrize("l1", [0, 10, 1e9])
@@ -139,3 +151,11 @@ def test_skops_keeps_the_keys_of_class_weight(class_weight):
         loaded = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
         assert getattr(loaded, "estimator", loaded).class_weight == class_weight
         assert_array_equal(*(m.partial_fit(X, Y == 1).predict_proba(X) for m in (loaded, saved)))
+
+
+def test_a_file_of_the_current_format_gains_new_parameters():
+    saved = FTRLClassifier().fit(X, Y).__getstate__()
+    del saved["l2"]
+    loaded = FTRLClassifier.__new__(FTRLClassifier)
+    loaded.__setstate__(saved)
+    assert loaded.partial_fit(X, Y).l2 == 0

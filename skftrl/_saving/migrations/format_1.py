@@ -1,8 +1,4 @@
-"""The steps from each saved format to the next.
-
-A step takes the attributes of any saved object, as plain data, and returns them in the next
-format. It must not change its argument. New parameters need no step: they get their defaults.
-"""
+"""From format 1 to format 2, for estimators and searches."""
 
 from typing import Any
 
@@ -11,7 +7,7 @@ import numpy as np
 Plain = dict[str, Any]
 
 
-def _from_format_1(attributes: Plain) -> Plain:
+def from_format_1(attributes: Plain) -> Plain:
     attributes = dict(attributes)
     if "_learner" in attributes:  # an estimator
         learner = attributes.pop("_learner")
@@ -61,6 +57,3 @@ def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
 
 def _renamed(plain: Plain, **new_names: str) -> Plain:
     return {new_names.get(name, name): value for name, value in plain.items()}
-
-
-MIGRATIONS = [_from_format_1]
