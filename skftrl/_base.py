@@ -7,11 +7,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, clone
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ._docs import documented
 from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
@@ -28,9 +28,11 @@ from ._training.learner import Learner, load_fitted
 from ._training.passes import MemoryTrainer, run_passes
 from ._training.prepare import prepare
 from ._training.settings import Settings, read_settings
+from ._utils.estimator import LargeEstimator
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
+from ._utils.types import MatrixLike, Sparse
 from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
@@ -38,10 +40,11 @@ Self = TypeVar("Self", bound="BaseFTRL")
 MAX_DENSE_WEIGHTS = 2**33  # in `coef_` or `factors_`
 
 
-class BaseFTRL(BaseEstimator):
+class BaseFTRL(LargeEstimator):
     """A subclass adds its parameters, and the methods of a classifier or of a regressor."""
 
     _is_classifier: ClassVar[bool]
+    _costly_attributes = ("coef_", "factors_")
     _model: Fitted | None = None
     _checked: Settings | None = None  # checking the parameters costs more than learning a row
     _is_sparse = False  # the type of `coef_`
@@ -87,32 +90,38 @@ class BaseFTRL(BaseEstimator):
 
     # Training
 
-    @documented
     def fit(
         self: Self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        offset: Any = None,
-        coef_init: Any = None,
-        intercept_init: Any = None,
+        offset: ArrayLike | None = None,
+        coef_init: MatrixLike | None = None,
+        intercept_init: ArrayLike | None = None,
     ) -> Self:
         """Learn in `max_iter` passes, from the start unless `warm_start` is set.
 
         Parameters
         ----------
-        $X
-        $y
-        $sample_weight
-        $offset
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            CSR matrices and C-ordered arrays of float32 or float64 are read in place.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's loss. A row of weight 0 is as if absent.
+        offset : float or array-like shaped like the margins, default=None
+            A known part of the margin, which is added to the model's.
         coef_init : {array-like, sparse matrix} shaped like `coef_`, default=None
             Weights to start from, in place of `init`. It starts a new model, even with
             `warm_start`.
         intercept_init : array-like shaped like `intercept_`, default=None
             The intercept to start from, likewise.
 
-        $returns_self
+        Returns
+        -------
+        self : object
+            The estimator.
         """
         locks = locks_of(self)
         with locks.training:
@@ -215,7 +224,7 @@ class BaseFTRL(BaseEstimator):
         return centers, by_output(weights, n_features), intercept
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> np.ndarray | Sparse:
         """The weights, computed from the state on each access, and read-only."""
         coef = self._sparse_coef()
         if self._is_sparse or coef.shape[0] * coef.shape[1] > MAX_DENSE_WEIGHTS:
@@ -334,8 +343,7 @@ class BaseFTRL(BaseEstimator):
 class LinearMixin(BaseFTRL):
     """What only the linear estimators have."""
 
-    @documented
-    def predict_uncertainty(self, X: Any) -> np.ndarray:
+    def predict_uncertainty(self, X: MatrixLike) -> np.ndarray:
         """Score how little the model knows about each margin.
 
         The score is large for rows whose features have seldom been seen. It serves to rank rows
@@ -343,7 +351,8 @@ class LinearMixin(BaseFTRL):
 
         Parameters
         ----------
-        $X
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
 
         Returns
         -------

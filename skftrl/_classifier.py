@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -12,6 +13,7 @@ from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
 from ._input.reader import check_scored
 from ._losses import CLASSIFIER_LOSSES
+from ._utils.types import ClassWeight, Distribution, MatrixLike, Seed
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")
@@ -36,43 +38,47 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
     def _labels(self) -> Any:
         return self._fitted.schema.targets
 
-    @documented
     def partial_fit(
         self: Self,
-        X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        offset: Any = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Learn from a batch, in one pass.
 
-        While ``learning_rate="auto"`` has seen too few rows to settle (2,000 as a rule), the
-        model keeps them, and so does a pickle of it.
-
         Parameters
         ----------
-        $X
-        $y
-        $classes
-        $sample_weight
-        $offset
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            CSR matrices and C-ordered arrays of float32 or float64 are read in place.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        classes : array-like, default=None
+            Every class of the stream. Needed on the first call, unless that batch has them all or
+            ``new_classes="add"``.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's loss. A row of weight 0 is as if absent.
+        offset : float or array-like shaped like the margins, default=None
+            A known part of the margin, which is added to the model's.
 
-        $returns_self
+        Returns
+        -------
+        self : object
+            The estimator.
         """
         self._partial_fit(X, y, classes, sample_weight, offset, None)
         return self
 
-    @documented
     def partial_fit_predict(
         self,
-        X: Any,
-        y: Any,
-        classes: Any = None,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        offset: Any = None,
+        offset: ArrayLike | None = None,
         method: str = "predict",
     ) -> np.ndarray:
         """Learn as `partial_fit` does, and return each row's prediction from just before that.
@@ -81,11 +87,8 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
 
         Parameters
         ----------
-        $X
-        $y
-        $classes
-        $sample_weight
-        $offset
+        X, y, classes, sample_weight, offset
+            As for `partial_fit`.
         method : str, default="predict"
             ``"predict"``, ``"predict_proba"``, ``"predict_log_proba"`` or ``"decision_function"``.
 
@@ -96,14 +99,13 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         """
         return self._partial_fit(X, y, classes, sample_weight, offset, method or "")
 
-    @documented
-    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def decision_function(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """Compute the margins.
 
         Parameters
         ----------
-        $X
-        $offset
+        X, offset
+            As for `predict`.
 
         Returns
         -------
@@ -112,14 +114,15 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         """
         return self._predict("decision_function", X, offset)
 
-    @documented
-    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predict(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """Predict classes.
 
         Parameters
         ----------
-        $X
-        $offset
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        offset : float or array-like shaped like the margins, default=None
+            A known part of the margin, which is added to the model's.
 
         Returns
         -------
@@ -129,14 +132,13 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         return self._predict("predict", X, offset)
 
     @available_if(_has_probabilities)
-    @documented
-    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """Predict probabilities. Only for ``loss="log_loss"``.
 
         Parameters
         ----------
-        $X
-        $offset
+        X, offset
+            As for `predict`.
 
         Returns
         -------
@@ -146,14 +148,13 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         return self._predict("predict_proba", X, offset)
 
     @available_if(_has_probabilities)
-    @documented
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predict_log_proba(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """Predict the logarithms of the probabilities, which stay finite where those round to 0.
 
         Parameters
         ----------
-        $X
-        $offset
+        X, offset
+            As for `predict`.
 
         Returns
         -------
@@ -162,16 +163,20 @@ class BaseClassifier(ClassifierMixin, BaseFTRL):
         """
         return self._predict("predict_log_proba", X, offset)
 
-    @documented
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(
+        self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
         """Compute the accuracy.
 
         Parameters
         ----------
-        $X
-        $y
-        $sample_weight
-        $offset
+        X, y, sample_weight, offset
+            As for `fit`.
 
         Returns
         -------
@@ -233,7 +238,7 @@ class FTRLClassifier(BaseClassifier, LinearMixin):
         l1: float = 0.0,
         l2: float = 0.0,
         l2_shrinkage: float = 0.0,
-        init: Any = "zeros",
+        init: str | Distribution = "zeros",
         half_life: float | None = None,
         fit_intercept: bool = True,
         max_iter: int = 5,
@@ -242,10 +247,10 @@ class FTRLClassifier(BaseClassifier, LinearMixin):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 3,
         tol: float = 1e-4,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,

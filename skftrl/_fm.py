@@ -1,7 +1,5 @@
 """Factorization machines: the linear estimators, with a pairwise term in the margin."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import Tags
 
@@ -12,6 +10,7 @@ from ._model.predictor import by_output
 from ._model.storage import Cells
 from ._regressor import BaseRegressor
 from ._utils.sparse import as_configured
+from ._utils.types import ClassWeight, Distribution, Seed, Sparse
 from .schedules import Schedule
 
 
@@ -20,7 +19,7 @@ class _WithFactors(BaseFTRL):
         return self._fitted.factors()
 
     @property
-    def factors_(self) -> Any:
+    def factors_(self) -> np.ndarray | Sparse:
         """The factors of each feature, computed from the state on each access, and read-only."""
         n_features, (features, seen) = self._fitted.schema.n_features, self._sparse_factors()
         if n_features * seen.shape[1] > MAX_DENSE_WEIGHTS:
@@ -84,7 +83,7 @@ class FMClassifier(_WithFactors, BaseClassifier):
         factor_l1: float = 0.0,
         factor_l2: float = 0.0,
         factor_l2_shrinkage: float = 0.02,
-        factor_init: Any = "auto",
+        factor_init: str | Distribution = "auto",
         learning_rate: float | str = "auto",
         schedule: str | Schedule = "constant",
         learning_rate_power: float = -0.5,
@@ -93,7 +92,7 @@ class FMClassifier(_WithFactors, BaseClassifier):
         l1: float = 0.0,
         l2: float = 0.0,
         l2_shrinkage: float = 0.0,
-        init: Any = "zeros",
+        init: str | Distribution = "zeros",
         half_life: float | None = None,
         fit_intercept: bool = True,
         max_iter: int = 5,
@@ -102,10 +101,10 @@ class FMClassifier(_WithFactors, BaseClassifier):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 3,
         tol: float = 1e-4,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
@@ -165,7 +164,7 @@ class FMRegressor(_WithFactors, BaseRegressor):
         factor_l1: float = 0.0,
         factor_l2: float = 0.0,
         factor_l2_shrinkage: float = 0.02,
-        factor_init: Any = "auto",
+        factor_init: str | Distribution = "auto",
         learning_rate: float | str = "auto",
         schedule: str | Schedule = "constant",
         learning_rate_power: float = -0.5,
@@ -174,7 +173,7 @@ class FMRegressor(_WithFactors, BaseRegressor):
         l1: float = 0.0,
         l2: float = 0.0,
         l2_shrinkage: float = 0.0,
-        init: Any = "zeros",
+        init: str | Distribution = "zeros",
         half_life: float | None = None,
         fit_intercept: bool = True,
         max_iter: int = 5,
@@ -185,7 +184,7 @@ class FMRegressor(_WithFactors, BaseRegressor):
         tol: float = 1e-4,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,

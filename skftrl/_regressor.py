@@ -1,8 +1,9 @@
 """Regression: numbers in, and margins turned into predictions by the loss's link."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -11,6 +12,7 @@ from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
 from ._input.reader import check_scored
 from ._losses import REGRESSOR_LOSSES
+from ._utils.types import Distribution, MatrixLike, Seed
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseRegressor")
@@ -20,35 +22,42 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
     _is_classifier = False
     loss: str
 
-    @documented
     def partial_fit(
-        self: Self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
+        self: Self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Learn from a batch, in one pass.
 
-        While ``learning_rate="auto"`` and `normalize_y` have seen too few rows to settle (2,000
-        as a rule), the model keeps them, and so does a pickle of it.
-
         Parameters
         ----------
-        $X
-        $y
-        $sample_weight
-        $offset
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            CSR matrices and C-ordered arrays of float32 or float64 are read in place.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's loss. A row of weight 0 is as if absent.
+        offset : float or array-like shaped like the margins, default=None
+            A known part of the margin, which is added to the model's.
 
-        $returns_self
+        Returns
+        -------
+        self : object
+            The estimator.
         """
         self._partial_fit(X, y, None, sample_weight, offset, None)
         return self
 
-    @documented
     def partial_fit_predict(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        offset: Any = None,
+        offset: ArrayLike | None = None,
         method: str = "predict",
     ) -> np.ndarray:
         """Learn as `partial_fit` does, and return each row's prediction from just before that.
@@ -57,10 +66,8 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 
         Parameters
         ----------
-        $X
-        $y
-        $sample_weight
-        $offset
+        X, y, sample_weight, offset
+            As for `partial_fit`.
         method : str, default="predict"
             A regressor has no other.
 
@@ -71,14 +78,15 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
         """
         return self._partial_fit(X, y, None, sample_weight, offset, method or "")
 
-    @documented
-    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predict(self, X: MatrixLike, *, offset: ArrayLike | None = None) -> np.ndarray:
         """Predict the target.
 
         Parameters
         ----------
-        $X
-        $offset
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        offset : float or array-like shaped like the margins, default=None
+            A known part of the margin, which is added to the model's.
 
         Returns
         -------
@@ -87,16 +95,20 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
         """
         return self._predict("predict", X, offset)
 
-    @documented
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(
+        self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+    ) -> float:
         """Compute the coefficient of determination.
 
         Parameters
         ----------
-        $X
-        $y
-        $sample_weight
-        $offset
+        X, y, sample_weight, offset
+            As for `fit`.
 
         Returns
         -------
@@ -157,7 +169,7 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
         l1: float = 0.0,
         l2: float = 0.0,
         l2_shrinkage: float = 0.0,
-        init: Any = "zeros",
+        init: str | Distribution = "zeros",
         half_life: float | None = None,
         fit_intercept: bool = True,
         max_iter: int = 5,
@@ -168,7 +180,7 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
         tol: float = 1e-4,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,

@@ -1,8 +1,14 @@
 """How much memory this process may still take."""
 
 import os
-import sys
 from pathlib import Path
+
+import psutil
+
+# By version of Linux's control groups: the file with the limit, and the lines of `memory.stat`
+# that count what the group cannot give back. Files that it has read or mapped, it can.
+_VERSION_1 = ("memory.limit_in_bytes", ("total_rss", "total_shmem"))
+_VERSION_2 = ("memory.max", ("anon", "shmem"))
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -14,31 +20,31 @@ def free_memory() -> int:
 
     Linux promises memory that it may not have, and later kills the process, so one has to ask.
     """
-    if sys.platform == "win32":
-        return sys.maxsize  # Windows refuses what it cannot give
-    page = os.sysconf("SC_PAGE_SIZE")
-    physical = os.sysconf("SC_PHYS_PAGES") * page
-    if sys.platform != "linux":
-        return physical
-    import resource
-
-    mapped, resident = (page * int(n) for n in Path("/proc/self/statm").read_text().split()[:2])
-    free = min([physical, *container_limits()]) - resident
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return free if address_space == resource.RLIM_INFINITY else min(free, address_space - mapped)
+    free = [psutil.virtual_memory().available]
+    if psutil.LINUX:
+        process = psutil.Process()
+        free += free_in_containers()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free.append(limit - process.memory_info().vms)
+    return min(free)
 
 
-def container_limits(root: Path = Path("/")) -> list[int]:
-    """The memory limits of this process's control group and its parents, in version 1 or 2."""
-    membership = root / "proc/self/cgroup"
-    files = []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
+def free_in_containers(root: Path = Path("/")) -> list[int]:
+    """What is left under the limit of this process's control group, and of each of its parents."""
+    free = []
+    for line in _lines(root / "proc/self/cgroup"):
         _, controller, path = line.split(":", 2)
-        if controller in ("", "memory"):
-            name = "memory.limit_in_bytes" if controller else "memory.max"
-            group = Path(path.lstrip("/"))
-            files += [
-                root / "sys/fs/cgroup" / controller / g / name for g in (group, *group.parents)
-            ]
-    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
-    return [int(text) for text in texts if text != "max"]
+        if controller not in ("", "memory"):
+            continue
+        limit_file, counted = _VERSION_1 if controller else _VERSION_2
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controller / group
+            if (limit := _lines(folder / limit_file)) and limit != ["max"]:
+                sizes = map(str.split, _lines(folder / "memory.stat"))
+                free.append(int(limit[0]) - sum(int(n) for name, n in sizes if name in counted))
+    return free
+
+
+def _lines(file: Path) -> list[str]:
+    return file.read_text().splitlines() if os.access(file, os.R_OK) else []

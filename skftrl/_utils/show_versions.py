@@ -20,5 +20,5 @@ def show_versions() -> None:
     print(f"skftrl: {__version__}")
     print(f"instruction set: {_core.instruction_set} (this machine runs {available})")
     print(f"python: {platform.python_version()} on {platform.platform()}")
-    for package in ("scikit-learn", "numpy", "scipy", "tqdm"):
+    for package in ("scikit-learn", "numpy", "scipy", "joblib", "narwhals"):
         print(f"{package}: {version(package)}")

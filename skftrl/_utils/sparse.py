@@ -1,11 +1,12 @@
-"""The type of the sparse results that users get."""
-
-from typing import Any
+"""The type of the sparse results that users get. Inside, skftrl uses only sparse arrays."""
 
 import scipy.sparse as sp
 from sklearn import get_config
 
+from .types import Sparse
 
-def as_configured(matrix: sp.csr_matrix) -> Any:
-    """The matrix, as a sparse array if scikit-learn's `sparse_interface` asks for those."""
-    return sp.csr_array(matrix) if get_config().get("sparse_interface") == "sparray" else matrix
+
+def as_configured(matrix: Sparse) -> Sparse:
+    """As a CSR matrix, or as a CSR array if scikit-learn's `sparse_interface` asks for those."""
+    kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix
+    return matrix if type(matrix) is kind else kind(matrix)

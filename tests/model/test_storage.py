@@ -12,7 +12,6 @@ from support import ALL, bits, feed, in_order, make_ids, margins_of, use_storage
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
 from skftrl._model import state, storage
-from skftrl._utils.memory import container_limits
 
 X, Y = make_ids()
 
@@ -142,22 +141,6 @@ def test_running_out_of_memory_refuses_the_whole_call(kind, monkeypatch):
     assert bits(model) == before
     # As many entries, but few features: the worst case is no reason to refuse.
     assert model.partial_fit(sp.vstack([new_ids(0, 1000)] * 300), np.ones(300_000)).t_ == 300_100
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "700"}, [700]),
-        ("0::/", {"memory.max": "500"}, [500]),
-        ("4:memory:/elsewhere\n1:cpu:/", {"memory/memory.limit_in_bytes": "900"}, [900]),
-    ],
-)
-def test_a_containers_limit_is_seen(membership, files, expected, tmp_path):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**files, "proc/self/cgroup": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert container_limits(tmp_path) == expected
 
 
 @pytest.mark.parametrize("batch_size", [1, 16])
