@@ -65,9 +65,8 @@ def _common_schema(known: Schema | None, surveys: dict[int, Survey]) -> Schema:
                     f"the shape of a row of y is {survey.y_shape}, and in block {first_index} "
                     f"{first.y_shape}."
                 )
-            are_text = found.names is not None and schema.names is not None
             names = found.names_of("X"), schema.names_of("X")
-            check_same_columns("X", *names, f"those of {source}", must_match=are_text)
+            check_same_columns("X", *names, f"those of {source}")
             for argument in ("y", "offset"):
                 schema = schema.with_names(argument, found.names_of(argument))
     return schema

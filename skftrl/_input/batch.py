@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from .. import _core
+from .columns import holds_times
 from .matrix import Matrix, bad_number, refusing_huge_integers, unmasked
-from .times import holds_times
 
 Rows = range | np.ndarray  # row numbers; an array holds int64
 RowTargets = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # y, sample_weight, offsets
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 class CopiedRows(NamedTuple):
     """Rows that outlive the call that brought them, in one layout so that they can be joined."""
 
-    X: sp.csr_matrix
+    X: sp.csr_array
     y: np.ndarray
     sample_weight: np.ndarray
     offsets: np.ndarray

@@ -1,18 +1,22 @@
 """Classes that were probably not meant: blanks, two spellings of one label, and ids."""
 
-import warnings
+from unicodedata import normalize
 
 import numpy as np
+
+from .._utils.warn import warn
 
 _MISSING = {"", "nan", "nat", "<na>", "n/a", "null", "\\n"}
 _MISSING_AMONG_NUMBERS = {"na", "none", "?", "-", "."}  # among words, these may be real classes
 
+_SHORT_WORDS = {"na", "no", "ok"}
+_LONGEST_SYMBOL = 2  # in such short labels as "Aa" and "aa", the case is meant
 _FEWEST_IDS = 20
 _FEWEST_IDS_ADDED = 128  # early in a stream, real classes are nearly all new too
 
 
-def warn_of_dirty_labels(classes: np.ndarray, new: np.ndarray) -> None:
-    """Warn if one of the `new` classes, which are among `classes`, looks like a fault."""
+def check_spellings(classes: np.ndarray, new: np.ndarray) -> None:
+    """Raise if one of the `new` ones among the classes is a gap, or a second spelling."""
     if classes.dtype.kind in "mM" and np.isnat(new).any():
         fault = "a missing time is among them"
     elif classes.dtype.kind in "OUS":
@@ -20,10 +24,10 @@ def warn_of_dirty_labels(classes: np.ndarray, new: np.ndarray) -> None:
     else:
         return
     if fault:
-        warnings.warn(
-            f"The classes are {np.array2string(classes, threshold=20)}, and {fault}. Each class "
-            "has its own column in `predict_proba`. Clean the labels, or drop those rows.",
-            stacklevel=2,
+        raise ValueError(
+            f"The classes would be {np.array2string(classes, threshold=20)}, and {fault}. Clean "
+            "the labels, or drop those rows. If each is meant as a class, number them with "
+            "LabelEncoder."
         )
 
 
@@ -49,17 +53,19 @@ def _find_fault(classes: list[str], new: set[str]) -> str:
         if other != label and not new.isdisjoint((label, other)):
             return f"{other!r} and {label!r} look like one label"
     if numbers in ({0, 1}, {-1, 1}) and len(words) == 1:
-        return f"{words.pop()!r} looks like a header or a fault among binary labels"
+        # It may well be a class, as in "0", "1" and "many".
+        warn(f"The label {words.pop()!r} stands among binary ones. If it is a header, drop it.")
     return ""
 
 
 def _meaning(label: str) -> str | float:
-    """What is left of a label without its spelling. The case of a lone letter is kept."""
-    text = label.strip()
+    """What is left of a label without its spelling."""
+    text = normalize("NFC", label.strip())
     try:
         number = float(text)
     except ValueError:
-        return text if len(text) == 1 else text.casefold()
+        is_symbol = len(text) <= _LONGEST_SYMBOL and text.casefold() not in _SHORT_WORDS
+        return text if is_symbol else text.casefold()
     # Codes such as "007" and "1.10" are not the numbers that they read as.
     is_plain = abs(number) < 2**53 and text.lstrip("+") in (f"{number:.0f}", f"{number:.1f}")
     return number if is_plain else text.casefold()
@@ -73,8 +79,7 @@ def warn_of_ids(n_classes: int, n_rows: int, n_classes_before: int = 0) -> None:
     else:
         is_due = n_classes > _FEWEST_IDS
     if is_due and n_classes > n_rows / 2:
-        warnings.warn(
+        warn(
             f"y has {n_classes:,} classes in {n_rows:,} rows, so its labels look like ids or "
-            "amounts. Check that y is the right column; for amounts, use a regressor.",
-            stacklevel=2,
+            "amounts. Check that y is the right column; for amounts, use a regressor."
         )

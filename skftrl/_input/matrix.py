@@ -1,6 +1,5 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -14,7 +13,8 @@ from sklearn.utils import check_array
 
 from .. import _core
 from .._utils.threads import thread_map
-from .times import NAT_AS_NUMBER, holds_times
+from .columns import check_columns
+from .frames import without_dictionaries
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INTEGERS = (np.dtype(np.int32), np.dtype(np.int64))
@@ -117,10 +117,10 @@ class Matrix:
         place = np.abs(values).argmax()  # NaN counts as the largest
         raise bad_number("X", values[place], f"row {row}, column {columns[place]}", limit)
 
-    def take(self, rows: np.ndarray) -> sp.csr_matrix:
+    def take(self, rows: np.ndarray) -> sp.csr_array:
         """A canonical float64 copy of some rows: the same however X was stored."""
         if self.indices is None:
-            return sp.csr_matrix(self.values[rows], dtype=np.float64)
+            return sp.csr_array(self.values[rows], dtype=np.float64)
         starts = self.indptr[rows].astype(np.int64)
         # Another thread may have written to X since its check, and SciPy trusts what it is given.
         lengths = np.clip(self.indptr[rows + 1] - starts, 0, self.longest)
@@ -128,7 +128,7 @@ class Matrix:
         entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
         values = self.values.take(entries, mode="clip").astype(np.float64)
         columns = self.indices.take(entries, mode="clip").astype(np.int64)
-        part = sp.csr_matrix(
+        part = sp.csr_array(
             (values, columns.clip(0, self.n_columns - 1), indptr), shape=(len(rows), self.n_columns)
         )
         if self.findings:
@@ -136,7 +136,7 @@ class Matrix:
             part.eliminate_zeros()
         return part
 
-    def take_spaced(self, rows: range | np.ndarray, count: int) -> sp.csr_matrix:
+    def take_spaced(self, rows: range | np.ndarray, count: int) -> sp.csr_array:
         """A copy of up to `count` of these rows, evenly spaced."""
         return self.take(np.asarray(rows[:: len(rows) // count + 1], np.int64))
 
@@ -152,11 +152,11 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
     )
 
 
-def unmasked(array: Any) -> Any:
-    """With NaN for what a mask hides, which NumPy's conversions would uncover."""
-    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
-        return np.ma.filled(array if array.dtype.kind == "f" else array.astype(object), np.nan)
-    return array
+def unmasked(data: Any) -> Any:
+    """The data in a form whose gaps NumPy's conversions will not fill with what lies under them."""
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return np.ma.filled(data if data.dtype.kind == "f" else data.astype(object), np.nan)
+    return data if isinstance(data, np.ndarray) else without_dictionaries(data)
 
 
 def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
@@ -175,20 +175,11 @@ def _convert(X: Any, estimator: str | None) -> Any:
         if X.format in ("csc", "bsr"):
             type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
         elif X.format == "coo":
-            X = sp.coo_matrix((X.data, (X.row, X.col)), shape=X.shape)
+            X = sp.coo_array((X.data, (X.row, X.col)), shape=X.shape)
         return X.tocsr()
-    if sp.issparse(X) or not holds_times(X):
-        return _as_floats(unmasked(X), estimator)
-    advice = "Turn them into numbers, in a unit of your choice."
-    try:
-        numbers = _as_floats(unmasked(X), estimator)
-    except TypeError as error:
-        raise ValueError(f"X holds times. {advice}") from error
-    warnings.warn(
-        f"X holds times, which are read as counts of whatever unit they are stored in. {advice}",
-        stacklevel=2,
-    )
-    return np.where(numbers == NAT_AS_NUMBER, np.nan, numbers)
+    if not sp.issparse(X):
+        check_columns(X, estimator)
+    return _as_floats(unmasked(X), estimator)
 
 
 @contextmanager

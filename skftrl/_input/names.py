@@ -1,6 +1,5 @@
 """The names of columns and of rows. Data is matched by position, so its names must be in step."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -9,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._utils.warn import warn
+from .frames import frame_names
 from .matrix import READY_TYPES
 
 Names = tuple[str, ...]  # as text, whatever their type, so that they can be saved
@@ -17,14 +18,7 @@ _MOST_LISTED = 5
 
 
 def _columns(table: Any) -> Sequence[Any] | None:
-    """The names in a table of Arrow, pandas, polars, datatable and the like."""
-    if type(table) in READY_TYPES:
-        return None
-    for attribute in ("column_names", "columns", "names"):
-        # The class is asked, as pandas would also answer with a column of that name.
-        if hasattr(type(table), attribute):
-            return getattr(table, attribute) if len(getattr(table, "shape", ())) == 2 else None
-    return None
+    return None if type(table) in READY_TYPES else frame_names(table)
 
 
 def column_names(table: Any) -> Names | None:
@@ -65,16 +59,19 @@ def check_features(
     found = column_names(X)
     if found == known:
         return
-    # Where scikit-learn sees the difference, users get the message that they know from it.
-    if found is None or _sklearn_names(X) is not None:
-        probe = type(estimator_name, (BaseEstimator,), {})()
-        if names_in is not None:
-            probe.feature_names_in_ = names_in
+    # Users get the messages that they know from scikit-learn.
+    if found is None and names_in is not None:
+        warn(
+            f"X does not have valid feature names, but {estimator_name} was fitted with feature "
+            "names"
+        )
+    elif known is None and feature_names(X) is not None:
+        warn(f"X has feature names, but {estimator_name} was fitted without feature names")
+    elif names_in is not None and _sklearn_names(X) is not None:
+        probe = BaseEstimator()
+        probe.feature_names_in_ = names_in
         validate_data(probe, X, reset=False, skip_check_array=True, ensure_2d=False)
-        check_order("X", found, known, "the model's")
-    else:
-        are_text = names_in is not None and feature_names(X) is not None
-        check_same_columns("X", found, known, "the model's", must_match=are_text)
+    check_same_columns("X", found, known, "the model's")
 
 
 def check_order(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
@@ -86,19 +83,14 @@ def check_order(argument: str, found: Names | None, known: Names | None, whose: 
         )
 
 
-def check_same_columns(
-    argument: str, found: Names | None, known: Names | None, whose: str, must_match: bool = False
-) -> None:
-    """Also report other names, which may stand for the same columns unless they `must_match`."""
+def check_same_columns(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+    """Refuse other names than the known ones, too."""
     check_order(argument, found, known, whose)
     if found and known and found != known and len(found) == len(known):
-        message = (
+        raise ValueError(
             f"The names in {argument} are not {whose}: {_difference(found, known)}. Rename them, "
             "or pass an array to match by position."
         )
-        if must_match:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=2)
 
 
 def check_related(argument: str, found: Names | None, known: Names | None, whose: str) -> None:

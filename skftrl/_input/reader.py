@@ -1,6 +1,5 @@
 """Reading a call's data. Estimators, searches and Dask's blocks all come through here."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -95,7 +94,7 @@ def new_schema(X: Any, matrix: Matrix) -> Schema:
 def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
     """Compare the names of the columns and the rows in the arguments of `score`."""
     schema.with_names("y", column_names(y))
-    _warn_of_reordered_rows(X, y, sample_weight, offset)
+    _check_row_order(X, y, sample_weight, offset)
 
 
 def read_offset(offset: Any, n_rows: int, schema: Schema, rows: Rows | None = None) -> np.ndarray:
@@ -152,7 +151,7 @@ class Reader:
         dtype = matrix.values.dtype if schema is None else schema.dtype
         matrix.checked(LIMITS[dtype], self.n_jobs)
         if not _NAMELESS.issuperset((type(X), type(sample_weight), type(offset))):
-            _warn_of_reordered_rows(X, y, sample_weight, offset)
+            _check_row_order(X, y, sample_weight, offset)
         if schema is None:
             schema = new_schema(X, matrix)
         return self.read_targets(matrix, schema, y, classes, sample_weight, offset, is_stream)
@@ -239,8 +238,8 @@ class Reader:
         )
 
 
-def _warn_of_reordered_rows(X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+def _check_row_order(X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
     # An index that was reset after a split differs all the time, so only a new order is suspect.
     for mismatch in compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset):
         if mismatch.is_reordered:
-            warnings.warn(str(mismatch), stacklevel=2)
+            raise ValueError(str(mismatch))

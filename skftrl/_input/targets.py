@@ -1,6 +1,5 @@
 """Reading y. `Labels` and `Numbers` know what a model's outputs mean, and never change."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +11,9 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._losses import Loss
 from .._saving import intact, saved_array
+from .._utils.warn import warn
 from .batch import Rows, as_index, as_numbers, check_finite, check_length
-from .labels import warn_of_dirty_labels
+from .labels import check_spellings
 from .matrix import unmasked
 from .parameters import number
 
@@ -59,7 +59,7 @@ class Labels:
                 f"{found.tolist()}. If later batches bring others, list them all in "
                 "partial_fit's `classes`, or set new_classes='add'."
             )
-        warn_of_dirty_labels(found, found)
+        check_spellings(found, found)
         return Labels(found, False, np.zeros(len(found)))
 
     def check_classes(self, classes: Any) -> None:
@@ -91,7 +91,7 @@ class Labels:
                 "whole numbers."
             )
         classes = np.unique(np.concatenate([self.classes, new]))
-        warn_of_dirty_labels(classes, new)
+        check_spellings(classes, new)
         counts = np.zeros(len(classes))
         counts[classes.searchsorted(self.classes)] = self.counts
         return Labels(classes, False, counts)
@@ -251,11 +251,8 @@ def as_values(y: Any, n_rows: int) -> np.ndarray:
 
 
 def warn_of_column() -> None:
-    warnings.warn(
-        "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-        DataConversionWarning,
-        stacklevel=2,
-    )
+    message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+    warn(message, DataConversionWarning)
 
 
 def _is_like(label: Any, classes: np.ndarray) -> bool:

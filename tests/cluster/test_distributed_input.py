@@ -65,7 +65,7 @@ def test_labels_are_checked_as_in_memory():
     labels = np.where(Y > 0, "1", "0").tolist()[:-1]
     with pytest.raises(ValueError, match=r"In block 1: .* nan in row 499"):
         fit(classifier(), ROWS, [*labels, np.nan])
-    with pytest.warns(UserWarning, match="missing label"):
+    with pytest.raises(ValueError, match="missing label"):
         fit(classifier(), ROWS, [*labels, ""])
     with pytest.warns(UserWarning, match="100 classes in 100 rows"):
         fit(classifier(learning_rate=0.1), ROWS[450:550], np.arange(100))

@@ -178,8 +178,9 @@ def test_damaged_and_newer_states(hasher):
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         FieldHasher().__setstate__({**state, "_format": 99})
     for key in state:
-        with pytest.raises(ValueError, match="damaged"):
-            FieldHasher().__setstate__({name: state[name] for name in state.keys() - {key}})
+        if key not in hasher.get_params():  # a parameter that is absent gets its default
+            with pytest.raises(ValueError, match="damaged"):
+                FieldHasher().__setstate__({name: state[name] for name in state.keys() - {key}})
         for junk in ("junk", [[None]]):
             other = FieldHasher()
             with pytest.raises((ValueError, TypeError)):

@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
 from support import ALL, assert_same_model, bits
 
-from skftrl import FMClassifier, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import FMClassifier, FTRLClassifier, FTRLRegressor, ProgressiveSearch, fit_stream
 from skftrl.schedules import StepSchedule
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,11 +76,23 @@ def test_containers_agree_on_names(first, second):
             model.predict(TABLES[second](X, names))
 
 
-def test_other_numbers_as_names_may_be_meant():
-    model = FTRLRegressor().fit(frame(X, [1, 2]), Y)
-    assert not hasattr(model, "feature_names_in_")
-    with pytest.warns(UserWarning, match="names in X are not the model's"):
-        assert_array_equal(model.predict(frame(X, [0, 1])), model.predict(X))
+@pytest.mark.parametrize("known", [[1, 2], ["a", "b"], [("a", 1), ("a", 2)]], ids=str)
+@pytest.mark.parametrize("found", [[0, 1], ["a", "c"]], ids=str)
+def test_foreign_names_are_refused(known, found):
+    model = FTRLRegressor().fit(frame(X, known), Y)
+    with warnings.catch_warnings(), pytest.raises(ValueError, match="names"):
+        warnings.simplefilter("ignore")
+        model.predict(frame(X, found))
+
+
+def test_names_on_one_side_draw_a_warning_at_the_callers_line():
+    table = frame(X, ["a", "b"])
+    for first, second in ((table, X), (X, table)):
+        model = make_pipeline(FTRLRegressor()).fit(first, Y)
+        with pytest.warns(UserWarning, match="feature names") as caught:
+            model.predict(second)
+            fit_stream(model[-1], [(second, Y)])
+        assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 @pytest.mark.parametrize(("make", "names"), NAMED)
@@ -121,11 +133,11 @@ def test_initial_weights_in_another_order_are_refused():
 
 
 @pytest.mark.parametrize("argument", ["y", "sample_weight", "offset"])
-def test_an_index_in_another_order_draws_a_warning(argument):
+def test_an_index_in_another_order_is_refused(argument):
     given = {"X": frame(X, ["a", "b"]), "y": Y, argument: pd.Series(np.abs(Y))[::-1]}
-    model = FTRLRegressor()
+    model = FTRLRegressor().fit(given["X"], Y)
     for method in (model.fit, model.partial_fit, model.score):
-        with pytest.warns(UserWarning, match=f"X and {argument} have the same index in another"):
+        with pytest.raises(ValueError, match=f"X and {argument} have the same index in another"):
             method(**given)
 
 
@@ -139,20 +151,16 @@ TIME_FORMS = {
     "lists": lambda t: [[1.5, one] for one in t],
     "pandas": lambda t: pd.DataFrame({"t": t}),
     "polars": lambda t: pl.DataFrame({"t": t.astype("m8[ms]")}),
+    "sparse": lambda t: pd.DataFrame({"t": pd.arrays.SparseArray(t)}),
     "polars, mixed": lambda t: pl.DataFrame({"a": Y, "t": t.astype("m8[ms]")}),
     "arrow, mixed": lambda t: pa.table({"a": Y, "t": t}),
 }
 
 
 @pytest.mark.parametrize("form", TIME_FORMS)
-def test_times_in_x_draw_a_warning_and_a_missing_one_is_refused(form):
-    with pytest.warns(UserWarning, match="X holds times"):
-        model = FTRLRegressor().fit(TIME_FORMS[form](DURATIONS), Y)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for call in (model.predict, lambda rows: model.partial_fit(rows, Y)):
-            with pytest.raises(ValueError, match="NaN in row 299"):
-                call(TIME_FORMS[form](WITH_NAT))
+def test_times_in_x_are_refused(form):
+    with pytest.raises(ValueError, match="X holds times"):
+        FTRLRegressor().fit(TIME_FORMS[form](DURATIONS), Y)
 
 
 @pytest.mark.parametrize("dtype", ["m8[s]", "category", object])
@@ -176,6 +184,66 @@ def test_times_in_other_arguments_are_refused(times, argument):
         FTRLRegressor().fit(**{"X": X, "y": TWO, argument: times})
 
 
+# Columns that are no numbers
+
+IDS, WORDS = np.arange(300) % 7, ["x", "y", None] * 100
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"a": Y, "odd": WORDS}),
+        pd.DataFrame({"a": Y, "odd": pd.Series(WORDS, dtype=object)}),
+        pd.DataFrame({"a": Y, "odd": pd.Categorical(IDS)}),
+        pd.DataFrame({"a": Y, "odd": pd.Categorical(WORDS, ordered=True)}),
+        pd.DataFrame({"a": Y, "odd": [[1.0], [1.0, 2.0]] * 150}),
+        pd.DataFrame({"a": Y, "b": Y, "odd": WORDS}).set_axis(["a", "a", "odd"], axis=1),
+        pa.table({"a": Y, "odd": pa.array(IDS).dictionary_encode()}).to_pandas(
+            types_mapper=pd.ArrowDtype
+        ),
+        pl.DataFrame({"a": Y, "odd": WORDS}),
+        pl.DataFrame({"a": Y, "odd": pl.Series(IDS.astype(str), dtype=pl.Categorical)}),
+        pl.DataFrame({"a": Y, "odd": [[1.0]] * 300}),
+        pa.table({"a": Y, "odd": WORDS}),
+        pa.record_batch({"a": Y, "odd": pa.array(IDS).dictionary_encode()}),
+    ],
+    ids=range(12),
+)
+def test_text_and_categories_are_refused_by_name(table):
+    with pytest.raises(ValueError, match=r"column 'odd'.*FieldHasher\(infer=True\)"):
+        FTRLRegressor().fit(table, Y)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.Categorical(IDS, ordered=True), pd.array(IDS), IDS.astype(object), IDS.astype(str)],
+)
+def test_numbers_of_other_types_stay_numbers(column):
+    models = [
+        FTRLRegressor(random_state=0).fit(pd.DataFrame({"a": values}), Y)
+        for values in (column, IDS * 1.0)
+    ]
+    assert_same_model(*models)
+
+
+@pytest.mark.parametrize("argument", ["X", "y", "sample_weight", "offset"])
+@pytest.mark.parametrize("kind", [FTRLClassifier, FTRLRegressor])
+@pytest.mark.parametrize("container", ["array", "chunks", "table", "pandas"])
+def test_a_gap_in_an_arrow_dictionary_is_refused(container, kind, argument):
+    codes = pa.array([0, 1, None] * 100)
+    column = pa.DictionaryArray.from_arrays(codes, pa.array([1.0, 2.0]), ordered=True)
+    table = pa.table({"a": column})
+    in_pandas = table.to_pandas(types_mapper=pd.ArrowDtype)
+    if argument == "X":
+        given = in_pandas if container == "pandas" else table
+    else:
+        given = {"array": column, "chunks": table["a"], "table": table, "pandas": in_pandas["a"]}
+        given = given[container]
+    with warnings.catch_warnings(), pytest.raises(ValueError, match=r"NaN|missing|1-D"):
+        warnings.simplefilter("ignore")  # of a table as y
+        kind().fit(**{"X": X, "y": Y > 0, argument: given})
+
+
 # Labels
 
 
@@ -191,20 +259,33 @@ def with_label(label, usual=("0", "1")):
         (with_label(b"", (b"0", b"1")), "missing label"),
         *((with_label(one), "look like one label") for one in (" 1", "1.0")),
         (with_label("Spam", ("ham", "spam")), "look like one label"),
-        (with_label("clicked"), "header"),
+        (with_label("NO", ("no", "yes")), "look like one label"),
+        (with_label("e\u0301te\u0301", ("été", "hiver")), "look like one label"),
     ],
 )
-def test_dirty_labels_draw_a_warning(y, message):
-    with pytest.warns(UserWarning, match=message):
-        assert len(FTRLClassifier().fit(X, y).classes_) == 3
+def test_dirty_labels_are_refused(y, message):
+    with pytest.raises(ValueError, match=message):
+        FTRLClassifier().fit(X, y)
     model = FTRLClassifier(new_classes="add").partial_fit(X[:-1], y[:-1])
-    with pytest.warns(UserWarning, match=message):
+    with pytest.raises(ValueError, match=message):
         model.partial_fit(X[-1:], y[-1:])
-    assert len(model.partial_fit(X, y).classes_) == 3  # and only once
+    assert (len(model.classes_), model.t_) == (2, 299)
+
+
+def test_a_word_among_binary_labels_may_be_a_class():
+    with pytest.warns(UserWarning, match="header"):
+        assert len(FTRLClassifier().fit(X, with_label("many")).classes_) == 3
 
 
 @pytest.mark.parametrize(
-    "classes", [["a", "A", "b"], ["None", "mild", "NA"], ["1.1", "1.10", "01"], ["1", "2", "3+"]]
+    "classes",
+    [
+        ["a", "A", "b"],
+        ["AA", "Aa", "aa"],
+        ["None", "mild", "NA"],
+        ["1.1", "1.10", "01"],
+        ["1", "2", "3+"],
+    ],
 )
 def test_labels_that_only_look_odd_draw_none(classes):
     assert len(FTRLClassifier().fit(X, classes * 100).classes_) == 3
