@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
@@ -12,12 +13,16 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
 from ._saving import FORMAT, loading
+from ._streaming.ahead import spare_threads
 from ._streaming.batches import is_empty
 from ._streaming.routing import leaves, route_partial_fit
 from ._streaming.shared import SharedPipeline
 from ._streaming.steps import check_steps, is_fixed, is_placeholder
 from ._streaming.transformers import TransformerUpdate
 from ._utils.locks import locks_of
+from ._utils.sparse import as_configured
+from ._utils.threads import lending_threads
+from ._utils.types import MatrixLike, RowsLike
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:
@@ -78,8 +83,8 @@ class OnlinePipeline(SharedPipeline):
 
     def partial_fit(
         self,
-        X: Any,
-        y: ArrayLike | None = None,
+        X: RowsLike,
+        y: MatrixLike | None = None,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
@@ -115,15 +120,15 @@ class OnlinePipeline(SharedPipeline):
     @available_if(_final_step_learns_and_predicts)
     def partial_fit_predict(
         self,
-        X: Any,
-        y: ArrayLike,
+        X: RowsLike,
+        y: MatrixLike,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         offset: ArrayLike | None = None,
         method: str = "predict",
         **params: Any,
-    ) -> Any:
+    ) -> np.ndarray:
         """Learn as `partial_fit` does, and give each row's prediction from just before that.
 
         Parameters
@@ -143,7 +148,7 @@ class OnlinePipeline(SharedPipeline):
         return self._learn(X, y, _given(params, classes, sample_weight, offset), {"method": method})
 
     @available_if(_final_step_has("predict"))
-    def predict(self, X: Any, **params: Any) -> Any:
+    def predict(self, X: RowsLike, **params: Any) -> np.ndarray:
         """Transform a batch and predict with the final step.
 
         Parameters
@@ -161,7 +166,7 @@ class OnlinePipeline(SharedPipeline):
         return self._call_final_step("predict", X, params)
 
     @available_if(_final_step_has("predict_proba"))
-    def predict_proba(self, X: Any, **params: Any) -> Any:
+    def predict_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
         """Transform a batch and give the final step's probabilities.
 
         Parameters
@@ -179,7 +184,7 @@ class OnlinePipeline(SharedPipeline):
         return self._call_final_step("predict_proba", X, params)
 
     @available_if(_final_step_has("predict_log_proba"))
-    def predict_log_proba(self, X: Any, **params: Any) -> Any:
+    def predict_log_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
         """Transform a batch and give the logarithms of the final step's probabilities.
 
         Parameters
@@ -197,7 +202,7 @@ class OnlinePipeline(SharedPipeline):
         return self._call_final_step("predict_log_proba", X, params)
 
     @available_if(_final_step_has("decision_function"))
-    def decision_function(self, X: Any, **params: Any) -> Any:
+    def decision_function(self, X: RowsLike, **params: Any) -> np.ndarray:
         """Transform a batch and give the final step's margins.
 
         Parameters
@@ -215,7 +220,7 @@ class OnlinePipeline(SharedPipeline):
         return self._call_final_step("decision_function", X, params)
 
     @available_if(_final_step_has("predict_uncertainty"))
-    def predict_uncertainty(self, X: Any) -> Any:
+    def predict_uncertainty(self, X: RowsLike) -> np.ndarray:
         """Transform a batch and score how little the final step knows about each margin.
 
         Parameters
@@ -233,8 +238,8 @@ class OnlinePipeline(SharedPipeline):
     @available_if(_final_step_has("score"))
     def score(
         self,
-        X: Any,
-        y: ArrayLike | None = None,
+        X: RowsLike,
+        y: MatrixLike | None = None,
         sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> float:
@@ -307,7 +312,12 @@ class OnlinePipeline(SharedPipeline):
             with locks.parameters:  # a snapshot that is waiting holds this, and so gets its turn
                 check_steps(self.steps)
             with locks.model:
-                return self._learn_steps(X, y, params, predict)
+                if self._before_refit is not None:
+                    self._undo_refit()
+                if not (n_threads := spare_threads(self.steps)):
+                    return self._learn_steps(X, y, params, predict)
+                with lending_threads(n_threads):
+                    return self._learn_steps(X, y, params, predict)
 
     def _learn_steps(self, X: Any, y: Any, params: dict[str, Any], predict: Any) -> Any:
         routes = route_partial_fit(self.steps, params) if params else {}
@@ -357,7 +367,7 @@ class OnlinePipeline(SharedPipeline):
 
     def _no_features(self) -> Any:
         """What the transformers would make of an empty batch, if they did not refuse it."""
-        return sp.csr_matrix((0, getattr(self.steps[-1][1], "n_features_in_", 1)))
+        return as_configured(sp.csr_array((0, getattr(self.steps[-1][1], "n_features_in_", 1))))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self._snapshot(), "_format": FORMAT}

@@ -8,8 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from narwhals.dependencies import (
+    get_polars,
+    get_pyarrow,
+    is_pandas_like_dataframe,
+    is_pandas_like_series,
+    is_polars_dataframe,
+    is_polars_series,
+)
 
-from .._utils.optional import require
+from .._input.frames import is_arrow
 
 _EXTRAS = ("sample_weight", "offset")
 _IMMUTABLE_TYPES = (str, bytes, int, float, range, np.number, np.bool_, type(None))
@@ -92,36 +100,23 @@ def _copy(data: Any) -> Any:
         return copy(data)
     if sp.issparse(data):
         return deepcopy(data)  # `data.copy()` would refuse a broken matrix in words of its own
-    package = kind.__module__.partition(".")[0]
-    if package == "pandas" and hasattr(data, "copy"):
+    if is_pandas_like_dataframe(data) or is_pandas_like_series(data):
         return data.copy()
     # Tables of polars and Arrow cannot be written to, but the array or buffer under them can.
-    if package == "polars" and kind.__name__ in ("DataFrame", "Series"):
-        return _copy_polars(data)
-    if package == "pyarrow":
-        return _copy_arrow(data)
+    if is_polars_series(data):
+        return data.gather(np.arange(len(data)))  # which is how polars makes a copy
+    if is_polars_dataframe(data):
+        pl = get_polars()  # its text is never a view of a NumPy array
+        return data.with_columns(pl.exclude(pl.String).gather(np.arange(len(data))))
+    if is_arrow(data, "Array"):
+        return get_pyarrow().concat_arrays([data])
+    if is_arrow(data, "ChunkedArray"):
+        return get_pyarrow().chunked_array(list(map(_copy, data.chunks)), data.type)
+    if is_arrow(data, "Table", "RecordBatch"):
+        return data.from_arrays(list(map(_copy, data.columns)), schema=data.schema)
     raise NotImplementedError
 
 
 def _check_immutable(items: Iterable[Any]) -> None:
     if not all(issubclass(kind, _IMMUTABLE_TYPES) for kind in set(map(type, items))):
         raise NotImplementedError
-
-
-def _copy_polars(data: Any) -> Any:
-    if type(data).__name__ == "Series":
-        return _copy_polars(data.to_frame()).to_series()
-    # Text is never a view of a NumPy array. Gathering every row is how polars makes a copy.
-    others = [column for column in data.get_columns() if str(column.dtype) != "String"]
-    return data.with_columns(type(data)(others)[np.arange(len(data))]) if others else data.clone()
-
-
-def _copy_arrow(data: Any) -> Any:
-    pa = require("pyarrow", "frames")
-    if isinstance(data, pa.Array):
-        return pa.concat_arrays([data])
-    if isinstance(data, pa.ChunkedArray):
-        return pa.chunked_array([_copy_arrow(chunk) for chunk in data.chunks], data.type)
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return data.from_arrays(list(map(_copy_arrow, data.columns)), schema=data.schema)
-    raise NotImplementedError

@@ -3,32 +3,47 @@
 import errno
 import os
 import pickle
+import shutil
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
 
 from .._saving import FORMAT, loading
-from .lock import sole_use
+from .._utils.locks import locks_of
+from .shared import SharedPipeline
 
 _MARK = b"skftrl checkpoint\n"
-_PROTOCOL = 4  # with 5, NumPy 1.26 cannot read the arrays that NumPy 2 wrote
 _TRAILER = b"\ncrc32 %08x\n"
 _TRAILER_SIZE = len(_TRAILER % 0)
 _CHUNK_SIZE = 2**20
 
 
+class Sums(NamedTuple):
+    """The checksums by which the batches of a stream are known again."""
+
+    first_batch: int  # of all of it
+    targets: int  # of every batch's y
+    rows: int  # of every batch's X, weights and offsets
+
+
 @dataclass
 class Checkpoint:
-    """A model, and enough about the batches that it has learned to know them again."""
+    """A model, and enough about its run to know that again. Format 3 added the last two."""
 
     model: Any
     classes: list[Any] | None
     n_batches: int = 0
-    first_batch: int = 0  # a checksum of all of it
-    targets: int = 0  # a checksum of every batch's `y`
+    first_batch: int = 0
+    targets: int = 0
+    rows: int | None = None
+    start: list[float] | None = None  # the model's `experience` before the run
 
 
 @contextmanager
@@ -37,20 +52,48 @@ def claim(name: str | os.PathLike[str]) -> Iterator[Path]:
     path = Path(name).resolve()  # or else saving would replace a symbolic link with a file
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The directory of the checkpoint {path} does not exist.")
-    with sole_use(path):
+    # The system releases it when this process is killed, and forked readers do not keep it.
+    lock = FileLock(path.with_name(f"{path.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ValueError(
+            f"The checkpoint {path} is in use by another job that is still running. Give each "
+            "job its own path."
+        ) from None
+    try:
         yield path
+    finally:
+        if os.name == "posix":  # on Windows, filelock deletes the file once it has closed it
+            Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Write arrays of numbers without a copy, in a form that every version of NumPy reads."""
+        if type(value) is not np.ndarray:
+            return NotImplemented
+        if value.dtype.kind in "iuf" and value.size and value.flags.c_contiguous:
+            return np.ndarray, (value.shape, value.dtype, pickle.PickleBuffer(value.data))
+        return value.__reduce__()
 
 
 def save(checkpoint: Checkpoint, path: Path) -> None:
     """Replace the file in one step, so that a crash leaves either the old one or the new."""
-    draft = _draft(path)
+    draft, model = _draft(path), checkpoint.model
+    draft.unlink(missing_ok=True)
     try:
-        with draft.open("w+b") as file:
+        with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             file.write(_MARK)
-            pickle.dump({**vars(checkpoint), "_format": FORMAT}, file, _PROTOCOL)
+            # A pipeline that is held still need not copy its steps to be saved.
+            with locks_of(model).snapshot() if isinstance(model, SharedPipeline) else nullcontext():
+                _Pickler(file, protocol=5).dump({**vars(checkpoint), "_format": FORMAT})
             file.write(_trailer(file, file.tell()))
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         draft.replace(path)
         _sync_directory(path.parent)
     finally:
@@ -108,18 +151,27 @@ def _trailer(file: BinaryIO, size: int) -> bytes:
     return _TRAILER % crc
 
 
-def _sync_directory(directory: Path) -> None:
-    """A renaming or a deletion survives a power cut only once its directory is on the disk."""
-    if os.name != "posix":
-        return
-    descriptor = os.open(directory, os.O_RDONLY)
+def _sync(descriptor: int) -> None:
+    """Wait until the file is on the disk, if its file system can tell."""
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":  # there `fsync` leaves it in the drive's cache
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # not every file system can
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
             raise
-    finally:
-        os.close(descriptor)
+
+
+def _sync_directory(directory: Path) -> None:
+    """A renaming or a deletion survives a power cut only once its directory is on the disk."""
+    if os.name == "posix":
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _draft(path: Path) -> Path:

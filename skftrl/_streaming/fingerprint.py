@@ -4,18 +4,22 @@ Pickles would not do: theirs differ from one process to the next with padding, c
 sharing of objects and the state of random generators.
 """
 
+import json
 import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from numbers import Number
+from numbers import Number, Real
 from typing import Any
 
 import joblib
+import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 
-from .._hashing.tables import table_names
+from .._input.frames import as_frame, frame_names
+from .served import final_step
+from .steps import is_fixed
 
 _PLAIN_TYPES = {str, bytes, int, float, bool, type(None)}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -26,8 +30,8 @@ def checksum(data: Any, running: int = 0) -> int:
 
     Checkpoints hold these sums, so the sum of the same data must stay the same in every release.
     """
-    if (names := table_names(data)) is not None:
-        data = (names, *_columns(data))
+    if (table := _as_table(data)) is not None:
+        data = (table[0], *(column.to_native() for column in table[1]))
     elif sp.issparse(data):
         matrix = data.tocsr()
         data = (list(matrix.shape), matrix.data, matrix.indices, matrix.indptr)
@@ -44,18 +48,42 @@ def checksum(data: Any, running: int = 0) -> int:
     return zlib.crc32(_text(data).encode(), running)
 
 
-def _columns(table: Any) -> list[Any]:
-    """The columns by position, since their names may repeat."""
-    if hasattr(table, "iloc"):  # pandas
-        return [column for _, column in table.items()]
-    return table.get_columns() if hasattr(table, "get_columns") else table.columns
+def quick_checksum(X: Any, running: int) -> int:
+    """As `checksum`, for every batch: it makes no Python object of each text in a table."""
+    if type(X) is list:
+        with suppress(TypeError, ValueError):  # such as keys that are tuples
+            return zlib.crc32(json.dumps(X, default=_text).encode(), running)
+    if (table := _as_table(X)) is None:
+        return checksum(X, running)
+    running = checksum(table[0], running)
+    for column in table[1]:
+        running = checksum(_text_buffers(column) or column.to_native(), running)
+    return running
+
+
+def _as_table(data: Any) -> tuple[list[Any], list[nw.Series[Any]]] | None:
+    frame, names = as_frame(data), frame_names(data)
+    return None if frame is None or names is None else (list(names), list(frame.iter_columns()))
+
+
+def _text_buffers(column: nw.Series[Any]) -> tuple[np.ndarray, ...] | None:
+    """The gaps, the lengths and the bytes of a column of text, if Arrow can give them."""
+    with suppress(Exception):  # the model may never read this column
+        if column.dtype in (nw.String, nw.Categorical, nw.Enum):
+            texts = column.to_arrow().cast("large_string")
+            filled = texts.fill_null("")
+            _, offsets, content = filled.buffers()
+            ends = np.frombuffer(offsets, np.int64)[filled.offset :][: len(filled) + 1]
+            content = np.frombuffer(content, np.uint8)[ends[0] : ends[-1]]
+            return np.asarray(texts.is_null()), np.diff(ends), content
+    return None
 
 
 def _as_numpy(column: Any) -> np.ndarray | str:
     """The column as an array or, where NumPy has no type for it, as text."""
     kind = str(getattr(column, "dtype", ""))
     # The model may never read this column, so no library's error about it may stop the stream.
-    if "Int128" not in kind:  # older versions of polars panic, which is no Exception
+    if "Int128" not in kind:  # polars may panic, which is no Exception
         with suppress(Exception):
             return np.asarray(column)
     with suppress(Exception):
@@ -79,6 +107,21 @@ def _text(value: Any) -> str:
         return "{" + ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items()) + "}"
     items = ", ".join(map(_text, value))
     return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
+
+
+def experience(model: Any) -> list[float]:
+    """Numbers that change whenever a model learns, with its rows first. A new model has none."""
+    final = final_step(model)
+    with suppress(AttributeError):
+        final = final.best_estimator_
+    if hasattr(final, "progressive_loss_"):
+        return [final.t_, checksum(np.float32(final.progressive_loss_))]
+    attributes = {} if is_fixed(final) else vars(final)
+    learned = {name: value for name, value in attributes.items() if name.endswith("_")}
+    numbers = [
+        value for _, value in sorted(learned.items()) if isinstance(value, Real | np.ndarray)
+    ]
+    return [learned.get("t_", 0), checksum(tuple(numbers))] if numbers else []
 
 
 def changed_parameter(old: Any, new: Any) -> str | None:

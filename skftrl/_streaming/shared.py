@@ -15,7 +15,11 @@ from typing import Any, TypeVar, cast
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
+from .._utils.threads import lending_threads
+from .._utils.types import MatrixLike, RowsLike
+from .ahead import spare_threads
 from .routing import Steps, route_fit
 from .steps import backup, take_state
 
@@ -23,7 +27,7 @@ Self = TypeVar("Self", bound="SharedPipeline")
 # A function of (pipeline, X, keywords). Passing `*args` on instead would slow single rows.
 Method = Callable[[Any, Any, dict[str, Any]], Any]
 
-_NOT_SAVED = ("_locks", "_n_refits", "_before_refit")
+_NOT_SAVED = ("_locks", "_n_refits", "_before_refit", "_refitting_thread")
 
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
@@ -38,14 +42,15 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
     return method
 
 
-class SharedPipeline(Pipeline):
+class SharedPipeline(LargeEstimator, Pipeline):
     """The base of `OnlinePipeline`."""
 
     steps: Steps
     _n_refits = 0
     _before_refit: "SharedPipeline | None" = None
+    _refitting_thread: int | None = None  # its callbacks see the steps that are being fitted
 
-    def fit(self: Self, X: Any, y: Any = None, **params: Any) -> Self:
+    def fit(self: Self, X: RowsLike, y: MatrixLike | None = None, **params: Any) -> Self:
         """Fit each step in turn. If any refuses the data, all stay as they were.
 
         Parameters
@@ -74,14 +79,16 @@ class SharedPipeline(Pipeline):
     def _refit(self, fit: Method, X: Any, params: dict[str, Any]) -> Any:
         locks = locks_of(self)
         with locks.training:
+            self._undo_refit()
             steps, params = self.steps, route_fit(self.steps, params)
             before = self._with_steps([(name, backup(step)) for name, step in steps])
             with locks.model:
-                self._before_refit = before
+                self._before_refit, self._refitting_thread = before, threading.get_ident()
                 self._n_refits += 1
             is_kept = False
             try:
-                result = fit(self, X, params)
+                with lending_threads(spare_threads(steps)):
+                    result = fit(self, X, params)
                 is_kept = True
                 return result
             except KeyboardInterrupt:
@@ -92,16 +99,28 @@ class SharedPipeline(Pipeline):
                     if not is_kept:
                         self.steps = steps  # with `memory`, fitting puts clones in their place
                         take_state(self, before)
-                    self._before_refit = None
+                    self._before_refit = self._refitting_thread = None
+
+    def _undo_refit(self) -> None:
+        """Before training: a process that was forked during a refit will never see that end."""
+        if (before := self._served()) is not self:
+            take_state(self, before)
+            self._before_refit = self._refitting_thread = None
+
+    def _served(self: Self) -> Self:
+        before = self._before_refit
+        if before is None or self._refitting_thread == threading.get_ident():
+            return self
+        return cast(Self, before)
 
     def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
         """Call `predict` with steps that belong together."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # it may have to be read again
         while True:
-            n_refits, before = self._n_refits, self._before_refit
-            if before is not None:
-                return predict(before, X, params)
+            n_refits = self._n_refits
+            if self._before_refit is not None and (served := self._served()) is not self:
+                return predict(served, X, params)
             # A refit that begins during this call changes the steps under it. Then whatever it
             # returns or raises is void.
             try:
@@ -123,18 +142,20 @@ class SharedPipeline(Pipeline):
     def _held_still(self: Self) -> Iterator[Self]:
         """Gives the pipeline that is being served, which nothing changes meanwhile."""
         with locks_of(self).snapshot():
-            yield self if self._before_refit is None else cast(Self, self._before_refit)
+            yield self._served()
 
     def _snapshot(self) -> dict[str, Any]:
         """The attributes to save."""
+        stays_still = locks_of(self).snapshot_thread == threading.get_ident()
         with self._held_still() as served:
             attributes = served._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
-            if threading.active_count() > 1:
+            if threading.active_count() > 1 and not stays_still:
                 attributes["steps"] = [(name, backup(step)) for name, step in served.steps]
             return attributes
 
     def _attributes(self) -> dict[str, Any]:
+        self._disown_requests()
         return {name: value for name, value in vars(self).copy().items() if name not in _NOT_SAVED}
 
     def _with_steps(self: Self, steps: Steps) -> Self:

@@ -4,16 +4,11 @@ from copy import copy, deepcopy
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
 from .._hashing import FieldHasher
-
-# FieldHasher learns only names, and scikit-learn 1.6 does not tag its own hashers as stateless.
-_STATELESS = (FrozenEstimator, FieldHasher, FeatureHasher, HashingVectorizer)
 
 
 def is_placeholder(step: Any) -> bool:
@@ -23,7 +18,7 @@ def is_placeholder(step: Any) -> bool:
 
 def is_stateless(step: Any) -> bool:
     """Whether the step can learn no more from a stream than which columns it has."""
-    if is_placeholder(step) or isinstance(step, _STATELESS):
+    if is_fixed(step):
         return True
     if inner := parts(step):
         return all(map(is_stateless, inner.values()))
@@ -35,8 +30,6 @@ def needs_first_fit(step: Any) -> bool:
     # Not `check_is_fitted`, which judges a Pipeline by its last step alone.
     if isinstance(step, ColumnTransformer):
         return not hasattr(step, "transformers_")
-    if isinstance(step, FieldHasher):
-        return not step.__sklearn_is_fitted__()
     return any(map(needs_first_fit, parts(step).values()))
 
 
@@ -81,6 +74,10 @@ def backup(step: Any) -> Any:
     """A copy of the step that its training will not change."""
     if is_fixed(step):
         return step
+    if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them
+        saved = object.__new__(FieldHasher)
+        saved.__dict__.update(vars(step))
+        return saved
     try:
         return deepcopy(step)
     except TypeError:

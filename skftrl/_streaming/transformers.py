@@ -8,6 +8,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
+from .ahead import HashedBatch
 from .routing import Routes
 from .steps import (
     backup,
@@ -29,8 +30,10 @@ class TransformerUpdate:
         self.backups: list[tuple[Any, Any]] = []
 
     def learn_and_transform(self, path: str, step: Any, X: Any) -> Any:
-        if type(step) is FieldHasher and step.__sklearn_is_fitted__():
-            # A fitted hasher never changes, and a backup would cost more than learning a row.
+        if type(step) is FieldHasher:
+            self._back_up(step)
+            if type(X) is HashedBatch:
+                return X.pass_through(step)
             return step.partial_fit(X).transform(X)
         if is_placeholder(step):
             return X

@@ -2,13 +2,21 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 from support import assert_same_model
 
-from skftrl import FMClassifier, FTRLClassifier, FTRLRegressor, OnlinePipeline, fit_stream
+from skftrl import (
+    FMClassifier,
+    FTRLClassifier,
+    FTRLRegressor,
+    OnlinePipeline,
+    ProgressiveSearch,
+    fit_stream,
+)
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(3, 2, size=(120, 3))
@@ -68,16 +76,47 @@ def test_the_methods_follow_the_final_step():
         (FTRLRegressor, "squared_error", "predict"),
     ],
 )
-def test_the_monitor_sees_each_batch_that_has_rows(kind, loss, method):
+def test_the_monitor_sees_what_would_have_been_served(kind, loss, method):
     model, expected = (pipeline(kind(loss, random_state=0)) for _ in range(2))
     seen = []
     fit_stream(model, iter([(X[:0], Y[:0]), *BATCHES]), monitor=lambda *args: seen.append(args))
-    for (rows, y, extras), (targets, predictions) in zip(BATCHES, seen, strict=True):
+    expected.partial_fit(*BATCHES[0][:2], **BATCHES[0][2])
+    for (rows, y, extras), (targets, predictions) in zip(BATCHES[1:], seen[1:], strict=True):
         assert_array_equal(targets, y)
-        assert_array_equal(
-            predictions, expected.partial_fit_predict(rows, y, **extras, method=method)
-        )
+        assert_array_equal(predictions, getattr(expected, method)(rows, offset=extras["offset"]))
+        expected.partial_fit(rows, y, **extras)
     assert_same_model(model[-1], expected[-1])
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "expected"),
+    [
+        (FTRLClassifier(), Y, expit(np.c_[-OFFSET, OFFSET])),
+        (FMClassifier(), Y, expit(np.c_[-OFFSET, OFFSET])),
+        (ProgressiveSearch(FTRLClassifier(), {"l1": [0, 1]}), Y, expit(np.c_[-OFFSET, OFFSET])),
+        (FTRLRegressor(), 1000 + Y, OFFSET),
+        (FTRLRegressor("poisson"), 1000 + Y, np.exp(OFFSET)),
+    ],
+)
+def test_the_first_batch_gets_the_answers_of_a_model_that_knows_nothing(model, y, expected):
+    seen = []
+    fit_stream(pipeline(model), [(X, y, {"offset": OFFSET})], monitor=lambda y, p: seen.append(p))
+    assert_allclose(seen[0], expected)
+
+
+def test_a_class_that_was_not_known_had_no_chance():
+    model, seen = FTRLClassifier(new_classes="add"), []
+    served = model.partial_fit(X, 2 * Y).predict_proba(X[:2])
+    fit_stream(model, [(X[:2], [1, 2])], monitor=lambda y, p: seen.append(p))
+    assert_array_equal(seen[0], np.insert(served, 1, 0, axis=1))
+
+
+def test_a_monitor_changes_nothing_for_a_step_that_works_in_place():
+    def trained(monitor):
+        model = pipeline().set_params(scale__copy=False)
+        return fit_stream(model, [(X[at], Y[at]) for at in PARTS], monitor=monitor)[-1]
+
+    assert_same_model(trained(lambda y, p: None), trained(None))
 
 
 def test_a_run_that_its_monitor_stopped_resumes_with_the_next_batch(tmp_path):

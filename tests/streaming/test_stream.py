@@ -187,9 +187,7 @@ def test_resuming_trains_the_callers_objects(path):
     interrupt(make_model(), BATCHES, path)
     model = make_model(n_jobs=2)
     hasher, classifier = model
-    # Without their weights, the batches to be skipped would teach something else.
-    batches = [BATCHES[0], *(batch[:2] for batch in BATCHES[1:3]), *BATCHES[3:]]
-    assert fit_stream(model, batches, checkpoint=str(path)) is model
+    assert fit_stream(model, BATCHES, checkpoint=str(path)) is model
     assert model[0] is hasher
     assert model[1] is classifier
     assert classifier.n_jobs == 2

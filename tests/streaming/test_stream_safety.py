@@ -1,13 +1,19 @@
 """`fit_stream` beside damaged files, other jobs, unusual tables and buffers that are refilled."""
 
 import os
+import pickle
+import shutil
+import signal
 import stat
 import subprocess
 import sys
 import threading
+import tracemalloc
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,10 +22,12 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import SGDRegressor
 from support import assert_same_model, in_order, make_data
 
 import skftrl
 from skftrl import FieldHasher, FTRLRegressor, OnlinePipeline, fit_stream
+from skftrl._streaming import checkpoint
 from skftrl._streaming.fingerprint import checksum
 
 X, Y = make_data(n_features=600)
@@ -87,17 +95,121 @@ def test_a_checkpoint_is_written_through_a_link(path, tmp_path):
     assert path.is_symlink() and not list(target.parent.iterdir())
 
 
-def test_a_second_job_on_the_same_path_is_refused(path):
+def test_a_second_job_on_the_same_path_is_refused(path, tmp_path_factory):
     job = "import sys, skftrl as s; s.fit_stream(s.FTRLRegressor(), [], checkpoint=sys.argv[1])"
 
     def batches():
         yield from BATCHES[:3]
+        if os.name == "posix":  # a backup opens and closes the lock's file
+            shutil.copytree(path.parent, tmp_path_factory.mktemp("backup") / "copy")
         with pytest.raises(ValueError, match="in use by another job"):
             fit_stream(model(), BATCHES, checkpoint=path)
         assert "in use by another job" in python(job, path).stderr
         yield from BATCHES[3:]
 
     assert_same_model(fit_stream(model(), batches(), checkpoint=path), fit_stream(model(), BATCHES))
+
+
+@posix_only
+def test_a_forked_reader_that_outlives_a_killed_job_does_not_keep_the_lock(path):
+    job = """if True:
+        import os, sys, time, skftrl
+        def batches():
+            started, starts = os.pipe()
+            if not (reader := os.fork()):
+                os.closerange(0, 3), os.write(starts, b"."), time.sleep(60), os._exit(0)
+            os.read(started, 1), print(reader, flush=True), os._exit(1)
+            yield
+        skftrl.fit_stream(skftrl.FTRLRegressor(), batches(), checkpoint=sys.argv[1])
+    """
+    reader = int(python(job, path).stdout)
+    try:
+        assert fit_stream(model(), BATCHES, checkpoint=path).t_ == 300
+    finally:
+        os.kill(reader, signal.SIGKILL)
+
+
+@posix_only
+def test_a_checkpoint_is_private_until_its_owner_says_otherwise(path):
+    interrupt(model(), BATCHES[:1], path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    path.chmod(0o640)
+    interrupt(model(), BATCHES, path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+@posix_only
+def test_macos_is_asked_to_empty_the_drives_cache(path, monkeypatch):
+    import fcntl
+
+    calls = []
+    monkeypatch.setattr(checkpoint, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, command: calls.append(command))
+    checkpoint.save(checkpoint.Checkpoint(model(), None), path)
+    assert calls == [51, 51]
+
+
+@pytest.mark.parametrize("make", [model, lambda: SGDRegressor(random_state=0)])
+def test_resuming_does_not_undo_other_training(path, make):
+    def pretrained():
+        return make().partial_fit(X[:7], Y[:7])
+
+    def failing():
+        yield from BATCHES[:3]
+        raise ConnectionError
+
+    stopped = pretrained()
+    with pytest.raises(ConnectionError):
+        fit_stream(stopped, failing(), checkpoint=path)  # it has saved only the first batch
+    content, expected = path.read_bytes(), fit_stream(pretrained(), BATCHES).coef_
+    further = pickle.loads(pickle.dumps(stopped)).partial_fit(X, Y)
+    for other in (further, make().partial_fit(X[7:14], Y[7:14])):
+        with pytest.raises(ValueError, match="has learned other rows"):
+            fit_stream(other, BATCHES, checkpoint=path)
+    for same in (stopped, pretrained()):
+        path.write_bytes(content)
+        assert np.array_equal(fit_stream(same, BATCHES, checkpoint=path).coef_, expected)
+
+
+CONTAINERS = {
+    "dicts": lambda columns: pd.DataFrame(columns).to_dict("records"),
+    "pandas": pd.DataFrame,
+    "categories": lambda columns: pd.DataFrame(columns, dtype="category"),
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+@pytest.mark.parametrize(
+    "change", [{"a": ["x", "yq"]}, {"a": ["xy", "z"]}, {"b": [1, 3]}, {"weight": [1, 2]}], ids=str
+)
+def test_resuming_notices_any_change_to_a_later_batch(path, kind, change):
+    def batch(a=("x", "yz"), b=(1, 2), weight=(1, 1)):
+        return CONTAINERS[kind]({"a": list(a), "b": list(b)}), [0, 1], {"sample_weight": weight}
+
+    def pipeline():
+        return OnlinePipeline([("hash", FieldHasher(8)), ("ftrl", model())])
+
+    interrupt(pipeline(), [batch(), batch()], path)
+    with pytest.raises(ValueError, match="X, the weights or the offsets"):
+        fit_stream(pipeline(), [batch(), batch(**change)], checkpoint=path)
+    assert fit_stream(pipeline(), [batch()] * 3, checkpoint=path)[-1].t_ == 6
+
+
+def test_a_checkpoint_copies_no_array(path):
+    final = SGDRegressor()
+    final.coef_ = np.ones(2**21)
+    pipeline = OnlinePipeline([("sgd", final)])
+    tracemalloc.start()
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(checkpoint.save, checkpoint.Checkpoint(pipeline, None), path).result()
+        assert tracemalloc.get_traced_memory()[1] < final.coef_.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    checkpoint.load(path).model[0].coef_[0] = 2  # it can go on learning
 
 
 def beside_ids(column):
@@ -166,6 +278,8 @@ VIEWS = {
     "csr": (lambda b: sp.csr_matrix((b, [0], [0, 1])), lambda X: X.data[0]),
     "pandas": (lambda b: pd.DataFrame(b[:, None], copy=False), lambda X: X.iloc[0, 0]),
     "polars": (lambda b: pl.DataFrame({"x": b}), lambda X: X[0, 0]),
+    "unnamed polars": (lambda b: pl.Series(b), lambda X: X[0]),
+    "unnamed column": (lambda b: pl.DataFrame({"": b}), lambda X: X[:, -1].sum() * X.width),
     "arrow": (lambda b: pa.table({"x": b}), lambda X: X["x"][0].as_py()),
     "record batch": (lambda b: pa.record_batch({"x": b}), lambda X: X["x"][0].as_py()),
     "dicts": (lambda b: [{"tags": b, "day": date.min}], lambda X: X[0]["tags"][0]),

@@ -1,0 +1,61 @@
+"""What a model would have answered for a batch, had it been asked before the labels came."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+
+from .._hashing import FieldHasher
+from .batches import StreamBatch, private_copy
+
+
+class Served(NamedTuple):
+    """The predictions, which are None if the model had learned nothing, and its classes then."""
+
+    predictions: np.ndarray | None
+    classes: np.ndarray | None
+
+
+def serve(model: Any, batch: StreamBatch) -> Served:
+    X = batch.X
+    if isinstance(model, Pipeline) and not isinstance(model[0], FieldHasher):
+        X = (private_copy(batch) or deepcopy(batch)).X  # a step may transform it in place
+    offset = {name: value for name, value in batch.extras.items() if name == "offset"}
+    try:
+        predictions = getattr(model, _method(model))(X, **offset)
+    except NotFittedError:
+        return Served(None, None)
+    return Served(predictions, getattr(model, "classes_", None))
+
+
+def for_monitor(served: Served, model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
+    """The predictions, for the classes that the model has now that it has learned the batch."""
+    classes = getattr(model, "classes_", classes)
+    if served.predictions is None:
+        return _untrained(model, batch, classes)
+    if served.classes is None or len(classes) == len(served.classes) or served.predictions.ndim < 2:
+        return served.predictions
+    probabilities = np.zeros((len(served.predictions), len(classes)))  # 0 for a class not known
+    probabilities[:, np.searchsorted(classes, served.classes)] = served.predictions
+    return probabilities
+
+
+def _untrained(model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
+    """The answers of a new model to rows that have no features, and no weight to teach it."""
+    final, n_rows = clone(final_step(model)), np.shape(batch.y)[0]
+    keywords = batch.extras | {"sample_weight": np.zeros(n_rows), "method": _method(model)}
+    if classes is not None:
+        keywords["classes"] = classes
+    return final.partial_fit_predict(sp.csr_array((n_rows, 1)), batch.y, **keywords)
+
+
+def final_step(model: Any) -> Any:
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def _method(model: Any) -> str:
+    return "predict_proba" if hasattr(model, "predict_proba") else "predict"
