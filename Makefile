@@ -6,7 +6,7 @@ INSTALL = $(BIN)/pip install --quiet --no-compile
 # Without bytecode, each of those would spend seconds on compiling its imports.
 PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=8 --dist=worksteal
-CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pxi))
+CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pyx */*.pxd))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
 .PHONY: demo test test-oldest test-peers lint doc sanitize bench clean

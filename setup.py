@@ -45,13 +45,13 @@ class BuildExt(build_ext):
 
 extensions = [
     Extension(
-        f"skftrl._core.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         include_dirs=[numpy.get_include(), CORE.as_posix()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=list(WIDE_SETS.get(source.stem, [])),
     )
-    for source in sorted(CORE.glob("*.pyx"))
+    for source in sorted(CORE.rglob("*.pyx"))
     if HAS_WIDE_SETS or source.stem not in WIDE_SETS
 ]
 

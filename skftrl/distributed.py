@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from ._base import BaseFTRL, adopt, learner_of, model_of, settings_of
 from ._dask import graphs, shards
 from ._dask.blocks import block_sizes, cut_into_blocks, is_array
+from ._dask.hashers import fitted_hasher
 from ._hashing import FieldHasher
 from ._input.names import compare_indexes
 from ._input.parameters import integer
@@ -217,10 +218,7 @@ def _prepare_steps(
         raise TypeError("A FieldHasher needs named columns: X must be a Dask DataFrame.")
     if hasher is None or (is_warm and not needs_first_fit(hasher)):
         return
-    if hasher.infer:
-        take_state(hasher, graphs.fit_on_first_rows(runner, hasher, blocks))
-    else:
-        hasher.fit(X._meta)  # Dask's name for the table without its rows
+    take_state(hasher, fitted_hasher(runner, hasher, X, blocks))
 
 
 def _map(method: str, model: Any, empty: np.ndarray, X: Any, offset: Any) -> Any:

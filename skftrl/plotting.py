@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseFTRL
 from ._hashing import FieldHasher
-from ._hashing.effects import curve, weights_by_value
-from ._hashing.layout import Name, listed
-from ._hashing.tables import Batch, as_batch
-from ._hashing.weights import final_estimator
+from ._hashing.explain import Explanation
+from ._hashing.kinds import Name
+from ._hashing.parameters import listed
+from ._hashing.rows import Rows, as_rows
+from ._hashing.weights import final_estimator, refuse_other_steps
 from ._input.parameters import integer
 from ._search import ProgressiveSearch
 from ._utils.optional import require
@@ -191,7 +192,8 @@ def plot_contributions(
     ['size', 'shop']
     """
     batch = _rows(hasher, X)
-    parts = hasher.contributions(model, batch)
+    refuse_other_steps(model)
+    parts = Explanation(hasher._encoder, model, batch).contributions()
     names = list(map(str, parts))
     if batch.n_rows == 1:
         row = np.array([part.ravel() for part in parts.values()])
@@ -207,7 +209,7 @@ def plot_effect(
 
     Numbers and times give a curve for each output: the field's contribution at each value in X.
     In a factorization machine that depends on the rest of the row, and the curve is the mean.
-    Categories and text give bars: the 20 linear weights of largest magnitude. Crosses are left out.
+    Other fields give bars: the 20 linear weights of largest magnitude. Crosses are left out.
 
     Parameters
     ----------
@@ -241,14 +243,18 @@ def plot_effect(
     batch, kinds = _rows(hasher, X), hasher.kinds_
     if field not in kinds:
         raise ValueError(f"`field` must be one of {listed(kinds)}: got {field!r}.")
-    if kinds[field] in ("category", "text"):
-        ax = _largest_bars(ax, model, *weights_by_value(hasher, model, batch, field), "weight")
+    explanation = Explanation(hasher._encoder, model, batch)
+    if (axis := explanation.axis(field)) is None:
+        weights = explanation.weights_in(explanation.position_of(field))
+        ax = _largest_bars(ax, model, *weights, "weight")
         ax.set_ylabel(str(field), parse_math=False)
         return ax
-    values, effects = curve(hasher, model, batch, field)
+    refuse_other_steps(model)
+    values, effects = _means_at(axis, explanation.contributions()[field].reshape(len(axis), -1))
     ax = _axes(ax)
     lines = ax.plot(values, effects, marker="." if len(values) < 50 else "")
     ax.set_xlabel(str(field), parse_math=False)
+    _space_ticks(ax, values)
     ax.set(ylabel="contribution to the margin")
     if len(lines) > 1:
         for text in ax.legend(lines, _outputs(model, len(lines))).get_texts():
@@ -301,6 +307,25 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax or require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
+def _means_at(axis: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct numbers or times, rising, and the mean of the parts at each."""
+    present = ~np.isnan(axis)
+    distinct, which, counts = np.unique(axis[present], return_inverse=True, return_counts=True)
+    sums = np.zeros((len(distinct), parts.shape[1]))
+    np.add.at(sums, which, parts[present])
+    return distinct, sums / counts[:, None]
+
+
+def _space_ticks(ax: "Axes", values: np.ndarray) -> None:
+    """By default, the labels of dates and of long numbers run into each other."""
+    if values.dtype.kind == "M":
+        dates = require("matplotlib.dates", "plot")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        ax.locator_params(axis="x", nbins=4)
+
+
 def _bars(ax: "Axes | None", labels: Any, lengths: np.ndarray, meaning: str) -> "Axes":
     ax = _axes(ax)
     ax.barh(range(len(lengths)), lengths, color=["C0" if x > 0 else "C3" for x in lengths])
@@ -325,11 +350,11 @@ def _outputs(model: Any, n_outputs: int) -> list[str]:
     return list(map(str, getattr(final_estimator(model), "classes_", range(n_outputs))))
 
 
-def _rows(hasher: Any, X: Any) -> Batch:
+def _rows(hasher: Any, X: Any) -> Rows:
     if not hasattr(hasher, "contributions"):
         raise TypeError(f"`hasher` must be a FieldHasher: got {type(hasher).__name__}.")
     check_is_fitted(hasher)
-    batch = as_batch(X)
+    batch = as_rows(X)
     if not batch.n_rows:
         raise ValueError("X has no rows, so there is nothing to plot.")
     return batch

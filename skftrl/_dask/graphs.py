@@ -76,16 +76,6 @@ class Data:
         return list(map(task(shards.copy_rows, kind, n_outputs), self.shards))
 
 
-def fit_on_first_rows(runner: Runner, hasher: Any, blocks: list[tuple[Any, ...]]) -> Any:
-    """A copy of the hasher, fitted on the first block with rows. That stays computed."""
-    for index, block in enumerate(blocks):
-        blocks[index] = block = tuple(runner.persist(list(map(shared, block))))
-        [fitted] = runner.compute([task(shards.fit_hasher, hasher, index)(block[0])])
-        if fitted is not None:
-            return fitted
-    raise ValueError(NOTHING_TO_FIT)
-
-
 def read(
     runner: Runner,
     settings: Settings,

@@ -117,12 +117,6 @@ def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
         warnings.warn(str(mismatch), stacklevel=5)
 
 
-def fit_hasher(hasher: Any, index: int, X: Any) -> Any:
-    """A copy that is fitted on the block, or None if that has no rows."""
-    with naming(index):
-        return deepcopy(hasher).fit(X) if X.shape[0] else None
-
-
 def open_block(
     reader: Reader,
     steps: Sequence[Any],

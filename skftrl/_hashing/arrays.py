@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core import hashing as core
+from .._core import hash as core
 from .._utils.optional import require
+
+# pyarrow is optional, and has no type annotations.
+Array: TypeAlias = Any
+ChunkedArray: TypeAlias = Any
+DataType: TypeAlias = Any
 
 # Arrow's names for its types of text, with the type of their offsets; views have none.
 TEXT = {
@@ -27,17 +32,17 @@ def arrow() -> ModuleType:
     return require("pyarrow", "frames")
 
 
-def is_any(arrow_type: Any, *families: str) -> bool:
+def is_any(arrow_type: DataType, *families: str) -> bool:
     """Whether ``pyarrow.types.is_<family>`` holds for one of the families."""
     return any(getattr(arrow().types, f"is_{family}")(arrow_type) for family in families)
 
 
-def is_list(arrow_type: Any) -> bool:
+def is_list(arrow_type: DataType) -> bool:
     families = "list", "large_list", "fixed_size_list", "list_view", "large_list_view", "map"
     return is_any(arrow_type, *families)
 
 
-def chunks(column: Any) -> Iterator[tuple[Any, int]]:
+def chunks(column: ChunkedArray) -> Iterator[tuple[Array, int]]:
     """The chunks of a column that have rows, each with its first row."""
     start = 0
     for chunk in column.chunks:
@@ -50,14 +55,14 @@ def buffer(source: Any, dtype: Any, count: int = -1) -> np.ndarray:
     return np.frombuffer(b"" if source is None else source, dtype, count)
 
 
-def string_buffers(chunk: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+def string_buffers(chunk: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The offsets, the text, the bitmap, and the first row."""
     bitmap, offsets, text = chunk.buffers()
     offsets = buffer(offsets, TEXT[str(chunk.type)], chunk.offset + len(chunk) + 1)
     return offsets, buffer(text, np.uint8), buffer(bitmap, np.uint8), chunk.offset
 
 
-def view_buffers(chunk: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+def view_buffers(chunk: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The views, each buffer's address and size, the bitmap, and the first row."""
     bitmap, values, *text = chunk.buffers()
     views = buffer(values, np.int32, 4 * (chunk.offset + len(chunk))).reshape(-1, 4)
@@ -65,7 +70,7 @@ def view_buffers(chunk: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     return views, np.array(spans, np.uintp).reshape(-1, 2), buffer(bitmap, np.uint8), chunk.offset
 
 
-def list_parts(chunk: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+def list_parts(chunk: Array) -> tuple[np.ndarray, np.ndarray, Array]:
     """Where each row's list starts and stops among the items, and those items."""
     if is_any(chunk.type, "fixed_size_list"):
         starts = (chunk.offset + np.arange(len(chunk), dtype=np.int64)) * chunk.type.list_size
@@ -89,7 +94,7 @@ def list_parts(chunk: Any) -> tuple[np.ndarray, np.ndarray, Any]:
     return starts - low, stops - low, chunk.values[low:high]
 
 
-def decode(chunk: Any) -> Any:
+def decode(chunk: Array) -> Array:
     """The values themselves, where they are held in a dictionary, in runs or behind views."""
     pa = arrow()
     if pa.types.is_dictionary(chunk.type):
@@ -109,7 +114,18 @@ def decode(chunk: Any) -> Any:
     return pa.Array.from_buffers(plain, len(chunk), buffers)
 
 
-def _uuid_text(storage: Any) -> Any:
+def take(chunk: Array, rows: np.ndarray) -> Array:
+    """Some rows of a chunk, of which only the text has not been validated."""
+    pa = arrow()
+    if TEXT.get(name := str(chunk.type)):  # as bytes, which saves checking all of the UTF-8
+        chunk.view(pa.large_binary() if "large" in name else pa.binary()).validate(full=True)
+    try:
+        return (decode(chunk) if name in TEXT else chunk).take(rows)
+    except pa.ArrowNotImplementedError:  # for runs, and for views within other types
+        return pa.concat_arrays([decode(chunk[row : row + 1]) for row in rows.tolist()])
+
+
+def _uuid_text(storage: Array) -> Array:
     """As `str` writes a UUID."""
     pa = arrow()
     raw = buffer(storage.buffers()[1], np.uint8, 16 * (storage.offset + len(storage)))
@@ -121,7 +137,7 @@ def _uuid_text(storage: Any) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(storage), buffers)
 
 
-def time_text(chunk: Any) -> Any:
+def time_text(chunk: Array) -> Array:
     """Dates, times or timestamps in ISO 8601."""
     pa = arrow()
     if pa.types.is_timestamp(chunk.type):
@@ -129,10 +145,11 @@ def time_text(chunk: Any) -> Any:
     return chunk.cast(pa.large_string())
 
 
-def to_objects(chunk: Any) -> np.ndarray:
+def to_objects(chunk: Array) -> np.ndarray:
     """Python objects that are read as the chunk's values are."""
     chunk.validate(full=True)
     chunk = decode(chunk)
+    values: Any
     if is_list(chunk.type) and len(chunk):
         values = _to_lists(chunk)
     elif is_any(chunk.type, "timestamp", "date", "time"):
@@ -140,13 +157,14 @@ def to_objects(chunk: Any) -> np.ndarray:
     elif is_any(chunk.type, "floating"):
         values = chunk.to_numpy(zero_copy_only=False)  # which keeps their precision
     elif getattr(chunk.type, "extension_name", "").startswith("pandas."):
-        values = chunk.to_pandas()
+        present = iter(chunk.drop_null().to_pandas())  # a gap would turn whole edges into floats
+        values = [next(present) if is_valid else None for is_valid in chunk.is_valid().to_pylist()]
     else:
         values = chunk.to_pylist()
     return np.fromiter(values, object, len(chunk))
 
 
-def _to_lists(chunk: Any) -> list[list[Any]]:
+def _to_lists(chunk: Array) -> list[list[Any]]:
     starts, stops, items = list_parts(chunk)
     objects = to_objects(items).tolist()
     if is_any(chunk.type, "map"):

@@ -1,19 +1,19 @@
-"""One column into a block. A column is a chunked Arrow array, or a NumPy array of objects.
+"""A chunk of an Arrow column into a block, from its buffers and without the GIL.
 
-The common types of Arrow are read from their buffers, without the GIL. Any other, and any chunk
-with a value that the quick way refuses, is read as Python objects, so exactly as a dict's values.
+Each of these raises a ValueError for a type that it has no quick way to read, or a value that it
+does not take. The chunk is then read as Python objects, so exactly as a dict's values.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from .._core import hashing as core
+from .._core import hash as core
 from .arrays import (
     TEXT,
+    Array,
     arrow,
     buffer,
-    chunks,
     decode,
     is_any,
     is_list,
@@ -23,6 +23,7 @@ from .arrays import (
     to_objects,
     view_buffers,
 )
+from .zones import offsets_at
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -31,38 +32,7 @@ class _NoQuickWay(ValueError):
     """This type of Arrow is not read from its buffers into this kind of field."""
 
 
-def check_column(column: Any) -> None:
-    """Refuse a malformed array before Arrow's functions, which trust it, get to see it."""
-    if not isinstance(column, np.ndarray):
-        # The core checks the text that it reads as it goes, which saves a pass.
-        column.validate(full=str(column.type) not in TEXT)
-
-
-def column_values(column: Any) -> list[Any]:
-    """Python objects that are read as the values of the column are."""
-    if isinstance(column, np.ndarray):
-        return list(column)
-    return [value for chunk, _ in chunks(column) for value in to_objects(chunk)]
-
-
-def read_column(column: Any, block: core.Block, field: int, kind: str) -> None:
-    """Fill one field of a block."""
-    if isinstance(column, np.ndarray):
-        core.read_objects(block, field, 0, column)
-        return
-    for chunk, row in chunks(column):
-        try:
-            if kind == "category":
-                _read_categories(chunk, block, field, row)
-            else:
-                _read_other_kind(decode(chunk), block, field, row, kind)
-        except core.ListTooLong:
-            raise
-        except ValueError:
-            core.read_objects(block, field, row, to_objects(chunk))
-
-
-def _read_categories(chunk: Any, block: core.Block, field: int, row: int) -> None:
+def read_categories(chunk: Array, block: core.Block, field: int, row: int, tidy: bool) -> None:
     if chunk.type.num_fields and is_list((chunk := decode(chunk)).type):
         starts, stops, chunk = list_parts(chunk)
         weights = None
@@ -71,28 +41,92 @@ def _read_categories(chunk: Any, block: core.Block, field: int, row: int) -> Non
             weights = _floats(weights)
         codes = np.empty(len(chunk), np.uint32)
         if len(chunk):
-            _hash(chunk, codes)
+            _hash(chunk, codes, tidy)
         core.read_lists(block, field, row, starts, stops, codes, weights)
     else:
-        _hash(chunk, block.codes(field)[row : row + len(chunk)])
+        _hash(chunk, block.codes(field)[row : row + len(chunk)], tidy)
     if "binary" in str(chunk.type):
         for value in filter(core.may_be_uuid, to_objects(chunk[:100])):
             block.note(field, value)
 
 
-def _has_pairs(items: Any) -> bool:
+def read_text(chunk: Array, block: core.Block, field: int, row: int) -> None:
+    """Into a field of any kind."""
+    if str((chunk := decode(chunk)).type) not in TEXT:
+        raise _NoQuickWay
+    core.read_strings(block, field, row, *string_buffers(chunk))
+
+
+def read_numbers(chunk: Array, block: core.Block, field: int, row: int) -> None:
+    if is_any((chunk := decode(chunk)).type, "decimal"):
+        # Arrow rounds a decimal only nearly right, and the core rounds its text correctly.
+        chunk = chunk.cast(arrow().large_string())
+    if str(chunk.type) in TEXT:
+        read_text(chunk, block, field, row)
+    else:
+        core.read_numbers(block, field, row, _floats(chunk))
+
+
+def read_smooth(chunk: Array, block: core.Block, field: int, row: int, has_comma: bool) -> None:
+    if is_any((chunk := decode(chunk)).type, "duration"):
+        core.read_numbers(block, field, row, _ticks(chunk, 10**6) / 1e6)
+        return
+    if has_comma and is_any(chunk.type, "decimal"):  # whose text has a point
+        raise _NoQuickWay
+    read_numbers(chunk, block, field, row)
+    if str(chunk.type) in ("int64", "uint64"):
+        low, high = block.bounds(field)
+        if max(-low, high) >= 2**53:
+            # As a float, a long id has lost the digits that pick its bucket.
+            rows, codes = slice(row, row + len(chunk)), np.empty(len(chunk), np.uint32)
+            _hash_integers(chunk, codes)
+            numbers = block.numbers(field)[rows]
+            np.copyto(
+                block.bucket_codes(field)[rows], codes, where=numbers.clip(low, high) == numbers
+            )
+
+
+def read_times(
+    chunk: Array, block: core.Block, field: int, row: int, zone: str | None, ticks_a_second: int
+) -> None:
+    """On the clock of `zone` or, without one, on their own."""
+    if is_any((chunk := decode(chunk)).type, "date"):
+        chunk = chunk.cast(arrow().timestamp("ms"))
+    if is_any(chunk.type, "timestamp"):
+        seconds = _ticks(chunk, 1)
+        if chunk.type.tz:
+            seconds += offsets_at(zone or chunk.type.tz, seconds)
+    elif ticks_a_second and is_any(chunk.type, "integer", "floating"):
+        seconds = np.floor(_floats(chunk) / ticks_a_second)
+    else:
+        read_text(chunk, block, field, row)
+        return
+    core.read_numbers(block, field, row, seconds)
+
+
+def read_vectors(
+    chunk: Array, block: core.Block, field: int, row: int, check_length: Callable[[int], None]
+) -> None:
+    if not is_list((chunk := decode(chunk)).type):
+        raise _NoQuickWay
+    starts, stops, items = list_parts(chunk)
+    check_length(int((stops - starts).max()))
+    core.read_vectors(block, field, row, starts, stops, _floats(items))
+
+
+def _has_pairs(items: Array) -> bool:
     """Whether these are the items of maps."""
     return is_any(items.type, "struct") and [part.name for part in items.type] == ["key", "value"]
 
 
-def _hash(chunk: Any, codes: np.ndarray) -> None:
+def _hash(chunk: Array, codes: np.ndarray, tidy: bool) -> None:
     """Write the code of each category into `codes`."""
     pa = arrow()
     if (name := str(chunk.type)) in TEXT:
         if TEXT[name]:
-            core.hash_strings(*string_buffers(chunk), codes)
+            core.hash_strings(*string_buffers(chunk), codes, tidy)
         else:
-            core.hash_views(*view_buffers(chunk), codes)
+            core.hash_views(*view_buffers(chunk), codes, tidy)
     elif pa.types.is_integer(chunk.type):
         _hash_integers(chunk, codes)
     elif pa.types.is_floating(chunk.type):
@@ -102,17 +136,17 @@ def _hash(chunk: Any, codes: np.ndarray) -> None:
         n_entries = len(chunk.dictionary)
         entries = np.zeros(n_entries + 1, np.uint32)  # the last is for nulls
         if n_entries:
-            _hash(chunk.dictionary, entries[:n_entries])
+            _hash(chunk.dictionary, entries[:n_entries], tidy)
         indices = chunk.indices.cast(pa.int64()).fill_null(n_entries)
         # They were checked with the column; NumPy's own check would cost a copy.
         entries.take(indices.to_numpy(), out=codes, mode="clip")
     elif (plain := decode(chunk)) is not chunk:
-        _hash(plain, codes)
+        _hash(plain, codes, tidy)
     else:
-        _hash(_category_text(chunk), codes)
+        _hash(_category_text(chunk), codes, tidy)
 
 
-def _hash_integers(chunk: Any, codes: np.ndarray) -> None:
+def _hash_integers(chunk: Array, codes: np.ndarray) -> None:
     if chunk.type.bit_width < 32:
         chunk = chunk.cast(arrow().int32())
     bitmap, values = chunk.buffers()
@@ -120,7 +154,7 @@ def _hash_integers(chunk: Any, codes: np.ndarray) -> None:
     core.hash_integers(numbers, buffer(bitmap, np.uint8), chunk.offset, codes)
 
 
-def _has_small_text_dictionary(chunk: Any) -> bool:
+def _has_small_text_dictionary(chunk: Array) -> bool:
     # Only text, for which no entry can be refused: an entry that no row uses must do no harm.
     return (
         arrow().types.is_dictionary(chunk.type)
@@ -129,7 +163,7 @@ def _has_small_text_dictionary(chunk: Any) -> bool:
     )
 
 
-def _category_text(chunk: Any) -> Any:
+def _category_text(chunk: Array) -> Array:
     pa = arrow()
     if is_any(chunk.type, "timestamp", "date", "time"):
         return time_text(chunk)
@@ -142,34 +176,18 @@ def _category_text(chunk: Any) -> Any:
     raise _NoQuickWay
 
 
-def _read_other_kind(chunk: Any, block: core.Block, field: int, row: int, kind: str) -> None:
-    if kind not in ("text", "time") and is_any(chunk.type, "decimal"):
-        # Arrow rounds a decimal only nearly right, and the core rounds its text correctly.
-        chunk = chunk.cast(arrow().large_string())
-    if str(chunk.type) in TEXT:
-        core.read_strings(block, field, row, *string_buffers(chunk))
-    elif kind == "text":
-        raise _NoQuickWay
-    else:
-        core.read_numbers(block, field, row, _seconds(chunk) if kind == "time" else _floats(chunk))
-        if kind == "smooth" and is_any(chunk.type, "int64", "uint64"):
-            # As a float, a long id has lost the digits that pick its bucket.
-            _hash_integers(chunk, block.bucket_codes(field)[row : row + len(chunk)])
-
-
-def _floats(chunk: Any) -> np.ndarray:
+def _floats(chunk: Array) -> np.ndarray:
     """As float64, with NaN where they are missing."""
     if not is_any(chunk.type, "floating", "integer", "boolean", "null"):
         raise _NoQuickWay
     return chunk.cast(arrow().float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _seconds(chunk: Any) -> np.ndarray:
-    """Whole seconds since 1970, with NaN where they are missing."""
-    pa = arrow()
-    if is_any(chunk.type, "date"):
-        chunk = chunk.cast(pa.timestamp("ms"))
-    if not is_any(chunk.type, "timestamp"):
-        raise _NoQuickWay
-    seconds = chunk.view(pa.int64()).fill_null(0).to_numpy() // _TICKS_A_SECOND[chunk.type.unit]
-    return np.where(chunk.is_valid().to_numpy(zero_copy_only=False), seconds, np.nan)
+def _ticks(chunk: Array, a_second: int) -> np.ndarray:
+    """Timestamps or durations in another unit, rounded down, with NaN where they are missing."""
+    ticks, own = (
+        chunk.view(arrow().int64()).fill_null(0).to_numpy(),
+        _TICKS_A_SECOND[chunk.type.unit],
+    )
+    ticks = ticks // (own // a_second) if own >= a_second else ticks * float(a_second // own)
+    return np.where(chunk.is_valid().to_numpy(zero_copy_only=False), ticks, np.nan)

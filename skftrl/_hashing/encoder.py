@@ -1,89 +1,196 @@
-"""Batches to CSR matrices, block by block."""
+"""Rows to CSR matrices, block by block."""
 
-from numbers import Integral
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
+from copy import copy
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
-from .._core.hashing import RowWriter
+from .._core import hash as core
 from .._utils.threads import thread_map
-from .layout import Layout, Name
+from .._utils.types import Sparse
+from .kinds import Name
+from .layout import Layout, make_layout
+from .learned import Learned
+from .names import Names
+from .parameters import Parameters
 from .review import Review
-from .tables import Batch, Dicts, Table, as_batch
+from .rows import Dicts, Frame, Rows, as_rows, few_dicts
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
+Bounds = Mapping[Name, tuple[float, float]]
+
+FEW_ROWS = 32  # of a frame, which are faster as dicts
 
 _MATRIX_TYPES = {None: sp.csr_matrix, "spmatrix": sp.csr_matrix, "sparray": sp.csr_array}
 
 
+class Reading(NamedTuple):
+    """What a pass over a batch gave."""
+
+    matrix: Sparse | None
+    misfits: dict[int, Any]  # an example, by the position of the field
+    lacks_keys: bool  # whether a dict lacks a field, and has a key that is none
+    has_other_keys: bool
+    bounds: Bounds  # in learning, the ranges that the batch extends
+    surprises: dict[Name, list[int]]  # in learning, some rows that a waiting field did not expect
+
+
 class Encoder:
-    """Turns batches into matrices, for one setting of a hasher's parameters."""
+    """Turns rows into matrices, for one state of a hasher. Threads can share it."""
 
     def __init__(
-        self, layout: Layout, unnamed: list[Name], dtype: Any, strict: bool, n_jobs: int | None
+        self,
+        parameters: Parameters,
+        learned: Learned,
+        review: Review | None = None,
+        layout: Layout | None = None,
     ) -> None:
-        if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
-            raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise ValueError(f"`n_jobs` must be None or an integer other than 0: got {n_jobs!r}.")
-        self.layout = layout
-        self.n_jobs = n_jobs
-        self.writer = RowWriter(layout, np.dtype(dtype) == np.float32, strict)
-        self.review = Review(layout, unnamed, strict, self.writer.watched)
-        self.few_dicts = Dicts.block_rows(layout)
-        empty_row = sp.csr_matrix((1, layout.n_columns), dtype=dtype)
-        empty_row.has_canonical_format = True
-        self.row_attributes = vars(empty_row)
+        self.parameters, self.learned = parameters, learned
+        self.layout = layout = layout or make_layout(parameters, learned)
+        self.review = review or Review(parameters, layout)
+        self.names = Names(
+            [field.name for field in layout.fields],
+            learned.records if parameters.infer else (),
+            learned.first_names(parameters),
+            parameters.strict,
+        )
+        self._rules = tuple(field.rules for field in layout.fields)
+        self._crossed = {at for where in layout.ranges if where.members[1:] for at in where.members}
+        self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
+        self._few_dicts = Dicts.block_rows(layout.fields)
+        self.has_nothing_to_learn = not any(f.inferred or f.needs_fitting for f in layout.fields)
+        self._set(learned, has_new_bounds=True)
+        self.writer = core.RowWriter(layout, self.reader.block(0, False), self._is_single)
 
-    def encode(self, X: Any) -> Any:
-        """Hash what the user gave, or a `Batch`."""
+    @property
+    def _is_single(self) -> bool:
+        return self.parameters.dtype == np.float32
+
+    def _set(self, learned: Learned, has_new_bounds: bool) -> None:
+        self.learned = learned
+        self.open_fields = [
+            name
+            for name, evidence in learned.evidence.items()
+            if evidence.is_open and name in self.names.known and self.parameters.needs_fitting(name)
+        ]
+        if has_new_bounds:
+            bounds = dict(learned.bounds)
+            self.reader = core.RowReader(self._rules, bounds, self._crossed, self._is_single)
+
+    def having(self, learned: Learned) -> "Encoder":
+        """For a state with the same fields."""
+        encoder = copy(self)
+        encoder._set(learned, learned.bounds is not self.learned.bounds)
+        return encoder
+
+    def encode(self, X: Any) -> Sparse:
+        """Hash what the user gave."""
+        if (few := self._read_few(X, False)) is not None:
+            return self._write_few(*few)
+        rows = as_rows(X)
+        if is_arranged := isinstance(rows, Frame) or bool(self.names.records):
+            rows = self.names.arranged(rows)
+            self.names.refuse_unknown(rows.names)
+        reading = self.read(rows, learns=False, writes=True)
+        if reading.lacks_keys and not is_arranged and self.names.aliases(rows.names):
+            reading = self.read(rows := self.names.arranged(rows), learns=False, writes=True)
+        self.check(rows, reading)
+        return reading.matrix
+
+    def learn_few(self, X: Any) -> tuple["Encoder", Sparse] | None:
+        """The quick way for a few rows that can teach no more than wider ranges, or else None."""
+        if self.open_fields or (few := self._read_few(X, True)) is None:
+            return None
+        dicts, block = few
+        if block.has_other_keys or block.surprises:
+            return None
+        wider = self.reader.wider_bounds(block)
+        encoder = self.having(self.learned.widened(wider)) if wider else self
+        return encoder, self._write_few(dicts, block)
+
+    def _read_few(self, X: Any, learns: bool) -> tuple[list[Any], core.Block] | None:
+        """The steps for a large batch would take several times as long as hashing a few rows."""
+        if type(X) is not list and (X := self._as_few_dicts(X)) is None:
+            return None
+        if len(X) > self._few_dicts or self.names.records:
+            return None
+        block = self.reader.read_dicts(X, learns)
+        if block.has_other_keys and (
+            self.names.strict or (block.lacks_keys and self.review.may_be_renamed(X, self.names))
+        ):
+            return None
+        return X, block
+
+    def _write_few(self, X: list[Any], block: core.Block) -> Sparse:
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
-        if type(X) is list and len(X) <= self.few_dicts:
-            # The steps for a large batch would take several times as long as hashing a few dicts.
-            block = self.writer.read_dicts(X)
-            if len(X) == 1:
-                matrix = self.writer.write_matrix(block, matrix_type, self.row_attributes)
-            else:
-                matrix = self._matrix(matrix_type, self.writer.write(block, None, None))
-            if block.needs_review or self.review.samples:
-                self.review.check_dicts(X, block)
-            return matrix
-        batch = as_batch(X)
-        self.review.check_table(batch)
-        batch.load(self.layout.fields, self.n_jobs)
-        matrix = self._matrix(matrix_type, self._write_blocks(batch))
-        self.review.check_categories(batch)
+        if len(X) == 1:
+            attributes = _row_attributes(self.layout.n_columns)
+            matrix = self.writer.write_matrix(block, matrix_type, attributes)
+        else:
+            matrix = self._matrix(self.writer.write(block, None, None))
+        if block.misfits:
+            self.review.report_misfits(block.misfits, self.layout)
+        if self.review.samples:
+            self.review.check_categories(Dicts(X))
         return matrix
 
-    def _matrix(self, matrix_type: Any, arrays: Arrays) -> Any:
+    def _as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
+        rows = few_dicts(X, FEW_ROWS)
+        if not rows or not rows[0].keys() >= self.names.required.keys():
+            return None
+        is_exact = all(_is_exact(row.get(name)) for row in rows for name in self._spelled)
+        return rows if is_exact else None
+
+    def check(self, rows: Rows, reading: Reading) -> None:
+        """Refuse, or warn of, what the pass has found."""
+        if reading.has_other_keys:
+            if self.names.strict:
+                self.names.refuse_unknown(rows.names)
+            if reading.lacks_keys:
+                self.review.check_keys(rows.names, self.names)
+        self.review.report_misfits(reading.misfits, self.layout)
+        self.review.check_categories(rows)
+
+    def read(self, rows: Rows, learns: bool, writes: bool) -> Reading:
+        """Each block writes into its own part of the result, unless its lists need more room."""
+        fields, row_size = self.layout.fields, self.writer.row_size
+        n_rows, step = rows.n_rows, rows.block_rows(fields)
+        n_jobs = self.parameters.n_jobs if isinstance(rows, Frame) else 1  # dicts need the GIL
+        rows.load(fields, n_jobs)
+        whole = self.writer.allocate(n_rows * writes, n_rows * writes * row_size)
+
+        def read_block(start: int) -> tuple[Reading, Arrays | None]:
+            stop = min(start + step, n_rows)
+            block = rows.read(slice(start, stop), fields, self.reader, learns)
+            surprises = defaultdict(list)
+            for position, row in block.surprises or ():
+                surprises[fields[position].name].append(start + row)
+            bounds = self.reader.wider_bounds(block) if learns else {}
+            keys = block.lacks_keys, block.has_other_keys
+            reading = Reading(None, block.misfits or {}, *keys, bounds, surprises)
+            room = slice(start * row_size, stop * row_size)
+            return reading, self.writer.write(
+                block, whole[0][room], whole[1][room]
+            ) if writes else None
+
+        results = thread_map(read_block, range(0, n_rows, step), n_jobs)
+        reading = _together([reading for reading, _ in results])
+        if not writes:
+            return reading
+        parts = [arrays for _, arrays in results if arrays is not None]
+        arrays = parts[0] if len(parts) == 1 else self._join(parts, whole)
+        return reading._replace(matrix=self._matrix(arrays))
+
+    def _matrix(self, arrays: Arrays) -> Sparse:
+        matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
         matrix = matrix_type(arrays, shape=(len(arrays[2]) - 1, self.layout.n_columns))
         matrix.has_canonical_format = True
         return matrix
-
-    def _write_blocks(self, batch: Batch) -> Arrays:
-        """Each block writes into its own part of the result, unless its lists need more room."""
-        n_rows, row_size = batch.n_rows, self.writer.row_size
-        step = batch.block_rows(self.layout)
-        whole = self.writer.allocate(n_rows, n_rows * row_size)
-        misfits: dict[int, Any] = {}
-        unknown_keys = []
-
-        def write(start: int) -> Arrays:
-            stop = min(start + step, n_rows)
-            block = batch.read(slice(start, stop), self.layout, self.writer)
-            misfits.update({**(block.misfits or {}), **misfits})
-            unknown_keys.append(block.has_unknown_key)
-            room = slice(start * row_size, stop * row_size)
-            return self.writer.write(block, whole[0][room], whole[1][room])
-
-        n_jobs = self.n_jobs if isinstance(batch, Table) else 1  # dicts need the GIL
-        parts = thread_map(write, range(0, n_rows, step), n_jobs)
-        if isinstance(batch, Dicts) and any(unknown_keys):
-            self.review.check_keys(batch.rows, True)
-        self.review.report_misfits(misfits)
-        return parts[0] if len(parts) == 1 else self._join(parts, whole)
 
     def _join(self, parts: list[Arrays], whole: Arrays) -> Arrays:
         """Close the gaps between the parts, within `whole` if they are all there."""
@@ -99,3 +206,34 @@ class Encoder:
             indptr[row : row + len(ends)] = ends.astype(indptr.dtype) + at
             at, row = at + len(part_data), row + len(ends) - 1
         return data[:at], indices[:at], indptr
+
+
+def _is_exact(value: object) -> bool:
+    """Whether it lost nothing on its way out of a frame, as a float32 or a timestamp may have."""
+    if type(value) is float:
+        return not (abs(value) > 2**24 or value % 1 > 0)
+    return value is None or type(value) in (str, int, bool)
+
+
+@lru_cache(64)
+def _row_attributes(n_columns: int) -> dict[str, Any]:
+    """Those that SciPy gives a sparse row, whether it is an array or a matrix."""
+    row = sp.csr_array((1, n_columns))
+    row.has_canonical_format = True
+    return vars(row)
+
+
+def _together(readings: list[Reading]) -> Reading:
+    misfits: dict[int, Any] = {}
+    bounds: dict[Name, tuple[float, float]] = {}
+    surprises: dict[Name, list[int]] = defaultdict(list)
+    for reading in readings:
+        misfits = reading.misfits | misfits
+        for name, (low, high) in reading.bounds.items():
+            lowest, highest = bounds.get(name, (low, high))
+            bounds[name] = min(low, lowest), max(high, highest)
+        for name, rows in reading.surprises.items():
+            surprises[name] += rows
+    lacks_keys = any(reading.lacks_keys for reading in readings)
+    has_other_keys = any(reading.has_other_keys for reading in readings)
+    return Reading(None, misfits, lacks_keys, has_other_keys, bounds, surprises)

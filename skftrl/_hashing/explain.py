@@ -1,58 +1,73 @@
-"""A linear model's weights, by the field and value that they belong to."""
+"""A model's weights and margins, by the field and the value that they belong to."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cache, cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._core import hashing as core
 from .encoder import Encoder
+from .kinds import Name
+from .kinds.base import MISSING, Part, View
 from .layout import AND
-from .tables import Batch
-from .weights import narrowed, weights_of
-
-_MISSING = "<missing>"
-_PER_UNIT = "<per unit>"
-# Not from the `calendar` module, whose names follow the locale.
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June", "July", "August"),
-    *("September", "October", "November", "December"),
-)
-_HOURS = tuple(f"{hour:02}:00" for hour in range(24))
-_WEEK_HOURS = tuple(f"{day} {hour}" for day in _WEEKDAYS for hour in _HOURS)
-_CALENDAR = _HOURS + _WEEKDAYS + _WEEK_HOURS + _MONTHS  # the first columns of a time field
-
-
-class _Levels(NamedTuple):
-    """The distinct values of a field, as a cross sees them: its categories, items or bins."""
-
-    labels: list[str]
-    codes: list[int]
-    by_row: list[tuple[int, ...]]  # each row's positions in the two lists
+from .rows import as_rows
+from .weights import coefficients, entry_contributions, final_estimator, look_up, weights_of
 
 
 class Explanation:
-    """The values in a batch, with their weights."""
+    """The rows of a batch, as a model sees them.
 
-    def __init__(self, coef: Any, batch: Batch, encoder: Encoder) -> None:
-        self.coef, self.batch = coef, batch
-        self.layout, self.writer = encoder.layout, encoder.writer
-        self.columns, matrix = narrowed(encoder.encode(batch))
-        self.matrix = matrix.tocsc()
-        self.block = batch.read(slice(0, batch.n_rows), self.layout, self.writer)
+    Late fields share columns, so the rows are hashed once more with a range for each.
+    """
+
+    def __init__(self, encoder: Encoder, model: Any, X: Any) -> None:
+        self.encoder, self.model = encoder, final_estimator(model)
+        self.coef = coefficients(self.model, encoder.layout.n_columns)
+        self.rows = encoder.names.arranged(as_rows(X))
+        encoder.names.refuse_unknown(self.rows.names)
+        reading = encoder.read(self.rows, learns=False, writes=True)
+        encoder.check(self.rows, reading)
+        self.hashed = self.matrix = sp.csr_array(reading.matrix)
+        self.layout, self.unfolded = encoder.layout.unfolded(), encoder
+        if encoder.layout.n_late:
+            self.unfolded = Encoder(encoder.parameters, encoder.learned, layout=self.layout)
+            self.matrix = sp.csr_array(self.unfolded.read(self.rows, False, True).matrix)
+        self.starts = np.array([where.start for where in self.layout.ranges])
         self.n_shared: Counter[str] = Counter()  # by field, the values that share their bucket
-        self._levels: dict[int, _Levels] = {}
+        self._levels = cache(lambda field: self.layout.fields[field].levels(self._view(field)))
+
+    def contributions(self) -> dict[Name, np.ndarray]:
+        """For each field and cross, its part of each row's margin."""
+        matrix, n_rows = self.matrix, self.rows.n_rows
+        entries = entry_contributions(self.model, self.coef, self.hashed)
+        rows = _entry_rows(matrix)
+        if matrix is not self.hashed:
+            # Fields that share an entry share its part, by what each adds to its value.
+            width = self.hashed.shape[1]
+            keys = _entry_rows(self.hashed) * width + self.hashed.indices
+            per_unit = entries / self.hashed.data[:, None]
+            wanted = rows * width + self._folded(matrix.indices)
+            entries = look_up(keys, per_unit, wanted) * matrix.data[:, None]
+        cells = (self.starts.searchsorted(matrix.indices, "right") - 1) * n_rows + rows
+        sums = [np.bincount(cells, output, len(self.starts) * n_rows) for output in entries.T]
+        by_range = np.stack(sums, axis=-1).reshape(len(self.starts), n_rows, len(sums))
+        parts: dict[Name, np.ndarray] = {}
+        for position in self._shown():
+            name, part = self.layout.name_of(position), by_range[position]
+            # A field may be named like a cross, and the parts must still add up.
+            parts[name] = parts.get(name, 0.0) + (part[:, 0] if len(sums) == 1 else part)
+        return parts
 
     def table(self) -> dict[str, Any]:
         """The columns that `FieldHasher.explain` returns."""
         fields: list[str] = []
         values: list[str] = []
         weights = []
-        for position in range(len(self.layout.groups)):
-            labels, range_weights = self.of_range(position)
+        for position in self._shown():
+            labels, range_weights = self.weights_in(position)
             fields += [str(self.layout.name_of(position))] * len(labels)
             values += labels
             weights.append(range_weights)
@@ -64,145 +79,87 @@ class Explanation:
             "weight": weight[:, 0] if is_single else weight.tolist(),
         }
 
-    def of_range(self, position: int) -> tuple[list[str], np.ndarray]:
+    def weights_in(self, position: int) -> tuple[list[str], np.ndarray]:
         """The labels of a field's or a cross's values, and a row of weights for each."""
-        group, start = self.layout.groups[position], self.layout.starts[position]
-        kind = self.layout.kinds[group[0]] if len(group) == 1 else "cross"
-        if kind == "smooth":
-            return self._curve(position)
-        if kind == "numeric":
-            entries = [(_PER_UNIT, start)]
-        elif kind == "binned":
-            levels = self._levels_of(group[0])
-            entries = [
-                (label, start + code)
-                for label, code in zip(levels.labels, levels.codes, strict=True)
-            ]
-        elif kind == "time":
-            entries = self._calendar(position) + self._in_buckets(position, self._dates(group[0]))
+        where = self.layout.ranges[position]
+        if len(where.members) > 1:
+            parts = list(self._combinations(position))
         else:
-            entries = self._in_buckets(position, self._combinations(group))
-        columns = np.array([column for _, column in entries], np.int64)
-        return [label for label, _ in entries], weights_of(self.coef, columns)
-
-    def _in_buckets(
-        self, position: int, values: Iterable[tuple[str, list[int]]]
-    ) -> list[tuple[str, int]]:
-        """From labels and codes to labels and columns. It counts those that share a column."""
-        entries = [(label, self.writer.column_of(position, codes)) for label, codes in values]
-        if n_shared := sum(n for n in Counter(column for _, column in entries).values() if n > 1):
+            field = self.layout.fields[where.members[0]]
+            parts = list(field.parts(self._view(where.members[0])))
+            parts = [part for part in parts if not (field.skips_missing and part.label == MISSING)]
+        buckets = Counter(part.bucket for part in parts if part.bucket is not None)
+        if n_shared := sum(count for count in buckets.values() if count > 1):
             self.n_shared[str(self.layout.name_of(position))] += n_shared
-        return entries
+        columns = where.start + np.array([at for part in parts for at in part.entries], np.int64)
+        values = [value for part in parts for value in part.entries.values()]
+        ends = np.cumsum([0, *(len(part.entries) for part in parts)])
+        sums = sp.csr_array((values, np.arange(len(values)), ends), (len(parts), len(values)))
+        return [part.label for part in parts], sums @ weights_of(self.coef, self._folded(columns))
 
-    def _combinations(self, group: tuple[int, ...]) -> Iterator[tuple[str, list[int]]]:
-        members = [self._levels_of(field) for field in group]
+    def position_of(self, name: Name) -> int:
+        """Of a field's range."""
+        return self._ranges_of_fields[[field.name for field in self.layout.fields].index(name)]
+
+    def axis(self, name: Name) -> np.ndarray | None:
+        (field,) = self.layout.ranges[self.position_of(name)].members
+        return self.layout.fields[field].axis(self._view(field))
+
+    def _shown(self) -> list[int]:
+        """All ranges but those that a record has left empty."""
+        records = self.encoder.names.records
+        return [at for at in range(len(self.starts)) if self.layout.name_of(at) not in records]
+
+    @cached_property
+    def _ranges_of_fields(self) -> dict[int, int]:
+        ranges = enumerate(self.layout.ranges)
+        return {where.members[0]: at for at, where in ranges if len(where.members) == 1}
+
+    @cached_property
+    def _block(self) -> Any:
+        rows = slice(0, self.rows.n_rows)
+        self.rows.load(self.layout.fields, 1)
+        return self.rows.read(rows, self.layout.fields, self.unfolded.reader, False)
+
+    def _view(self, field: int) -> View:
+        position, matrix = self._ranges_of_fields[field], self.matrix
+        where = self.layout.ranges[position]
+
+        def bucket(code: int) -> int:
+            return self.unfolded.writer.column_of(position, [code]) - where.start
+
+        def entries(row: int) -> dict[int, float]:
+            first, stop = matrix.indptr[row : row + 2]
+            first, stop = first + matrix.indices[first:stop].searchsorted([where.start, where.stop])
+            columns = (matrix.indices[first:stop] - where.start).tolist()
+            return dict(zip(columns, matrix.data[first:stop].tolist(), strict=True))
+
+        values = self.rows.values(self.layout.fields[field].name)
+        return View(values, self._block, field, bucket, entries)
+
+    def _combinations(self, position: int) -> Iterator[Part]:
+        where = self.layout.ranges[position]
+        members = list(map(self._levels, where.members))
         rows = set(zip(*(levels.by_row for levels in members), strict=True))
         for choice in sorted({choice for row in rows for choice in product(*row)}):
             chosen = list(zip(members, choice, strict=True))
-            yield (
-                AND.join(levels.labels[i] for levels, i in chosen),
-                [levels.codes[i] for levels, i in chosen],
-            )
+            codes = [levels.codes[at] for levels, at in chosen]
+            column = self.unfolded.writer.column_of(position, codes) - where.start
+            yield Part(AND.join(levels.labels[at] for levels, at in chosen), {column: 1}, column)
 
-    def _used(self, position: int) -> slice:
-        """The part of `columns`, and of `matrix`, that belongs to a range."""
-        return slice(*np.searchsorted(self.columns, self.layout.starts[position : position + 2]))
-
-    def _curve(self, position: int) -> tuple[list[str], np.ndarray]:
-        """Each distinct value of a smooth field, with all that it adds to the margin."""
-        (field,) = self.layout.groups[position]
-        numbers, codes = self.block.numbers(field), self.block.bucket_codes(field)
-        sortable = np.column_stack([np.where(np.isnan(numbers), np.inf, numbers), codes])
-        rows = np.unique(sortable, axis=0, return_index=True)[1]
-        values = self.batch.values(self.layout.fields[field])
-        labels = [self._label(values[row], codes[row], numbers[row]) for row in rows]
-        hashed = [
-            (label, [code])
-            for label, code in zip(labels, codes[rows].tolist(), strict=True)
-            if code
+    def _folded(self, columns: np.ndarray) -> np.ndarray:
+        """The columns of the hasher's output that these stand for."""
+        folded = columns.astype(np.int64)
+        is_late = folded >= self.encoder.layout.n_columns
+        late, which = np.unique(folded[is_late], return_inverse=True)
+        ranges = [self.layout.ranges[at] for at in self.starts.searchsorted(late, "right") - 1]
+        spare = [
+            self.encoder.writer.spare_column(where.seed, column - where.start)
+            for where, column in zip(ranges, late.tolist(), strict=True)
         ]
-        self._in_buckets(position, hashed)
-        used = self._used(position)
-        return labels, self.matrix[:, used][rows] @ weights_of(self.coef, self.columns[used])
-
-    def _calendar(self, position: int) -> list[tuple[str, int]]:
-        start = self.layout.starts[position]
-        columns = self.columns[self._used(position)].tolist()
-        return [(_CALENDAR[at - start], at) for at in columns if at - start < len(_CALENDAR)]
-
-    def _dates(self, field: int) -> Iterator[tuple[str, list[int]]]:
-        seconds, codes = self.block.numbers(field), self.block.bucket_codes(field)
-        values = self.batch.values(self.layout.fields[field])
-        rows = np.unique(codes, return_index=True)[1]
-        for row in rows[np.argsort(seconds[rows], kind="stable")]:
-            if np.isnan(seconds[row]):
-                yield self._label(values[row], codes[row]), [int(codes[row])]
-            else:
-                yield str(np.datetime64(int(seconds[row] // 86400), "D")), [int(codes[row])]
-
-    @staticmethod
-    def _label(value: Any, code: int, number: float = np.nan) -> str:
-        """Of a value in a smooth or time field."""
-        if np.isnan(number):
-            return _text(core.spell_anything(value)) if code else _MISSING
-        if abs(number) >= 2**53 and code:
-            return _text(core.key_of(value))  # a long id, which the float has rounded
-        return repr(float(number)).removesuffix(".0")
-
-    def _levels_of(self, field: int) -> _Levels:
-        if field not in self._levels:
-            is_hashed = self.layout.kinds[field] in ("category", "text")
-            self._levels[field] = (self._hashed_levels if is_hashed else self._coded_levels)(field)
-        return self._levels[field]
-
-    def _coded_levels(self, field: int) -> _Levels:
-        kind = self.layout.kinds[field]
-        codes, rows, levels = np.unique(self.block.codes(field), True, True)
-        labels = []
-        values = [] if kind == "binned" else self.batch.values(self.layout.fields[field])
-        for code, row in zip(codes.tolist(), rows, strict=True):
-            if kind != "binned" and np.isnan(self.block.numbers(field)[row]):
-                labels.append(self._label(values[row], code))
-            else:
-                labels.append(_WEEK_HOURS[code - 1] if kind == "time" else _bin_label(code))
-        return _Levels(labels, codes.tolist(), list(zip(levels.tolist())))
-
-    def _hashed_levels(self, field: int) -> _Levels:
-        name = self.layout.fields[field]
-        split = core.words_of if self.layout.kinds[field] == "text" else _items
-        # By key and not by hash, so that values which collide are all listed.
-        level_of: dict[bytes, int] = {}
-        labels: list[str] = []
-        by_row = []
-        for value in self.batch.values(name):
-            items = {key: item for item in split(value) if (key := core.key_of(item))} or {
-                b"": None
-            }
-            for key, item in items.items():
-                if key not in level_of:
-                    level_of[key] = len(labels)
-                    labels.append(_text(core.spell_anything(item) if key[:1] == b"\xff" else key))
-            by_row.append(tuple(map(level_of.__getitem__, items)))
-        return _Levels(labels, list(map(core.code_of, level_of)), by_row)
+        folded[is_late] = np.array(spare, np.int64)[which]
+        return folded
 
 
-def _text(key: bytes) -> str:
-    return key.decode(errors="backslashreplace") or _MISSING
-
-
-def _items(value: Any) -> list[Any]:
-    if not core.is_list(value):
-        return [value]
-    items = (core.misfit_item(*pair) for pair in core.items_of(value))
-    return [item for item, weight in items if not np.isnan(weight)]
-
-
-def _bin_label(code: int) -> str:
-    if code == 0:
-        return _MISSING
-    near, far = core.bin_edges(code)
-    if far == 0:
-        return "0"
-    if far > 0:
-        return f"{'[' if near else '('}{near:.15g}, {far:.15g})"
-    return f"({far:.15g}, {near:.15g}]" if near else f"({far:.15g}, 0)"
+def _entry_rows(matrix: sp.csr_array) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))

@@ -1,17 +1,19 @@
-"""Which output columns belong to which field, worked out from a hasher's parameters."""
+"""Which output columns belong to which field."""
 
 import reprlib
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate, combinations
+from itertools import combinations
 from math import comb
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._core.hashing import KINDS, N_BINS, N_CALENDAR_COLUMNS, N_KNOTS
+from .._core import hash as core
+from .kinds import KINDS, Field, Name
+from .learned import Learned
+from .parameters import Parameters, check_known, is_integer, is_list, listed, sorted_names
 
-Name = str | int
 Group = tuple[Name, ...]  # one field, or the fields of a cross
 
 DEFAULT_BUCKETS = 2**18
@@ -20,161 +22,135 @@ MOST_CROSSES = 1_000_000
 CROSS_BUDGET = 16  # all crosses together take the columns of this many fields
 AND = " & "
 
-# The parameter that names the fields of each kind.
-PARAMETERS = {
-    "numeric": "numeric",
-    "binned": "binned",
-    "category": "categorical",
-    "smooth": "smooth",
-    "text": "text",
-    "time": "times",
-}
 # The ranges of these kinds and of their crosses come first, so that no other kind moves them.
 _BASIC_KINDS = ("numeric", "binned", "category")
-_COLUMNS_BEFORE_BUCKETS = {
-    "numeric": 1,
-    "binned": N_BINS,
-    "smooth": 1 + N_KNOTS,
-    "time": N_CALENDAR_COLUMNS,
-}
+
+
+class Range(NamedTuple):
+    """The columns of a field or a cross. Its buckets, if it has any, are the last of them."""
+
+    members: tuple[int, ...]  # the positions of its fields
+    start: int
+    first_bucket: int
+    n_buckets: int
+    seed: int = 0  # of a late field, the code of its name
+
+    @property
+    def stop(self) -> int:
+        return self.first_bucket + self.n_buckets
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The fields, and the ranges of columns in their order: one for each field and each cross."""
+    """The fields, and a range for each field and each cross, in the order of their columns.
 
-    fields: tuple[Name, ...]
-    kinds: tuple[str, ...]
-    inferred: frozenset[Name]  # the fields whose kind the user did not name
-    groups: tuple[tuple[int, ...], ...]  # for each range, the positions of its fields in `fields`
-    starts: tuple[int, ...]  # the first column of each range, then the width
-    n_buckets: tuple[int, ...]  # how many of each range's columns, the last ones, are buckets
+    The last `n_late` ranges start at 0, and their columns are hashed into the spare range.
+    """
+
+    fields: tuple[Field, ...]
+    ranges: tuple[Range, ...]
+    n_late: int
+    spare: Range
 
     @property
     def n_columns(self) -> int:
-        return self.starts[-1]
+        return self.spare.stop
 
     def name_of(self, position: int) -> Name:
         """The name of the field or the cross that has this range."""
-        names = [self.fields[field] for field in self.groups[position]]
+        names = [self.fields[field].name for field in self.ranges[position].members]
         return names[0] if len(names) == 1 else AND.join(map(str, names))
 
+    def name_at(self, column: int) -> Name:
+        if column >= self.spare.start:
+            return "<late fields>"
+        starts = [where.start for where in self.ranges[: len(self.ranges) - self.n_late]]
+        return self.name_of(bisect_right(starts, column) - 1)
 
-def named_kinds(fields: Any, lists: Mapping[str, Any]) -> dict[Name, str | None]:
-    """Each field, sorted, with the kind whose entry in `lists` names it, or with None."""
-    kinds: dict[Name, str | None] = dict.fromkeys(_sorted_names(fields, "`fields`"))
-    if not kinds:
-        raise ValueError("There are no fields to hash: X has no columns, or `fields` is empty.")
-    for kind, parameter in PARAMETERS.items():
-        for name in _known_names(lists[kind], f"`{parameter}`", kinds):
-            if earlier := kinds[name]:
-                raise ValueError(
-                    f"{name!r} cannot be both `{PARAMETERS[earlier]}` and `{parameter}`: "
-                    "choose one."
-                )
-            kinds[name] = kind
-    return kinds
+    def unfolded(self) -> "Layout":
+        """The layout in which the late fields too have columns of their own, after all others."""
+        ranges, at = list(self.ranges), self.n_columns
+        for position in range(len(ranges) - self.n_late, len(ranges)):
+            where = ranges[position]
+            ranges[position] = where._replace(start=at, first_bucket=at + where.first_bucket)
+            at += where.stop
+        return Layout(self.fields, tuple(ranges), 0, Range((), at, at, 0))
 
 
-def make_layout(
-    kinds: dict[Name, str], inferred: Iterable[Name], interactions: Any, n_buckets: Any
-) -> Layout:
-    """Lay out the columns of fields that are sorted by name."""
-    fields = sorted(kinds, key=lambda name: KINDS.index(kinds[name]))
-    basic = {name for name in fields if kinds[name] in _BASIC_KINDS}
-    crosses = _crosses(interactions, kinds)
-    usual = DEFAULT_BUCKETS if isinstance(n_buckets, Mapping) else _checked_size(n_buckets)
+def make_layout(parameters: Parameters, learned: Learned) -> Layout:
+    by_name = {field.name: field for field in learned.own_fields(parameters)}
+    crosses = _crosses(parameters.interactions, by_name)
+    # A field whose kind may change must not move when it does.
+    order = {kind: at for at, kind in enumerate(KINDS)}
+    own = sorted(by_name.values(), key=lambda f: len(order) if f.flexible else order[f.kind])
+    given = parameters.n_buckets
+    usual = DEFAULT_BUCKETS if is_left_open(given) else _checked_size(given)
+    grown = learned.sizes if is_left_open(given) else {}
+    basic = {field.name for field in own if field.kind in _BASIC_KINDS and not field.flexible}
     buckets: dict[Group, int] = {}
     for is_basic in (True, False):
-        for name in fields:
-            if (name in basic) == is_basic:
-                buckets[name,] = 0 if kinds[name] in ("numeric", "binned") else usual
+        for field in own:
+            if (field.name in basic) == is_basic:
+                buckets[field.name,] = grown.get(field.name, usual) if field.has_buckets else 0
         chosen = [cross for cross in crosses if basic.issuperset(cross) == is_basic]
         share = max(2, min(usual, CROSS_BUDGET * usual // max(1, len(chosen))))
         buckets.update(dict.fromkeys(chosen, share))
-    if isinstance(n_buckets, Mapping):
-        _resize(buckets, n_buckets)
-    sizes = (
-        size + (_COLUMNS_BEFORE_BUCKETS.get(kinds[group[0]], 0) if len(group) == 1 else 0)
-        for group, size in buckets.items()
-    )
-    position = {name: i for i, name in enumerate(fields)}
-    return Layout(
-        fields=tuple(fields),
-        kinds=tuple(kinds[name] for name in fields),
-        inferred=frozenset(inferred),
-        groups=tuple(tuple(map(position.__getitem__, group)) for group in buckets),
-        starts=tuple(accumulate(sizes, initial=0)),
-        n_buckets=tuple(buckets.values()),
-    )
+    if isinstance(given, Mapping):
+        _resize(buckets, given)
+    position = {field.name: at for at, field in enumerate(own)}
+    ranges, at = [], 0
+    for group, size in buckets.items():
+        n_fixed = 0
+        if len(group) == 1:
+            n_fixed, size = by_name[group[0]].n_fixed_columns, _room_for(by_name[group[0]], size)
+        ranges.append(Range(tuple(map(position.__getitem__, group)), at, at + n_fixed, size))
+        at += n_fixed + size
+    late = learned.late_fields(parameters)
+    for member, field in enumerate(late, len(own)):
+        seed = core.code_of(str(field.name).encode(errors="surrogatepass"))
+        ranges.append(Range((member,), 0, field.n_fixed_columns, DEFAULT_BUCKETS, seed))
+    spare = Range((), at, at, usual if parameters.infer and learned.has_spare else 0)
+    return Layout((*own, *late), tuple(ranges), len(late), spare)
 
 
-def listed(names: Iterable[Any]) -> str:
-    """Names for a message, which thousands of them would drown."""
-    names = list(names)
-    return str(names) if len(names) <= 50 else f"{names[:50]} and {len(names) - 50:,} more"
+def is_left_open(n_buckets: object) -> bool:
+    """Whether the hasher sizes the fields, or those of them that a dict leaves out."""
+    return isinstance(n_buckets, Mapping) or (isinstance(n_buckets, str) and n_buckets == "auto")
 
 
-def _is_integer(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes)
-
-
-def plain_names(names: Iterable[Any]) -> list[Name]:
-    """Names as built-in strings and integers, whatever types NumPy or pandas gave them."""
-    plain: list[Name] = []
-    for name in names:
-        if not isinstance(name, str) and not _is_integer(name):
-            raise TypeError(f"A field's name must be a string or an integer, not {name!r}.")
-        plain.append(str.__str__(name) if isinstance(name, str) else int(name))
-    return plain
-
-
-def _sorted_names(names: Any, where: str) -> tuple[Name, ...]:
-    if not _is_list(names):
-        raise TypeError(
-            f"{where} must be a list of field names, such as ['a', 'b']: got {names!r}."
-        )
-    names = plain_names(names)
-    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
-        raise ValueError(f"The names {repeated} occur more than once in {where}: keep one of each.")
-    return tuple(sorted(names, key=str))
-
-
-def _known_names(names: Any, where: str, fields: Mapping[Name, Any]) -> tuple[Name, ...]:
-    names = _sorted_names(names, where)
-    if unknown := [name for name in names if name not in fields]:
+def _room_for(field: Field, size: int) -> int:
+    if not field.has_buckets or size >= field.fewest_buckets:
+        return size
+    if field.flexible:
         raise ValueError(
-            f"{where} names {listed(unknown)}, but the fields are {listed(fields)}. Correct the "
-            "spelling, or list every field in `fields`."
+            f"The field {field.name!r} has turned out to be a {field.kind}, which needs "
+            f"{field.fewest_buckets} buckets, and it has {size}. Start again with more `n_buckets`."
         )
-    return names
+    return field.fewest_buckets
 
 
-def _crosses(interactions: Any, kinds: dict[Name, str]) -> list[Group]:
+def _crosses(interactions: Any, fields: dict[Name, Field]) -> list[Group]:
+    crossable = {name: None for name, field in fields.items() if field.can_cross or field.flexible}
     if isinstance(interactions, str) and interactions == "pairs":
-        crossable = [name for name, kind in kinds.items() if kind != "numeric"]
         _check_count(comb(len(crossable), 2))
         return list(combinations(crossable, 2))
-    if not _is_list(interactions) or not all(map(_is_list, interactions)):
+    if not is_list(interactions) or not all(map(is_list, interactions)):
         raise ValueError(
             "`interactions` must be 'pairs' or a list of tuples of fields, such as [('a', 'b')]: "
             f"got {reprlib.repr(interactions)}."
         )
     _check_count(len(interactions))
-    crosses = [_known_names(cross, "`interactions`", kinds) for cross in interactions]
+    crosses = [sorted_names(cross, "`interactions`") for cross in interactions]
     for cross, count in Counter(crosses).items():
+        check_known(cross, "`interactions`", fields)
         if len(cross) < 2:
             raise ValueError(f"A cross in `interactions` needs two fields or more: got {cross}.")
         if count > 1:
             raise ValueError(f"The cross {cross} occurs more than once in `interactions`.")
-        if uncrossable := [name for name in cross if kinds[name] == "numeric"]:
+        if uncrossable := [name for name in cross if name not in crossable]:
             raise ValueError(
-                f"The numeric fields {uncrossable} cannot be crossed: make them `smooth` or "
-                "`binned`."
+                f"The fields {uncrossable} cannot be crossed, as they are numeric or vectors. Make "
+                "a numeric field `smooth` or `binned`."
             )
     return sorted(crosses, key=lambda cross: [str(name) for name in cross])
 
@@ -189,7 +165,7 @@ def _check_count(n_crosses: int) -> None:
 
 def _resize(buckets: dict[Group, int], n_buckets: Mapping[Any, Any]) -> None:
     for key, size in n_buckets.items():
-        group = _sorted_names(key, "`n_buckets`") if isinstance(key, tuple) else (key,)
+        group = sorted_names(key, "`n_buckets`") if isinstance(key, tuple) else (key,)
         if not buckets.get(group):
             raise ValueError(
                 f"`n_buckets` names {key!r}, which is neither a cross nor one of the fields "
@@ -200,8 +176,9 @@ def _resize(buckets: dict[Group, int], n_buckets: Mapping[Any, Any]) -> None:
 
 
 def _checked_size(size: Any) -> int:
-    if not _is_integer(size) or not 2 <= size <= MOST_BUCKETS:
+    if not is_integer(size) or not 2 <= size <= MOST_BUCKETS:
         raise ValueError(
-            f"`n_buckets` must be an integer from 2 to 2**32, or a dict of those: got {size!r}."
+            "`n_buckets` must be 'auto', an integer from 2 to 2**32, or a dict of integers: got "
+            f"{size!r}."
         )
     return int(size)

@@ -24,7 +24,7 @@ def coefficients(model: Any, n_columns: int) -> Any:
             "factorization machine, or a Pipeline that ends in one."
         )
     elif sp.issparse(coef):
-        coef = sp.csr_matrix(coef.reshape(-1, coef.shape[-1]))
+        coef = sp.csr_array(coef.reshape(-1, coef.shape[-1]))
     else:
         coef = np.atleast_2d(coef)
     if coef.shape[1] != n_columns:
@@ -41,27 +41,43 @@ def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
         return coef[:, columns].T
     # SciPy's own indexing by columns allocates an array as long as the matrix is wide.
     spans = map(slice, coef.indptr[:-1], coef.indptr[1:])
-    return np.column_stack([_look_up(coef.indices[at], coef.data[at], columns) for at in spans])
+    return np.column_stack([look_up(coef.indices[at], coef.data[at], columns) for at in spans])
 
 
 def has_factors(model: Any) -> bool:
     return hasattr(model, "_sparse_factors")
 
 
-def factors_of(model: Any, columns: np.ndarray) -> np.ndarray:
-    """A row of factors for each of the columns."""
-    features, factors = model._sparse_factors()
-    return _look_up(features, factors, columns)
+def entry_contributions(model: Any, coef: Any, matrix: sp.csr_array) -> np.ndarray:
+    """For each entry and output, its part of the margin of its row."""
+    values = matrix.data.astype(np.float64)[:, None]
+    columns, which = np.unique(matrix.indices, return_inverse=True)
+    parts = values * weights_of(coef, columns)[which]
+    if has_factors(model):
+        # Each entry takes half of its pair with every other entry, in whichever field.
+        features, factors = model._sparse_factors()
+        terms = values * look_up(features, factors, columns)[which]
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        sums = np.zeros((matrix.shape[0], terms.shape[1]))
+        np.add.at(sums, rows, terms)
+        parts[:, 0] += np.einsum("ek,ek->e", terms, sums[rows] - terms) / 2
+    return parts
 
 
-def narrowed(matrix: Any) -> tuple[np.ndarray, sp.csr_matrix]:
-    """The columns that have entries, and the matrix of those alone, in float64."""
-    columns, indices = np.unique(matrix.indices, return_inverse=True)
-    arrays = matrix.data.astype(np.float64), indices, matrix.indptr
-    return columns, sp.csr_matrix(arrays, shape=(matrix.shape[0], len(columns)))
+def refuse_other_steps(model: Any) -> None:
+    """Refuse a pipeline in which anything but a hasher, frozen or not, precedes the model."""
+    while isinstance(model, Pipeline):
+        for name, step in model.steps[:-1]:
+            if step not in (None, "passthrough") and not hasattr(step, "kinds_"):
+                raise ValueError(
+                    f"The pipeline's step {name!r} changes the hasher's input or output, so the "
+                    "parts would not add up to its margin. Pass the final estimator alone, with "
+                    "the rows as the hasher gets them, if no step lies between the two."
+                )
+        model = model[-1]
 
 
-def _look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The value of each wanted key among rising keys, or 0 if it is not there."""
     places = np.searchsorted(keys, wanted.astype(keys.dtype))  # or else NumPy copies the keys
     found = places < len(keys)

@@ -20,7 +20,7 @@ class HashedBatch:
         self.is_used = Event()  # from then on the rows may be refilled, and the hasher copied
         self._before = dict(vars(hasher))
         self._after = backup(hasher)
-        self._matrix = self._after.partial_fit(X).transform(X)
+        self._matrix = self._after._learn(X)
 
     def pass_through(self, hasher: FieldHasher) -> Any:
         """Leave the hasher as its `partial_fit` would, and return what its `transform` would."""
@@ -28,7 +28,7 @@ class HashedBatch:
         if all(now.get(name) is value for name, value in self._before.items()):
             take_state(hasher, self._after)
         else:  # a monitor or another thread has changed it meanwhile
-            self._matrix = hasher.partial_fit(self.X).transform(self.X)
+            self._matrix = hasher._learn(self.X)
         self.is_used.set()
         return self._matrix
 

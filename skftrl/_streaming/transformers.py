@@ -34,7 +34,7 @@ class TransformerUpdate:
             self._back_up(step)
             if type(X) is HashedBatch:
                 return X.pass_through(step)
-            return step.partial_fit(X).transform(X)
+            return step._learn(X)
         if is_placeholder(step):
             return X
         if is_fixed(step):

@@ -2,13 +2,16 @@
 
 import datetime as dt
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.base import clone
 
 from skftrl import FieldHasher
-from skftrl._hashing import tables
+from skftrl._hashing import encoder
+from skftrl._hashing import rows as row_sources
 
 pa = pytest.importorskip("pyarrow")
 pd = pytest.importorskip("pandas")
@@ -74,8 +77,8 @@ COLUMNS = [
     ("times", pa.timestamp("ms"), moment),
     (
         "times",
-        pa.timestamp("us", "Asia/Tokyo"),
-        lambda r: moment(r).replace(tzinfo=dt.timezone.utc),
+        pa.timestamp("us", "America/Chicago"),
+        lambda r: moment(r).replace(tzinfo=dt.timezone.utc).astimezone(ZoneInfo("America/Chicago")),
     ),
     ("times", pa.date32(), lambda rng: moment(rng).date()),
     ("times", pa.time64("us"), lambda rng: moment(rng).time()),
@@ -88,7 +91,7 @@ MISFITS = [(pa.string(), mixed(number)), (pa.string(), mixed(moment)), (pa.bool_
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_ROWS", 35)
+    monkeypatch.setattr(row_sources, "BLOCK_ROWS", 35)
 
 
 def draw(make, rng):
@@ -105,16 +108,23 @@ def containers(table):
     yield pl.from_arrow(table).to_dicts()
 
 
-def assert_all_agree(hasher, columns):
-    """`columns` gives each field's type and values."""
+def assert_all_agree(hasher, columns, fits=False):
+    """`columns` gives each field's type and values. With `fits`, each container is fitted on."""
     values = zip(*(values for _, values in columns.values()), strict=True)
     rows = [dict(zip(columns, row, strict=True)) for row in values]
+    hasher = hasher.fit(rows) if fits else hasher
     expected = sp.vstack([hasher.transform([row]) for row in rows], format="csr")
     table = pa.table({name: pa.array(values, kind) for name, (kind, values) in columns.items()})
     for X in (rows, *containers(table)):
-        actual = hasher.transform(X)
-        for part in ("indptr", "indices", "data"):
-            np.testing.assert_array_equal(getattr(actual, part), getattr(expected, part))
+        assert_same(hasher.transform(X), expected)
+        assert_same(hasher.transform(X[: encoder.FEW_ROWS]), expected[: encoder.FEW_ROWS])
+        if fits:
+            assert_same(clone(hasher).fit_transform(X), expected)
+
+
+def assert_same(actual, expected):
+    for part in ("indptr", "indices", "data"):
+        np.testing.assert_array_equal(getattr(actual, part), getattr(expected, part))
 
 
 @pytest.mark.parametrize("seed", range(len(COLUMNS)))
@@ -133,7 +143,7 @@ def test_named_kinds_and_their_crosses(seed):
         **roles,
     )
     columns = {name: (kind, draw(make, rng)) for name, (_, kind, make) in chosen.items()}
-    assert_all_agree(hasher, columns)
+    assert_all_agree(hasher, columns, fits=True)
 
 
 @pytest.mark.filterwarnings("ignore:The field")
@@ -148,6 +158,28 @@ def test_inferred_kinds_take_any_later_column(kind, make):
     if "timestamp" in str(kind):  # whose words depend on how many decimals its seconds have
         columns["text"] = pa.null(), [None] * 50
     assert_all_agree(hasher, columns)
+
+
+RECORD = pa.struct({"age": pa.int64(), "home": pa.struct({"city": pa.string()})})
+INFERRED = [
+    *(column[1:] for column in COLUMNS if "dictionary" not in str(column[1])),
+    *MISFITS,
+    (pa.list_(pa.float64()), several(lambda rng: rng.normal(), 4)),
+    (pa.list_(pa.float32(), 3), lambda rng: rng.normal(size=3).astype("f4").tolist()),
+    (pa.string(), lambda rng: "|".join(rng.choice(WORDS[:4], rng.integers(1, 4)))),
+    (pa.string(), lambda rng: f"{number(rng):,.2f} kg"),
+    (pa.string(), lambda rng: moment(rng).strftime("%d.%m.%Y %H:%M")),
+    (pa.int64(), lambda rng: int(rng.integers(16e8, 17e8))),
+    (RECORD, lambda rng: {"age": or_none(integer)(rng), "home": {"city": word(rng)}}),
+]
+
+
+@pytest.mark.filterwarnings("ignore:The field")
+@pytest.mark.parametrize("seed", range(len(INFERRED)))
+def test_every_container_teaches_the_same(seed):
+    (kind, make), rng = INFERRED[seed], np.random.default_rng(seed)
+    columns = {"x": (kind, draw(make, rng)), "y": (pa.string(), draw(word, rng))}
+    assert_all_agree(FieldHasher(infer=True, interactions="pairs"), columns, fits=True)
 
 
 @pytest.mark.parametrize("kind", [pa.list_view(pa.string()), pa.large_list_view(pa.string_view())])

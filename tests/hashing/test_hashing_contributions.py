@@ -24,7 +24,7 @@ ROWS = [
     for i in range(60)
 ]
 Y = np.arange(60) % 3
-NAMES = ["tags", "price", "note", "at", "at & tags", "note & price"]
+NAMES = ["at", "note", "price", "tags", "at & tags", "note & price"]
 
 
 def hasher(n_buckets=2**16):
@@ -87,7 +87,7 @@ def test_no_memory_by_the_width():
     tracemalloc.stop()
     assert peak < 10**7
     assert_allclose(sum(parts.values()), row.data.sum())
-    assert 2.75 in weights  # the price of 0.25, and its four knots
+    assert np.isclose(weights, parts["price"]).any()
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -99,13 +99,13 @@ def test_explain_covers_every_kind():
     rows = [{"at": "2026-03-04 01:30", "note": "Ünï!", "price": 8.5, "tags": {"a": 1}}, {}]
     table = fitted.explain(model, rows)
     assert list(zip(table["field"], table["value"], strict=True)) == [
-        *[("tags", value) for value in ("a", "<missing>")],
-        *[("price", value) for value in ("8.5", "<missing>")],
-        *[("note", value) for value in ("ünï", "<missing>")],
         *[("at", value) for value in ("01:00", "Wednesday", "Wednesday 01:00", "March")],
         *[("at", value) for value in ("2026-03-04", "<missing>")],
+        *[("note", value) for value in ("ünï", "<missing>")],
+        *[("price", value) for value in ("8.5", "<missing>")],
+        *[("tags", value) for value in ("a", "<missing>")],
         *[("at & tags", value) for value in ("<missing> & <missing>", "Wednesday 01:00 & a")],
-        *[("note & price", value) for value in ("ünï & [8, 10)", "<missing> & <missing>")],
+        *[("note & price", value) for value in ("ünï & [8.04, 8.61)", "<missing> & <missing>")],
     ]
     for name, part in fitted.contributions(model, rows).items():
         assert_allclose(table["weight"][np.array(table["field"]) == name].sum(), part.sum())
@@ -114,7 +114,7 @@ def test_explain_covers_every_kind():
 
 @pytest.mark.filterwarnings("ignore:The field")
 def test_explain_counts_shared_buckets_of_words_ids_and_misfits():
-    fitted = FieldHasher(2, infer=True).fit([{"n": 1, "t": "a b c"}])
+    fitted = FieldHasher(2, infer=True).fit([{"n": 0, "t": "a b c"}, {"n": 2**63 - 1}])
     rows = [{"n": 2**62 + 1, "t": "a b"}, {"n": "x", "t": "b c"}, {"n": 0.5}]
     model = SimpleNamespace(coef_=np.ones(fitted.transform(rows).shape[1]))
     with pytest.warns(UserWarning, match=r"5 of the 7 values share.*\('t', 3\), \('n', 2\)"):

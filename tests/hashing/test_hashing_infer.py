@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -55,6 +56,7 @@ def same(left, right):
     ],
 )
 def test_inferred_kinds(kind, values):
+    warnings.filterwarnings("ignore", ".*is no number")
     for X in (rows_of(values), pd.DataFrame({"x": values})):
         assert FieldHasher(infer=True).fit(X).kinds_ == {"x": kind}
 
@@ -71,7 +73,7 @@ def test_named_kinds_win_and_fields_name_none():
         hasher.set_params(infer=True, categorical=[]).transform([row])
 
 
-def test_inferring_needs_fitting_and_happens_once():
+def test_inferring_needs_fitting_and_a_settled_kind_stays():
     hasher = FieldHasher(fields=["x"], infer=True)
     assert get_tags(hasher).requires_fit
     assert not hasattr(hasher, "kinds_")
@@ -80,7 +82,9 @@ def test_inferring_needs_fitting_and_happens_once():
             call(hasher)
     with pytest.raises(ValueError, match="needs a row"):
         hasher.fit(pd.DataFrame({"x": []}))
-    assert hasher.partial_fit(rows_of([1])).partial_fit(rows_of(["a"])).kinds_ == {"x": "smooth"}
+    with pytest.warns(UserWarning, match="'a' is no number"):
+        hasher.partial_fit(rows_of(range(100))).partial_fit(rows_of([*"abcdefgh"] * 99))
+    assert hasher.kinds_ == {"x": "smooth"}
     assert not hasattr(clone(hasher), "kinds_")
 
 
@@ -127,9 +131,6 @@ def test_a_file_read_as_text_gives_the_matrix_of_its_parsed_values():
         (1, np.inf, "inf", "smooth"),
         ("2026-03-04", "03/04/2026", "03/04/2026", "times"),
         ("2026-03-04", 7, "7", "times"),
-        ("a", 0.1, "0.1", "smooth"),
-        (None, np.float32(0.1), "0.1", "smooth"),
-        ("a", {"os": "ios"}, "os=ios", "categorical"),
     ],
 )
 @pytest.mark.parametrize("container", [list, pd.DataFrame])
@@ -138,7 +139,7 @@ def test_a_misfit_is_a_category_with_one_warning(first, later, text, parameter, 
     with pytest.warns(UserWarning, match=f"'x' was inferred.*`{parameter}`") as caught:
         matrix = hasher.transform(container(rows_of([later])))
     assert [warning.filename for warning in caught] == [__file__]
-    assert same(matrix[:, -1000:], FieldHasher(1000).fit_transform(rows_of([text])))
+    assert same(matrix[:, -2000:-1000], FieldHasher(1000).fit_transform(rows_of([text])))
     assert matrix.nnz == 1
     assert same(hasher.transform(container(rows_of([later]))), matrix)
 
@@ -167,26 +168,12 @@ def test_true_categories_get_no_warning(values):
 
 
 @pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        (["03/04/2026", "05/04/2026"], "ambiguous"),
-        (["4 March 2026", "Wed, 04 Mar 2026 10:00:00 GMT", "Mar 5, 2026"], "only ISO 8601"),
-        (["1 200 000", "3 500 000"], "separators or units"),
-        (["1,5", "2,25", "3"], "separators or units"),
-        (["$1,200.50"], "separators or units"),
-    ],
+    ("later", "text"), [(0.1, "0.1"), (np.float32(0.1), "0.1"), ({"os": "ios"}, "os=ios")]
 )
-def test_numbers_and_dates_in_local_spellings(values, message):
-    with pytest.warns(UserWarning, match=message):
-        assert FieldHasher(infer=True).fit(rows_of(values)).kinds_ == {"x": "category"}
-
-
-@pytest.mark.parametrize(("values", "remedy"), [(SENTENCES, "`text`"), (["9.5"], "`smooth`")])
-def test_a_field_that_was_empty_at_first(values, remedy):
-    hasher = FieldHasher(infer=True).fit(rows_of([None]))
-    hasher.transform(rows_of([None] * 500))
-    with pytest.warns(UserWarning, match=f"first batch did not show.*{remedy}"):
-        hasher.transform(rows_of(values))
+@pytest.mark.parametrize("container", [list, pd.DataFrame])
+def test_an_inferred_category_takes_anything_as_its_text(later, text, container):
+    hasher = FieldHasher(infer=True).fit(rows_of(["a"]))
+    assert same(hasher.transform(container(rows_of([later]))), hasher.transform(rows_of([text])))
 
 
 @pytest.mark.parametrize("n_rows", [1, 3, 40_000])

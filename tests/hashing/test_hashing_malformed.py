@@ -83,7 +83,15 @@ def test_a_null_row_may_hold_any_view(role):
 
 def check_damaged(kind, values, n_entries):
     roles = "numeric", "binned", "smooth", "text", "times"
-    hashers = [FieldHasher(8, fields=["x"], **{role: ["x"]}) for role in roles]
+    hashers = [FieldHasher(8, **{role: ["x"]}).fit([{"x": None}]) for role in roles]
+    examples = (
+        [[0.5, 1.5]],
+        ["a|b", "b|c", "c|a"] * 3,
+        ["13/01/2026"],
+        [{"a": "b"}],
+        ["1,5", "2,25"],
+    )
+    hashers += [FieldHasher(8, infer=True).fit({"x": x} for x in xs) for xs in examples]
     category, model = FieldHasher(8, fields=["x"]), SimpleNamespace(coef_=np.zeros(8))
     calls = [hasher.transform for hasher in (*hashers, category)]
     calls.append(FieldHasher(8, infer=True).fit_transform)
@@ -92,7 +100,7 @@ def check_damaged(kind, values, n_entries):
             try:
                 matrix = call(table)
             except ValueError as error:
-                assert "column 'x'" in str(error)
+                assert "column 'x" in str(error)
                 continue
             matrix.check_format(full_check=True)
             assert matrix.shape[0] == len(table)

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse as sp
 
 from skftrl import FieldHasher
-from skftrl._hashing import tables as _hash_tables
+from skftrl._hashing import encoder, rows
 
 pa = pytest.importorskip("pyarrow")
 pa_csv = pytest.importorskip("pyarrow.csv")
@@ -51,7 +51,8 @@ NUMBERS = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_hash_tables, "BLOCK_ROWS", 23)
+    monkeypatch.setattr(rows, "BLOCK_ROWS", 23)
+    monkeypatch.setattr(encoder, "FEW_ROWS", 0)
 
 
 def assert_same(actual, expected):
@@ -76,6 +77,7 @@ def arrangements(kind, values):
 
 
 def check_against_dicts(hasher, kind, values):
+    hasher.fit([{"x": value} for value in values])
     for column in arrangements(kind, values):
         table = pa.table({"x": column})
         assert_same(hasher.transform(table), hasher.transform(table.to_pylist()))
@@ -133,7 +135,7 @@ def test_a_timestamp_is_the_text_that_arrow_casts_it_to(kind):
     "params", [{}, *({kind: ["x"]} for kind in ("numeric", "binned", "smooth"))]
 )
 def test_dtypes_of_pandas_and_polars(column, params):
-    hasher = FieldHasher(fields=["x"], **params)
+    hasher = FieldHasher(fields=["x"], **params).fit([{"x": 7}, {"x": 8}])
     assert_same(hasher.transform(column.to_frame("x")), hasher.transform([{"x": 7}, {}, {"x": 8}]))
 
 
@@ -196,7 +198,11 @@ def test_uuids_from_parquet(tmp_path):
 
 @pytest.mark.parametrize(
     "values",
-    [[2**70, None, 1], list(pd.cut([1, 2, 9], 2)), list(pd.period_range("2020", "2021"))[:3]],
+    [
+        [2**70, None, 1],
+        list(pd.cut([1, 2, 9], [0.5, 5, 9.5])),
+        list(pd.period_range("2020", "2021"))[:3],
+    ],
 )
 def test_pandas_categories_of_any_type(values):
     hasher = FieldHasher(fields=["x"], categorical=["x"])
@@ -241,10 +247,9 @@ def test_column_order_does_not_matter():
         (pa.array(MOMENTS), {"numeric": ["x"]}, "not a number"),
         (pa.array([np.inf]), {"binned": ["x"]}, "infinite"),
         (pa.array([1e19]), {"smooth": ["x"]}, r"beyond 2\*\*63"),
-        (pa.array(["1,5"]), {"smooth": ["x"]}, "'1,5' is not a number"),
-        (pa.array(["03/04/2026"]), {"times": ["x"]}, "ISO 8601.*ambiguous"),
+        (pa.array(["1,5", "x1"]), {"smooth": ["x"]}, "is not a number"),
         (pa.array(["2026-02-30"]), {"times": ["x"]}, "not a time"),
-        (pa.array([1_700_000_000]), {"times": ["x"]}, "not a time"),
+        (pa.array([17]), {"times": ["x"]}, "not a time"),
         (pa.array([{"a": "b"}]), {}, "weight of an item must be a number"),
         (pa.array([{"a": np.inf}]), {}, "infinite"),
         (pa.array([[("a", 3e38)] * 2], pa.map_(pa.string(), pa.float64())), {}, "too large"),

@@ -50,15 +50,15 @@ def test_the_result_and_all_that_a_monitor_sees_are_the_same(as_dicts):
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_which_threads_hash(n_jobs, monkeypatch):
-    seen, transform = [], FieldHasher.transform
+    seen, learn = [], FieldHasher._learn
 
     def spy(hasher, X):
         seen.append(
             (threading.current_thread() is threading.main_thread(), effective_threads(None))
         )
-        return transform(hasher, X)
+        return learn(hasher, X)
 
-    monkeypatch.setattr(FieldHasher, "transform", spy)
+    monkeypatch.setattr(FieldHasher, "_learn", spy)
     model = fit_stream(pipeline(n_jobs, binned=["price"]), batches())
     assert seen == [(n_jobs == 2, 1)] * 12
     model.partial_fit(TABLE, Y)

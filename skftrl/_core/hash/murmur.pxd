@@ -1,10 +1,9 @@
 # MurmurHash3_x86_32 (Austin Appleby, public domain) with seed 0, step by step.
 
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
 cdef enum:
     MISSING = 0  # the code of a missing value, and also the hash of empty text
-
-cdef uint64_t[9] FIRST_BYTES
-FIRST_BYTES[:] = [int.from_bytes(b"\xff" * size, "little") for size in range(9)]
 
 
 cdef inline uint32_t rotate(uint32_t x, int bits) noexcept nogil:
@@ -46,7 +45,8 @@ cdef inline uint32_t murmur(const uint8_t* text, Py_ssize_t size) noexcept nogil
 
 cdef inline uint64_t first_bytes(const uint8_t* text, Py_ssize_t size) noexcept nogil:
     """Up to eight bytes, padded with zeros. All eight must be there to read."""
-    return (little_endian(text) | <uint64_t>little_endian(text + 4) << 32) & FIRST_BYTES[size]
+    cdef uint64_t mask = ((1ULL << 4 * size) << 4 * size) - 1  # a shift by all 64 bits is undefined
+    return (little_endian(text) | <uint64_t>little_endian(text + 4) << 32) & mask
 
 
 cdef inline uint32_t murmur_short(uint64_t text, Py_ssize_t size) noexcept nogil:
@@ -65,3 +65,7 @@ cdef inline uint32_t murmur_short(uint64_t text, Py_ssize_t size) noexcept nogil
 cdef inline uint32_t murmur_padded(const uint8_t* text, Py_ssize_t size) noexcept nogil:
     """`murmur`, where eight bytes can be read at `text`."""
     return murmur_short(first_bytes(text, size), size) if size <= 8 else murmur(text, size)
+
+
+cdef inline uint32_t hash_pair(uint32_t first, uint32_t second) noexcept nogil:
+    return finish(absorb(absorb(0, first), second), 8)

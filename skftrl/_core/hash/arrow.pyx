@@ -1,5 +1,34 @@
-# Columns in Arrow's memory format. The loops run without the GIL.
-# The caller sizes the arrays; what their contents point at is checked here.
+"""Columns in Arrow's memory format. The loops run without the GIL.
+
+The caller sizes the arrays; what their contents point at is checked here.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
+
+from .block cimport Block
+from .columns cimport Column
+from .integers cimport (
+    LongInteger,
+    fill_digit_tables,
+    hash_long_integers,
+    is_short,
+    magnitude_of,
+    short_code,
+)
+from .items cimport add_item
+from .keys cimport hash_text, is_own_key
+from .murmur cimport MISSING, first_bytes, murmur_short
+from .numbers cimport hash_float
+from .words cimport hash_tidied
+
+fill_digit_tables()
+
+ctypedef fused offset_t:
+    int32_t
+    int64_t
 
 ctypedef fused integer_t:
     int32_t
@@ -26,15 +55,29 @@ cdef inline int check_span(int64_t start, int64_t stop, Py_ssize_t size) except 
     return 0
 
 
+cdef inline int hash_category(
+    const uint8_t* text, Py_ssize_t size, bint is_padded, bint tidy, uint32_t* code
+) except -1 nogil:
+    """Short ids are faster where they are padded: where eight bytes can be read at `text`."""
+    if size <= 8 and is_padded and is_own_key(first_bytes(text, size), tidy):
+        code[0] = murmur_short(first_bytes(text, size), size)
+    elif tidy:
+        hash_tidied(text, size, code)
+    else:
+        code[0] = hash_text(text, size)
+    return 0
+
+
 def hash_strings(
     const offset_t[::1] offsets,
     const uint8_t[::1] text,
     const uint8_t[::1] validity,
     Py_ssize_t first,
     uint32_t[::1] codes,
+    bint tidy,
 ):
     """Hash a string or binary array, from the row `first` of its buffers."""
-    cdef const uint8_t* base = &text[0] if text.shape[0] else NULL
+    cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
     cdef Py_ssize_t i
     cdef int64_t start, stop
     with nogil:
@@ -43,10 +86,8 @@ def hash_strings(
             check_span(start, stop, text.shape[0])
             if not is_valid(validity, first + i):
                 codes[i] = MISSING
-            elif start + 8 <= text.shape[0]:
-                codes[i] = hash_padded_text(base + start, stop - start)
             else:
-                codes[i] = hash_text(base + start, stop - start)
+                hash_category(base + start, stop - start, start + 8 <= len(text), tidy, &codes[i])
 
 
 cdef inline const uint8_t* viewed_text(
@@ -68,15 +109,18 @@ def hash_views(
     const uint8_t[::1] validity,
     Py_ssize_t first,
     uint32_t[::1] codes,
+    bint tidy,
 ):
     """Hash a string_view or binary_view array; `buffers` holds pairs of address and size."""
     cdef Py_ssize_t i, row
+    cdef const uint8_t* text
     with nogil:
         for i in range(codes.shape[0]):
             row = first + i
             if is_valid(validity, row):
                 # A view has room for twelve bytes, and text that lies elsewhere is longer.
-                codes[i] = hash_padded_text(viewed_text(&views[row, 0], buffers), views[row, 0])
+                text = viewed_text(&views[row, 0], buffers)
+                hash_category(text, views[row, 0], True, tidy, &codes[i])
             else:
                 codes[i] = MISSING
 
@@ -170,10 +214,9 @@ def read_strings(
 def read_numbers(Block block, Py_ssize_t field, Py_ssize_t first_row, const double[::1] numbers):
     """Read numbers, or the seconds of times, with NaN where they are missing."""
     cdef Column* column = block.column_for(field, first_row, numbers.shape[0])
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(numbers.shape[0]):
-            block.set_number(column, first_row + i, numbers[i])
+    if numbers.shape[0]:
+        with nogil:
+            block.set_numbers(column, first_row, &numbers[0], numbers.shape[0])
 
 
 def read_lists(
@@ -197,3 +240,21 @@ def read_lists(
             for item in range(starts[i], stops[i]):
                 add_item(&block.items, codes[item], weights[item] if weighted else 1)
             block.set_list(column, first_row + i, first, weighted)
+
+
+def read_vectors(
+    Block block,
+    Py_ssize_t field,
+    Py_ssize_t first_row,
+    const int64_t[::1] starts,
+    const int64_t[::1] stops,
+    const double[::1] numbers,
+):
+    """Read a vector for each row. An empty one is missing."""
+    cdef Column* column = block.column_for(field, first_row, starts.shape[0])
+    cdef const double* base = &numbers[0] if numbers.shape[0] else NULL
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(starts.shape[0]):
+            check_span(starts[i], stops[i], numbers.shape[0])
+            block.set_vector(column, first_row + i, base + starts[i], stops[i] - starts[i])

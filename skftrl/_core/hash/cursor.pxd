@@ -1,5 +1,9 @@
 # Reading text from left to right, without the GIL.
 
+from libc.stdint cimport uint8_t
+from libc.string cimport strlen
+
+
 cdef struct Cursor:
     const uint8_t* at
     const uint8_t* end
@@ -50,18 +54,35 @@ cdef inline Cursor trimmed(const uint8_t* text, Py_ssize_t size) noexcept nogil:
     return cursor
 
 
-cdef inline bint rest_is(Cursor cursor, const char* word) noexcept nogil:
-    """Whether what is left to read is `word`, which is in lower case, in any case."""
-    cdef Py_ssize_t i, size = cursor.end - cursor.at
-    if size != <Py_ssize_t>strlen(word):
+cdef inline bint skip_spaces(Cursor* cursor) noexcept nogil:
+    """Whether there were any."""
+    cdef const uint8_t* start = cursor.at
+    while cursor.at < cursor.end and is_space(cursor.at[0]):
+        cursor.at += 1
+    return cursor.at > start
+
+
+cdef inline bint at_letter(Cursor* cursor) noexcept nogil:
+    return cursor.at < cursor.end and c"a" <= cursor.at[0] | 0x20 <= c"z"
+
+
+cdef inline bint accept_word(Cursor* cursor, const char* word) noexcept nogil:
+    """Read `word`, which is in lower case, in any case."""
+    cdef Py_ssize_t i, size = strlen(word)
+    if cursor.end - cursor.at < size:
         return False
     for i in range(size):
         if cursor.at[i] + 32 * (c"A" <= cursor.at[i] <= c"Z") != word[i]:
             return False
+    cursor.at += size
     return True
 
 
-cdef bint rest_is_missing(Cursor cursor) noexcept nogil:
+cdef inline bint rest_is(Cursor cursor, const char* word) noexcept nogil:
+    return accept_word(&cursor, word) and cursor.at == cursor.end
+
+
+cdef inline bint rest_is_missing(Cursor cursor) noexcept nogil:
     """Only for numbers and times: in a category, NA may be Namibia."""
     return (
         cursor.at == cursor.end

@@ -1,4 +1,10 @@
-# ISO 8601 text to seconds since 1970, and those seconds to the calendar.
+# The common form of ISO 8601 to seconds since 1970, and those seconds to the calendar.
+
+from libc.math cimport floor
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from .cursor cimport Cursor, accept, at_digit, expect, read_digits, rest_is
+from .murmur cimport murmur
 
 cdef enum:
     SECONDS_A_DAY = 86400
@@ -13,26 +19,35 @@ cdef enum:
     MONTHS = WEEK_HOURS + 7 * 24
     CALENDAR_SIZE = MONTHS + 12
 
-N_CALENDAR_COLUMNS = CALENDAR_SIZE
 
-cdef double FIRST_SECOND = -62135596800.0 - SECONDS_A_DAY  # of the year 1, in any zone
-cdef double LAST_SECOND = 253402300799.0 + SECONDS_A_DAY  # of the year 9999
+cdef struct Moment:
+    int64_t seconds  # since 1970, on its own clock
+    int offset  # of that clock, in seconds ahead of UTC
+    bint has_zone
 
 
-cdef int64_t read_date(Cursor* cursor) noexcept nogil:
-    """YYYY-MM-DD, as days since 1970."""
-    cdef int year = read_digits(cursor, 4, 1, 9999)
-    expect(cursor, c"-")
-    cdef int month = read_digits(cursor, 2, 1, 12)
-    expect(cursor, c"-")
-    cdef int day = read_digits(cursor, 2, 1, 31)
+cdef inline bint is_in_calendar(double seconds) noexcept nogil:
+    """Whether a time is within the years 1 to 9999, in any zone."""
+    return -62135596800.0 - SECONDS_A_DAY <= seconds <= 253402300799.0 + SECONDS_A_DAY
+
+
+cdef inline int64_t days_since_1970(int year, int month, int day) noexcept nogil:
     # A year that starts in March has its leap day last, and 153 days in every five months.
     year -= month < 3
     day += (153 * ((month + 9) % 12) + 2) // 5
     return 365 * year + year // 4 - year // 100 + year // 400 + day - 1 - DAYS_BEFORE_1970
 
 
-cdef int read_time(Cursor* cursor, uint32_t* nanoseconds) noexcept nogil:
+cdef inline int64_t read_date(Cursor* cursor) noexcept nogil:
+    """YYYY-MM-DD, as days since 1970."""
+    cdef int year = read_digits(cursor, 4, 1, 9999)
+    expect(cursor, c"-")
+    cdef int month = read_digits(cursor, 2, 1, 12)
+    expect(cursor, c"-")
+    return days_since_1970(year, month, read_digits(cursor, 2, 1, 31))
+
+
+cdef inline int read_time(Cursor* cursor, uint32_t* nanoseconds) noexcept nogil:
     """HH:MM[:SS[.fraction]], as seconds since midnight."""
     cdef uint32_t unit = 1_000_000_000
     cdef int seconds = 3600 * read_digits(cursor, 2, 0, 23)
@@ -47,7 +62,7 @@ cdef int read_time(Cursor* cursor, uint32_t* nanoseconds) noexcept nogil:
     return seconds
 
 
-cdef int read_zone(Cursor* cursor) noexcept nogil:
+cdef inline int read_zone(Cursor* cursor) noexcept nogil:
     """Nothing, Z, +HH, +HHMM or +HH:MM, as seconds ahead of UTC."""
     cdef bint behind = accept(cursor, c"-")
     if not behind and not accept(cursor, c"+"):
@@ -60,7 +75,7 @@ cdef int read_zone(Cursor* cursor) noexcept nogil:
 
 
 cdef inline int month_of(int64_t days) noexcept nogil:
-    """From 0 for January, by reversing `read_date`."""
+    """From 0 for January, by reversing `days_since_1970`."""
     cdef int64_t day = (days + DAYS_BEFORE_1970) % 146097  # the calendar repeats in 400 years
     cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
     day -= 365 * year + year // 4 - year // 100
@@ -94,27 +109,27 @@ cdef inline uint32_t hash_date(double seconds) noexcept nogil:
     return murmur(key, INSTANT_SIZE)
 
 
-cdef bint parse_time(const uint8_t* text, Py_ssize_t size, double* result) noexcept nogil:
-    """Whether the text is a time, or is missing. If so, give its whole seconds, or NaN."""
-    cdef Cursor cursor = trimmed(text, size)
+cdef inline bint parse_iso(Cursor cursor, Moment* moment) noexcept nogil:
+    """Whether trimmed text is a date, a time of day, or both with or without a zone."""
     cdef const uint8_t* start = cursor.at
-    cdef int64_t days = 0, seconds = 0
+    cdef int64_t days
     cdef uint32_t nanoseconds = 0
+    moment[0] = Moment(0, 0, False)
     if cursor.end - start < 5:
-        result[0] = NAN
-        return rest_is_missing(cursor)
+        return False
     if start[2] == c":":
-        seconds = read_time(&cursor, &nanoseconds)
-    else:
-        days = read_date(&cursor)
-        # The 30th of February would pass for a day in March.
-        if cursor.failed or month_of(days) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
-            return False
-        if accept(&cursor, c" ") or accept(&cursor, c"T"):
-            seconds = read_time(&cursor, &nanoseconds)
-            accept(&cursor, c" ")
-            if rest_is(cursor, b"utc"):
-                cursor.at = cursor.end
-            seconds -= read_zone(&cursor)
-    result[0] = SECONDS_A_DAY * days + seconds
+        moment.seconds = read_time(&cursor, &nanoseconds)
+        return not cursor.failed and cursor.at == cursor.end
+    days = read_date(&cursor)
+    # The 30th of February would pass for a day in March.
+    if cursor.failed or month_of(days) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
+        return False
+    moment.seconds = SECONDS_A_DAY * days
+    if accept(&cursor, c" ") or accept(&cursor, c"T"):
+        moment.seconds += read_time(&cursor, &nanoseconds)
+        accept(&cursor, c" ")
+        moment.has_zone = cursor.at < cursor.end
+        if rest_is(cursor, b"utc"):
+            cursor.at = cursor.end
+        moment.offset = read_zone(&cursor)
     return not cursor.failed and cursor.at == cursor.end

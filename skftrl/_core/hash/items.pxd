@@ -1,7 +1,14 @@
 # The items of lists: a code and a value each, in one buffer that grows.
 
+from libc.math cimport isnan, sqrt
+from libc.stdint cimport uint8_t, uint32_t
+from libc.stdlib cimport realloc
+from libc.string cimport memset
+
+from .murmur cimport MISSING
+from .numbers cimport check_finite
+
 cdef enum:
-    LONGEST_LIST = 1_000_000
     FEW_ITEMS = 40  # below this, sorting by insertion is the faster
 
 
@@ -22,17 +29,7 @@ cdef struct Span:
     Py_ssize_t size
 
 
-class ListTooLong(ValueError):
-    """The one reason for which even an inferred kind refuses a value."""
-
-
-cpdef int check_list_size(Py_ssize_t size) except -1:
-    if size > LONGEST_LIST:
-        raise ListTooLong(f"a list has {size:,} items, and the limit is {<int>LONGEST_LIST:,}.")
-    return 0
-
-
-cdef void* allocated(void* memory) except NULL nogil:
+cdef inline void* allocated(void* memory) except NULL nogil:
     if memory == NULL:
         with gil:
             raise MemoryError()
@@ -57,7 +54,7 @@ cdef inline int add_item(Items* items, uint32_t code, double value) except -1 no
     return 0
 
 
-cdef int sort_items(Items* items, Py_ssize_t start) except -1 nogil:
+cdef inline int sort_items(Items* items, Py_ssize_t start) except -1 nogil:
     """Sort those from `start` on by their codes, which puts them in the order of their buckets."""
     cdef Py_ssize_t size = items.size - start
     if size < FEW_ITEMS:
@@ -79,7 +76,7 @@ cdef inline void insertion_sort(Item* items, Py_ssize_t size) noexcept nogil:
         items[place] = item
 
 
-cdef void radix_sort(Item* items, Item* spare, Py_ssize_t size) noexcept nogil:
+cdef inline void radix_sort(Item* items, Item* spare, Py_ssize_t size) noexcept nogil:
     """One stable pass for each byte of the codes; the fourth ends in `items` again."""
     cdef Py_ssize_t[4][256] places
     cdef Py_ssize_t[4] totals = [0, 0, 0, 0]
@@ -102,7 +99,7 @@ cdef void radix_sort(Item* items, Item* spare, Py_ssize_t size) noexcept nogil:
         items, spare = spare, items
 
 
-cdef int merge_items(Items* items, Py_ssize_t start, bint weighted) except -1 nogil:
+cdef inline int merge_items(Items* items, Py_ssize_t start, bint weighted) except -1 nogil:
     """Leave one item for each code: with the sum of its weights, or else with unit length."""
     cdef Py_ssize_t i, last = start
     sort_items(items, start)

@@ -1,7 +1,42 @@
-# Python objects, from dicts and from columns of dtype object.
+"""Python objects, from dicts and from columns of dtype object, as text, numbers and codes."""
 
-cdef extern from "Python.h":
-    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
+import datetime
+import re
+import reprlib
+import uuid
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+
+from .cursor cimport rest_is_missing, trimmed
+from .decimals cimport Number, parse_number
+from .formats cimport parse_format
+from .integers cimport fill_digit_tables, hash_integer
+from .keys cimport Key, hash_text, make_key
+from .murmur cimport MISSING, murmur
+from .numbers cimport (
+    DOUBLE_PRECISION,
+    check_finite,
+    check_whole,
+    hash_float,
+    is_id,
+    refuse_fraction,
+)
+from .times cimport Moment
+from .words cimport hash_tidied
+
+cnp.import_array()
+fill_digit_tables()
+
+LONGEST_LIST = 1_000_000
+DEEPEST_NESTING = 16
 
 cdef tuple BYTES = (bytes, bytearray, memoryview)
 cdef tuple DURATIONS = (datetime.timedelta, np.timedelta64)
@@ -11,15 +46,37 @@ cdef tuple SPELLED_BY_STR = (datetime.date, datetime.time, uuid.UUID)
 cdef tuple REFUSALS = (ValueError, OverflowError)
 
 
-cdef inline bint is_null(value) except -1:
+class ColumnError(ValueError):
+    """Its message names the column."""
+
+
+class PastLimit(ValueError):
+    """The one reason for which even an inferred kind refuses a value."""
+
+
+cpdef int check_list_size(Py_ssize_t size) except -1:
+    if size > LONGEST_LIST:
+        raise PastLimit(f"a list has {size:,} items, and the limit is {LONGEST_LIST:,}.")
+    return 0
+
+
+cpdef int check_depth(int depth) except -1:
+    if depth > DEEPEST_NESTING:
+        raise PastLimit(f"it is nested more deeply than the limit of {DEEPEST_NESTING} levels.")
+    return 0
+
+
+cdef bint is_null(value) except -1:
     # By name, so that pandas and `numpy.ma` need not be imported.
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 cpdef bint is_list(value) except -1:
     """Whether the value is a list, tuple, set, array or mapping."""
-    if isinstance(value, (list, tuple, dict, set)):
+    if isinstance(value, (list, dict, set)):
         return True
+    if isinstance(value, tuple):
+        return type(value).__name__ != "MonthDayNano"  # Arrow's interval is one value
     if isinstance(value, cnp.ndarray):
         return value.ndim > 0
     if isinstance(value, (str, float, int, cnp.generic)) or isinstance(value, BYTES):
@@ -37,8 +94,11 @@ cdef bytes spell(value):
         return b""
     if isinstance(value, (bool, np.bool_)):
         return b"true" if value else b"false"
-    if isinstance(value, SPELLED_BY_STR) or type(value).__name__ in ("Interval", "Period"):
+    if isinstance(value, SPELLED_BY_STR) or type(value).__name__ == "Period":
         return str(value).encode()
+    if type(value).__name__ == "Interval":
+        # pandas turns whole edges into floats where the column has a gap.
+        return re.sub(r"^(.-?\d+)\.0(, -?\d+)\.0(.)$", r"\1\2\3", str(value)).encode()
     if isinstance(value, np.datetime64):
         # The sum has at least the resolution of a second, which the text needs.
         return b"" if np.isnat(value) else str(value + np.timedelta64(0, "s")).encode()
@@ -58,8 +118,10 @@ cdef bytes spell(value):
     return str(int(value)).encode()
 
 
-cpdef bytes spell_anything(value):
+cpdef bytes spell_anything(value, int depth=0):
     """The text of a category, or else a text that is the same from every container."""
+    if isinstance(value, float) and abs(<double>value) < 1e15 and <double>value % 1:
+        return float.__repr__(value).encode()  # the commonest case of what is no category
     try:
         return spell(value)
     except REFUSALS:
@@ -68,13 +130,16 @@ cpdef bytes spell_anything(value):
         value = float(value)
     elif isinstance(value, DURATIONS):
         return spell_anything(seconds_of_duration(value))
+    elif type(value).__name__ == "MonthDayNano":
+        return b"%dM%dD%dns" % tuple(value)
     elif is_list(value):
-        keys = [key_of(item) + b" " + key_of(weight) for item, weight in items_of(value)]
+        check_depth(depth + 1)
+        keys = [b" ".join([key_of(part, depth + 1) for part in pair]) for pair in items_of(value)]
         return b" ".join(sorted([key.strip() for key in keys])).strip()
     return str(value).encode(errors="backslashreplace")
 
 
-cdef inline int64_t hash_object(value) except -1:
+cdef int64_t hash_object(value, bint tidy) except -1:
     """The hash of `spell(value)`, without making that object for the common types."""
     cdef Py_ssize_t size
     cdef const char* text
@@ -82,7 +147,7 @@ cdef inline int64_t hash_object(value) except -1:
     cdef int overflow
     if isinstance(value, str):
         text = PyUnicode_AsUTF8AndSize(value, &size)
-        return hash_text(<const uint8_t*>text, size)
+        return hash_category(<const uint8_t*>text, size, tidy)
     if value is None:
         return MISSING
     if isinstance(value, float):
@@ -92,13 +157,21 @@ cdef inline int64_t hash_object(value) except -1:
         if not overflow:
             return hash_integer(number)
     cdef bytes spelled = spell(value)
-    return hash_text(spelled, len(spelled))
+    return hash_category(spelled, len(spelled), tidy)
 
 
-def key_of(value):
+cdef inline int64_t hash_category(const uint8_t* text, Py_ssize_t size, bint tidy) except -1:
+    cdef uint32_t code
+    if not tidy:
+        return hash_text(text, size)
+    hash_tidied(text, size, &code)
+    return code
+
+
+def key_of(value, int depth=0):
     """The bytes that are hashed for a category."""
     cdef Key key
-    cdef bytes spelled = spell_anything(value)
+    cdef bytes spelled = spell_anything(value, depth)
     make_key(&key, spelled, len(spelled))
     return key.start[:key.size]
 
@@ -143,86 +216,6 @@ cdef double seconds_of_duration(value) except? -1:
     return value // datetime.timedelta(microseconds=1) / 1e6
 
 
-cdef int refuse_time(value) except -1:
-    ambiguous = isinstance(value, str) and re.match(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d", value)
-    raise ValueError(
-        f"{reprlib.repr(value)} is not a time in ISO 8601, such as '2026-03-04 15:30:00'"
-        f"{', and the order of its day and month is ambiguous' if ambiguous else ''}. Convert "
-        "it, or take the field out of `times`."
-    )
-
-
-cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) except -1:
-    """The commonest cases come first, and need no further call."""
-    cdef Py_ssize_t size
-    cdef const char* text
-    if value is None:
-        return block.set_number(column, row, NAN)
-    if column.inferred:
-        return read_leniently(block, column, row, value)
-    if column.kind == CATEGORY and isinstance(value, str):
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        column.codes[row] = hash_text(<const uint8_t*>text, size)
-        return 0
-    if (column.kind == NUMERIC or column.kind == BINNED) and type(value) is float:
-        return block.set_number(column, row, <double>value)
-    return read_strictly(block, column, row, value)
-
-
-cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) except -1:
-    try:
-        read_strictly(block, column, row, value)
-    except ListTooLong:
-        raise
-    except REFUSALS:
-        set_category(column, row, <uint32_t>hash_misfit(block, column, value))
-    return 0
-
-
-cdef int64_t hash_misfit(Block block, Column* column, value) except -1:
-    cdef bytes text = spell_anything(value)
-    if not column.noted:
-        block.note(column - block.columns, value)
-    return hash_text(text, len(text))
-
-
-cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) except -1:
-    cdef Py_ssize_t size
-    cdef const char* text
-    if column.kind == CATEGORY:
-        if type(value) is not int:
-            if is_list(value):
-                return read_list(block, column, row, value)
-            if may_be_uuid(value):
-                block.note(column - block.columns, value)
-        column.codes[row] = <uint32_t>hash_object(value)
-        return 0
-    if column.kind == TEXT:
-        return read_spelled(block, column, row, spell_anything(value))
-    if isinstance(value, str):
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        return block.set_text(column, row, <const uint8_t*>text, size)
-    if isinstance(value, bytes):
-        return read_spelled(block, column, row, bytes(value))
-    if column.kind == TIME:
-        if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-            # Not through its text, as the zones of the past have offsets with seconds.
-            return block.set_number(column, row, value.replace(microsecond=0).timestamp() // 1)
-        return read_spelled(block, column, row, spell_anything(value))
-    if column.kind == SMOOTH and not isinstance(value, (float, int)):
-        if isinstance(value, DURATIONS):
-            value = seconds_of_duration(value)
-    cdef double number = number_of(value)
-    block.set_number(column, row, number)
-    if column.kind == SMOOTH and has_lost_digits(number):
-        column.bucket_codes[row] = <uint32_t>hash_object(int(value))
-    return 0
-
-
-cdef inline int read_spelled(Block block, Column* column, Py_ssize_t row, bytes text) except -1:
-    return block.set_text(column, row, text, len(text))
-
-
 cpdef list items_of(value):
     """The items of a list or a mapping, each with its weight, or with None if it has none."""
     check_list_size(len(value))
@@ -230,7 +223,7 @@ cpdef list items_of(value):
         return [(item, NAN if weight is None else weight) for item, weight in value.items()]
     items = []
     for item in value:
-        # Arrow and pandas give a map as a list of pairs, and older polars as a list of dicts.
+        # Arrow and pandas give a map as a list of pairs, and a list of structs as dicts.
         if isinstance(item, dict) and item.keys() == {"key", "value"}:
             item = item["key"], item["value"]
         if isinstance(item, tuple) and len(item) == 2:
@@ -253,27 +246,6 @@ cpdef double weight_of(weight) except? -1:
     return number
 
 
-cdef int read_list(Block block, Column* column, Py_ssize_t row, value) except -1:
-    cdef Py_ssize_t start = block.items.size
-    cdef bint weighted = False
-    cdef int64_t code
-    cdef double number
-    for item, weight in items_of(value):
-        weighted |= weight is not None
-        try:
-            number = 1 if weight is None else weight_of(weight)
-            code = hash_object(item)
-            if may_be_uuid(item):
-                block.note(column - block.columns, item)
-        except REFUSALS:
-            if not column.inferred:
-                raise
-            item, number = misfit_item(item, weight)
-            code = hash_misfit(block, column, item)
-        add_item(&block.items, <uint32_t>code, number)
-    return block.set_list(column, row, start, weighted)
-
-
 cpdef tuple misfit_item(item, weight):
     """In an inferred category, an item whose weight is no number becomes "item=weight"."""
     try:
@@ -283,45 +255,52 @@ cpdef tuple misfit_item(item, weight):
         return text.decode(errors="backslashreplace"), 1
 
 
-def read_objects(Block block, Py_ssize_t field, Py_ssize_t first_row, cnp.ndarray values):
-    """Read a 1-D array of dtype object into a field."""
-    cdef Py_ssize_t i, n_rows = len(values)
-    cdef Column* column = block.column_for(field, first_row, n_rows)
-    for i in range(n_rows):
-        # Typed memoryviews of objects cannot be read-only, and pandas hands out read-only arrays.
-        value = cnp.PyArray_GETITEM(values, cnp.PyArray_GETPTR1(values, i))
-        read_object(block, column, first_row + i, value)
-        if block.has_lists:
-            PyErr_CheckSignals()
+def without_missing(values):
+    """The values that a field of numbers or times does not take as missing, and their texts."""
+    cdef bytes text
+    present, texts = [], []
+    for value in values:
+        if value is None:
+            continue
+        if is_list(value):
+            text = None
+        else:
+            text = spell_anything(value)
+            if rest_is_missing(trimmed(text, len(text))):
+                continue
+        present.append(value)
+        texts.append(text)
+    return present, texts
 
 
-def is_missing(value):
-    """Whether a field of numbers or times takes the value as missing."""
-    if is_list(value):
-        return False
-    cdef bytes text = spell_anything(value)
-    return rest_is_missing(trimmed(text, len(text)))
-
-
-def as_number(value, bint inferred=True):
-    """What a smooth field reads: a number, NaN if it is missing, or None for a misfit."""
+def as_numbers(list texts):
+    """What an inferred smooth field reads in each text that is a plain number, or else NaN."""
     cdef Number number
-    cdef bytes text = spell_anything(value)
-    if parse_number(trimmed(text, len(text)), &number) and not (inferred and is_id(number)):
-        return number.value
-    return None
+    cdef bytes text
+    cdef bint fits
+    numbers = []
+    for text in texts:
+        fits = parse_number(trimmed(text, len(text)), &number) and not is_id(number)
+        numbers.append(number.value if fits else NAN)
+    return np.array(numbers, np.float64)
 
 
-def as_seconds(value):
-    """What a time field reads: seconds since 1970, NaN if it is missing, or None for a misfit."""
-    cdef double seconds
-    cdef bytes text = spell_anything(value)
-    return seconds if parse_time(text, len(text), &seconds) else None
+def as_moments(list texts, bytes format):
+    """Each text's seconds since 1970 on its own clock, and that clock's offset. NaN for none."""
+    cdef Moment moment
+    cdef bytes text
+    seconds, offsets = np.full((2, len(texts)), NAN)
+    for i, text in enumerate(texts):
+        if parse_format(trimmed(text, len(text)), format, &moment):
+            seconds[i] = moment.seconds
+            if moment.has_zone:
+                offsets[i] = moment.offset
+    return seconds, offsets
 
 
 def column_error(name, error):
     """The error to raise for `error`, which arose in the field `name`."""
-    return ValueError(f"Cannot hash column {name!r}: {error}")
+    return ColumnError(f"Cannot hash column {name!r}: {error}")
 
 
 def check_row(row):

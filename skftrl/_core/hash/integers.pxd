@@ -1,6 +1,11 @@
 # The code of an integer is the hash of its decimal digits. Writing them out would cost more than
 # hashing them, so each word of four digits is looked up, already scrambled.
 
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from .murmur cimport finish, little_endian, mix, murmur, scramble
+
 cdef enum:
     WORD = 10_000  # four digits
     LEAST_SHORT = -99  # from here to WORD, the whole code is looked up
@@ -14,31 +19,44 @@ cdef struct LongInteger:
     int place  # for the caller
 
 
-cdef uint64_t[20] POWERS_OF_TEN
-cdef uint32_t[WORD - LEAST_SHORT] SHORT_CODES
-cdef uint32_t[WORD + 1000] WORDS  # four digits; then, from WORD on, a minus sign and three
-cdef uint32_t[2000] TAILS  # the last n digits, at 10**n plus their value
+cdef extern from *:
+    """
+    static uint64_t POWERS_OF_TEN[20];
+    static uint32_t SHORT_CODES[10099], WORDS[11000], TAILS[2000];
+    """
+    uint64_t* POWERS_OF_TEN
+    uint32_t* SHORT_CODES  # from LEAST_SHORT to WORD
+    uint32_t* WORDS  # four digits; then, from WORD on, a minus sign and three
+    uint32_t* TAILS  # the last n digits, at 10**n plus their value
 
 
-cdef uint32_t scrambled(bytes text):
-    return scramble(int.from_bytes(text, "little"))
+cdef inline int spell_digits(uint8_t* text, int number, int n_digits) noexcept:
+    cdef int i
+    for i in range(n_digits):
+        text[i] = c"0" + number // POWERS_OF_TEN[n_digits - 1 - i] % 10
+    return n_digits
 
 
-cdef fill_digit_tables():
-    cdef int i, n_digits
+cdef inline void fill_digit_tables() noexcept:
+    """Each module that hashes integers or parses numbers calls this when it is imported."""
+    cdef int i, n_digits, size
+    cdef uint8_t[4] text
     for i in range(20):
-        POWERS_OF_TEN[i] = int("1" + "0" * i)
+        POWERS_OF_TEN[i] = 10 * POWERS_OF_TEN[i - 1] if i else 1
     for i in range(LEAST_SHORT, WORD):
-        text = b"%d" % i
-        SHORT_CODES[i - LEAST_SHORT] = murmur(text, len(text))
+        text[0], n_digits = c"-", 1 + (abs(i) > 9) + (i > 99) + (i > 999)
+        size = (i < 0) + spell_digits(&text[<int>(i < 0)], abs(i), n_digits)
+        SHORT_CODES[i - LEAST_SHORT] = murmur(text, size)
     for i in range(WORD + 1000):
-        WORDS[i] = scrambled(b"%04d" % i if i < WORD else b"-%03d" % (i - WORD))
+        spell_digits(text, i, 4)
+        if i >= WORD:
+            text[0] = c"-"
+        WORDS[i] = scramble(little_endian(text))
     for n_digits in range(4):
         for i in range(<int>POWERS_OF_TEN[n_digits], 2 * <int>POWERS_OF_TEN[n_digits]):
-            TAILS[i] = scrambled((b"%d" % i)[1:])
-
-
-fill_digit_tables()
+            text[:] = [0, 0, 0, 0]
+            spell_digits(text, i, n_digits)
+            TAILS[i] = scramble(little_endian(text))
 
 
 cdef inline uint64_t bits_of(double number) noexcept nogil:

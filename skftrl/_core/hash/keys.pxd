@@ -1,5 +1,12 @@
 # The code of a category that is text: the hash of its key.
 
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from .cursor cimport Cursor, accept, is_digit
+from .murmur cimport little_endian, murmur
+from .times cimport INSTANT_SIZE, SECONDS_A_DAY, read_date, read_time, read_zone, spell_instant
+
+
 cdef struct Key:
     # The bytes that are hashed: a part of the value's text, a constant, or `instant`.
     const uint8_t* start
@@ -7,10 +14,7 @@ cdef struct Key:
     uint8_t[INSTANT_SIZE] instant
 
 
-cdef uint64_t EVERY_BYTE = 0x0101010101010101ULL
-
-
-cdef void respell_instant(Key* key) noexcept nogil:
+cdef inline void respell_instant(Key* key) noexcept nogil:
     cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
     cdef int64_t seconds = 0
     cdef uint32_t nanoseconds = 0
@@ -72,19 +76,19 @@ cdef inline uint32_t hash_text(const uint8_t* text, Py_ssize_t size) noexcept no
     return murmur(key.start, key.size)
 
 
-cdef inline uint32_t hash_padded_text(const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    """`hash_text`, where eight bytes can be read at `text`. It is faster on short ids."""
-    if size > 8:
-        return hash_text(text, size)
-    cdef uint64_t word = first_bytes(text, size)
-    # Short text is its own key unless it has a point, a time's colon or a boolean's start.
-    cdef uint64_t points = word ^ (EVERY_BYTE * c".")  # has a zero byte for each point
+cdef inline bint is_own_key(uint64_t word, bint tidy) noexcept nogil:
+    """Whether text of up to eight bytes, padded with zeros, surely needs no respelling.
+
+    It has no point, no colon of a time and no start of a boolean. If the field tidies its values,
+    it also has no space, no control character and nothing but ASCII.
+    """
+    cdef uint64_t ones = 0x0101010101010101ULL, highs = ones << 7
+    cdef uint64_t points = word ^ (ones * c".")  # has a zero byte for each point
+    cdef uint64_t untidy = word | (word + ones * 0x7F) & ~(word + ones * 0x5F)
     cdef uint32_t start = <uint32_t>word | 0x20202020U
-    if (
-        ((points - EVERY_BYTE) & ~points & (EVERY_BYTE << 7) != 0)
+    return not (
+        (((points - ones) & ~points | untidy * tidy) & highs != 0)
         | (<uint8_t>(word >> 16) == c":")
         | (start == little_endian(<const uint8_t*>b"true"))
         | (start == little_endian(<const uint8_t*>b"fals"))
-    ):
-        return hash_text(text, size)
-    return murmur_short(word, size)
+    )

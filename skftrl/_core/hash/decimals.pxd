@@ -1,5 +1,13 @@
 # Text to numbers, correctly rounded, whatever the locale and without the GIL.
 
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport strtod
+
+from .cursor cimport Cursor, accept, at_digit, read_digits, rest_is, rest_is_missing
+from .integers cimport POWERS_OF_TEN
+
 cdef enum:
     LONGEST_NUMBER = 80  # characters
     LARGEST_EXACT_POWER = 19  # of ten, in `POWERS_OF_TEN`; a double holds each exactly
@@ -16,7 +24,7 @@ cdef inline bint accept_sign(Cursor* cursor) noexcept nogil:
     return not accept(cursor, c"+") and accept(cursor, c"-")
 
 
-cdef bint parse_number(Cursor cursor, Number* number) noexcept nogil:
+cdef inline bint parse_number(Cursor cursor, Number* number) noexcept nogil:
     """Whether trimmed text is a decimal number or a boolean, or is missing."""
     cdef Cursor whole = cursor
     cdef char[LONGEST_NUMBER + 16] digits

@@ -1,0 +1,369 @@
+"""A block of rows that has been read: for each field and row a code, a number or a list.
+
+Dicts and every kind of table fill it through the same methods, so they cannot disagree.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs, floor, isnan
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memchr
+
+from .columns cimport (
+    BINNED,
+    CATEGORY,
+    MOST_EXPECTED,
+    NUMERIC,
+    SMOOTH,
+    TEXT,
+    TIME,
+    Column,
+    Kind,
+    Rules,
+    list_size,
+    set_category,
+    within_range,
+)
+from .cursor cimport Cursor, rest_is_missing, trimmed
+from .curves cimport Curve, position_of, rounded_down, squashed
+from .decimals cimport Number, parse_number
+from .formats cimport parse_format
+from .integers cimport fill_digit_tables, hash_digits, hash_integer
+from .items cimport Item, Span, add_item, allocated, merge_items, reserve
+from .keys cimport hash_text
+from .murmur cimport MISSING, murmur
+from .numbers cimport bin_of, has_lost_digits, is_id, is_too_large, stored_value
+from .times cimport Moment, hash_date, is_in_calendar, week_hour_of
+from .words cimport add_terms, hash_tidied, is_composed, tidied
+
+cnp.import_array()
+fill_digit_tables()
+
+cdef enum:
+    FIRST_INTERVAL = 1000  # in a cross, the code of the interval from position 0; no bin has it
+    MOST_SURPRISES = 20  # of a field in a block
+
+INTERVAL_CODE = FIRST_INTERVAL
+
+cdef uint32_t TRUE = murmur(b"true", 4), FALSE = murmur(b"false", 5)
+cdef uint32_t ONE = murmur(b"1", 1), ZERO = murmur(b"0", 1)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Block:
+    """`RowReader` makes it. Read every field of every row, call `finish`, and then write it."""
+
+    cdef int lay_out(self, rules, const Column* columns, Py_ssize_t n_rows) except -1:
+        cdef Py_ssize_t i, n_fields = len(rules)
+        cdef Column* column
+        cdef cnp.npy_intp n_words = 0
+        # An odd number of cache lines apart, the fields of a row do not compete for the same ones.
+        cdef Py_ssize_t stride = 2 * n_rows if n_rows < 16 else (n_rows + 15) // 16 * 16 | 16
+        for i in range(n_fields):
+            n_words += stride * words_of_kind(columns[i].kind)
+        self.memory = cnp.PyArray_EMPTY(1, &n_words, cnp.NPY_UINT32, 0)
+        self.columns = <Column*>allocated(malloc((n_fields + 1) * sizeof(Column)))
+        self.rules, self.n_fields, self.n_rows = rules, n_fields, n_rows
+        cdef uint32_t* free_words = <uint32_t*>cnp.PyArray_DATA(self.memory)
+        for i in range(n_fields):
+            column = &self.columns[i]
+            column[0] = columns[i]
+            if column.kind == NUMERIC:
+                column.numbers = <double*>free_words
+            else:
+                column.codes = free_words
+                if column.kind == SMOOTH or column.kind == TIME:
+                    column.bucket_codes = free_words + stride
+                    column.numbers = <double*>(free_words + 2 * stride)
+            free_words += stride * words_of_kind(column.kind)
+        return 0
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        if self.has_lists:
+            for i in range(self.n_fields):
+                free(self.columns[i].lists)
+        free(self.columns)
+        free(self.items.at)
+        free(self.scratch.at)
+
+    def codes(self, Py_ssize_t field):
+        """The codes of a field that is not numeric, to read or to fill."""
+        return self.view(self.column_for(field, 0, 0).codes, 1)
+
+    def bucket_codes(self, Py_ssize_t field):
+        """The codes that pick the buckets of a smooth or time field, to read or to fill."""
+        return self.view(self.column_for(field, 0, 0).bucket_codes, 1)
+
+    def numbers(self, Py_ssize_t field):
+        """The numbers of a numeric or smooth field, or the seconds of a time field."""
+        return self.view(self.column_for(field, 0, 0).numbers, 2).view(np.float64)
+
+    def bounds(self, Py_ssize_t field):
+        """The range of a smooth or time field, with what this block has learned."""
+        cdef const Column* column = self.column_for(field, 0, 0)
+        return column.low, column.high
+
+    def item_codes(self):
+        """The codes of the items of all lists."""
+        cdef cnp.ndarray codes = np.empty(self.items.size, np.uint32)
+        cdef Py_ssize_t i
+        for i in range(self.items.size):
+            (<uint32_t*>cnp.PyArray_DATA(codes))[i] = self.items.at[i].code
+        return codes
+
+    cdef view(self, void* start, Py_ssize_t words_a_row):
+        if start == NULL:
+            raise TypeError("A field of this kind has no such array.")
+        cdef Py_ssize_t first = <uint32_t*>start - <uint32_t*>cnp.PyArray_DATA(self.memory)
+        return self.memory[first:first + words_a_row * self.n_rows]
+
+    cdef Column* column_for(self, Py_ssize_t field, Py_ssize_t row, Py_ssize_t n_rows) except NULL:
+        if not (0 <= field < self.n_fields and 0 <= row <= row + n_rows <= self.n_rows):
+            raise ValueError("the column is not as long as the table.")
+        return &self.columns[field]
+
+    cpdef note(self, Py_ssize_t field, value):
+        """Keep the first value of a field that the user may be warned of."""
+        cdef Column* column = self.column_for(field, 0, 0)
+        if not column.noted:
+            column.noted = True
+            self.misfits = self.misfits or {}
+            self.misfits[field] = value
+
+    cpdef finish(self):
+        """Give flags one spelling. In learning, look for surprises."""
+        cdef Py_ssize_t i, row, n_found
+        cdef Column* column
+        cdef uint32_t code
+        for i in range(self.n_fields):
+            column, n_found = &self.columns[i], 0
+            if column.rules.flags:
+                for row in range(self.n_rows):
+                    code = column.codes[row]
+                    column.codes[row] = ONE if code == TRUE else ZERO if code == FALSE else code
+            if self.learns and (column.rules.n_expected or not isnan(column.rules.constant)):
+                for row in range(self.n_rows):
+                    if is_unexpected(column, row) and n_found < MOST_SURPRISES:
+                        self.surprises = self.surprises or []
+                        self.surprises.append((i, row))
+                        n_found += 1
+
+    cdef int set_number(self, Column* column, Py_ssize_t row, double number) except -1 nogil:
+        """For a time field, the number is the seconds on its clock. NaN is missing, in any kind."""
+        return put_number(self, column, row, number)
+
+    cdef int set_numbers(
+        self, Column* column, Py_ssize_t first_row, const double* numbers, Py_ssize_t n_rows
+    ) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(n_rows):
+            put_number(self, column, first_row + i, numbers[i])
+        return 0
+
+    cdef int set_moment(self, Column* column, Py_ssize_t row, Moment moment) except -1 nogil:
+        cdef double seconds = moment.seconds
+        if moment.has_zone and column.rules.in_utc:
+            seconds -= moment.offset
+        elif moment.has_zone and column.rules.in_named_zone:
+            seconds -= moment.offset
+            with gil:
+                seconds += <double>(<object>column.rules.field).offset_at(seconds)
+        return put_number(self, column, row, seconds)
+
+    cdef int set_text(
+        self, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+    ) except -1 nogil:
+        if column.kind == CATEGORY:
+            return put_category(self, column, row, text, size)
+        if column.kind == TEXT:
+            return put_words(self, column, row, text, size)
+        if column.kind == TIME:
+            if put_time(self, column, row, trimmed(text, size)):
+                return 0
+        elif put_decimal(self, column, row, trimmed(text, size)):
+            return 0
+        # The field reads the rarer spellings, and refuses the rest unless it was inferred.
+        with gil:
+            value = text[:size].decode(errors="backslashreplace")
+            number = (<object>column.rules.field).parse(value)
+            if number is not None:
+                return put_number(self, column, row, number)
+            self.note(column - self.columns, value)
+        set_category(column, row, hash_text(text, size))
+        return 0
+
+    cdef int set_vector(
+        self, Column* column, Py_ssize_t row, const double* numbers, Py_ssize_t size
+    ) except -1 nogil:
+        """The code of each item is its place, from 1. An empty vector is missing."""
+        cdef const Rules* rules = column.rules
+        cdef Py_ssize_t place, start = self.items.size
+        cdef double z
+        if size != 0 and size != rules.length:
+            with gil:
+                raise ValueError(f"a vector has {size} numbers, and not {rules.length}.")
+        reserve(&self.items, size)
+        for place in range(size):
+            if not isnan(numbers[place]):
+                z = (numbers[place] - rules.centers[place]) * rules.inverse_scales[place]
+                z = rules.gain * squashed(z, rules.inverse_limit)
+                self.items.at[self.items.size] = Item(place + 1, z)
+                self.items.size += 1
+        return put_span(self, column, row, start)
+
+    cdef int set_list(
+        self, Column* column, Py_ssize_t row, Py_ssize_t start, bint weighted
+    ) except -1 nogil:
+        """The row's list is the items from `start` on. An empty one is missing."""
+        if self.items.size > start:
+            merge_items(&self.items, start, weighted)
+            self.has_weights |= weighted
+        return put_span(self, column, row, start)
+
+
+cdef inline Py_ssize_t words_of_kind(Kind kind) noexcept:
+    """The memory that a block needs for one value, in words of 32 bits."""
+    return 4 if kind == SMOOTH or kind == TIME else 2 if kind == NUMERIC else 1
+
+
+cdef inline bint is_unexpected(const Column* column, Py_ssize_t row) noexcept:
+    cdef int i, n_matches = 0
+    if column.kind == CATEGORY:
+        for i in range(MOST_EXPECTED):  # the unused ones are 0, the code of a missing value
+            n_matches += column.codes[row] == column.rules.expected[i]
+        return not n_matches or list_size(column, row) > 0
+    if isnan(column.numbers[row]):
+        return column.bucket_codes[row] != MISSING
+    return column.numbers[row] != column.rules.constant
+
+
+cdef int put_span(Block block, Column* column, Py_ssize_t row, Py_ssize_t start) except -1 nogil:
+    column.codes[row] = MISSING
+    if block.items.size > start:
+        if column.lists == NULL:
+            column.lists = <Span*>allocated(calloc(block.n_rows, sizeof(Span)))
+            block.has_lists = True
+        column.lists[row] = Span(start, block.items.size - start)
+    return 0
+
+
+cdef inline int put_number(
+    Block block, Column* column, Py_ssize_t row, double number
+) except -1 nogil:
+    if column.kind == NUMERIC:
+        column.numbers[row] = stored_value(number, block.single)
+        return 0
+    if column.kind == BINNED:
+        column.codes[row] = <uint32_t>bin_of(number)
+        return 0
+    if isnan(number):
+        set_category(column, row, MISSING)
+        return 0
+    if is_too_large(number) if column.kind == SMOOTH else not is_in_calendar(number):
+        with gil:
+            refuse_number(column.kind, number)
+    if block.learns:
+        column.low, column.high = min(column.low, number), max(column.high, number)
+    column.numbers[row] = number
+    if column.kind == TIME:
+        column.codes[row] = 1 + week_hour_of(number)
+        if column.rules.keeps_ids:
+            column.bucket_codes[row] = hash_integer(<int64_t>number)
+        else:
+            column.bucket_codes[row] = hash_date(number)
+        return 0
+    if column.low <= column.high:  # which it is once the field has had a number
+        number = within_range(column, number)
+    column.codes[row] = cross_code(column.rules, number) if column.is_crossed else MISSING
+    column.bucket_codes[row] = MISSING
+    if fabs(number) == <double><uint64_t>fabs(number):
+        column.bucket_codes[row] = hash_digits(<uint64_t>fabs(number), number < 0)
+    return 0
+
+
+cdef int refuse_number(Kind kind, double number) except -1:
+    if kind == TIME:
+        raise ValueError("a time is not within the years 1 to 9999.")
+    raise ValueError(f"{number} is beyond 2**63. Scale it, or make it missing.")
+
+
+cdef uint32_t cross_code(const Rules* rules, double number) except? 0 nogil:
+    """What a smooth number adds to a cross: its interval on the curve, or else its bin."""
+    if not rules.cross_intervals:
+        return <uint32_t>bin_of(number)
+    cdef const Curve* curve = &rules.curves[rules.n_curves - 1]
+    return FIRST_INTERVAL + rounded_down(position_of(curve, number) * rules.cross_intervals)
+
+
+cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
+    """Whether the text is a plain number, or is missing."""
+    cdef Number number
+    cdef Py_ssize_t size = cursor.end - cursor.at
+    if column.rules.decimal_comma and memchr(cursor.at, c".", size) != NULL:
+        return False
+    if not parse_number(cursor, &number) or column.rules.inferred and is_id(number):
+        return False
+    put_number(block, column, row, number.value)
+    if column.kind == SMOOTH and number.plain and has_lost_digits(number.value):
+        if column.low <= number.value <= column.high:
+            column.bucket_codes[row] = hash_text(cursor.at, size)
+    return True
+
+
+cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
+    """Whether the text is a time in one of the field's spellings, or is missing."""
+    cdef const Rules* rules = column.rules
+    cdef Moment moment
+    cdef Number number
+    cdef int i
+    if rules.ticks_a_second and parse_number(cursor, &number):
+        number.value = floor(number.value / rules.ticks_a_second)
+        if is_in_calendar(number.value):
+            block.set_moment(column, row, Moment(<int64_t>number.value, 0, True))
+            return True
+    for i in range(rules.n_formats):
+        if parse_format(cursor, rules.formats[i], &moment):
+            block.set_moment(column, row, moment)
+            return True
+    set_category(column, row, MISSING)
+    return rest_is_missing(cursor)
+
+
+cdef int put_category(
+    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+) except -1 nogil:
+    cdef const Rules* rules = column.rules
+    cdef Py_ssize_t at, first = 0, start = block.items.size
+    cdef uint32_t code
+    if not rules.tidy:
+        column.codes[row] = hash_text(text, size)
+        return 0
+    if not rules.separator:
+        return hash_tidied(text, size, &column.codes[row])
+    for at in range(size + 1):
+        if at == size or text[at] == rules.separator:
+            hash_tidied(text + first, at - first, &code)
+            add_item(&block.items, code, 1)
+            first = at + 1
+    return block.set_list(column, row, start, False)
+
+
+cdef int put_words(
+    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+) except -1 nogil:
+    cdef const Rules* rules = column.rules
+    cdef Cursor cursor = Cursor(text, text + size, False)
+    cdef Py_ssize_t start = block.items.size
+    if rules.tidy and not is_composed(cursor):
+        with gil:
+            composed = tidied(text[:size])
+            cursor = trimmed(composed, len(composed))
+            add_terms(&block.items, &block.scratch, cursor, rules.ngrams, True, None)
+    else:
+        add_terms(&block.items, &block.scratch, cursor, rules.ngrams, rules.tidy, None)
+    return block.set_list(column, row, start, False)

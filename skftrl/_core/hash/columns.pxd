@@ -1,0 +1,87 @@
+# How each field is read, and where a block of rows keeps what was read.
+
+from cpython.ref cimport PyObject
+from libc.math cimport NAN
+from libc.stdint cimport uint8_t, uint32_t
+
+from .curves cimport Curve
+from .items cimport Span
+
+cdef enum Kind:
+    NUMERIC
+    BINNED
+    CATEGORY
+    SMOOTH
+    TEXT
+    TIME
+    VECTOR
+    CROSS
+
+cdef enum:
+    MOST_CURVES = 2
+    MOST_EXPECTED = 8
+    MOST_FORMATS = 32
+
+
+cdef struct Rules:
+    # `FieldRules` fills this, and each class in _hashing/kinds/ says what its own members mean.
+    Kind kind
+    PyObject* field
+    bint inferred  # then a value that does not fit the kind, a misfit, is hashed as its text
+    bint skips_missing
+    bint tidy
+    # Categories
+    bint flags
+    bint verbatim
+    uint8_t separator
+    int n_expected
+    uint32_t[MOST_EXPECTED] expected
+    # Text
+    int ngrams
+    # Numbers and times
+    int n_curves
+    Curve[MOST_CURVES] curves
+    double constant  # NaN, or the only number that the field has had
+    double whole_value
+    double cross_intervals
+    bint decimal_comma
+    int n_formats
+    const char* formats[MOST_FORMATS]
+    double ticks_a_second
+    bint keeps_ids
+    bint in_utc
+    bint in_named_zone
+    # Vectors
+    Py_ssize_t length
+    const double* centers
+    const double* inverse_scales
+    double inverse_limit
+    double gain
+
+
+cdef struct Column:
+    Kind kind
+    bint is_crossed
+    bint noted  # whether the block has an example of a value to warn of
+    const Rules* rules
+    double low, high  # the range seen, of a smooth or time field
+    uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross
+    double* numbers  # of a numeric, smooth or time field
+    uint32_t* bucket_codes  # of a smooth or time field: its whole number, its date or its misfit
+    Span* lists  # NULL until a row has a list or a vector
+
+
+cdef inline Py_ssize_t list_size(const Column* column, Py_ssize_t row) noexcept nogil:
+    return 0 if column.lists == NULL else column.lists[row].size
+
+
+cdef inline double within_range(const Column* column, double number) noexcept nogil:
+    return min(max(number, column.low), column.high)
+
+
+cdef inline void set_category(Column* column, Py_ssize_t row, uint32_t code) noexcept nogil:
+    """Also in a smooth or time field, for a value that is missing or is a misfit."""
+    column.codes[row] = code
+    if column.bucket_codes != NULL:
+        column.numbers[row] = NAN
+        column.bucket_codes[row] = code

@@ -1,0 +1,360 @@
+"""Each field's rules, and the reading of Python objects into blocks."""
+
+import datetime
+
+import numpy as np
+
+from .values import PastLimit, check_row, column_error
+
+cimport cython
+cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdlib cimport calloc, free
+
+from .block cimport Block
+from .columns cimport (
+    BINNED,
+    CATEGORY,
+    MOST_CURVES,
+    MOST_EXPECTED,
+    MOST_FORMATS,
+    NUMERIC,
+    SMOOTH,
+    TEXT,
+    TIME,
+    VECTOR,
+    Column,
+    Rules,
+    set_category,
+)
+from .curves cimport MOST_RESOLUTIONS, Curve, Resolution
+from .items cimport add_item, allocated
+from .keys cimport hash_text
+from .murmur cimport MISSING
+from .numbers cimport has_lost_digits
+from .times cimport SECONDS_A_DAY, Moment, days_since_1970
+from .values cimport (
+    hash_object,
+    is_list,
+    is_null,
+    items_of,
+    may_be_uuid,
+    misfit_item,
+    number_of,
+    seconds_of_duration,
+    spell_anything,
+    weight_of,
+)
+from .words cimport LONGEST_NGRAM
+
+cnp.import_array()
+
+MOST_EXPECTED_VALUES = MOST_EXPECTED - 1  # and the code of a missing value
+
+cdef dict KINDS = {
+    "numeric": NUMERIC,
+    "binned": BINNED,
+    "category": CATEGORY,
+    "smooth": SMOOTH,
+    "text": TEXT,
+    "time": TIME,
+    "vector": VECTOR,
+}
+cdef tuple DURATIONS = (datetime.timedelta, np.timedelta64)
+cdef tuple REFUSALS = (ValueError, OverflowError)
+cdef object ABSENT = object(), DATETIME = datetime.datetime
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class FieldRules:
+    """A field of _hashing/kinds/ as the compiled code reads it. The loops trust what it accepts."""
+
+    cdef Rules rules
+    cdef object name
+    cdef list owned  # what `rules` points into
+
+    def __cinit__(
+        self,
+        field,
+        *,
+        bint tidy=False,
+        bint flags=False,
+        bint verbatim=False,
+        str separator="",
+        expected=(),
+        int ngrams=1,
+        curves=(),
+        constant=None,
+        double whole_value=1,
+        double cross_intervals=0,
+        bint decimal_comma=False,
+        formats=(),
+        double ticks_a_second=0,
+        bint keeps_ids=False,
+        str zone=None,
+        centers=(),
+        scales=(),
+        double limit=INFINITY,
+        double gain=1,
+    ):
+        cdef Rules* rules = &self.rules
+        cdef int i
+        if (
+            len(expected) > MOST_EXPECTED or len(curves) > MOST_CURVES
+            or len(formats) > MOST_FORMATS or len(centers) != len(scales)
+            or cross_intervals and not curves or not 1 <= ngrams <= LONGEST_NGRAM
+        ):
+            raise ValueError(f"The field {field.name!r} is damaged.")
+        self.name, self.owned = field.name, [field]
+        rules.kind, rules.field = KINDS[field.kind], <PyObject*>field
+        rules.inferred = field.inferred
+        rules.skips_missing, rules.tidy, rules.ngrams = field.skips_missing, tidy, ngrams
+        rules.flags, rules.verbatim, rules.separator = flags, verbatim, ord(separator or "\0")
+        rules.n_expected, rules.n_curves, rules.n_formats = len(expected), len(curves), len(formats)
+        for i in range(rules.n_expected):
+            rules.expected[i] = expected[i]
+        for i in range(rules.n_curves):
+            self.fill_curve(&rules.curves[i], curves[i])
+        for i in range(rules.n_formats):
+            self.owned.append(text := formats[i].encode())
+            rules.formats[i] = text
+        rules.constant = NAN if constant is None else constant
+        rules.whole_value, rules.cross_intervals = whole_value, cross_intervals
+        rules.decimal_comma, rules.ticks_a_second = decimal_comma, ticks_a_second
+        rules.in_utc, rules.in_named_zone = zone == "UTC", zone is not None and zone != "UTC"
+        rules.keeps_ids, rules.length = keeps_ids, len(centers)
+        rules.inverse_limit, rules.gain = 1 / limit, gain
+        if rules.length:
+            rules.centers, rules.inverse_scales = self.own(centers), self.own(np.divide(1, scales))
+
+    cdef const double* own(self, numbers) except NULL:
+        cdef cnp.ndarray array = np.array(numbers, np.float64)
+        self.owned.append(array)
+        return <const double*>cnp.PyArray_DATA(array)
+
+    cdef int fill_curve(self, Curve* curve, source) except -1:
+        cdef int i
+        curve.n_edges, curve.n_resolutions = len(source.edges), len(source.intervals)
+        if curve.n_edges < 2 or curve.n_resolutions > MOST_RESOLUTIONS:
+            raise ValueError(f"The curve of the field {self.name!r} is damaged.")
+        curve.edges, curve.positions = self.own(source.edges), self.own(source.positions)
+        curve.slopes = self.own([*np.diff(source.positions) / np.diff(source.edges), 0])
+        curve.column, curve.center = source.start, source.center
+        curve.inverse_scale, curve.inverse_limit = 1 / source.scale, 1 / source.limit
+        for i, origin in enumerate(source.origins):
+            curve.resolutions[i] = Resolution(source.intervals[i], source.values[i], origin)
+        return 0
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class RowReader:
+    """Makes the blocks of some fields, and reads dicts into them. Threads can share it."""
+
+    cdef tuple rules, names
+    cdef Column* columns  # without memory, for each block to copy
+    cdef bint single
+    cdef readonly dict bounds  # by name, the lowest and the highest number seen
+
+    def __cinit__(self, tuple rules not None, dict bounds not None, crossed, bint single):
+        cdef FieldRules field
+        cdef Column* column
+        cdef Py_ssize_t i
+        self.rules, self.bounds, self.single = rules, bounds, single
+        self.columns = <Column*>allocated(calloc(len(rules) + 1, sizeof(Column)))
+        names = []
+        for i in range(len(rules)):
+            field, column = <FieldRules?>rules[i], &self.columns[i]
+            column.rules, column.kind = &field.rules, field.rules.kind
+            if column.kind == SMOOTH or column.kind == TIME:
+                column.is_crossed = i in crossed
+                column.low, column.high = bounds.get(field.name, (INFINITY, -INFINITY))
+            names.append(field.name)
+        self.names = tuple(names)
+
+    def __dealloc__(self):
+        free(self.columns)
+
+    cpdef Block block(self, Py_ssize_t n_rows, bint learns):
+        """An unfilled block. If it `learns`, its numbers extend the fields' ranges."""
+        cdef Block block = Block.__new__(Block)
+        block.single, block.learns = self.single, learns
+        block.lay_out(self.rules, self.columns, n_rows)
+        return block
+
+    def wider_bounds(self, Block block not None):
+        """By name, the ranges that the block has extended."""
+        cdef Py_ssize_t i
+        cdef const Column* column
+        cdef dict wider = {}
+        for i in range(min(block.n_fields, len(self.names))):
+            column = &block.columns[i]
+            if column.low < self.columns[i].low or column.high > self.columns[i].high:
+                wider[self.names[i]] = column.low, column.high
+        return wider
+
+    def read_dicts(self, list rows, bint learns):
+        """The finished block of a list of mappings."""
+        cdef Py_ssize_t row, i = 0, n_found, n_fields = len(self.names)
+        cdef Block block = self.block(len(rows), learns)
+        cdef bint is_dict
+        cdef PyObject* found
+        for row in range(block.n_rows):
+            with cython.boundscheck(True):  # another thread may shorten the list
+                mapping = rows[row]
+            is_dict = type(mapping) is dict
+            if not is_dict:
+                check_row(mapping)
+            n_found = n_fields
+            try:
+                for i in range(n_fields):
+                    name = self.names[i]
+                    if is_dict:
+                        found = PyDict_GetItemWithError(mapping, name)
+                        value = ABSENT if found == NULL else <object>found
+                    else:
+                        value = mapping.get(name, ABSENT)
+                    if value is ABSENT:
+                        value, n_found = None, n_found - 1
+                    read_object(block, &block.columns[i], row, value)
+            except REFUSALS as error:
+                raise column_error(self.names[i], error) from error
+            if n_found < len(mapping):
+                block.has_other_keys = True
+                block.lacks_keys |= n_found < n_fields
+            if block.has_lists:
+                PyErr_CheckSignals()
+        block.finish()
+        return block
+
+
+def read_objects(Block block, Py_ssize_t field, Py_ssize_t first_row, cnp.ndarray values):
+    """Read a 1-D array of dtype object into a field."""
+    cdef Py_ssize_t i, n_rows = len(values)
+    cdef Column* column = block.column_for(field, first_row, n_rows)
+    for i in range(n_rows):
+        # Typed memoryviews of objects cannot be read-only, and pandas hands out read-only arrays.
+        value = cnp.PyArray_GETITEM(values, cnp.PyArray_GETPTR1(values, i))
+        read_object(block, column, first_row + i, value)
+        if block.has_lists:
+            PyErr_CheckSignals()
+
+
+cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) except -1:
+    """The commonest cases come first, and need no further call."""
+    cdef Py_ssize_t size
+    cdef const char* text
+    if value is None:
+        if column.kind == NUMERIC:
+            column.numbers[row] = 0
+        else:
+            set_category(column, row, MISSING)
+        return 0
+    if column.rules.inferred:
+        return read_leniently(block, column, row, value)
+    if column.kind == CATEGORY and isinstance(value, str):
+        text = PyUnicode_AsUTF8AndSize(value, &size)
+        column.codes[row] = hash_text(<const uint8_t*>text, size)
+        return 0
+    return read_strictly(block, column, row, value)
+
+
+cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) except -1:
+    cdef bytes text
+    try:
+        return read_strictly(block, column, row, value)
+    except PastLimit:
+        raise
+    except REFUSALS:
+        text = b"" if column.kind == VECTOR else spell_anything(value)
+    if column.kind == CATEGORY:
+        return block.set_text(column, row, text, len(text))
+    block.note(column - block.columns, value)
+    set_category(column, row, hash_text(text, len(text)))
+    return 0
+
+
+cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) except -1:
+    cdef Py_ssize_t size
+    cdef const char* text
+    if column.kind == VECTOR:
+        return read_vector(block, column, row, value)
+    if isinstance(value, str):
+        text = PyUnicode_AsUTF8AndSize(value, &size)
+        return block.set_text(column, row, <const uint8_t*>text, size)
+    if column.kind == CATEGORY:
+        return read_category(block, column, row, value)
+    if column.kind == TIME and isinstance(value, DATETIME) and not is_null(value):
+        return block.set_moment(column, row, moment_of(value))
+    if column.kind == TEXT or column.kind == TIME:
+        return read_spelled(block, column, row, spell_anything(value))
+    if type(value) is float:
+        return block.set_number(column, row, <double>value)
+    if isinstance(value, bytes):
+        return read_spelled(block, column, row, bytes(value))
+    if column.kind == SMOOTH and type(value) is not int and isinstance(value, DURATIONS):
+        value = seconds_of_duration(value)
+    cdef double number = number_of(value)
+    block.set_number(column, row, number)
+    if column.kind == SMOOTH and has_lost_digits(number) and column.low <= number <= column.high:
+        column.bucket_codes[row] = <uint32_t>hash_object(int(value), False)
+    return 0
+
+
+cdef inline int read_spelled(Block block, Column* column, Py_ssize_t row, bytes text) except -1:
+    return block.set_text(column, row, text, len(text))
+
+
+cdef Moment moment_of(value) except *:
+    cdef int64_t seconds = SECONDS_A_DAY * days_since_1970(value.year, value.month, value.day)
+    seconds += 3600 * <int>value.hour + 60 * <int>value.minute + <int>value.second
+    offset = value.utcoffset()
+    return Moment(seconds, 0 if offset is None else int(offset.total_seconds()), offset is not None)
+
+
+cdef int read_category(Block block, Column* column, Py_ssize_t row, value) except -1:
+    if type(value) is not int:
+        if is_list(value):
+            return read_list(block, column, row, value)
+        if isinstance(value, bytes):
+            if may_be_uuid(value):
+                block.note(column - block.columns, value)
+            return read_spelled(block, column, row, bytes(value))
+        if column.rules.verbatim and type(value).__name__ == "Interval":
+            value = str(value)
+    column.codes[row] = <uint32_t>hash_object(value, column.rules.tidy)
+    return 0
+
+
+cdef int read_list(Block block, Column* column, Py_ssize_t row, value) except -1:
+    cdef Py_ssize_t start = block.items.size
+    cdef bint weighted = False
+    cdef int64_t code
+    cdef double number
+    for item, weight in items_of(value):
+        weighted |= weight is not None
+        try:
+            number = 1 if weight is None else weight_of(weight)
+            code = hash_object(item, column.rules.tidy)
+            if may_be_uuid(item):
+                block.note(column - block.columns, item)
+        except REFUSALS:
+            if not column.rules.inferred:
+                raise
+            item, number = misfit_item(item, weight)
+            code = hash_object(spell_anything(item), column.rules.tidy)
+        add_item(&block.items, <uint32_t>code, number)
+    return block.set_list(column, row, start, weighted)
+
+
+cdef int read_vector(Block block, Column* column, Py_ssize_t row, value) except -1:
+    if not is_list(value) and not spell_anything(value):
+        return block.set_vector(column, row, NULL, 0)
+    cdef cnp.ndarray numbers = (<object>column.rules.field).numbers_in(value)
+    return block.set_vector(column, row, <const double*>cnp.PyArray_DATA(numbers), numbers.size)

@@ -1,0 +1,291 @@
+# A block's codes, numbers and lists to the entries of a CSR matrix, in the order of their columns.
+
+from libc.math cimport isnan
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from .columns cimport (
+    BINNED,
+    CROSS,
+    NUMERIC,
+    SMOOTH,
+    TIME,
+    VECTOR,
+    Column,
+    Kind,
+    list_size,
+    within_range,
+)
+from .curves cimport Curve, Resolution, position_of, rounded_down, squashed
+from .items cimport Item, Items, reserve, sort_items
+from .murmur cimport MISSING, absorb, finish, hash_pair
+from .times cimport HOURS, MONTHS, WEEK_HOURS, WEEKDAYS, days_of, month_of, week_hour_of
+
+ctypedef fused value_t:
+    float
+    double
+
+ctypedef fused offset_t:
+    int32_t
+    int64_t
+
+
+cdef struct Range:
+    # The columns of a field or a cross. Its buckets, if it has any, are the last of them.
+    Kind kind
+    int64_t start
+    int64_t first_bucket
+    int64_t n_buckets
+    const int64_t* members  # the fields
+    Py_ssize_t n_members
+    uint32_t seed  # of a late field, whose columns are hashed with it into the spare range
+
+
+cdef inline int64_t bucket_column(const Range* where, uint32_t code) noexcept nogil:
+    """The first bucket is for missing values; a product spreads the rest."""
+    cdef uint64_t n_others = where.n_buckets - 1
+    return where.first_bucket + (code != MISSING) + <int64_t>((code * n_others) >> 32)
+
+
+cdef inline Py_ssize_t put(
+    value_t* data, offset_t* indices, Py_ssize_t at, int64_t column, double value
+) noexcept nogil:
+    """Write an entry, which the next overwrites if it is zero, and return where the next goes."""
+    data[at], indices[at] = <value_t>value, <offset_t>column
+    return at + (<value_t>value != 0)
+
+
+cdef inline Py_ssize_t write_curves(
+    const Column* column,
+    int64_t start,
+    double number,
+    value_t* data,
+    offset_t* indices,
+    Py_ssize_t at,
+) noexcept nogil:
+    """For each curve, the standardised value and the two nearest knots at each resolution."""
+    cdef const Curve* curve
+    cdef Resolution knots
+    cdef double z, position, place
+    cdef int64_t below
+    cdef int i, j
+    number = within_range(column, number)
+    for i in range(column.rules.n_curves):
+        curve = &column.rules.curves[i]
+        z = squashed((number - curve.center) * curve.inverse_scale, curve.inverse_limit)
+        at = put(data, indices, at, start + curve.column, z)
+        position = position_of(curve, number)
+        for j in range(curve.n_resolutions):
+            knots = curve.resolutions[j]
+            place = position * knots.n_intervals
+            below = rounded_down(place)
+            place -= below
+            at = put(data, indices, at, start + knots.origin + below, knots.value * (1 - place))
+            at = put(data, indices, at, start + knots.origin + below + 1, knots.value * place)
+    return at
+
+
+cdef inline Py_ssize_t write_number(
+    const Range* where, const Column* column, Py_ssize_t row, value_t* data, offset_t* indices
+) noexcept nogil:
+    """A time's calendar, the curves, and the bucket of a time's date or of a whole number."""
+    cdef double number = column.numbers[row]
+    cdef uint32_t code = column.bucket_codes[row]
+    cdef Py_ssize_t at = 0
+    cdef int week_hour
+    if isnan(number):
+        return write_code(where, column, code, data, indices)
+    if where.kind == TIME:
+        week_hour = week_hour_of(number)
+        at = put(data, indices, at, where.start + HOURS + week_hour % 24, 1)
+        at = put(data, indices, at, where.start + WEEKDAYS + week_hour // 24, 1)
+        at = put(data, indices, at, where.start + WEEK_HOURS + week_hour, 1)
+        at = put(data, indices, at, where.start + MONTHS + month_of(days_of(number)), 1)
+    at = write_curves(column, where.start, number, data, indices, at)
+    cdef double value = column.rules.whole_value * (code != MISSING)
+    return put(data, indices, at, bucket_column(where, code), value)
+
+
+cdef inline Py_ssize_t write_code(
+    const Range* where, const Column* column, uint32_t code, value_t* data, offset_t* indices
+) noexcept nogil:
+    if code == MISSING and column.rules.skips_missing:
+        return 0
+    return put(data, indices, 0, bucket_column(where, code), 1)
+
+
+cdef inline Py_ssize_t write_places(
+    const Range* where, const Item* items, Py_ssize_t size, value_t* data, offset_t* indices
+) noexcept nogil:
+    """A vector's places follow the bucket of missing values."""
+    cdef Py_ssize_t i, at = 0
+    for i in range(size):
+        at = put(data, indices, at, where.first_bucket + items[i].code, items[i].value)
+    return at
+
+
+cdef inline Py_ssize_t write_items(
+    const Range* where, const Item* items, Py_ssize_t size, value_t* data, offset_t* indices
+) noexcept nogil:
+    """Sorted items. Those that share a bucket add up."""
+    cdef Py_ssize_t i, at = 0
+    cdef double total = 0
+    cdef int64_t column
+    for i in range(size):
+        column = bucket_column(where, items[i].code)
+        total += items[i].value
+        if i + 1 == size or bucket_column(where, items[i + 1].code) != column:
+            at = put(data, indices, at, column, total)
+            total = 0
+    return at
+
+
+cdef inline double count_combinations(
+    const Range* where, const Column* columns, Py_ssize_t row
+) noexcept nogil:
+    """As a double, in which no product of lengths overflows to a small number."""
+    cdef Py_ssize_t i
+    cdef double count = 1
+    for i in range(where.n_members):
+        count *= max(1, list_size(&columns[where.members[i]], row))
+    return count
+
+
+cdef inline bint has_list(const Range* where, const Column* columns, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(where.n_members):
+        if list_size(&columns[where.members[i]], row):
+            return True
+    return False
+
+
+cdef inline uint32_t hash_cross(
+    const Range* where, const Column* columns, Py_ssize_t row
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef uint32_t state = 0
+    for i in range(where.n_members):
+        state = absorb(state, columns[where.members[i]].codes[row])
+    return finish(state, 4 * where.n_members)
+
+
+cdef inline Py_ssize_t write_combinations(
+    const Range* where,
+    const Column* columns,
+    Items* items,
+    Py_ssize_t row,
+    value_t* data,
+    offset_t* indices,
+) except -1 nogil:
+    """A cross of lists: each combination of their items, with the product of their values."""
+    cdef Py_ssize_t i, j, member, n_choices, size = 1, start = items.size
+    cdef const Column* column
+    cdef const Item* choices
+    cdef Item plain, so_far
+    reserve(items, <Py_ssize_t>count_combinations(where, columns, row))
+    cdef Item* combinations = items.at + start
+    combinations[0] = Item(0, 1)
+    for member in range(where.n_members):
+        column = &columns[where.members[member]]
+        plain, choices, n_choices = Item(column.codes[row], 1), &plain, 1
+        if list_size(column, row):
+            choices, n_choices = items.at + column.lists[row].start, column.lists[row].size
+        for i in range(size - 1, -1, -1):  # backwards, so that none is overwritten unread
+            so_far = combinations[i]
+            for j in range(n_choices):
+                combinations[i * n_choices + j] = Item(
+                    absorb(so_far.code, choices[j].code), so_far.value * choices[j].value
+                )
+        size *= n_choices
+    for i in range(size):
+        combinations[i].code = finish(combinations[i].code, 4 * where.n_members)
+    items.size += size
+    sort_items(items, start)
+    items.size = start
+    return write_items(where, items.at + start, size, data, indices)
+
+
+cdef inline Py_ssize_t write_range(
+    const Range* where,
+    const Column* columns,
+    Items* items,
+    Py_ssize_t row,
+    value_t* data,
+    offset_t* indices,
+) except -1 nogil:
+    """Write the entries of one field or cross, and return their number."""
+    cdef const Column* column = &columns[where.members[0]]
+    if where.kind == CROSS:
+        if items.size and has_list(where, columns, row):
+            return write_combinations(where, columns, items, row, data, indices)
+        return put(data, indices, 0, bucket_column(where, hash_cross(where, columns, row)), 1)
+    if where.kind == NUMERIC:
+        return put(data, indices, 0, where.start, column.numbers[row])
+    if where.kind == BINNED:
+        return put(data, indices, 0, where.start + column.codes[row], 1)
+    if where.kind == SMOOTH or where.kind == TIME:
+        return write_number(where, column, row, data, indices)
+    if not list_size(column, row):
+        return write_code(where, column, column.codes[row], data, indices)
+    cdef const Item* first = items.at + column.lists[row].start
+    if where.kind == VECTOR:
+        return write_places(where, first, column.lists[row].size, data, indices)
+    return write_items(where, first, column.lists[row].size, data, indices)
+
+
+cdef inline Py_ssize_t write_late_fields(
+    const Range* ranges,
+    Py_ssize_t n_ranges,
+    const Range* spare,
+    const Column* columns,
+    Items* items,
+    Py_ssize_t row,
+    value_t* data,
+    offset_t* indices,
+) except -1 nogil:
+    """Each writes into a range from column 0, which is then hashed into the spare one."""
+    cdef Py_ssize_t i, entry, size, start = items.size
+    for i in range(n_ranges):
+        size = write_range(&ranges[i], columns, items, row, data, indices)
+        reserve(items, size)
+        for entry in range(size):
+            items.at[items.size] = Item(hash_pair(ranges[i].seed, indices[entry]), data[entry])
+            items.size += 1
+    sort_items(items, start)
+    size, items.size = items.size - start, start
+    return write_items(spare, items.at + start, size, data, indices)
+
+
+cdef inline void write_full_rows(
+    const Range* ranges,
+    Py_ssize_t n_ranges,
+    const Column* columns,
+    Py_ssize_t n_rows,
+    value_t* data,
+    offset_t* indices,
+) noexcept nogil:
+    """The quick way for bins, categories and crosses without lists: one entry for each range.
+
+    Each entry's place is then known, so a few rows at a time are written range by range.
+    """
+    cdef Py_ssize_t i, row, stop, start = 0
+    cdef Range where
+    cdef const uint32_t* codes
+    while start < n_rows:
+        stop = min(start + 64, n_rows)
+        for i in range(n_ranges):
+            where = ranges[i]
+            codes = columns[where.members[0]].codes
+            if where.kind == CROSS:
+                for row in range(start, stop):
+                    indices[row * n_ranges + i] = <offset_t>bucket_column(
+                        &where, hash_cross(&where, columns, row)
+                    )
+            elif where.kind == BINNED:
+                for row in range(start, stop):
+                    indices[row * n_ranges + i] = <offset_t>(where.start + codes[row])
+            else:
+                for row in range(start, stop):
+                    indices[row * n_ranges + i] = <offset_t>bucket_column(&where, codes[row])
+        start = stop
+    for i in range(n_rows * n_ranges):
+        data[i] = 1

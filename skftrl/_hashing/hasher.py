@@ -1,0 +1,346 @@
+"""The hashing transformer."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from narwhals.typing import IntoDataFrame
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from .._saving import FORMAT, loading
+from .._saving.dicts import pack_dict, unpack_dict
+from .._utils.types import Sparse
+from .._utils.warn import warn
+from . import fitting
+from .encoder import Encoder
+from .explain import Explanation
+from .kinds import Name
+from .learned import Learned
+from .parameters import Parameters, listed
+from .weights import has_factors, refuse_other_steps
+
+RawRows: TypeAlias = IntoDataFrame | Iterable[Mapping[Any, Any]]
+
+
+# The output is sparse, so `set_output` has nothing to offer, and its wrapper is slow.
+class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hash a table, or a list of dicts, into a sparse matrix for a linear model.
+
+    Each field has its own range of columns. A category puts a 1 in the column that its
+    MurmurHash3 picks, whatever type the reader gave it: ``7``, ``7.0`` and ``"7"`` are one value.
+    So are None, NaN, NA, ``""`` and an absent key, which have a column to themselves. A list
+    gives each of its items a column, and a dict gives its items their values. With `infer`,
+    numbers, text, times, vectors and nested records are recognised too. See :doc:`/hashing`.
+
+    Parameters
+    ----------
+    n_buckets : "auto", int or dict, default="auto"
+        The number of hashed columns of each field. ``"auto"`` is ``2**18``, and in `fit` more for
+        an inferred category with many values. A dict gives it by field, or by a tuple of crossed
+        fields; those that it leaves out are sized as by ``"auto"``.
+    fields : list of str or int, default=None
+        The columns or keys to read, in any order; others are ignored. With it, and without
+        `infer`, `smooth` and `times`, the hasher needs no fitting. By default, all those in the
+        first batch and, with `infer`, in later calls of `partial_fit`.
+    infer : bool, default=False
+        Whether the values decide the kind and the spelling of each field that the next six
+        parameters do not name. Otherwise those are categories. An inferred kind never refuses a
+        later value.
+    categorical : list of str or int, default=()
+        Fields that are categories, whatever they look like.
+    smooth : list of str or int, default=()
+        Fields of numbers, of which a linear model can then learn any curve.
+    text : list of str or int, default=()
+        Fields that are split into lower-case words.
+    times : list of str or int, or dict, default=()
+        Timestamps, dates, or either as text. They give the hour, the weekday, the two together,
+        the month, the date, and a curve over their order. A dict gives a field its format, as for
+        :meth:`datetime.datetime.strptime`.
+    numeric : list of str or int, default=()
+        Fields that get one column, which holds their value. A missing value counts as 0.
+    binned : list of str or int, default=()
+        Fields, such as counts, whose values are put into bins on a signed log scale.
+    interactions : list of tuples or "pairs", default=()
+        Fields to cross. ``"pairs"`` crosses every two that are not numeric. Each cross gets
+        `n_buckets` columns, but more than 16 crosses share ``16 * n_buckets`` equally.
+    ngrams : int, default=1
+        The longest run of neighbouring words that a text field hashes, up to 8.
+    strict : bool, default=False
+        Whether to raise on a key or a column that is not exactly a field's name.
+    dtype : {np.float32, np.float64}, default=np.float32
+        The type of the output.
+    n_jobs : int, default=None
+        The number of threads for a large table; -1 is all cores. It never changes the result.
+
+    Attributes
+    ----------
+    kinds_ : dict
+        The kind of each field: ``"category"``, ``"numeric"``, ``"binned"``, ``"smooth"``,
+        ``"text"``, ``"time"`` or ``"vector"``. A nested record has a field for each leaf.
+    n_features_in_ : int
+        The number of keys or columns learned. Not set when `fields` is given.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings. Not set when `fields` is given.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> rows = [{"site": "a.org", "user": 7}, {"site": "b.org", "user": "7"}, {"site": "a.org"}]
+    >>> hasher = FieldHasher(1000, fields=["site", "user"])
+    >>> X = hasher.transform(rows)
+    >>> X.shape, X.nnz
+    ((3, 2000), 6)
+    >>> model = LogisticRegression().fit(X, [1, 0, 1])
+    >>> for field, value, weight in zip(*hasher.explain(model, rows).values()):
+    ...     print(f"{field} {value} {weight:+.1f}")
+    site a.org +0.5
+    site b.org -0.5
+    user 7 -0.2
+    user <missing> +0.2
+    >>> FieldHasher(infer=True).fit([{"price": 9.5, "at": "2026-03-04 15:30", "id": "007"}]).kinds_
+    {'at': 'time', 'id': 'category', 'price': 'smooth'}
+    """
+
+    _learned = Learned()
+
+    def __init__(
+        self,
+        n_buckets: int | str | Mapping[Any, int] = "auto",
+        *,
+        fields: Collection[Name] | None = None,
+        infer: bool = False,
+        categorical: Collection[Name] = (),
+        smooth: Collection[Name] = (),
+        text: Collection[Name] = (),
+        times: Collection[Name] | Mapping[Any, str | None] = (),
+        numeric: Collection[Name] = (),
+        binned: Collection[Name] = (),
+        interactions: Collection[Collection[Name]] | str = (),
+        ngrams: int = 1,
+        strict: bool = False,
+        dtype: DTypeLike = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_buckets = n_buckets
+        self.fields = fields
+        self.infer = infer
+        self.categorical = categorical
+        self.smooth = smooth
+        self.text = text
+        self.times = times
+        self.numeric = numeric
+        self.binned = binned
+        self.interactions = interactions
+        self.ngrams = ngrams
+        self.strict = strict
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: RawRows, y: object = None) -> "FieldHasher":
+        """Learn the fields anew: their names, their knots and, with `infer`, their kinds.
+
+        Parameters
+        ----------
+        X : table or iterable of dicts
+            A pandas, polars or pyarrow table, or rows. Of rows, every key that any has is a field.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : FieldHasher
+            The fitted hasher.
+        """
+        self._adopt(fitting.start(Parameters.of(self), X, is_final=True, writes=False))
+        return self
+
+    def partial_fit(self, X: RawRows, y: object = None) -> "FieldHasher":
+        """Learn from one more batch. The width of the output never changes.
+
+        A field settles once it has shown enough values; after that, only the range of its numbers
+        grows. With `infer` and without `fields`, new keys and columns become fields.
+
+        Parameters
+        ----------
+        X : table or iterable of dicts
+            A batch.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : FieldHasher
+            The fitted hasher.
+        """
+        self._learn(X, writes=False)
+        return self
+
+    def transform(self, X: RawRows) -> Sparse:
+        """Hash a batch.
+
+        Parameters
+        ----------
+        X : table or iterable of dicts
+            A table must have a column for each field. In a dict, an absent key is a missing value.
+
+        Returns
+        -------
+        matrix : scipy.sparse.csr_matrix
+            With sorted indices, no duplicates and no stored zeros.
+        """
+        return self._encoder.encode(X)
+
+    def fit_transform(self, X: RawRows, y: object = None) -> Sparse:
+        """Fit and hash a batch. If it is refused, the hasher stays as it was.
+
+        Parameters
+        ----------
+        X : table or iterable of dicts
+            As for `fit`. An iterator is read once.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        matrix : scipy.sparse.csr_matrix
+            As from `transform`.
+        """
+        return self._adopt(fitting.start(Parameters.of(self), X, is_final=True, writes=True))
+
+    def explain(self, model: BaseEstimator, X: RawRows) -> dict[str, Any]:
+        """Look up a model's weight for each distinct value in X, crosses included.
+
+        A warning says how many of the values share a bucket, if any do. Of a factorization machine
+        it gives only the linear weights, with a warning: `contributions` includes the pairs.
+
+        Parameters
+        ----------
+        model : estimator
+            A linear model fitted on this hasher's output, or a Pipeline that ends in one.
+        X : table or iterable of dicts
+            The values to look up: a hash cannot be turned back into its value.
+
+        Returns
+        -------
+        columns : dict
+            ``"field"``, ``"value"`` and ``"weight"``, of equal length, ready for a DataFrame.
+            Fields and values are text, joined by ``" & "`` in a cross. A list or a text has a row
+            for each item or word, a binned field for each bin, a time field for each hour, weekday,
+            month and date, and a numeric field one row. A smooth field has a row for each value,
+            with all that the value adds to the margin. For a model with several outputs, each
+            weight is a list with a number for each.
+        """
+        explanation = Explanation(self._encoder, model, X)
+        table = explanation.table()
+        if has_factors(explanation.model):
+            warn(
+                "`explain` gives only the linear weights of a factorization machine, and leaves "
+                "out its pairs. `contributions` includes them.",
+            )
+        if shared := explanation.n_shared:
+            warn(
+                f"{shared.total()} of the {len(table['value'])} values share a bucket, and so a "
+                f"weight, with another. By field: {listed(shared.most_common())}. With more "
+                "`n_buckets`, fewer would.",
+            )
+        return table
+
+    def contributions(self, model: BaseEstimator, X: RawRows) -> dict[Name, np.ndarray]:
+        """Split each row's margin between the fields and the crosses.
+
+        With the model's intercept, the parts add up to the margin. In a factorization machine,
+        each pair of features gives half of its term to the field of each.
+
+        Parameters
+        ----------
+        model : estimator
+            A linear model or a factorization machine fitted on this hasher's output, or a Pipeline
+            of the hasher and such a model.
+        X : table or iterable of dicts
+            The rows.
+
+        Returns
+        -------
+        parts : dict
+            For each field, and each cross as ``"a & b"``, an array of shape (n_samples,), or
+            (n_samples, n_outputs) for a model with several outputs.
+        """
+        refuse_other_steps(model)
+        return Explanation(self._encoder, model, X).contributions()
+
+    def _learn(self, X: RawRows, writes: bool = True) -> Sparse | None:
+        """`partial_fit`, and in the same pass `transform`."""
+        if "_encoder" in self.__dict__ or self.__sklearn_is_fitted__():
+            return self._adopt(fitting.go_on(self._encoder, X, writes))
+        return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
+
+    def _adopt(self, fitted: fitting.Fitted) -> Sparse | None:
+        encoder, matrix = fitted
+        # In one step, so that another thread finds either the old hasher or the new.
+        self.__dict__.update(_learned=encoder.learned, _encoder=encoder)
+        return matrix
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(Parameters.of(self), self._learned)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Comparing the parameters in every call instead would cost as much as hashing a row.
+        super().__setattr__(name, value)
+        if name != "_encoder":
+            self.__dict__.pop("_encoder", None)
+
+    @property
+    def kinds_(self) -> dict[Name, str]:
+        """The kind of each field."""
+        fields = sorted(self._encoder.layout.fields, key=lambda field: str(field.name))
+        return {f.name: f.kind for f in fields if f.name not in self._encoder.names.records}
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of keys or columns learned."""
+        if self._learned.names is None:
+            raise AttributeError("`n_features_in_` is set by fitting without `fields`.")
+        return len(self._learned.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the keys or columns learned."""
+        names = self._learned.names
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError(
+                "`feature_names_in_` is set by fitting on string names, without `fields`."
+            )
+        return np.array(names, dtype=object)
+
+    def _learns_from_values(self) -> bool:
+        return bool(self.infer) or any(map(len, (self.smooth, self.times)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        has_fields = self.fields is not None or self._learned.names is not None
+        return has_fields and bool(
+            self._learned.fields or self._learned.has_spare or not self._learns_from_values()
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self.fields is None or self._learns_from_values()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.dict = tags.input_tags.string = True
+        tags.input_tags.categorical = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**self.__dict__, "_format": FORMAT}
+        state.pop("_encoder", None)
+        state["_learned"] = state.get("_learned", Learned()).state()
+        return state | {name: pack_dict(state[name]) for name in ("n_buckets", "times")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with loading(self, state) as saved:
+            dicts = {name: unpack_dict(saved[name]) for name in ("n_buckets", "times")}
+            self.__dict__.update(saved | dicts, _learned=Learned.from_state(saved["_learned"]))

@@ -1,0 +1,193 @@
+"""What every kind of field has."""
+
+import reprlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ..._core import hash as core
+from ..arrays import Array
+from ..evidence import Evidence, Novelties, Sample
+from .curve import N_FIXED_COLUMNS
+
+Name = str | int
+
+MISSING = "<missing>"
+
+
+class Levels(NamedTuple):
+    """The distinct values of a field, as a cross sees them: its categories, items or bins."""
+
+    labels: list[str]
+    codes: list[int]
+    by_row: list[tuple[int, ...]]  # each row's positions in the two lists
+
+
+class Part(NamedTuple):
+    """A line of `explain`: a value, and the entries whose weights it sums."""
+
+    label: str
+    entries: dict[int, float]  # by column within the field's range
+    bucket: int | None = None  # the column that it was hashed to, and may share
+
+
+class View(NamedTuple):
+    """One field of a batch that has been hashed."""
+
+    values: list[Any]
+    block: core.Block
+    position: int  # of the field in the block
+    bucket: Callable[[int], int]  # from a code to its column within the field's range
+    entries: Callable[[int], dict[int, float]]  # of a row, by column within the field's range
+
+
+@dataclass(frozen=True)
+class Field:
+    """A field's fitted state, which is plain data and never changes. Learning makes a new one."""
+
+    kind: ClassVar[str]
+    parameter: ClassVar[str | None] = None  # the hasher's, that names fields of this kind
+    needs_fitting: ClassVar[bool] = False
+    has_buckets: ClassVar[bool] = True
+    can_cross: ClassVar[bool] = True
+    hashes_spelling: ClassVar[bool] = False  # whether a value counts as its text
+    cost: ClassVar[int] = 1  # of a value, in time and memory, roughly as a multiple of an id's
+
+    name: Name
+    inferred: bool = False  # then it refuses no value
+    flexible: bool = False  # whether its range has room for any kind, so that its kind may change
+    skips_missing: bool = False  # whether a missing value has no entry
+
+    # Inference
+
+    @classmethod
+    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+        """Note what speaks for this kind and its spellings."""
+
+    @classmethod
+    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> "Field | None":
+        """The field in the spelling that fits, or None if the values are of another kind."""
+        raise NotImplementedError
+
+    @classmethod
+    def in_format(cls, name: Name, format: str, evidence: Evidence) -> "Field":
+        """The field in a spelling that the user gave."""
+        raise NotImplementedError
+
+    def fits(self, format: str | None) -> bool:
+        """Whether the field was fitted with this format from the user."""
+        return True
+
+    def configured(self, ngrams: int) -> "Field":
+        """With the hasher's parameters that can change without fitting."""
+        return self
+
+    def learn(
+        self, earlier: "Field | None", sample: Sample, evidence: Evidence, is_final: bool
+    ) -> "Field":
+        """Add what depends on the values themselves. With `is_final`, no more are expected."""
+        return self
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether `learn` needs more values."""
+        return False
+
+    def waiting(self, evidence: Evidence) -> "Field | None":
+        """If the values so far are too alike to tell, a copy that watches for another."""
+        return None
+
+    # Columns
+
+    @property
+    def n_fixed_columns(self) -> int:
+        """Those before the buckets."""
+        return N_FIXED_COLUMNS if self.flexible else 0
+
+    @property
+    def fewest_buckets(self) -> int:
+        return 2
+
+    @cached_property
+    def rules(self) -> core.FieldRules:
+        return core.FieldRules(self, **self._rules())
+
+    def _rules(self) -> dict[str, Any]:
+        return {}
+
+    def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
+        """Read from the buffers. After a ValueError, the chunk is read as Python objects."""
+        raise NotImplementedError
+
+    def read(self, values: list[Any]) -> core.Block:
+        """The block of this field alone."""
+        block = core.RowReader((self.rules,), {}, (), False).block(len(values), False)
+        core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)))
+        return block
+
+    def about_misfit(self, value: Any) -> str:
+        """The end of a warning about a value that the compiled code has noted."""
+        return f"cannot read {reprlib.repr(value)}, and hashes it as a category."
+
+    # Labels
+
+    def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
+        """The key, the label and any weight of each category, item or word in a value."""
+        raise NotImplementedError
+
+    def levels(self, view: View) -> Levels:
+        # By key and not by code, so that values which collide are all listed.
+        level_of: dict[bytes, int] = {}
+        labels: list[str] = []
+        by_row = []
+        for value in view.values:
+            items = {key: label for key, label, _ in self.items(value)} or {b"": MISSING}
+            for key, label in items.items():
+                if key not in level_of:
+                    level_of[key] = len(labels)
+                    labels.append(label)
+            by_row.append(tuple(map(level_of.__getitem__, items)))
+        return Levels(labels, list(map(core.code_of, level_of)), by_row)
+
+    def parts(self, view: View) -> Iterator[Part]:
+        labels, codes, _ = self.levels(view)
+        for label, code in zip(labels, codes, strict=True):
+            yield Part(label, {view.bucket(code): 1}, view.bucket(code))
+
+    def axis(self, view: View) -> np.ndarray | None:
+        """Each row's place on the axis of a plot, or None if the values have no order."""
+        return None
+
+    # Saving
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": self.kind} | packed(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Field":
+        return cls(**unpacked(state))
+
+
+def packed(value: Any) -> Any:
+    """A dataclass as dicts, lists and arrays."""
+    if hasattr(value, "__dataclass_fields__"):
+        return {part.name: packed(getattr(value, part.name)) for part in fields(value)}
+    if isinstance(value, tuple):
+        return np.array(value) if value and type(value[0]) is float else list(map(packed, value))
+    return value
+
+
+def unpacked(state: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of the dataclass that `packed` was given."""
+    return {
+        name: tuple(np.array(value, object).tolist()) if np.ndim(value) else value
+        for name, value in state.items()
+        if name != "kind"
+    }
+
+
+def as_label(text: bytes) -> str:
+    return text.decode(errors="backslashreplace") or MISSING

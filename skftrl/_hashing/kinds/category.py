@@ -1,0 +1,126 @@
+"""Ids, names and flags, and lists of them."""
+
+import math
+import reprlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._core import hash as core
+from ..arrays import Array
+from ..columns import read_categories, read_text
+from ..evidence import Evidence, Novelties
+from .base import Field, Name, as_label
+
+_FLAGS = {b"true": b"1", b"false": b"0", b"1": b"1", b"0": b"0"}
+FLAG_CODES = {core.code_of(key): core.code_of(digit) for key, digit in _FLAGS.items()}
+_SEPARATORS = "|;,"
+_LONGEST_JOINED = 1000  # bytes that are looked at
+_MOST_WORDS_AN_ITEM = 3
+
+
+@dataclass(frozen=True)
+class Category(Field):
+    kind, parameter = "category", "categorical"
+    hashes_spelling = True
+
+    tidy: bool = False  # whether values are trimmed and put in NFC
+    flags: bool = False  # whether true and false are 1 and 0
+    separator: str = ""  # between the items of a list that is written as text
+    expected: tuple[int, ...] = ()  # 0 and the codes so far, while the field waits for another
+    verbatim: bool = False  # whether a pandas Interval keeps the ".0" of whole edges
+
+    @classmethod
+    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+        """For each separator, the items that it would give, by whether they come first."""
+        joined = b"".join(new.texts)
+        for separator in _SEPARATORS:
+            if separator.encode() not in joined:
+                continue
+            lists = [text[:_LONGEST_JOINED].split(separator.encode()) for text in new.texts]
+            lists = [[item.strip() for item in items] for items in lists if len(items) > 1]
+            evidence.mark(f"first{separator}", (core.code_of(items[0]) for items in lists))
+            later = (core.code_of(item) for items in lists for item in items[1:])
+            evidence.mark(f"later{separator}", later)
+            evidence.mark(f"sizes{separator}", map(len, lists))
+            evidence.add(f"lists{separator}", len(lists))
+            evidence.add(f"items{separator}", sum(map(len, lists)))
+            n_words = sum(len(item.split()) for items in lists for item in items)
+            evidence.add(f"words{separator}", n_words)
+
+    @classmethod
+    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field:
+        flags = evidence.share(FLAG_CODES) > 0.5
+        separator = "" if evidence.is_categorical else find_separator(evidence)
+        return cls(name, tidy=True, flags=flags, separator=separator)
+
+    def waiting(self, evidence: Evidence) -> Field | None:
+        """Flags may turn out to be counts, and "unknown" may be followed by anything."""
+        codes = {FLAG_CODES.get(code, code) if self.flags else code for code in evidence.counts}
+        is_sure = evidence.is_categorical or evidence.n_lists or self.separator
+        if is_sure or len(codes) > core.MOST_EXPECTED_VALUES:
+            return None
+        return replace(self, expected=(0, *sorted(codes)))
+
+    def _rules(self) -> dict[str, Any]:
+        names = "tidy", "flags", "separator", "expected", "verbatim"
+        return {name: getattr(self, name) for name in names}
+
+    def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
+        if self.separator:
+            read_text(chunk, block, position, row)
+        else:
+            read_categories(chunk, block, position, row, self.tidy)
+
+    def about_misfit(self, value: Any) -> str:
+        return (
+            f"holds 16 bytes, {reprlib.repr(value)}. If they are a UUID, as polars reads one from "
+            "Parquet, they get another bucket than that UUID does from pandas, from pyarrow or as "
+            "text: convert the column to text. To keep the bytes, name the field in `categorical`."
+        )
+
+    def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
+        pairs: list[tuple[Any, float | None]] = [(value, None)]
+        if is_list := core.is_list(value):
+            pairs = [
+                (item, None) if weight is None else core.misfit_item(item, weight)
+                for item, weight in core.items_of(value)
+            ]
+        elif self.separator and isinstance(value, str | bytes):
+            text = core.spell_anything(value)
+            pairs = [(item, None) for item in text.split(self.separator.encode())]
+        elif self.verbatim and type(value).__name__ == "Interval":
+            pairs = [(str(value), None)]
+        items = []
+        for item, weight in pairs:
+            text = core.spell_anything(item)
+            key = core.key_of(text := core.tidied(text) if self.tidy else text)
+            label = as_label(text if key.startswith(b"\xff") else key)  # a date's key is no text
+            if key and not math.isnan(weight or 0):
+                items.append(
+                    (_FLAGS.get(key, key) if self.flags and not is_list else key, label, weight)
+                )
+        return items
+
+
+def find_separator(evidence: Evidence) -> str:
+    """The one that splits the values into short items which recur, and in more than one place.
+
+    In "Smith, Ann" and "Paris, France" an item keeps its place, and there are always two.
+    """
+    for separator in _SEPARATORS:
+        n_lists = evidence.sums.get(f"lists{separator}", 0)
+        if n_lists < max(3, 0.2 * len(evidence.counts)):
+            continue
+        first, later, sizes = (evidence.having(t + separator) for t in ("first", "later", "sizes"))
+        n_items, n_words = (evidence.sums[name + separator] for name in ("items", "words"))
+        always_two = sizes == {2} and n_lists >= 0.9 * len(evidence.counts)
+        # Items that recur will come first in some lists and later in others.
+        n_chances = min(len(first), len(later))
+        if (
+            len(first | later) <= 0.75 * n_items
+            and len(first & later) >= 0.25 * n_chances
+            and n_words <= _MOST_WORDS_AN_ITEM * n_items
+            and not (always_two and separator == ",")
+        ):
+            return separator
+    return ""

@@ -1,0 +1,77 @@
+"""What smooth and time fields share: curves over their numbers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._core import hash as core
+from ..evidence import ENOUGH_VALUES, Evidence, Sample
+from .base import MISSING, Field, Levels, View, as_label, unpacked
+from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
+
+
+@dataclass(frozen=True)
+class Curved(Field):
+    needs_fitting = True
+
+    curves: tuple[Curve, ...] = ()
+    constant: float | None = None  # the only number so far, while the field waits for another
+    head: int = N_FIXED_COLUMNS
+
+    def __post_init__(self) -> None:
+        if any(curve.stop > self.head for curve in self.curves):
+            raise ValueError(f"The field {self.name!r} is damaged: its knots do not fit its range.")
+
+    def learn(
+        self, earlier: Field | None, sample: Sample, evidence: Evidence, is_final: bool
+    ) -> Field:
+        """An early curve stays beside the full one, so that no learned knot ever moves."""
+        if not (isinstance(earlier, Curved) and earlier.kind == self.kind):
+            earlier, evidence.numbers = self, []
+        curves = earlier.curves
+        if not curves or earlier.is_provisional:
+            new = replace(self, inferred=True).read(sample.values).numbers(0)
+            numbers = np.sort(np.r_[evidence.numbers, new[~np.isnan(new)]])
+            is_early = not is_final and len(numbers) < ENOUGH_VALUES
+            if not (is_early and curves) and (curve := Curve.fit(numbers, is_early)):
+                curves += (curve,)
+            evidence.numbers = numbers[: 1 if not curves else len(numbers) * is_early].tolist()
+        return replace(self, curves=curves)
+
+    @property
+    def is_provisional(self) -> bool:
+        return bool(self.curves) and self.curves[-1].start == EARLY_START
+
+    def waiting(self, evidence: Evidence) -> Field | None:
+        # Without any number, every number is unexpected.
+        return None if self.curves else replace(self, constant=(evidence.numbers or [np.inf])[0])
+
+    @property
+    def n_fixed_columns(self) -> int:
+        return self.head
+
+    def _rules(self) -> dict[str, Any]:
+        return {"curves": self.curves, "constant": self.constant}
+
+    def levels(self, view: View) -> Levels:
+        codes, rows, levels = np.unique(view.block.codes(view.position), True, True)
+        is_misfit = np.isnan(view.block.numbers(view.position))
+        labels = [
+            self._misfit_label(view, row) if is_misfit[row] else self._level_label(code)
+            for code, row in zip(codes.tolist(), rows, strict=True)
+        ]
+        return Levels(labels, codes.tolist(), list(zip(levels.tolist())))
+
+    def _level_label(self, code: int) -> str:
+        raise NotImplementedError
+
+    @staticmethod
+    def _misfit_label(view: View, row: int) -> str:
+        is_missing = not view.block.bucket_codes(view.position)[row]
+        return MISSING if is_missing else as_label(core.spell_anything(view.values[row]))
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Field:
+        curves = tuple(Curve(**unpacked(curve)) for curve in state["curves"])
+        return cls(**dict[str, Any](unpacked(state), curves=curves))

@@ -1,0 +1,60 @@
+"""Nested records. A record has no columns: each of its leaves is a field, such as ``user.age``."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._core import hash as core
+from ..evidence import Evidence, Novelties
+
+_FEWEST_RECORDS = 20  # on a stream, before numbers alone under steady keys are taken for a record
+# The share of all keys that a row has on average. Items' weights are numbers under changing keys.
+_STEADY_FOR_NUMBERS, _STEADY_FOR_OTHERS = 0.75, 0.1
+
+
+def as_mapping(value: Any) -> Mapping[Any, Any] | None:
+    """Arrow and pandas give a map as a list of pairs."""
+    if type(value) is dict or isinstance(value, Mapping):
+        return value
+    is_map = type(value) is list and all(
+        type(pair) is tuple and len(pair) == 2 and isinstance(pair[0], str) for pair in value
+    )
+    return dict(value) if is_map else None
+
+
+def gather(evidence: Evidence, new: Novelties) -> None:
+    keys: set[Any] = set()
+    for mapping in filter(None, map(as_mapping, new.lists)):
+        core.check_list_size(len(mapping))
+        present = {key: leaf for key, leaf in mapping.items() if leaf is not None}
+        keys.update(present)
+        evidence.add("records", 1)
+        evidence.add("leaves", len(present))
+        evidence.add("no weights", not all(map(_is_weight, present.values())))
+    evidence.mark("keys", (core.code_of(core.key_of(key)) for key in keys))
+
+
+def is_record(evidence: Evidence, is_final: bool) -> bool:
+    n_records = evidence.sums.get("records", 0)
+    if n_records <= evidence.n_values / 2 or not evidence.having("keys"):
+        return False
+    steadiness = evidence.sums["leaves"] / n_records / len(evidence.having("keys"))
+    if evidence.sums["no weights"] > n_records / 10:
+        return steadiness >= _STEADY_FOR_OTHERS
+    return steadiness >= _STEADY_FOR_NUMBERS and (is_final or n_records >= _FEWEST_RECORDS)
+
+
+def flattened(row: Mapping[Any, Any], records: Collection[Any]) -> dict[Any, Any]:
+    """A row in which the leaves of the records stand in their place."""
+    flat = dict(row)
+    for name in records:
+        for key, leaf in (as_mapping(flat.pop(name, None)) or {}).items():
+            flat.setdefault(f"{name}.{key}", leaf)
+    return flat
+
+
+def _is_weight(leaf: Any) -> bool:
+    if core.is_list(leaf) or isinstance(leaf, bool | np.bool_):
+        return False
+    return not np.isnan(core.as_numbers([core.spell_anything(leaf)])[0])

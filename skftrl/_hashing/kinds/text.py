@@ -1,0 +1,71 @@
+"""Sentences, as the list of their words."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._core import hash as core
+from ..arrays import Array
+from ..columns import read_text
+from ..evidence import Evidence, Novelties
+from .base import Field, Name, as_label
+from .category import find_separator
+
+# Scripts without spaces, each with the characters that an average word takes.
+_UNSPACED = {
+    re.compile("[\u3040-\u9fff\U00020000-\U0003ffff]"): 2,
+    re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"): 4,
+}
+_FEWEST_STOCK_PHRASES = 8
+
+
+@dataclass(frozen=True)
+class Text(Field):
+    kind = parameter = "text"
+    hashes_spelling = True
+    cost = 16
+
+    tidy: bool = True  # whether it is put in NFC, and scripts without spaces give pairs
+    ngrams: int = 1
+
+    @classmethod
+    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+        joined = b" ".join(text[:1000] for text in new.texts)
+        n_words: float = len(joined.split())
+        if not joined.isascii():
+            text = joined.decode(errors="replace")
+            n_words = 0
+            for script, size in _UNSPACED.items():
+                text, n_characters = script.subn("", text)
+                n_words += n_characters / size
+            n_words += sum(map(bool, map(re.compile(r"\w").search, text.split())))
+        evidence.add("words", n_words)
+
+    @classmethod
+    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field | None:
+        """The fewer new values keep coming, the more words they need to be more than names."""
+        n_distinct = len(evidence.counts)
+        if not n_distinct or evidence.n_lists > n_distinct or find_separator(evidence):
+            return None
+        n_words = evidence.sums["words"] / n_distinct
+        n_single = list(evidence.counts.values()).count(1)
+        is_text = (
+            (n_words >= 2 and n_distinct >= 100 and n_distinct > evidence.n_values / 2)
+            or (n_words >= 3 and n_single >= n_distinct / 2)
+            or (n_words >= 4 and n_distinct >= _FEWEST_STOCK_PHRASES)
+        )
+        return cls(name) if is_text else None
+
+    def configured(self, ngrams: int) -> Field:
+        return self if ngrams == self.ngrams else replace(self, ngrams=ngrams)
+
+    def _rules(self) -> dict[str, Any]:
+        return {"tidy": self.tidy, "ngrams": self.ngrams}
+
+    def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
+        read_text(chunk, block, position, row)
+
+    def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
+        text = core.spell_anything(value)
+        terms = core.terms_of(core.tidied(text) if self.tidy else text, self.ngrams, self.tidy)
+        return [(term, as_label(term), None) for term in terms]

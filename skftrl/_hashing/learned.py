@@ -1,0 +1,111 @@
+"""What a hasher has learned, and the fields that follow from that and its parameters."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from sklearn.exceptions import NotFittedError
+
+from .._saving import intact
+from .evidence import Evidence
+from .kinds import KINDS, Category, Field, Name
+from .parameters import Parameters, check_known, plain_names, sorted_names
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Learned(NamedTuple):
+    """Nothing in it is ever changed, so threads and copies of a hasher can share it."""
+
+    names: tuple[Name, ...] | None = None  # the keys or columns, unless `fields` gives them
+    records: tuple[Name, ...] = ()  # those whose leaves stand in their place
+    leaves: tuple[Name, ...] = ()  # of the first batch's records
+    late: tuple[Name, ...] = ()  # the keys, columns and leaves that the first batch lacked
+    has_spare: bool = False  # whether there is a range for those to share
+    fields: Mapping[Name, Field] = _NOTHING  # those that need fitting
+    sizes: Mapping[Name, int] = _NOTHING  # the buckets of the fields that outgrew the default
+    bounds: Mapping[Name, tuple[float, float]] = _NOTHING  # the lowest and highest number seen
+    evidence: Mapping[Name, Evidence] = _NOTHING  # of the fields that may yet change
+    n_rows: int = 0  # seen while a field was open
+    n_notices: int = 0  # of late fields
+
+    def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
+        return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
+
+    def first_names(self, parameters: Parameters) -> list[Name]:
+        """The keys or columns that `fields` gives, or else that the first batch had."""
+        if parameters.fields is not None:
+            return list(parameters.fields)
+        if self.names is None:
+            remedy = "call `fit`" if parameters.infer else "call `fit`, or give `fields`"
+            raise NotFittedError(f"This FieldHasher is not fitted yet: {remedy}.")
+        late = set(self.late)
+        return [name for name in self.names if name not in late]
+
+    def own_fields(self, parameters: Parameters) -> list[Field]:
+        """Those with a range of their own, sorted by name."""
+        names = self.first_names(parameters)
+        if parameters.infer:
+            # A record that showed itself only later still has its range, which stays empty.
+            replaced = set(self.records) - self.fields.keys()
+            names = [name for name in (*names, *self.leaves) if name not in replaced]
+        if not names:
+            raise ValueError("There are no fields to hash: X has no columns, or `fields` is empty.")
+        known = dict.fromkeys(sorted_names(names, "`fields`"))
+        for name, kind in parameters.named.items():
+            check_known([name], f"`{KINDS[kind].parameter}`", known)
+        return [self._field(name, parameters).configured(parameters.ngrams) for name in known]
+
+    def late_fields(self, parameters: Parameters) -> list[Field]:
+        names = [name for name in self.late if name in self.fields] if parameters.infer else []
+        return [self.fields[name].configured(parameters.ngrams) for name in names]
+
+    def _field(self, name: Name, parameters: Parameters) -> Field:
+        """A parameter may have been set since the hasher was fitted."""
+        fitted = self.fields.get(name)
+        if name not in parameters.named and parameters.infer:
+            if fitted is None or not fitted.inferred:
+                raise NotFittedError(
+                    f"This FieldHasher has yet to infer the kind of {name!r}: call `fit`."
+                )
+            return fitted
+        kind = KINDS[parameters.named[name]] if name in parameters.named else Category
+        if (
+            fitted is not None
+            and type(fitted) is kind
+            and fitted.fits(parameters.formats.get(name))
+        ):
+            if not fitted.inferred:
+                return fitted
+            if kind.needs_fitting:
+                return replace(fitted, inferred=False, flexible=False, skips_missing=False)
+        if kind.needs_fitting:
+            raise NotFittedError(
+                f"This FieldHasher has yet to place the knots of the {kind.kind} field {name!r}: "
+                "call `fit`."
+            )
+        return kind(name)
+
+    def state(self) -> dict[str, Any]:
+        """With lists in place of dicts, as skops would turn a key that is a number into text."""
+        return self._asdict() | {
+            "fields": [field.state() for field in self.fields.values()],
+            "sizes": list(map(list, self.sizes.items())),
+            "bounds": [[name, *bounds] for name, bounds in self.bounds.items()],
+            "evidence": [[name, evidence.state()] for name, evidence in self.evidence.items()],
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Learned":
+        names = {part: state[part] for part in ("names", "records", "leaves", "late")}
+        fields = [KINDS[field["kind"]].from_state(field) for field in state["fields"]]
+        intact(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
+        unpacked: dict[str, Any] = {
+            **{part: tuple(plain_names(names[part])) for part in names if names[part] is not None},
+            "fields": {field.name: field for field in fields},
+            "sizes": dict(state["sizes"]),
+            "bounds": {name: (low, high) for name, low, high in state["bounds"]},
+            "evidence": {name: Evidence.from_state(saved) for name, saved in state["evidence"]},
+        }
+        return cls(**state | unpacked)

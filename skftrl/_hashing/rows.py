@@ -1,0 +1,327 @@
+"""What a hasher is given: a frame of pandas, polars or pyarrow, or dicts, behind one interface."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies
+
+from .._core import hash as core
+from .._input.frames import as_frame, frame_names, is_arrow
+from .._utils.threads import thread_map
+from .arrays import TEXT, ChunkedArray, arrow, chunks, is_any, take, to_objects
+from .evidence import Ambiguous
+from .kinds import Field, Name, record
+from .parameters import listed
+from .zones import offsets_at, zone_name, zone_of
+
+Column = ChunkedArray  # or an array of objects, for what Arrow has no type for
+
+# Enough rows to hide the cost of Python's calls, and few enough for their codes to stay in the
+# cache.
+BLOCK_ROWS = 30_000
+_FEWEST_DICTS = 8  # in a block, which has a fixed cost for each field
+_DICTS_BETWEEN_SIGNALS = 10_000
+
+
+class Frame:
+    """Fetches each column once, when it is first asked for. One that it lacks is all missing."""
+
+    def __init__(self, sources: list[tuple[Any, Callable[[], Column]]], n_rows: int) -> None:
+        self.sources, self.n_rows = sources, n_rows
+        self.names = [name for name, _ in sources]
+        self._fetchers = dict(sources)
+        self._columns: dict[Name, Column] = {}
+
+    def renamed(self, aliases: Mapping[Any, Name]) -> "Frame":
+        """An alias gives way to a column that has the field's own name."""
+        new = {alias: name for alias, name in aliases.items() if name not in self._fetchers}
+        return self._with([(new.get(name, name), fetch) for name, fetch in self.sources])
+
+    def flattened(self, records: Collection[Name]) -> "Frame":
+        """With the leaves of the records in their place."""
+        sources = [source for source in self.sources if source[0] not in records]
+        for name in records:
+            with Naming(name):
+                leaves = _leaves(self._column(name), name)
+            sources += [
+                (inner, partial(leaves.__getitem__, inner))
+                for inner in leaves
+                if inner not in self._fetchers
+            ]
+        return self._with(sources)
+
+    def _with(self, sources: list[tuple[Any, Callable[[], Column]]]) -> "Frame":
+        frame = Frame(sources, self.n_rows)
+        frame._columns = {name: self._columns[name] for name in self._columns.keys() & frame.names}
+        return frame
+
+    def refuse_repeated(self, fields: Collection[Name]) -> None:
+        if len(self._fetchers) < len(self.names):
+            counts = Counter(self.names)
+            if repeated := [name for name in fields if counts[name] > 1]:
+                raise ValueError(
+                    f"X has more than one column named {listed(repeated)}. Keep one of each."
+                )
+
+    def values(self, name: Name) -> list[Any]:
+        """A column as Python objects, which are read as the column is."""
+        column = self._column(name)
+        with Naming(name):
+            return _objects(column)
+
+    def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
+        """The same of some rising rows, perhaps without nulls. Times are on their own clock."""
+        column = self._column(name)
+        if isinstance(column, np.ndarray):
+            return column[rows].tolist()
+        values: list[Any] = []
+        with Naming(name):
+            for chunk, start in chunks(column):
+                first, stop = rows.searchsorted([start, start + len(chunk)])
+                if stop > first and chunk.null_count < len(chunk):
+                    values += to_objects(
+                        _on_own_clock(take(chunk, rows[first:stop] - start))
+                    ).tolist()
+        return values
+
+    def type_facts(self, name: Name) -> tuple[str | None, bool]:
+        """The name of a column's time zone, if it has one, and whether it is categorical."""
+        column = self._column(name)
+        if isinstance(column, np.ndarray):
+            return None, isinstance(column, _Categories)
+        zone = getattr(column.type, "tz", None)
+        with Naming(name):
+            return zone and zone_name(zone_of(zone)), is_any(column.type, "dictionary")
+
+    def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
+        """Check the columns on threads. They are fetched on this one, which owns the frame."""
+        self._load([field.name for field in fields], n_jobs)
+
+    @staticmethod
+    def block_rows(fields: Sequence[Field]) -> int:
+        return max(1, BLOCK_ROWS // max(field.cost for field in fields))
+
+    def read(
+        self, rows: slice, fields: Sequence[Field], reader: core.RowReader, learns: bool
+    ) -> core.Block:
+        """The block of some rows, once the columns are loaded."""
+        block = reader.block(rows.stop - rows.start, learns)
+        is_whole = block.n_rows == self.n_rows
+        for position, field in enumerate(fields):
+            with Naming(field.name):
+                column = self._columns[field.name]
+                _read_column(column if is_whole else column[rows], block, position, field)
+        block.finish()
+        return block
+
+    def _column(self, name: Name) -> Column:
+        self._load([name], 1)
+        return self._columns[name]
+
+    def _load(self, names: list[Name], n_jobs: int | None) -> None:
+        new = {name: self._fetch(name) for name in names if name not in self._columns}
+
+        def check(name: Name) -> None:
+            """Arrow's functions trust an array. The core checks text as it goes, to save a pass."""
+            if not isinstance(column := new[name], np.ndarray):
+                with Naming(name):
+                    column.validate(full=str(column.type) not in TEXT)
+
+        thread_map(check, list(new), n_jobs if self.n_rows > BLOCK_ROWS else 1)
+        self._columns.update(new)
+
+    def _fetch(self, name: Name) -> Column:
+        if name not in self._fetchers:
+            return np.broadcast_to(np.array(None), self.n_rows)
+        self.refuse_repeated([name])
+        with Naming(name):
+            return self._fetchers[name]()
+
+
+class Dicts:
+    """The same for a list of mappings, in which an absent key is a missing value."""
+
+    def __init__(self, rows: list[Any]) -> None:
+        self.rows, self.n_rows = rows, len(rows)
+
+    @cached_property
+    def names(self) -> list[Any]:
+        """Every key that any row has."""
+        keys: set[Any] = set()
+        for start in range(0, self.n_rows, _DICTS_BETWEEN_SIGNALS):
+            rows = self.rows[start : start + _DICTS_BETWEEN_SIGNALS]
+            keys.update(chain.from_iterable(_checked(rows)))
+        return sorted(keys, key=str)
+
+    def renamed(self, aliases: Mapping[Any, Name]) -> "Dicts":
+        return Dicts([_renamed(row, aliases) for row in self.rows])
+
+    def flattened(self, records: Collection[Name]) -> "Dicts":
+        return Dicts([record.flattened(row, records) for row in self.rows])
+
+    def values(self, name: Name) -> list[Any]:
+        return [row.get(name) for row in _checked(self.rows)]
+
+    def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
+        return [row.get(name) for row in _checked([self.rows[at] for at in rows.tolist()])]
+
+    def type_facts(self, name: Name) -> tuple[str | None, bool]:
+        return None, False
+
+    def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
+        pass
+
+    @staticmethod
+    def block_rows(fields: Sequence[Field]) -> int:
+        # Dicts fill all the fields of a block at once, so the whole block has to be in the cache.
+        return max(_FEWEST_DICTS, BLOCK_ROWS // len(fields))
+
+    def read(
+        self, rows: slice, fields: Sequence[Field], reader: core.RowReader, learns: bool
+    ) -> core.Block:
+        return reader.read_dicts(self.rows[rows], learns)
+
+
+Rows = Frame | Dicts
+
+
+def as_rows(X: Any) -> Rows:
+    """A frame, or any other iterable of mappings. An iterator is read to its end."""
+    if isinstance(X, Rows):
+        return X
+    if type(X) is list:
+        return Dicts(X)
+    if dependencies.is_pandas_dataframe(X):
+        return _as_frame(X, list(X.columns), _from_pandas)
+    if dependencies.is_polars_dataframe(X):
+        return _as_frame(X, X.columns, _from_polars)
+    if not is_arrow(X, "Table", "RecordBatch") and (frame := as_frame(X)) is not None:
+        X = frame.to_arrow()
+    if is_arrow(X, "Table", "RecordBatch"):
+        return _as_frame(X, X.column_names, _chunked)
+    if isinstance(X, Mapping | str) or not isinstance(X, Iterable) or frame_names(X) is not None:
+        raise TypeError(
+            "X must be a pandas, polars or pyarrow table, or a list of dicts (for one row, pass "
+            f"[row]): got {type(X).__name__}."
+        )
+    return Dicts(list(X))
+
+
+def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
+    """The rows of a small frame, for which fetching each column would take far longer."""
+    if dependencies.is_pandas_dataframe(X) and len(X) <= most_rows and X.columns.is_unique:
+        names = X.columns.tolist()
+        return [dict(zip(names, row, strict=True)) for row in X.to_numpy(object).tolist()]
+    return X.to_dicts() if dependencies.is_polars_dataframe(X) and len(X) <= most_rows else None
+
+
+class Naming:
+    """Puts the column's name into errors. `contextmanager` would cost as much as 200 rows."""
+
+    def __init__(self, name: Name) -> None:
+        self.name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, MemoryError | core.ColumnError | Ambiguous):
+            return
+        if isinstance(error, ValueError | OverflowError) or is_arrow(error, "ArrowException"):
+            raise core.column_error(self.name, error) from error
+
+
+class _Categories(np.ndarray):
+    """The objects of a categorical column."""
+
+
+def _as_frame(X: Any, names: list[Any], convert: Callable[[Any], Column]) -> Frame:
+    return Frame([(name, lambda name=name: convert(X[name])) for name in names], len(X))  # type: ignore[misc]
+
+
+def _from_pandas(column: Any) -> Column:
+    pa = arrow()
+    if type(column.dtype).__name__ == "SparseDtype":
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))
+    if column.dtype != object:
+        # Arrow has no type for the categoricals of mixed types, or of very long integers.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError):
+            return _chunked(pa.array(column))
+    objects = np.asarray(column.astype(object))
+    return objects.view(_Categories) if column.dtype == "category" else objects
+
+
+def _from_polars(column: Any) -> Column:
+    pa, dtype = arrow(), str(column.dtype)
+    if dtype != "Object":
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
+            if dtype.startswith(("String", "Binary", "Int", "UInt", "Float")):
+                return pa.chunked_array(column)  # which shares the memory
+            return _chunked(column.to_arrow())
+    return np.fromiter(column.to_list(), object, len(column))
+
+
+def _chunked(column: Any) -> ChunkedArray:
+    pa = arrow()
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def _objects(column: Column) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return column.tolist()
+    return [value for chunk, _ in chunks(column) for value in to_objects(chunk)]
+
+
+def _on_own_clock(chunk: Any) -> Any:
+    if not getattr(chunk.type, "tz", None):
+        return chunk
+    moments = chunk.drop_null().to_numpy().astype("M8[s]")
+    ahead = offsets_at(chunk.type.tz, moments.astype(np.float64)) if len(moments) else 0
+    return arrow().array(moments + np.asarray(ahead).astype("m8[s]"))
+
+
+def _leaves(column: Column, name: Name) -> dict[str, Column]:
+    if not isinstance(column, np.ndarray) and is_any(column.type, "struct"):
+        return {
+            f"{name}.{part.name}": leaf
+            for part, leaf in zip(column.type, column.flatten(), strict=True)
+        }
+    rows = Dicts([record.flattened({name: value}, [name]) for value in _objects(column)])
+    return {inner: np.fromiter(rows.values(inner), object, rows.n_rows) for inner in rows.names}
+
+
+def _read_column(column: Column, block: core.Block, position: int, field: Field) -> None:
+    if isinstance(column, np.ndarray):
+        core.read_objects(block, position, 0, column)
+        return
+    for chunk, row in chunks(column):
+        try:
+            field.read_arrow(chunk, block, position, row)
+        except core.PastLimit:
+            raise
+        except ValueError:
+            core.read_objects(block, position, row, to_objects(chunk))
+
+
+def _checked(rows: list[Any]) -> list[Any]:
+    for row in rows:
+        if type(row) is not dict:
+            core.check_row(row)
+    return rows
+
+
+def _renamed(row: Mapping[Any, Any], aliases: Mapping[Any, Name]) -> Mapping[Any, Any]:
+    if aliases.keys().isdisjoint(row):
+        return row
+    renamed = dict(row)
+    for key in row:
+        if key in aliases and aliases[key] not in renamed:
+            renamed[aliases[key]] = renamed.pop(key)
+    return renamed
