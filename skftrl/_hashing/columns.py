@@ -185,9 +185,9 @@ def _floats(chunk: Array) -> np.ndarray:
 
 def _ticks(chunk: Array, a_second: int) -> np.ndarray:
     """Timestamps or durations in another unit, rounded down, with NaN where they are missing."""
-    ticks, own = (
-        chunk.view(arrow().int64()).fill_null(0).to_numpy(),
-        _TICKS_A_SECOND[chunk.type.unit],
-    )
-    ticks = ticks // (own // a_second) if own >= a_second else ticks * float(a_second // own)
-    return np.where(chunk.is_valid().to_numpy(zero_copy_only=False), ticks, np.nan)
+    own = _TICKS_A_SECOND[chunk.type.unit]
+    ticks = buffer(chunk.buffers()[1], np.int64, chunk.offset + len(chunk))[chunk.offset :]
+    ticks = (ticks // max(1, own // a_second)).astype(np.float64) * max(1, a_second // own)
+    if chunk.null_count:
+        ticks[chunk.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return ticks

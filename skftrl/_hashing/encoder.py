@@ -62,7 +62,8 @@ class Encoder:
         self._rules = tuple(field.rules for field in layout.fields)
         self._crossed = {at for where in layout.ranges if where.members[1:] for at in where.members}
         self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
-        self._few_dicts = Dicts.block_rows(layout.fields)
+        self._most_few = -1 if self.names.records else Dicts.block_rows(layout.fields)
+        self._row_attributes = _row_attributes(layout.n_columns)
         self.has_nothing_to_learn = not any(f.inferred or f.needs_fitting for f in layout.fields)
         self._set(learned, has_new_bounds=True)
         self.writer = core.RowWriter(layout, self.reader.block(0, False), self._is_single)
@@ -90,8 +91,15 @@ class Encoder:
 
     def encode(self, X: Any) -> Sparse:
         """Hash what the user gave."""
-        if (few := self._read_few(X, False)) is not None:
-            return self._write_few(*few)
+        few = X if type(X) is list else self._as_few_dicts(X)
+        if few is not None and len(few) <= self._most_few:
+            # The steps for a large batch would take several times as long as hashing a few rows.
+            block = self.reader.read_dicts(few, False)
+            if not block.has_other_keys or not (
+                self.names.strict
+                or (block.lacks_keys and self.review.may_be_renamed(few, self.names))
+            ):
+                return self._write_few(few, block)
         rows = as_rows(X)
         if is_arranged := isinstance(rows, Frame) or bool(self.names.records):
             rows = self.names.arranged(rows)
@@ -104,33 +112,20 @@ class Encoder:
 
     def learn_few(self, X: Any) -> tuple["Encoder", Sparse] | None:
         """The quick way for a few rows that can teach no more than wider ranges, or else None."""
-        if self.open_fields or (few := self._read_few(X, True)) is None:
+        few = X if type(X) is list else self._as_few_dicts(X)
+        if self.open_fields or few is None or len(few) > self._most_few:
             return None
-        dicts, block = few
+        block = self.reader.read_dicts(few, True)
         if block.has_other_keys or block.surprises:
             return None
         wider = self.reader.wider_bounds(block)
         encoder = self.having(self.learned.widened(wider)) if wider else self
-        return encoder, self._write_few(dicts, block)
-
-    def _read_few(self, X: Any, learns: bool) -> tuple[list[Any], core.Block] | None:
-        """The steps for a large batch would take several times as long as hashing a few rows."""
-        if type(X) is not list and (X := self._as_few_dicts(X)) is None:
-            return None
-        if len(X) > self._few_dicts or self.names.records:
-            return None
-        block = self.reader.read_dicts(X, learns)
-        if block.has_other_keys and (
-            self.names.strict or (block.lacks_keys and self.review.may_be_renamed(X, self.names))
-        ):
-            return None
-        return X, block
+        return encoder, self._write_few(few, block)
 
     def _write_few(self, X: list[Any], block: core.Block) -> Sparse:
-        matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
         if len(X) == 1:
-            attributes = _row_attributes(self.layout.n_columns)
-            matrix = self.writer.write_matrix(block, matrix_type, attributes)
+            matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
+            matrix = self.writer.write_matrix(block, matrix_type, self._row_attributes)
         else:
             matrix = self._matrix(self.writer.write(block, None, None))
         if block.misfits:
@@ -141,7 +136,7 @@ class Encoder:
 
     def _as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
         rows = few_dicts(X, FEW_ROWS)
-        if not rows or not rows[0].keys() >= self.names.required.keys():
+        if not rows or not all(map(rows[0].__contains__, self.names.required)):
             return None
         is_exact = all(_is_exact(row.get(name)) for row in rows for name in self._spelled)
         return rows if is_exact else None

@@ -67,15 +67,12 @@ class Evidence:
 
     def take(self, sample: Sample) -> Novelties:
         """Count the values, and return those that are new."""
-        new: dict[int, bytes] = {}
-        for text, count in Counter(sample.texts).items():
-            if text is not None:
-                tidy = core.tidied(text)
-                code = core.code_of(core.key_of(tidy))
-                if code not in self.counts:
-                    new[code] = tidy
-                self.counts[code] += count
-        lists = list(compress(sample.values, (text is None for text in sample.texts)))
+        counts, examples = core.tally(sample.texts)
+        new = {code: text for code, text in examples.items() if code not in self.counts}
+        self.counts.update(counts)
+        lists = []
+        if None in sample.texts:
+            lists = list(compress(sample.values, (text is None for text in sample.texts)))
         if not self.is_open and (new or lists):
             self.is_open, self.n_fresh = True, 0
         self.n_lists += len(lists)

@@ -5,7 +5,7 @@ column of zeros is, it then *waits*: the compiled code reports any other value, 
 again. Otherwise it is *settled* for good, and its evidence is dropped.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._core import hash as core
-from .evidence import ENOUGH_VALUES, SAMPLE_SIZE, Ambiguous, Evidence, Sample
+from .evidence import ENOUGH_VALUES, Ambiguous, Evidence, Sample
 from .inference import infer, sample_of, weigh
 from .kinds import KINDS, Category, Field, Name, record
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
@@ -24,6 +24,7 @@ from .rows import Dicts, Naming, Rows
 
 MOST_LATE_FIELDS = 2000
 MOST_NOTICES = 10
+_LONG_TAIL = 64
 _BUCKETS_A_VALUE = 4  # at least, so that about a fifth of the values share theirs at most
 
 
@@ -250,9 +251,10 @@ class Lesson:
     def _grow(self, field: Category, evidence: Evidence) -> None:
         """Give a category more buckets if its values would crowd the usual number."""
         few = DEFAULT_BUCKETS // _BUCKETS_A_VALUE
-        # The values that a sample holds once stand for those that it lacks.
-        n_single = list(evidence.counts.values()).count(1)
-        may_be_many = evidence.n_present * n_single / SAMPLE_SIZE > few / 4 or evidence.n_lists
+        # Chao's estimate of the values that a sample lacks. A long tail may have far more.
+        repeats = Counter(evidence.counts.values())
+        n_unseen = min(evidence.n_present, _LONG_TAIL * repeats[1] ** 2 / (2 * repeats[2] + 1))
+        may_be_many = n_unseen > few or evidence.n_lists or field.separator
         if not (may_be_many and is_left_open(self.parameters.n_buckets)):
             return
         reader = core.RowReader((field.rules,), {}, (), False)

@@ -214,10 +214,29 @@ def as_rows(X: Any) -> Rows:
 
 def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
     """The rows of a small frame, for which fetching each column would take far longer."""
-    if dependencies.is_pandas_dataframe(X) and len(X) <= most_rows and X.columns.is_unique:
-        names = X.columns.tolist()
-        return [dict(zip(names, row, strict=True)) for row in X.to_numpy(object).tolist()]
-    return X.to_dicts() if dependencies.is_polars_dataframe(X) and len(X) <= most_rows else None
+    if (package := type(X).__module__.partition(".")[0]) not in _ROW_GETTERS:
+        return None
+    if len(shape := getattr(X, "shape", ())) != 2 or not 0 < shape[0] <= most_rows:
+        return None
+    try:
+        names, rows = _ROW_GETTERS[package](X)
+    except (ValueError, OverflowError, LookupError):  # the usual way names the column at fault
+        return None
+    dicts = [dict(zip(names, row)) for row in rows]  # noqa: B905
+    return dicts if len(dicts[0]) == shape[1] else None
+
+
+def _arrow_rows(X: Any) -> tuple[list[str], Iterable[tuple[Any, ...]]]:
+    X.validate(full=True)
+    return X.column_names, zip(*[column.to_pylist() for column in X.columns], strict=True)
+
+
+# By package, as narwhals takes longer to recognise a frame than a model takes to predict its row.
+_ROW_GETTERS: dict[str, Callable[[Any], tuple[list[Any], Iterable[Any]]]] = {
+    "pandas": lambda X: (X.columns.tolist(), X.to_numpy(object).tolist()),
+    "polars": lambda X: (X.columns, X.rows()),
+    "pyarrow": _arrow_rows,
+}
 
 
 class Naming:

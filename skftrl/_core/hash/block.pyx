@@ -28,7 +28,7 @@ from .columns cimport (
     within_range,
 )
 from .cursor cimport Cursor, rest_is_missing, trimmed
-from .curves cimport Curve, position_of, rounded_down, squashed
+from .curves cimport TILE, find_positions, rounded_down, squashed
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_digits, hash_integer
@@ -63,8 +63,10 @@ cdef class Block:
         cdef cnp.npy_intp n_words = 0
         # An odd number of cache lines apart, the fields of a row do not compete for the same ones.
         cdef Py_ssize_t stride = 2 * n_rows if n_rows < 16 else (n_rows + 15) // 16 * 16 | 16
+        cdef int tile_size = min(n_rows, TILE)
         for i in range(n_fields):
             n_words += stride * words_of_kind(columns[i].kind)
+            n_words += 4 * tile_size * columns[i].rules.n_curves
         self.memory = cnp.PyArray_EMPTY(1, &n_words, cnp.NPY_UINT32, 0)
         self.columns = <Column*>allocated(malloc((n_fields + 1) * sizeof(Column)))
         self.rules, self.n_fields, self.n_rows = rules, n_fields, n_rows
@@ -80,6 +82,8 @@ cdef class Block:
                     column.bucket_codes = free_words + stride
                     column.numbers = <double*>(free_words + 2 * stride)
             free_words += stride * words_of_kind(column.kind)
+            column.tiles, column.tile_size = <double*>free_words, tile_size
+            free_words += 4 * tile_size * column.rules.n_curves
         return 0
 
     def __dealloc__(self):
@@ -296,8 +300,8 @@ cdef uint32_t cross_code(const Rules* rules, double number) except? 0 nogil:
     """What a smooth number adds to a cross: its interval on the curve, or else its bin."""
     if not rules.cross_intervals:
         return <uint32_t>bin_of(number)
-    cdef const Curve* curve = &rules.curves[rules.n_curves - 1]
-    return FIRST_INTERVAL + rounded_down(position_of(curve, number) * rules.cross_intervals)
+    find_positions(&rules.curves[rules.n_curves - 1], &number, 1)
+    return FIRST_INTERVAL + rounded_down(number * rules.cross_intervals)
 
 
 cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor) except -1 nogil:

@@ -64,10 +64,12 @@ cdef struct Column:
     bint is_crossed
     bint noted  # whether the block has an example of a value to warn of
     const Rules* rules
+    int tile_size
     double low, high  # the range seen, of a smooth or time field
     uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross
     double* numbers  # of a numeric, smooth or time field
     uint32_t* bucket_codes  # of a smooth or time field: its whole number, its date or its misfit
+    double* tiles  # for each curve, a tile of standardised values and one of positions
     Span* lists  # NULL until a row has a list or a vector
 
 

@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 
 cdef enum:
     MOST_RESOLUTIONS = 4
+    TILE = 32  # rows
 
 
 cdef struct Resolution:
@@ -24,15 +25,25 @@ cdef struct Curve:
     Resolution[MOST_RESOLUTIONS] resolutions
 
 
-cdef inline double position_of(const Curve* curve, double number) noexcept nogil:
-    """As `np.interp` would find it. The search has no branch, as none could be predicted."""
-    cdef Py_ssize_t half, at = 0, size = curve.n_edges
-    number = max(number, curve.edges[0])
-    while size > 1:
-        half = size >> 1
-        at = at + half if curve.edges[at + half] <= number else at
-        size -= half
-    return curve.positions[at] + (number - curve.edges[at]) * curve.slopes[at]
+cdef inline void find_positions(const Curve* curve, double* numbers, int size) noexcept nogil:
+    """Replace up to a tile of numbers by their positions, as `np.interp` would find them.
+
+    Each step of a binary search waits for the last, so all the numbers take their steps together.
+    """
+    cdef Py_ssize_t[TILE] found
+    cdef Py_ssize_t at, half, n_edges = curve.n_edges
+    cdef const double* edges = curve.edges
+    cdef int i
+    for i in range(size):
+        numbers[i], found[i] = max(numbers[i], edges[0]), 0
+    while n_edges > 1:
+        half = n_edges >> 1
+        for i in range(size):
+            found[i] += half & -<Py_ssize_t>(edges[found[i] + half] <= numbers[i])
+        n_edges -= half
+    for i in range(size):
+        at = found[i]
+        numbers[i] = curve.positions[at] + (numbers[i] - edges[at]) * curve.slopes[at]
 
 
 cdef inline int64_t rounded_down(double place) noexcept nogil:

@@ -32,11 +32,12 @@ from .columns cimport (
     Rules,
     set_category,
 )
+from .cursor cimport Cursor, trimmed
 from .curves cimport MOST_RESOLUTIONS, Curve, Resolution
 from .items cimport add_item, allocated
 from .keys cimport hash_text
 from .murmur cimport MISSING
-from .numbers cimport has_lost_digits
+from .numbers cimport has_lost_digits, is_too_large
 from .times cimport SECONDS_A_DAY, Moment, days_since_1970
 from .values cimport (
     hash_object,
@@ -51,6 +52,9 @@ from .values cimport (
     weight_of,
 )
 from .words cimport LONGEST_NGRAM
+
+cdef extern from "Python.h":
+    bint is_ascii "PyUnicode_IS_ASCII"(object text)
 
 cnp.import_array()
 
@@ -250,18 +254,25 @@ cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) 
     """The commonest cases come first, and need no further call."""
     cdef Py_ssize_t size
     cdef const char* text
+    cdef Cursor key
     if value is None:
         if column.kind == NUMERIC:
             column.numbers[row] = 0
         else:
             set_category(column, row, MISSING)
         return 0
+    if column.kind == CATEGORY and isinstance(value, str) and is_ascii(value):
+        text = PyUnicode_AsUTF8AndSize(value, &size)
+        key = Cursor(<const uint8_t*>text, <const uint8_t*>text + size, False)
+        if column.rules.tidy:
+            key = trimmed(key.at, size)
+        if not column.rules.separator:
+            column.codes[row] = hash_text(key.at, key.end - key.at)
+            return 0
+    if column.kind == SMOOTH and type(value) is float and not is_too_large(<double>value):
+        return block.set_number(column, row, <double>value)
     if column.rules.inferred:
         return read_leniently(block, column, row, value)
-    if column.kind == CATEGORY and isinstance(value, str):
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        column.codes[row] = hash_text(<const uint8_t*>text, size)
-        return 0
     return read_strictly(block, column, row, value)
 
 

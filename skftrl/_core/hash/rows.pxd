@@ -15,7 +15,7 @@ from .columns cimport (
     list_size,
     within_range,
 )
-from .curves cimport Curve, Resolution, position_of, rounded_down, squashed
+from .curves cimport TILE, Curve, Resolution, find_positions, rounded_down, squashed
 from .items cimport Item, Items, reserve, sort_items
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .times cimport HOURS, MONTHS, WEEK_HOURS, WEEKDAYS, days_of, month_of, week_hour_of
@@ -54,26 +54,42 @@ cdef inline Py_ssize_t put(
     return at + (<value_t>value != 0)
 
 
+cdef inline void fill_tiles(const Column* column, Py_ssize_t first_row, int size) noexcept nogil:
+    """The slow part of `write_curves`, for several rows at once."""
+    cdef const Curve* curve
+    cdef double* values
+    cdef double* positions
+    cdef int i, row
+    for i in range(column.rules.n_curves):
+        curve, values = &column.rules.curves[i], column.tiles + 2 * i * column.tile_size
+        positions = values + column.tile_size
+        for row in range(size):
+            positions[row] = within_range(column, column.numbers[first_row + row])
+        for row in range(size):
+            values[row] = (positions[row] - curve.center) * curve.inverse_scale
+            values[row] = squashed(values[row], curve.inverse_limit)
+        find_positions(curve, positions, size)
+
+
 cdef inline Py_ssize_t write_curves(
     const Column* column,
     int64_t start,
-    double number,
+    Py_ssize_t row,
     value_t* data,
     offset_t* indices,
     Py_ssize_t at,
 ) noexcept nogil:
     """For each curve, the standardised value and the two nearest knots at each resolution."""
     cdef const Curve* curve
+    cdef const double* tile = column.tiles + <size_t>row % TILE
     cdef Resolution knots
-    cdef double z, position, place
+    cdef double position, place
     cdef int64_t below
     cdef int i, j
-    number = within_range(column, number)
     for i in range(column.rules.n_curves):
-        curve = &column.rules.curves[i]
-        z = squashed((number - curve.center) * curve.inverse_scale, curve.inverse_limit)
-        at = put(data, indices, at, start + curve.column, z)
-        position = position_of(curve, number)
+        curve, position = &column.rules.curves[i], tile[column.tile_size]
+        at = put(data, indices, at, start + curve.column, tile[0])
+        tile += 2 * column.tile_size
         for j in range(curve.n_resolutions):
             knots = curve.resolutions[j]
             place = position * knots.n_intervals
@@ -100,9 +116,10 @@ cdef inline Py_ssize_t write_number(
         at = put(data, indices, at, where.start + WEEKDAYS + week_hour // 24, 1)
         at = put(data, indices, at, where.start + WEEK_HOURS + week_hour, 1)
         at = put(data, indices, at, where.start + MONTHS + month_of(days_of(number)), 1)
-    at = write_curves(column, where.start, number, data, indices, at)
-    cdef double value = column.rules.whole_value * (code != MISSING)
-    return put(data, indices, at, bucket_column(where, code), value)
+    at = write_curves(column, where.start, row, data, indices, at)
+    if code == MISSING:
+        return at
+    return put(data, indices, at, bucket_column(where, code), column.rules.whole_value)
 
 
 cdef inline Py_ssize_t write_code(

@@ -1,14 +1,15 @@
 # The common form of ISO 8601 to seconds since 1970, and those seconds to the calendar.
 
-from libc.math cimport floor
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from .cursor cimport Cursor, accept, at_digit, expect, read_digits, rest_is
-from .murmur cimport murmur
+from .curves cimport rounded_down
+from .murmur cimport absorb, finish
 
 cdef enum:
     SECONDS_A_DAY = 86400
     DAYS_BEFORE_1970 = 719468  # counted from 1 March of the year 0
+    DAYS_SINCE_A_MONDAY = 7 * 103_000 + 3  # 1970 began on a Thursday
     INSTANT_SIZE = 13
 
 cdef enum:
@@ -76,20 +77,24 @@ cdef inline int read_zone(Cursor* cursor) noexcept nogil:
 
 cdef inline int month_of(int64_t days) noexcept nogil:
     """From 0 for January, by reversing `days_since_1970`."""
-    cdef int64_t day = (days + DAYS_BEFORE_1970) % 146097  # the calendar repeats in 400 years
-    cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
+    cdef uint32_t day = <uint32_t>(days + DAYS_BEFORE_1970) % 146097  # which is 400 years
+    cdef uint32_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
     day -= 365 * year + year // 4 - year // 100
     return <int>((5 * day + 2) // 153 + 2) % 12
 
 
+cdef inline uint64_t since_a_monday(double seconds) noexcept nogil:
+    """From before the year 1, so that divisions round down."""
+    return rounded_down(seconds) + <int64_t>SECONDS_A_DAY * DAYS_SINCE_A_MONDAY
+
+
 cdef inline int64_t days_of(double seconds) noexcept nogil:
-    return <int64_t>floor(seconds / SECONDS_A_DAY)
+    return <int64_t>(since_a_monday(seconds) // SECONDS_A_DAY) - DAYS_SINCE_A_MONDAY
 
 
 cdef inline int week_hour_of(double seconds) noexcept nogil:
-    """From 0 for the first hour of Monday. 1970 began on a Thursday."""
-    cdef int hour = <int>((<int64_t>floor(seconds / 3600) + 3 * 24) % (7 * 24))
-    return hour + 7 * 24 * (hour < 0)
+    """From 0 for the first hour of Monday."""
+    return since_a_monday(seconds) // 3600 % (7 * 24)
 
 
 cdef inline void spell_instant(uint8_t* key, int64_t seconds, uint32_t nanoseconds) noexcept nogil:
@@ -104,9 +109,9 @@ cdef inline void spell_instant(uint8_t* key, int64_t seconds, uint32_t nanosecon
 
 cdef inline uint32_t hash_date(double seconds) noexcept nogil:
     """The code that the date of an instant has as a category."""
-    cdef uint8_t[INSTANT_SIZE] key
-    spell_instant(key, SECONDS_A_DAY * days_of(seconds), 0)
-    return murmur(key, INSTANT_SIZE)
+    cdef uint64_t midnight = SECONDS_A_DAY * days_of(seconds)
+    cdef uint32_t state = absorb(0, 0xff | <uint32_t>midnight << 8)  # the words of `spell_instant`
+    return finish(absorb(absorb(state, <uint32_t>(midnight >> 24)), midnight >> 56), INSTANT_SIZE)
 
 
 cdef inline bint parse_iso(Cursor cursor, Moment* moment) noexcept nogil:

@@ -15,7 +15,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from .cursor cimport rest_is_missing, trimmed
+from .cursor cimport Cursor, rest_is_missing, trimmed
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_integer
@@ -30,7 +30,7 @@ from .numbers cimport (
     refuse_fraction,
 )
 from .times cimport Moment
-from .words cimport hash_tidied
+from .words cimport hash_tidied, is_composed, tidied
 
 cnp.import_array()
 fill_digit_tables()
@@ -271,6 +271,22 @@ def without_missing(values):
         present.append(value)
         texts.append(text)
     return present, texts
+
+
+def tally(list texts):
+    """By the code that each text has once it is tidied: how often it occurs, and the text."""
+    cdef bytes text
+    cdef Cursor key
+    cdef dict counts = {}, examples = {}
+    for text in texts:
+        if text is not None:
+            key = trimmed(text, len(text))
+            if key.end - key.at < len(text) or not is_composed(key):
+                text = tidied(text)
+            code = hash_text(text, len(text))
+            counts[code] = counts.get(code, 0) + 1
+            examples.setdefault(code, text)
+    return counts, examples
 
 
 def as_numbers(list texts):

@@ -13,6 +13,7 @@ from libc.stdlib cimport calloc, free
 
 from .block cimport Block
 from .columns cimport BINNED, CATEGORY, CROSS, SMOOTH, TIME, Column, list_size
+from .curves cimport TILE
 from .items cimport allocated
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .numbers cimport BIN_BITS, BINS_A_SIGN, LOWEST_POWER, ZERO_BIN
@@ -20,6 +21,7 @@ from .rows cimport (
     Range,
     bucket_column,
     count_combinations,
+    fill_tiles,
     offset_t,
     value_t,
     write_full_rows,
@@ -239,6 +241,9 @@ cdef Py_ssize_t write_rows(
             indptr[row] = <offset_t>(row * n_own)
         return block.n_rows * n_own
     for row in range(block.n_rows):
+        if row % TILE == 0:
+            for i in range(block.n_fields):
+                fill_tiles(&columns[i], row, min(TILE, block.n_rows - row))
         for i in range(n_own):
             at += write_range(&ranges[i], columns, &block.items, row, data + at, indices + at)
         if writer.n_ranges > n_own:

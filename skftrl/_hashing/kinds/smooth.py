@@ -6,6 +6,7 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ _FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has othe
 _PADDED = re.compile(rb"0\d+")
 _PHONE = re.compile(rb"\+\d[\d ]{8,}")
 _DOTTED_THOUSANDS = re.compile(rb"[-+]?[1-9]\d?\d?\.\d{3}")
-_HAS_DIGIT = re.compile(rb"\d")
+# Ids such as v123 need no closer look: no currency sign is one letter.
+_MAY_BE_AMOUNT = re.compile(rb"(?![A-OQ-Za-z]\d)\D{0,9}\d.{0,70}$")
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,13 @@ class Smooth(Curved):
     @classmethod
     def gather(cls, evidence: Evidence, new: Novelties) -> None:
         """Each value gets a trait for each decimal mark that can read it, with its unit."""
-        traits = defaultdict(list)
-        for text, code, number in zip(new.texts, new.codes, new.numbers.tolist(), strict=True):
-            for trait in _traits(text) if math.isnan(number) else _plain_traits(text):
-                traits[trait].append(code)
+        is_plain = ~np.isnan(new.numbers)
+        pairs = list(zip(new.texts, new.codes, strict=True))
+        traits = defaultdict(list, _plain_traits(list(compress(pairs, is_plain.tolist()))))
+        for text, code in compress(pairs, (~is_plain).tolist()):
+            if _MAY_BE_AMOUNT.match(text):
+                for trait in _traits(text):
+                    traits[trait].append(code)
         for trait, codes in traits.items():
             evidence.mark(trait, codes)
 
@@ -138,18 +143,18 @@ class Smooth(Curved):
         return view.block.numbers(view.position)
 
 
-def _plain_traits(text: bytes) -> tuple[str, ...]:
-    if _PHONE.fullmatch(text):
-        return "unit ", ".", ",", "phone"
-    if b"." not in text:
-        return "unit ", ".", ",", "no mark"
-    return ("unit ", ".", ",", "1.234") if _DOTTED_THOUSANDS.fullmatch(text) else ("unit ", ".")
+def _plain_traits(pairs: list[tuple[bytes, int]]) -> dict[str, list[int]]:
+    """The codes that have each trait, of the texts that are plain numbers."""
+    whole = [code for text, code in pairs if b"." not in text]
+    rare = [pair for pair in pairs if pair[0][-4:-3] == b"." or pair[0][:1] == b"+"]
+    dotted = [code for text, code in rare if _DOTTED_THOUSANDS.fullmatch(text)]
+    phones = [code for text, code in rare if _PHONE.fullmatch(text)]
+    traits = {",": whole + dotted, "no mark": whole, "1.234": dotted, "phone": phones}
+    return traits | {trait: [code for _, code in pairs] for trait in ("unit ", ".")}
 
 
 def _traits(raw: bytes) -> Iterator[str]:
     """Of text that is no plain number."""
-    if len(raw) > 80 or not _HAS_DIGIT.search(raw):
-        return
     text = raw.decode(errors="replace")
     if _PADDED.fullmatch(raw):
         yield "padded"

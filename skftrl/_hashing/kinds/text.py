@@ -30,7 +30,7 @@ class Text(Field):
 
     @classmethod
     def gather(cls, evidence: Evidence, new: Novelties) -> None:
-        joined = b" ".join(text[:1000] for text in new.texts)
+        joined = b" ".join([text[:1000] for text in new.texts])
         n_words: float = len(joined.split())
         if not joined.isascii():
             text = joined.decode(errors="replace")

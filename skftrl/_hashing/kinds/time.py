@@ -83,10 +83,11 @@ class Time(Curved):
         offsets |= _mark_formats(
             evidence, new, ~is_number, _UNAMBIGUOUS + _DAY_FIRST + _MONTH_FIRST
         )
-        moments = (value for value in new.sample.values if isinstance(value, dt.datetime))
         if new.sample.zone is not None:
             zones = {new.sample.zone}
         else:
+            values = new.sample.values if offsets else []
+            moments = (value for value in values if isinstance(value, dt.datetime))
             zones = set(map(zone_name, {value.tzinfo for value in moments if value.tzinfo}))
         for zone in zones or {"" if offset else "UTC" for offset in offsets}:
             evidence.mark(f"zone {zone}", [0])
@@ -226,6 +227,8 @@ def _mark_formats(
                 fits &= [bool(_PADDED.match(text)) for text in texts]
             evidence.mark(f"format {format}", codes[fits].tolist())
             offsets.update(ahead[fits & ~np.isnan(ahead)].tolist())
+            if format == ISO and fits.all():
+                break
     return offsets
 
 
