@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn import get_config
 
 from .._core import hash as core
-from .._utils.threads import thread_map
+from .._utils.threads import effective_threads, thread_map
 from .._utils.types import Sparse
 from .kinds import Name
 from .layout import Layout, make_layout
@@ -95,6 +95,9 @@ class Encoder:
         if few is not None and len(few) <= self._most_few:
             # The steps for a large batch would take several times as long as hashing a few rows.
             block = self.reader.read_dicts(few, False)
+            if block.is_plain_row and not self.review.samples:
+                matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
+                return self.writer.write_matrix(block, matrix_type, self._row_attributes)
             if not block.has_other_keys or not (
                 self.names.strict
                 or (block.lacks_keys and self.review.may_be_renamed(few, self.names))
@@ -105,7 +108,7 @@ class Encoder:
             rows = self.names.arranged(rows)
             self.names.refuse_unknown(rows.names)
         reading = self.read(rows, learns=False, writes=True)
-        if reading.lacks_keys and not is_arranged and self.names.aliases(rows.names):
+        if reading.lacks_keys and not is_arranged and self.names.would_arrange(rows.names):
             reading = self.read(rows := self.names.arranged(rows), learns=False, writes=True)
         self.check(rows, reading)
         return reading.matrix
@@ -158,28 +161,33 @@ class Encoder:
         n_jobs = self.parameters.n_jobs if isinstance(rows, Frame) else 1  # dicts need the GIL
         rows.load(fields, n_jobs)
         whole = self.writer.allocate(n_rows * writes, n_rows * writes * row_size)
+        parts: dict[int, Arrays] = {}  # by their first rows
+        is_serial, n_written = n_rows <= step or effective_threads(n_jobs) == 1, 0
 
-        def read_block(start: int) -> tuple[Reading, Arrays | None]:
-            stop = min(start + step, n_rows)
-            block = rows.read(slice(start, stop), fields, self.reader, learns)
-            surprises = defaultdict(list)
-            for position, row in block.surprises or ():
-                surprises[fields[position].name].append(start + row)
-            bounds = self.reader.wider_bounds(block) if learns else {}
-            keys = block.lacks_keys, block.has_other_keys
-            reading = Reading(None, block.misfits or {}, *keys, bounds, surprises)
-            room = slice(start * row_size, stop * row_size)
-            return reading, self.writer.write(
-                block, whole[0][room], whole[1][room]
-            ) if writes else None
+        def read_block(start: int) -> Reading:
+            nonlocal n_written
+            block = rows.read(slice(start, min(start + step, n_rows)), fields, self.reader, learns)
+            if writes:
+                # On one thread, a block can start where the last one ended, and need not be moved.
+                first = n_written if is_serial else start * row_size
+                room = slice(first, first + block.n_rows * row_size)
+                parts[start] = self.writer.write(block, whole[0][room], whole[1][room])
+                n_written += len(parts[start][0])
+            return self._findings(block, start)
 
-        results = thread_map(read_block, range(0, n_rows, step), n_jobs)
-        reading = _together([reading for reading, _ in results])
+        reading = _together(thread_map(read_block, range(0, n_rows, step), n_jobs))
         if not writes:
             return reading
-        parts = [arrays for _, arrays in results if arrays is not None]
-        arrays = parts[0] if len(parts) == 1 else self._join(parts, whole)
+        ordered = [parts[start] for start in sorted(parts)]
+        arrays = ordered[0] if len(ordered) == 1 else self._join(ordered, whole)
         return reading._replace(matrix=self._matrix(arrays))
+
+    def _findings(self, block: core.Block, first_row: int) -> Reading:
+        surprises = defaultdict(list)
+        for position, row in block.surprises or ():
+            surprises[self.layout.fields[position].name].append(first_row + row)
+        keys = block.lacks_keys, block.has_other_keys
+        return Reading(None, block.misfits or {}, *keys, self.reader.wider_bounds(block), surprises)
 
     def _matrix(self, arrays: Arrays) -> Sparse:
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]

@@ -52,12 +52,10 @@ class Lesson:
         parameters, self.is_first, self.has_new_layout = self.parameters, True, True
         if parameters.infer and not self.rows.n_rows:
             raise ValueError("`infer=True` needs a row to infer from, and X has none.")
-        given = parameters.named if parameters.fields is None else parameters.fields
-        records = self._records_around(parameters.fields or ()) if parameters.infer else ()
-        self.rows = Names(given, records, parameters.fields or (), parameters.strict).arranged(
-            self.rows
-        )
-        self.learned = Learned(records=records, has_spare=parameters.infer)
+        # Without `fields`, a record is opened only once its values have shown that it is one.
+        given = parameters.fields or [name for name in parameters.named if "." not in str(name)]
+        self.rows = Names(given, (), parameters.fields or (), parameters.strict).arranged(self.rows)
+        self.learned = Learned(has_spare=parameters.infer)
         if (names := parameters.fields) is None:
             names = tuple(self._merged(plain_names(self.rows.names)))
             self.learned = self.learned._replace(names=names)
@@ -80,15 +78,6 @@ class Lesson:
             if name in self.evidence:
                 self._study(name, also=rows)
         return self.has_new_layout
-
-    def _records_around(self, fields: Iterable[Name]) -> tuple[Name, ...]:
-        """If `fields` names a leaf such as user.age, the records that hold it."""
-        present = set(self.rows.names)
-        paths = [
-            name.split(".") for name in fields if isinstance(name, str) and name not in present
-        ]
-        paths = [path for path in paths if path[0] in present and path[0] not in fields]
-        return tuple(sorted({".".join(path[:n]) for path in paths for n in range(1, len(path))}))
 
     def _merged(self, names: list[Name]) -> list[Name]:
         """Keys that differ only in case or spaces are one, unless a row has two of them."""
@@ -163,7 +152,7 @@ class Lesson:
             evidence = weigh(before, sample, kind)
             if not evidence.is_open:
                 return
-            if is_record := kind is None and record.is_record(evidence, self.is_final):
+            if is_record := kind is None and record.is_record(evidence, self._is_sure(name)):
                 core.check_depth(depth + 1)
         if is_record:
             self._open_record(name, depth + 1)
@@ -176,6 +165,10 @@ class Lesson:
         self._keep(field, evidence)
         if self.is_final and earlier is None and isinstance(field, Category):
             self._grow(field, evidence)
+
+    def _is_sure(self, name: Name) -> bool:
+        """Whether a record need not wait for more rows: there are none, or a leaf was named."""
+        return self.is_final or any(str(at).startswith(f"{name}.") for at in self.parameters.named)
 
     def _read_as(
         self, name: Name, kind: str | None, before: Evidence, evidence: Evidence, sample: Sample

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from .kinds import Name
 from .parameters import listed
@@ -10,6 +11,12 @@ from .rows import Frame, Rows
 
 def folded(name: object) -> object:
     return name.strip().casefold() if isinstance(name, str) else name
+
+
+def _around(name: object) -> list[str]:
+    """Of user.home.city, user and user.home."""
+    path = name.split(".") if isinstance(name, str) else []
+    return [".".join(path[:depth]) for depth in range(1, len(path))]
 
 
 class Names:
@@ -26,6 +33,10 @@ class Names:
         self.required, self.strict = dict.fromkeys(required), strict
         counts = Counter(map(folded, self.known))
         self._by_fold = {folded(name): name for name in self.known if counts[folded(name)] == 1}
+        self._inside: dict[object, set[Name]] = {}
+        for name in self.known:
+            for outer in self.unknown(_around(name)):
+                self._inside.setdefault(outer, set()).add(name)
 
     def aliases(self, names: Iterable[object]) -> dict[object, Name]:
         """Those that differ from one field only in case or in the spaces around them."""
@@ -36,19 +47,30 @@ class Names:
             name: self._by_fold[folded(name)] for name in others if folded(name) in self._by_fold
         }
 
+    def nested(self, names: Collection[Any]) -> list[Name]:
+        """The records, and the keys that may hold a field such as user.age which is not there."""
+        return [
+            name
+            for name in names
+            if name in self.records or (name in self._inside and not self._inside[name] <= {*names})
+        ]
+
     def arranged(self, rows: Rows) -> Rows:
         """Under the fields' own names, and with leaves in the place of records."""
         opened: list[Name] = []
         while True:
             if aliases := self.aliases(rows.names):
                 rows = rows.renamed(aliases)
-            if not (nested := [name for name in rows.names if name in self.records]):
+            if not (nested := self.nested(rows.names)):
                 break
             rows = rows.flattened(nested)
             opened += nested
         if isinstance(rows, Frame):
-            self._check_columns({*rows.names, *opened}, tuple(f"{name}." for name in opened), rows)
+            self._check_columns(rows, opened)
         return rows
+
+    def would_arrange(self, names: Collection[Any]) -> bool:
+        return bool(self.aliases(names) or self.nested(names))
 
     def unknown(self, names: Iterable[object]) -> list[object]:
         return [name for name in names if name not in self.known]
@@ -60,9 +82,17 @@ class Names:
                 "Rename or drop them, or set `strict=False`."
             )
 
-    def _check_columns(self, present: set[object], prefixes: tuple[str, ...], frame: Frame) -> None:
-        lacking = (name for name in self.required if name not in present)
-        if absent := [name for name in lacking if not str(name).startswith(prefixes)]:
+    def _check_columns(self, frame: Frame, opened: list[Name]) -> None:
+        """A record may lack some leaves, and its leaves may stand for it."""
+        present = {*frame.names, *opened}
+        absent = [
+            name
+            for name in self.required
+            if name not in present
+            and set(opened).isdisjoint(_around(name))
+            and not (name in self.records and any(name in _around(leaf) for leaf in present))
+        ]
+        if absent:
             self.refuse_unknown(frame.names)
             raise ValueError(
                 f"X lacks the columns {listed(absent)}. Add them, with missing values if need be, "

@@ -43,7 +43,7 @@ class Review:
     def may_be_renamed(self, rows: list[Any], names: Names) -> bool:
         """Whether a few dicts have a key that stands for a field, or may do so."""
         keys = set().union(*rows)
-        return not self.watched <= keys or bool(names.aliases(keys))
+        return not self.watched <= keys or names.would_arrange(keys)
 
     def check_keys(self, keys: Iterable[Any], names: Names) -> None:
         if (absent := self.watched.difference(keys)) and (unknown := names.unknown(keys)):

@@ -55,16 +55,22 @@ cdef inline int check_span(int64_t start, int64_t stop, Py_ssize_t size) except 
     return 0
 
 
-cdef inline int hash_category(
-    const uint8_t* text, Py_ssize_t size, bint is_padded, bint tidy, uint32_t* code
+cdef inline bint hash_short(
+    const uint8_t* text, Py_ssize_t size, bint tidy, uint32_t* code
+) noexcept nogil:
+    """Whether this is a short id, which it then hashes. Eight bytes must be there to read."""
+    if size > 8 or not is_own_key(first_bytes(text, size), tidy):
+        return False
+    code[0] = murmur_short(first_bytes(text, size), size)
+    return True
+
+
+cdef int hash_category(
+    const uint8_t* text, Py_ssize_t size, bint tidy, uint32_t* code
 ) except -1 nogil:
-    """Short ids are faster where they are padded: where eight bytes can be read at `text`."""
-    if size <= 8 and is_padded and is_own_key(first_bytes(text, size), tidy):
-        code[0] = murmur_short(first_bytes(text, size), size)
-    elif tidy:
-        hash_tidied(text, size, code)
-    else:
-        code[0] = hash_text(text, size)
+    if tidy:
+        return hash_tidied(text, size, code)
+    code[0] = hash_text(text, size)
     return 0
 
 
@@ -79,15 +85,15 @@ def hash_strings(
     """Hash a string or binary array, from the row `first` of its buffers."""
     cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
     cdef Py_ssize_t i
-    cdef int64_t start, stop
+    cdef int64_t start, stop, last = text.shape[0] - 8
     with nogil:
         for i in range(codes.shape[0]):
             start, stop = offsets[first + i], offsets[first + i + 1]
             check_span(start, stop, text.shape[0])
             if not is_valid(validity, first + i):
                 codes[i] = MISSING
-            else:
-                hash_category(base + start, stop - start, start + 8 <= len(text), tidy, &codes[i])
+            elif start > last or not hash_short(base + start, stop - start, tidy, &codes[i]):
+                hash_category(base + start, stop - start, tidy, &codes[i])
 
 
 cdef inline const uint8_t* viewed_text(
@@ -120,7 +126,8 @@ def hash_views(
             if is_valid(validity, row):
                 # A view has room for twelve bytes, and text that lies elsewhere is longer.
                 text = viewed_text(&views[row, 0], buffers)
-                hash_category(text, views[row, 0], True, tidy, &codes[i])
+                if not hash_short(text, views[row, 0], tidy, &codes[i]):
+                    hash_category(text, views[row, 0], tidy, &codes[i])
             else:
                 codes[i] = MISSING
 

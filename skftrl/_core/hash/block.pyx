@@ -166,7 +166,10 @@ cdef class Block:
     ) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(n_rows):
-            put_number(self, column, first_row + i, numbers[i])
+            if column.kind == SMOOTH and not isnan(numbers[i]):
+                put_smooth(self, column, first_row + i, numbers[i])
+            else:
+                put_number(self, column, first_row + i, numbers[i])
         return 0
 
     cdef int set_moment(self, Column* column, Py_ssize_t row, Moment moment) except -1 nogil:
@@ -191,15 +194,7 @@ cdef class Block:
                 return 0
         elif put_decimal(self, column, row, trimmed(text, size)):
             return 0
-        # The field reads the rarer spellings, and refuses the rest unless it was inferred.
-        with gil:
-            value = text[:size].decode(errors="backslashreplace")
-            number = (<object>column.rules.field).parse(value)
-            if number is not None:
-                return put_number(self, column, row, number)
-            self.note(column - self.columns, value)
-        set_category(column, row, hash_text(text, size))
-        return 0
+        return put_rare_spelling(self, column, row, text, size)
 
     cdef int set_vector(
         self, Column* column, Py_ssize_t row, const double* numbers, Py_ssize_t size
@@ -268,29 +263,43 @@ cdef inline int put_number(
     if isnan(number):
         set_category(column, row, MISSING)
         return 0
-    if is_too_large(number) if column.kind == SMOOTH else not is_in_calendar(number):
-        with gil:
-            refuse_number(column.kind, number)
-    if block.learns:
-        column.low, column.high = min(column.low, number), max(column.high, number)
-    column.numbers[row] = number
-    if column.kind == TIME:
-        column.codes[row] = 1 + week_hour_of(number)
-        if column.rules.keeps_ids:
-            column.bucket_codes[row] = hash_integer(<int64_t>number)
-        else:
-            column.bucket_codes[row] = hash_date(number)
-        return 0
+    if column.kind == SMOOTH:
+        return put_smooth(block, column, row, number)
+    if not is_in_calendar(number):
+        refuse_number(TIME, number)
+    keep_number(block, column, row, number)
+    column.codes[row] = 1 + week_hour_of(number)
+    if column.rules.keeps_ids:
+        column.bucket_codes[row] = hash_integer(<int64_t>number)
+    else:
+        column.bucket_codes[row] = hash_date(number)
+    return 0
+
+
+cdef inline int put_smooth(
+    Block block, Column* column, Py_ssize_t row, double number
+) except -1 nogil:
+    if is_too_large(number):
+        refuse_number(SMOOTH, number)
+    keep_number(block, column, row, number)
     if column.low <= column.high:  # which it is once the field has had a number
         number = within_range(column, number)
     column.codes[row] = cross_code(column.rules, number) if column.is_crossed else MISSING
     column.bucket_codes[row] = MISSING
-    if fabs(number) == <double><uint64_t>fabs(number):
+    if has_lost_digits(number) or number == <double><int64_t>number:
         column.bucket_codes[row] = hash_digits(<uint64_t>fabs(number), number < 0)
     return 0
 
 
-cdef int refuse_number(Kind kind, double number) except -1:
+cdef inline void keep_number(
+    Block block, Column* column, Py_ssize_t row, double number
+) noexcept nogil:
+    column.numbers[row] = number
+    if block.learns:
+        column.low, column.high = min(column.low, number), max(column.high, number)
+
+
+cdef int refuse_number(Kind kind, double number) except -1 with gil:
     if kind == TIME:
         raise ValueError("a time is not within the years 1 to 9999.")
     raise ValueError(f"{number} is beyond 2**63. Scale it, or make it missing.")
@@ -338,6 +347,19 @@ cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) e
     return rest_is_missing(cursor)
 
 
+cdef int put_rare_spelling(
+    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+) except -1 with gil:
+    """The field reads it in Python, or refuses it unless the field was inferred."""
+    value = text[:size].decode(errors="backslashreplace")
+    number = (<object>column.rules.field).parse(value)
+    if number is not None:
+        return put_number(block, column, row, number)
+    block.note(column - block.columns, value)
+    set_category(column, row, hash_text(text, size))
+    return 0
+
+
 cdef int put_category(
     Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 nogil:
@@ -357,6 +379,12 @@ cdef int put_category(
     return block.set_list(column, row, start, False)
 
 
+cdef int add_composed_terms(Block block, Cursor text, int ngrams) except -1 with gil:
+    cdef bytes composed = tidied(text.at[:text.end - text.at])
+    text = trimmed(composed, len(composed))
+    return add_terms(&block.items, &block.scratch, text, ngrams, True, None)
+
+
 cdef int put_words(
     Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 nogil:
@@ -364,10 +392,7 @@ cdef int put_words(
     cdef Cursor cursor = Cursor(text, text + size, False)
     cdef Py_ssize_t start = block.items.size
     if rules.tidy and not is_composed(cursor):
-        with gil:
-            composed = tidied(text[:size])
-            cursor = trimmed(composed, len(composed))
-            add_terms(&block.items, &block.scratch, cursor, rules.ngrams, True, None)
+        add_composed_terms(block, cursor, rules.ngrams)
     else:
         add_terms(&block.items, &block.scratch, cursor, rules.ngrams, rules.tidy, None)
     return block.set_list(column, row, start, False)

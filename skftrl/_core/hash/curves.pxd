@@ -11,7 +11,7 @@ cdef enum:
 cdef struct Resolution:
     double n_intervals  # in one unit of position
     double value  # which a number's two knots share
-    int64_t origin  # the column of the knot at position 0, within the field's range
+    int64_t first  # the column of the knot at the lowest position, within the field's range
 
 
 cdef struct Curve:

@@ -84,10 +84,11 @@ cdef inline bint is_own_key(uint64_t word, bint tidy) noexcept nogil:
     """
     cdef uint64_t ones = 0x0101010101010101ULL, highs = ones << 7
     cdef uint64_t points = word ^ (ones * c".")  # has a zero byte for each point
-    cdef uint64_t untidy = word | (word + ones * 0x7F) & ~(word + ones * 0x5F)
+    if tidy and (word | (word + ones * 0x7F) & ~(word + ones * 0x5F)) & highs:
+        return False
     cdef uint32_t start = <uint32_t>word | 0x20202020U
     return not (
-        (((points - ones) & ~points | untidy * tidy) & highs != 0)
+        ((points - ones) & ~points & highs != 0)
         | (<uint8_t>(word >> 16) == c":")
         | (start == little_endian(<const uint8_t*>b"true"))
         | (start == little_endian(<const uint8_t*>b"fals"))

@@ -38,7 +38,7 @@ from .items cimport add_item, allocated
 from .keys cimport hash_text
 from .murmur cimport MISSING
 from .numbers cimport has_lost_digits, is_too_large
-from .times cimport SECONDS_A_DAY, Moment, days_since_1970
+from .times cimport SECONDS_A_DAY, Moment, days_since_1970, parse_iso
 from .values cimport (
     hash_object,
     is_list,
@@ -70,6 +70,7 @@ cdef dict KINDS = {
     "vector": VECTOR,
 }
 cdef tuple DURATIONS = (datetime.timedelta, np.timedelta64)
+cdef tuple DATES = (datetime.date, np.datetime64)
 cdef tuple REFUSALS = (ValueError, OverflowError)
 cdef object ABSENT = object(), DATETIME = datetime.datetime
 
@@ -151,8 +152,8 @@ cdef class FieldRules:
         curve.slopes = self.own([*np.diff(source.positions) / np.diff(source.edges), 0])
         curve.column, curve.center = source.start, source.center
         curve.inverse_scale, curve.inverse_limit = 1 / source.scale, 1 / source.limit
-        for i, origin in enumerate(source.origins):
-            curve.resolutions[i] = Resolution(source.intervals[i], source.values[i], origin)
+        for i in range(curve.n_resolutions):
+            curve.resolutions[i] = Resolution(source.intervals[i], source.values[i], source.firsts[i])
         return 0
 
 
@@ -235,6 +236,7 @@ cdef class RowReader:
             if block.has_lists:
                 PyErr_CheckSignals()
         block.finish()
+        block.is_plain_row = block.n_rows == 1 and not (block.has_other_keys or block.misfits)
         return block
 
 
@@ -294,6 +296,7 @@ cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) exce
 cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) except -1:
     cdef Py_ssize_t size
     cdef const char* text
+    cdef Moment moment
     if column.kind == VECTOR:
         return read_vector(block, column, row, value)
     if isinstance(value, str):
@@ -303,6 +306,10 @@ cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) excep
         return read_category(block, column, row, value)
     if column.kind == TIME and isinstance(value, DATETIME) and not is_null(value):
         return block.set_moment(column, row, moment_of(value))
+    if column.kind == TIME and isinstance(value, DATES):  # whatever format the field's text has
+        spelled = spell_anything(value)
+        if parse_iso(trimmed(spelled, len(spelled)), &moment):
+            return block.set_moment(column, row, moment)
     if column.kind == TEXT or column.kind == TIME:
         return read_spelled(block, column, row, spell_anything(value))
     if type(value) is float:

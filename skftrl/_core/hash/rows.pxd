@@ -15,7 +15,7 @@ from .columns cimport (
     list_size,
     within_range,
 )
-from .curves cimport TILE, Curve, Resolution, find_positions, rounded_down, squashed
+from .curves cimport TILE, Curve, Resolution, find_positions, squashed
 from .items cimport Item, Items, reserve, sort_items
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .times cimport HOURS, MONTHS, WEEK_HOURS, WEEKDAYS, days_of, month_of, week_hour_of
@@ -82,22 +82,33 @@ cdef inline Py_ssize_t write_curves(
     """For each curve, the standardised value and the two nearest knots at each resolution."""
     cdef const Curve* curve
     cdef const double* tile = column.tiles + <size_t>row % TILE
-    cdef Resolution knots
-    cdef double position, place
+    cdef const Resolution* knots
+    cdef double height, place
     cdef int64_t below
     cdef int i, j
     for i in range(column.rules.n_curves):
-        curve, position = &column.rules.curves[i], tile[column.tile_size]
+        curve = &column.rules.curves[i]
+        height = tile[column.tile_size] - curve.positions[0]  # never negative, so casts round down
         at = put(data, indices, at, start + curve.column, tile[0])
         tile += 2 * column.tile_size
         for j in range(curve.n_resolutions):
-            knots = curve.resolutions[j]
-            place = position * knots.n_intervals
-            below = rounded_down(place)
-            place -= below
-            at = put(data, indices, at, start + knots.origin + below, knots.value * (1 - place))
-            at = put(data, indices, at, start + knots.origin + below + 1, knots.value * place)
+            knots = &curve.resolutions[j]
+            place = height * knots.n_intervals
+            below = <int64_t>place
+            place = knots.value * (place - below)
+            at = put(data, indices, at, start + knots.first + below, knots.value - place)
+            at = put(data, indices, at, start + knots.first + below + 1, place)
     return at
+
+
+cdef inline Py_ssize_t write_calendar(
+    int64_t start, double seconds, value_t* data, offset_t* indices
+) noexcept nogil:
+    cdef unsigned int week_hour = week_hour_of(seconds)
+    put(data, indices, 0, start + HOURS + week_hour % 24, 1)
+    put(data, indices, 1, start + WEEKDAYS + week_hour // 24, 1)
+    put(data, indices, 2, start + WEEK_HOURS + week_hour, 1)
+    return put(data, indices, 3, start + MONTHS + month_of(days_of(seconds)), 1)
 
 
 cdef inline Py_ssize_t write_number(
@@ -107,15 +118,10 @@ cdef inline Py_ssize_t write_number(
     cdef double number = column.numbers[row]
     cdef uint32_t code = column.bucket_codes[row]
     cdef Py_ssize_t at = 0
-    cdef int week_hour
     if isnan(number):
         return write_code(where, column, code, data, indices)
     if where.kind == TIME:
-        week_hour = week_hour_of(number)
-        at = put(data, indices, at, where.start + HOURS + week_hour % 24, 1)
-        at = put(data, indices, at, where.start + WEEKDAYS + week_hour // 24, 1)
-        at = put(data, indices, at, where.start + WEEK_HOURS + week_hour, 1)
-        at = put(data, indices, at, where.start + MONTHS + month_of(days_of(number)), 1)
+        at = write_calendar(where.start, number, data, indices)
     at = write_curves(column, where.start, row, data, indices, at)
     if code == MISSING:
         return at

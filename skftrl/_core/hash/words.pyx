@@ -236,9 +236,13 @@ cdef int hash_tidied(const uint8_t* text, Py_ssize_t size, uint32_t* code) excep
     if is_composed(cursor):
         code[0] = hash_text(cursor.at, cursor.end - cursor.at)
         return 0
-    with gil:
-        tidy = tidied(text[:size])
-        code[0] = hash_text(tidy, len(tidy))
+    return hash_composed(text, size, code)
+
+
+cdef int hash_composed(const uint8_t* text, Py_ssize_t size, uint32_t* code) except -1 with gil:
+    # On its own, because a function that holds a Python object takes the GIL in every call.
+    cdef bytes tidy = tidied(text[:size])
+    code[0] = hash_text(tidy, len(tidy))
     return 0
 
 

@@ -26,6 +26,7 @@ from .rows cimport (
     value_t,
     write_full_rows,
     write_late_fields,
+    write_number,
     write_range,
 )
 from .times cimport CALENDAR_SIZE, HOURS, MONTHS, WEEK_HOURS, WEEKDAYS
@@ -233,6 +234,7 @@ cdef Py_ssize_t write_rows(
     """Write every row, and return the number of entries."""
     cdef Py_ssize_t row, i, at = 0, checked = 0, n_own = writer.n_own
     cdef const Range* ranges = writer.ranges
+    cdef const Range* where
     cdef const Column* columns = block.columns
     indptr[0] = 0
     if writer.has_full_rows and not block.has_lists and block.n_rows > 1:
@@ -241,11 +243,18 @@ cdef Py_ssize_t write_rows(
             indptr[row] = <offset_t>(row * n_own)
         return block.n_rows * n_own
     for row in range(block.n_rows):
-        if row % TILE == 0:
+        if block.n_rows == 1:  # a constant size, for which the compiler drops the loops
+            for i in range(block.n_fields):
+                fill_tiles(&columns[i], 0, 1)
+        elif row % TILE == 0:
             for i in range(block.n_fields):
                 fill_tiles(&columns[i], row, min(TILE, block.n_rows - row))
         for i in range(n_own):
-            at += write_range(&ranges[i], columns, &block.items, row, data + at, indices + at)
+            where = &ranges[i]
+            if where.kind == SMOOTH:  # without the cost of a call
+                at += write_number(where, &columns[where.members[0]], row, data + at, indices + at)
+            else:
+                at += write_range(where, columns, &block.items, row, data + at, indices + at)
         if writer.n_ranges > n_own:
             at += write_late_fields(
                 ranges + n_own,

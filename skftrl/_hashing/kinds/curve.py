@@ -52,7 +52,7 @@ class Curve:
             raise ValueError("A curve is damaged: its knots are not in order.")
 
     @cached_property
-    def _firsts(self) -> list[int]:
+    def firsts(self) -> list[int]:
         """The first column of each resolution, and then the column after the last."""
         span = self.positions[-1] - self.positions[0]
         return list(accumulate((int(span * n) + 1 for n in self.intervals), initial=self.start + 1))
@@ -60,12 +60,12 @@ class Curve:
     @property
     def origins(self) -> list[int]:
         """For each resolution, the column of the knot at position 0."""
-        pairs = zip(self._firsts, self.intervals, strict=False)
+        pairs = zip(self.firsts, self.intervals, strict=False)
         return [first - int(self.positions[0] * n) for first, n in pairs]
 
     @property
     def stop(self) -> int:
-        return self._firsts[-1]
+        return self.firsts[-1]
 
     @classmethod
     def fit(cls, numbers: np.ndarray, is_early: bool) -> "Curve | None":

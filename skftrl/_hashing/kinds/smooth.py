@@ -28,6 +28,7 @@ _PADDED_SHARE = 0.01
 _FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has other decimals
 _PADDED = re.compile(rb"0\d+")
 _PHONE = re.compile(rb"\+\d[\d ]{8,}")
+_PHONE_SIZES = 10, 11  # digits
 _DOTTED_THOUSANDS = re.compile(rb"[-+]?[1-9]\d?\d?\.\d{3}")
 # Ids such as v123 need no closer look: no currency sign is one letter.
 _MAY_BE_AMOUNT = re.compile(rb"(?![A-OQ-Za-z]\d)\D{0,9}\d.{0,70}$")
@@ -150,6 +151,10 @@ def _plain_traits(pairs: list[tuple[bytes, int]]) -> dict[str, list[int]]:
     dotted = [code for text, code in rare if _DOTTED_THOUSANDS.fullmatch(text)]
     phones = [code for text, code in rare if _PHONE.fullmatch(text)]
     traits = {",": whole + dotted, "no mark": whole, "1.234": dotted, "phone": phones}
+    for size in _PHONE_SIZES:
+        traits[f"size {size}"] = [
+            code for text, code in pairs if len(text) == size and text.isdigit()
+        ]
     return traits | {trait: [code for _, code in pairs] for trait in ("unit ", ".")}
 
 
@@ -171,12 +176,19 @@ def _traits(raw: bytes) -> Iterator[str]:
         if _PHONE.fullmatch(raw):
             yield "phone"
         elif not unit and re.fullmatch(r"\d{3}([ .]\d{3}){2,}", digits):
-            yield f"groups {len(digits)}"
+            yield f"size {len(digits)}"
 
 
 def _are_ids(evidence: Evidence) -> bool:
-    """Such as 02134, +14155550123, and 612 345 678 where all are equally long."""
-    shapes = ["phone", *(f"groups {size}" for size in evidence.named("groups "))]
+    """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
+    shapes = [
+        "phone",
+        *(
+            f"size {size}"
+            for size in evidence.named("size ")
+            if len(evidence.counts) >= _FEWEST_TELLING
+        ),
+    ]
     return evidence.share(evidence.having("padded")) > _PADDED_SHARE or any(
         evidence.nearly_all(evidence.having(shape)) for shape in shapes
     )

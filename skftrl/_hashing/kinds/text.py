@@ -16,6 +16,7 @@ _UNSPACED = {
     re.compile("[\u3040-\u9fff\U00020000-\U0003ffff]"): 2,
     re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"): 4,
 }
+_WORD = re.compile(r"[^\W\d_]\S*")
 _FEWEST_STOCK_PHRASES = 8
 
 
@@ -31,14 +32,13 @@ class Text(Field):
     @classmethod
     def gather(cls, evidence: Evidence, new: Novelties) -> None:
         joined = b" ".join([text[:1000] for text in new.texts])
-        n_words: float = len(joined.split())
+        text, n_words = joined.decode(errors="replace"), 0.0
         if not joined.isascii():
-            text = joined.decode(errors="replace")
-            n_words = 0
             for script, size in _UNSPACED.items():
                 text, n_characters = script.subn("", text)
                 n_words += n_characters / size
-            n_words += sum(map(bool, map(re.compile(r"\w").search, text.split())))
+        # Numbers count only beside words, or else a telephone number would be a sentence.
+        n_words += min(len(text.split()), 2 * len(_WORD.findall(text)))
         evidence.add("words", n_words)
 
     @classmethod

@@ -40,6 +40,7 @@ _RECENT_SECONDS = -2.21e9, 4.11e9  # 1900 to 2100
 _EPOCH_SECONDS, _LATEST_START = (9.46e8, 2.2e9), 2e9
 _TICKS_A_SECOND = (1, 1000)
 
+_MAY_BE_TIME = re.compile(rb"\d[-/.:TW\xe5]|\d \d*[A-Za-z]|\d{8}|\d[A-Za-z]{3}\d|[\w,] \d{4}")
 # ISO 8601's week dates and ordinal dates.
 _NUMBERED_DAY = re.compile(rb"\s*(\d{4})-?(?:W(\d\d)-?(\d)|(\d{3}))([Tt ].*|$)")
 
@@ -211,9 +212,7 @@ def _mark_formats(
     """Return the offsets of the zones that the times have."""
     texts, codes = list(compress(new.texts, chosen)), np.array(new.codes, np.int64)[chosen]
     offsets: set[float] = set()
-    if not re.search(
-        rb"\d[-/.:TW\xe5]|\d \d*[A-Za-z]|\d{8}|\d[A-Z]{3}|\w \d{4}", b"\n".join(texts)
-    ):
+    if not _MAY_BE_TIME.search(b"\n".join(texts)):
         return offsets
     # An ordinal date without a time, such as 2026-063, is more often an id.
     texts = [(len(text) > 8 and _as_calendar_date(text)) or text for text in texts]
