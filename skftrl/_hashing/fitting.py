@@ -5,12 +5,16 @@ from typing import Any
 from .._utils.types import Sparse
 from .._utils.warn import warn
 from .encoder import Encoder
+from .inference import spread_over
+from .kinds import Category
 from .learned import Learned
 from .lesson import Lesson
 from .parameters import Parameters
-from .rows import Dicts, as_rows
+from .rows import Dicts, Naming, Rows, as_rows
 
 Fitted = tuple[Encoder, Sparse | None]  # with the batch's matrix, if that was asked for
+
+_FORM_ROWS = 16
 
 
 def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitted:
@@ -47,11 +51,24 @@ def _finish(lesson: Lesson, encoder: Encoder | None, writes: bool) -> Fitted:
         if encoder.has_nothing_to_learn and not writes:
             if lesson.is_first:
                 encoder.review.check_categories(lesson.rows)
-            return encoder, None
+            return _with_forms(encoder, lesson.rows), None
         reading = encoder.read(lesson.rows, learns=True, writes=writes)
         if not lesson.reopen(reading.surprises):
             break
     encoder.check(lesson.rows, reading)
     for notice in lesson.notices:
         warn(notice)
-    return encoder.having(lesson.result().widened(reading.bounds)), reading.matrix
+    encoder = encoder.having(lesson.result().widened(reading.bounds))
+    return _with_forms(encoder, lesson.rows) if lesson.is_first else encoder, reading.matrix
+
+
+def _with_forms(encoder: Encoder, rows: Rows) -> Encoder:
+    """Note the forms of a few rows' categories. A pass notes every list, but no date."""
+    wider, chosen = {}, spread_over(rows.n_rows, _FORM_ROWS)
+    for field in encoder.layout.fields:
+        if isinstance(field, Category):
+            with Naming(field.name):
+                form = max(map(field.form_of, rows.some_values(field.name, chosen)), default=0)
+            if form > encoder.learned.bounds.get(field.name, (0, 0))[1]:
+                wider[field.name] = 0.0, float(form)
+    return encoder.having(encoder.learned.widened(wider)) if wider else encoder

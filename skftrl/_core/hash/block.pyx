@@ -222,6 +222,8 @@ cdef class Block:
         if self.items.size > start:
             merge_items(&self.items, start, weighted)
             self.has_weights |= weighted
+            if self.learns and column.kind == CATEGORY:
+                column.high = max(column.high, 1 + weighted)  # `Form` in kinds/category.py
         return put_span(self, column, row, start)
 
 

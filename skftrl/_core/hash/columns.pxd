@@ -65,7 +65,7 @@ cdef struct Column:
     bint noted  # whether the block has an example of a value to warn of
     const Rules* rules
     int tile_size
-    double low, high  # the range seen, of a smooth or time field
+    double low, high  # the range seen: of numbers, times, or the forms of a category
     uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross
     double* numbers  # of a numeric, smooth or time field
     uint32_t* bucket_codes  # of a smooth or time field: its whole number, its date or its misfit

@@ -180,6 +180,8 @@ cdef class RowReader:
             if column.kind == SMOOTH or column.kind == TIME:
                 column.is_crossed = i in crossed
                 column.low, column.high = bounds.get(field.name, (INFINITY, -INFINITY))
+            elif column.kind == CATEGORY:
+                column.low, column.high = bounds.get(field.name, (0, 0))
             names.append(field.name)
         self.names = tuple(names)
 

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 from ..._core import hash as core
@@ -16,6 +17,15 @@ FLAG_CODES = {core.code_of(key): core.code_of(digit) for key, digit in _FLAGS.it
 _SEPARATORS = "|;,"
 _LONGEST_JOINED = 1000  # bytes that are looked at
 _MOST_WORDS_AN_ITEM = 3
+
+
+class Form(IntEnum):
+    """Of a category's value. A field's bounds hold the highest seen, which decides its export."""
+
+    PLAIN = 0
+    LIST = 1
+    WEIGHTED_LIST = 2
+    DATE = 3
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,16 @@ class Category(Field):
             "Parquet, they get another bucket than that UUID does from pandas, from pyarrow or as "
             "text: convert the column to text. To keep the bytes, name the field in `categorical`."
         )
+
+    def form_of(self, value: Any) -> Form:
+        if not (items := self.items(value)):
+            return Form.PLAIN
+        if any(key.startswith(b"\xff") for key, _, _ in items):
+            return Form.DATE
+        if not core.is_list(value):
+            return Form.LIST if self.separator else Form.PLAIN
+        has_weights = any(weight is not None for _, weight in core.items_of(value))
+        return Form.WEIGHTED_LIST if has_weights else Form.LIST
 
     def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
         pairs: list[tuple[Any, float | None]] = [(value, None)]
