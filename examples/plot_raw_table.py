@@ -37,7 +37,7 @@ print(f"held-out AUC {roc_auc_score(y_test, model.decision_function(test)):.3f}"
 week = test[test["departure"].between("2013-07-01", "2013-07-08")]
 _, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
 plot_contributions(hasher, model, test, ax=axes[0, 0])
-plot_effect(hasher, model, week, "departure", ax=axes[0, 1]).tick_params("x", rotation=30)
+plot_effect(hasher, model, week, "departure", ax=axes[0, 1])
 plot_effect(hasher, model, test, "sched_arr_time", ax=axes[1, 0])
 plot_effect(hasher, model, test, "carrier", ax=axes[1, 1])
 plt.show()

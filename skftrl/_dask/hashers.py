@@ -29,8 +29,7 @@ def fitted_hasher(
     parts = iter(runner.persist([shared(part) for block in blocks for part in block]))
     blocks[:] = [tuple(next(parts) for _ in block) for block in blocks]
     sample = task(_sample, max(_FEWEST_ROWS, _SAMPLE_ROWS // len(blocks)))
-    [fitted] = runner.compute([task(_fit, hasher)(*(sample(block[0]) for block in blocks))])
-    return fitted
+    return deepcopy(hasher).fit(_joined(runner.compute([sample(block[0]) for block in blocks])))
 
 
 def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
@@ -58,11 +57,9 @@ def _sample(size: int, block: Any) -> Any:
     return block.iloc[np.union1d(spread_over(len(block), size), np.array(ends, np.intp))]
 
 
-def _fit(hasher: FieldHasher, *samples: Any) -> FieldHasher:
+def _joined(samples: list[Any]) -> Any:
     if not (parts := [sample for sample in samples if len(sample)]):
         raise ValueError(NOTHING_TO_FIT)
     rows = require("pandas", "dask").concat(parts, ignore_index=True)
     # Blocks whose categories differ are joined as plain values.
-    return deepcopy(hasher).fit(
-        rows.astype(dict.fromkeys(parts[0].select_dtypes("category"), "category"))
-    )
+    return rows.astype(dict.fromkeys(parts[0].select_dtypes("category"), "category"))

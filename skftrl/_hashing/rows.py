@@ -216,7 +216,8 @@ def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
     """The rows of a small frame, for which fetching each column would take far longer."""
     if (package := type(X).__module__.partition(".")[0]) not in _ROW_GETTERS:
         return None
-    if len(shape := getattr(X, "shape", ())) != 2 or not 0 < shape[0] <= most_rows:
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) != 2 or not 0 < shape[0] <= most_rows:
         return None
     try:
         names, rows = _ROW_GETTERS[package](X)

@@ -121,7 +121,7 @@ def test_a_shuffled_table_keeps_its_labels():
         assert_allclose(fit(regressor(), mixed[["a", "b"]], mixed["y"]).coef_, [3, -3], atol=0.2)
 
 
-def test_a_hasher_infers_once_from_the_first_rows():
+def test_a_hasher_infers_once():
     words = [f"a note on row {number} of the log" for number in range(1000)]
     table, calls = TABLE.assign(note=words, y=Y), []
     parts = table[:0], table[:500], table[500:].assign(note="none")

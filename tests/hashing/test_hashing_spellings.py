@@ -57,12 +57,15 @@ SPELLINGS = [
     (COUNTS, lambda n: f"{n:,}"),
     (COUNTS, lambda n: f"{n:,}".replace(",", " ")),
     (COUNTS, lambda n: f"{n:,}".replace(",", ".")),
+    ([n % 20_000 for n in COUNTS], lambda n: f"{n:,}"),
+    ([n % 20_000 for n in COUNTS], lambda n: f"{n:,}".replace(",", ".")),
+    (AMOUNTS, lambda x: "".join(chr(0xFEE0 + ord(sign)) for sign in str(x))),
     (DURATIONS, str),
     (DURATIONS, lambda span: str(pd.Timedelta(span))),
     (DURATIONS, lambda span: pd.Timedelta(span).isoformat()),
     (DURATIONS, lambda span: np.timedelta64(span).astype("m8[ms]")),
     *((FLAGS, spell) for spell in (int, float, str, lambda flag: f" {flag}".upper())),
-    (NAMES, lambda name: f" {name}\t"),
+    (NAMES, lambda name: f" {name}\t".replace("w ", "w\xa0")),
     (NAMES, lambda name: unicodedata.normalize("NFD", name)),
     *((TAGS, separator.join) for separator in ("|", ",", "; ")),
 ]
@@ -138,6 +141,11 @@ def test_two_readings(values, telling, kind, reading):
             hasher.partial_fit(rows_of([value]))
     assert (len(caught), hasher.kinds_) == (1, {"x": "category"})
     assert hasher.partial_fit(rows_of([telling])).kinds_ == {"x": kind}
+
+
+def test_parsed_numbers_are_never_in_doubt():
+    prices = [0.0, *(round(1.009 + cents / 100, 3) for cents in range(50))]
+    assert FieldHasher(infer=True).fit(rows_of(prices)).kinds_ == {"x": "smooth"}
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%Y-%d-%m", "day %j of %Y"])

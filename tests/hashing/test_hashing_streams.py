@@ -60,7 +60,7 @@ def test_a_gap_is_average_and_a_far_number_is_the_last():
 
 @pytest.mark.parametrize("kind", ["smooth", "times"])
 def test_knots_need_fitting(kind):
-    with pytest.raises(NotFittedError, match="knots.*'x'.*`fit`"):
+    with pytest.raises(NotFittedError, match=r"knots.*'x'.*`fit`"):
         FieldHasher(fields=["x"], **{kind: ["x"]}).transform([{}])
 
 

@@ -153,7 +153,8 @@ cdef class FieldRules:
         curve.column, curve.center = source.start, source.center
         curve.inverse_scale, curve.inverse_limit = 1 / source.scale, 1 / source.limit
         for i in range(curve.n_resolutions):
-            curve.resolutions[i] = Resolution(source.intervals[i], source.values[i], source.firsts[i])
+            knots = source.intervals[i], source.values[i], source.firsts[i]
+            curve.resolutions[i] = Resolution(knots[0], knots[1], knots[2])
         return 0
 
 

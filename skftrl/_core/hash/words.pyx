@@ -225,9 +225,9 @@ cdef bint is_composed(Cursor cursor) noexcept nogil:
 
 
 cpdef bytes tidied(bytes text):
-    """In NFC, and without the spaces around it."""
-    composed = normalize("NFC", text.decode(errors="surrogateescape"))
-    return composed.strip(" \t\n\v\f\r\xa0\u3000").encode(errors="surrogateescape")
+    """In NFC, with plain spaces, and without the spaces around it."""
+    composed = normalize("NFC", text.decode(errors="surrogateescape")).replace("\xa0", " ")
+    return composed.strip(" \t\n\v\f\r\u3000").encode(errors="surrogateescape")
 
 
 cdef int hash_tidied(const uint8_t* text, Py_ssize_t size, uint32_t* code) except -1 nogil:

@@ -12,6 +12,7 @@ _AMOUNT = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\u2019\xa0\u202f\u2009", "-'   ")
+_PLAIN_SIGNS |= {0xFEE0 + point: point for point in range(0x21, 0x7F)}  # of full width
 # By the decimal mark. The second grouping of the first is India's.
 _DIGITS = {
     ".": re.compile(r"(0|[1-9]\d*|[1-9]\d?\d?([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?"),

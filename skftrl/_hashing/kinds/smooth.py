@@ -26,12 +26,13 @@ _WHOLE_VALUE = 0.25
 _CROSS_INTERVALS = 24  # so that each hour of the day has its own
 _PADDED_SHARE = 0.01
 _FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has other decimals
+_FEWEST_UNMARKED = 3  # fewer may be codes, such as 0 and -1
 _PADDED = re.compile(rb"0\d+")
 _PHONE = re.compile(rb"\+\d[\d ]{8,}")
 _PHONE_SIZES = 10, 11  # digits
 _DOTTED_THOUSANDS = re.compile(rb"[-+]?[1-9]\d?\d?\.\d{3}")
 # Ids such as v123 need no closer look: no currency sign is one letter.
-_MAY_BE_AMOUNT = re.compile(rb"(?![A-OQ-Za-z]\d)\D{0,9}\d.{0,70}$")
+_MAY_BE_AMOUNT = re.compile(rb"(?![A-OQ-Za-z]\d)\D{0,9}(\d|\xef\xbc).{0,70}$")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Smooth(Curved):
             if _MAY_BE_AMOUNT.match(text):
                 for trait in _traits(text):
                     traits[trait].append(code)
+        if not any(isinstance(value, str | bytes) for value in new.sample.values):
+            traits[","] = traits["no mark"]  # the point of a parsed number marks its decimals
         for trait, codes in traits.items():
             evidence.mark(trait, codes)
 
@@ -68,13 +71,15 @@ class Smooth(Curved):
         if not is_named and (_are_ids(evidence) or _are_flags(point | comma)):
             return None
         has_point = evidence.prefers(point, comma)
-        if has_point is None and (point != comma or _is_ambiguous(evidence, unit)):
+        if has_point is None and point == comma:
+            has_point = _has_point(evidence, unit)
+        if has_point is None:
             raise Ambiguous(
                 "holds numbers in which a comma or a point may mark either thousands or decimals, "
                 "as 1,234 may be 1234 or 1.234. Have the file's reader parse them (in pandas, with "
                 "`thousands` or `decimal`), or name the field in `categorical`."
             )
-        return cls(name, decimal="," if has_point is False else ".", unit=unit)
+        return cls(name, decimal="." if has_point else ",", unit=unit)
 
     def learn(
         self, earlier: Field | None, sample: Sample, evidence: Evidence, is_final: bool
@@ -149,8 +154,9 @@ def _plain_traits(pairs: list[tuple[bytes, int]]) -> dict[str, list[int]]:
     whole = [code for text, code in pairs if b"." not in text]
     rare = [pair for pair in pairs if pair[0][-4:-3] == b"." or pair[0][:1] == b"+"]
     dotted = [code for text, code in rare if _DOTTED_THOUSANDS.fullmatch(text)]
+    zeros = [code for text, code in rare if text.endswith(b"0")]
     phones = [code for text, code in rare if _PHONE.fullmatch(text)]
-    traits = {",": whole + dotted, "no mark": whole, "1.234": dotted, "phone": phones}
+    traits = {",": whole + dotted, "no mark": whole, "1.234": dotted, "0": zeros, "phone": phones}
     for size in _PHONE_SIZES:
         traits[f"size {size}"] = [
             code for text, code in pairs if len(text) == size and text.isdigit()
@@ -173,6 +179,7 @@ def _traits(raw: bytes) -> Iterator[str]:
             yield f"unit {unit}"
         if point is not None and comma is not None:
             yield "no mark" if point == comma else "1,234" if "," in digits else "1.234"
+            yield from ["0"] if digits.endswith("0") else []
         if _PHONE.fullmatch(raw):
             yield "phone"
         elif not unit and re.fullmatch(r"\d{3}([ .]\d{3}){2,}", digits):
@@ -181,14 +188,8 @@ def _traits(raw: bytes) -> Iterator[str]:
 
 def _are_ids(evidence: Evidence) -> bool:
     """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
-    shapes = [
-        "phone",
-        *(
-            f"size {size}"
-            for size in evidence.named("size ")
-            if len(evidence.counts) >= _FEWEST_TELLING
-        ),
-    ]
+    sizes = evidence.named("size ") if len(evidence.counts) >= _FEWEST_TELLING else []
+    shapes = ["phone", *(f"size {size}" for size in sizes)]
     return evidence.share(evidence.having("padded")) > _PADDED_SHARE or any(
         evidence.nearly_all(evidence.having(shape)) for shape in shapes
     )
@@ -199,11 +200,14 @@ def _are_flags(codes: set[int]) -> bool:
     return codes <= FLAG_CODES.keys() and (len(codes) > 1 or FLAG_CODES[min(codes)] not in codes)
 
 
-def _is_ambiguous(evidence: Evidence, unit: str) -> bool:
-    """Given that both decimal marks can read every value."""
-    if evidence.having("1,234"):
-        return True
+def _has_point(evidence: Evidence, unit: str) -> bool | None:
+    """Whether decimals follow a point, where either mark can read every value. None if in doubt."""
+    commas, points, unmarked = map(evidence.having, ("1,234", "1.234", "no mark"))
+    marked = commas | points
+    # As decimals, 12,340 would keep its last zero while 345 has dropped all three.
+    is_grouped = len(unmarked) >= _FEWEST_UNMARKED and marked & evidence.having("0")
+    if is_grouped and len(marked) >= _FEWEST_TELLING and not (commas and points):
+        return bool(commas)
     # 1.234 is how programs write a fraction, unless whole numbers or money stand beside it.
-    is_money = re.fullmatch(CURRENCY, unit, re.IGNORECASE)
-    is_odd = bool(is_money or evidence.having("no mark"))
-    return is_odd and len(evidence.having("1.234")) >= _FEWEST_TELLING
+    is_odd = unmarked or re.fullmatch(CURRENCY, unit, re.IGNORECASE)
+    return None if commas or (is_odd and len(points) >= _FEWEST_TELLING) else True
