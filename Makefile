@@ -9,7 +9,7 @@ PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pyx */*.pxd))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test test-oldest test-peers lint doc sanitize bench clean
+.PHONY: demo test test-oldest test-peers test-node lint doc sanitize bench clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
@@ -24,7 +24,7 @@ OLDEST_PYTHON ?= python3.10
 OLDEST = sed -E 's/\[[a-z,]+\]>=/>=/g' | grep -oE '"[A-Za-z0-9-]+>=[0-9.]+' | sed 's/"//; s/>=/==/'
 test-oldest .venv-oldest/.ready: override VENV = .venv-oldest
 test-oldest: .venv-oldest/.ready
-	$(BIN)/python -c "import skl2onnx"  # or else the tests of ONNX would be skipped
+	$(BIN)/python -c "import skl2onnx"  # or else the tests of its converters would be skipped
 	$(PYTEST) $(TESTS)
 
 .venv-oldest/.ready: $(BUILD_INPUTS)
@@ -69,6 +69,11 @@ build/baseline/%: | $(VENV)/.has-bench
 # The recipes of doc/migrating.rst, each beside the library that it is for.
 test-peers: $(VENV)/.has-test $(VENV)/.peers
 	$(BIN)/python -m pytest -q -rs tests/integrations/test_migrating.py
+
+# The server of examples/node, against Python's answers. It needs Node 20 and npm.
+test-node: $(VENV)/.has-test
+	cd examples/node && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	$(BIN)/python -m pytest -q tests/integrations/node_server.py
 
 # A peer that has no wheel for this Python is left out, and the benchmarks and tests say so.
 $(VENV)/.peers: | $(VENV)/.built

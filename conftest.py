@@ -5,8 +5,8 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import
 
 # skl2onnx cannot be imported beside the newest scikit-learn until it has caught up with it. The
-# tests keep that scikit-learn and leave out ONNX, which `make test-oldest` always covers.
+# tests keep that scikit-learn and leave out its converters, which `make test-oldest` always covers.
 try:
     import skl2onnx  # noqa: F401
 except ImportError:
-    collect_ignore = ["skftrl/onnx.py", "doc/onnx.rst"]
+    collect_ignore = ["skftrl/_onnx/converters.py"]

@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
 from sklearn.base import clone, is_classifier
 from support import assert_same_model, margins_of
 
@@ -24,6 +25,7 @@ from skftrl import (
     distributed,
     fit_stream,
 )
+from skftrl.onnx import export, inputs
 
 RNG = np.random.default_rng(0)
 N_ROWS = 1500
@@ -119,17 +121,11 @@ def with_uncertainty(estimator, y, tmp_path):
 
 
 def in_onnx(estimator, y, tmp_path):
-    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
-    runtime = pytest.importorskip("onnxruntime")
-    import skftrl.onnx  # noqa: F401
-
-    rows, options = X.astype(np.float32), {"zipmap": False, "raw_scores": True}
-    estimator.fit(X, y)
-    if type(estimator) is not FTRLClassifier:
-        options = None
-    graph = skl2onnx.to_onnx(estimator, rows[:1], options=options).SerializeToString()
-    found = runtime.InferenceSession(graph).run(None, {"X": rows})[-1]
-    expected = getattr(estimator, "decision_function", estimator.predict)(rows).reshape(N_ROWS, -1)
+    session = InferenceSession(export(estimator.fit(X, y)).SerializeToString())
+    found = session.run(None, inputs(estimator, X))[-1].reshape(N_ROWS, -1)
+    methods = "predict_proba", "decision_function", "predict"
+    expected = next(getattr(estimator, m) for m in methods if hasattr(estimator, m))(X)
+    expected = expected.reshape(N_ROWS, -1)
     assert_allclose(found[:, -expected.shape[1] :], expected, rtol=1e-4, atol=1e-4)
 
 
@@ -149,7 +145,6 @@ TOOLS = [
 REFUSED = {
     ("fm", in_a_search): (ValueError, "not FM"),
     ("fm", with_uncertainty): (AttributeError, "predict_uncertainty"),
-    ("fm", in_onnx): (NotImplementedError, "no ONNX converter"),
     ("half_life", on_dask): (ValueError, "`half_life`"),
 }
 

@@ -1,17 +1,24 @@
-"""Converted models predict in onnxruntime what they predict here."""
+"""Models that skl2onnx converts predict in onnxruntime what they predict here."""
 
-import importlib
-import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import (
+    BaggingClassifier,
+    StackingClassifier,
+    StackingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -30,9 +37,8 @@ pytest.importorskip("skl2onnx", exc_type=ImportError)
 from onnx.checker import check_model
 from onnxruntime import InferenceSession
 from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType
 
-import skftrl.onnx
+import skftrl.onnx  # noqa: F401
 
 X = np.random.default_rng(0).normal(size=(300, 5))
 LABELS = {
@@ -124,14 +130,6 @@ def test_standardised_models_keep_the_digits_of_a_timestamp(dtype, fit_intercept
     assert_close(run(regressor, data)[0][:, 0], regressor.predict(data))
 
 
-@pytest.mark.parametrize("width", [2**29, 2**50])
-def test_a_model_too_wide_for_a_tensor_is_refused(width):
-    rows = sp.csr_matrix(([1.0, 1.0], [0, width - 1], [0, 1, 2]), shape=(2, width))
-    model = FTRLClassifier().fit(rows, [0, 1])
-    with pytest.raises(ValueError, match=r"2 GiB.*compact"):
-        to_onnx(model, initial_types=[("X", FloatTensorType([None, width]))])
-
-
 def test_integer_input():
     counts = (3 * X).astype(np.int64)
     model = FTRLClassifier(random_state=0).fit(counts, LABELS["binary"])
@@ -205,15 +203,55 @@ def test_after_a_column_transformer():
     assert_close(run(model, table, zipmap=False)[1], model.predict_proba(table))
 
 
-@pytest.mark.parametrize("options", [None, {"zipmap": False}])
+@pytest.mark.parametrize("options", [{}, {"zipmap": False}])
 @pytest.mark.parametrize("in_pipeline", [False, True])
 @pytest.mark.parametrize(
-    "model", [FMClassifier(), FMRegressor(), ProgressiveSearch(FTRLClassifier(), {"l1": [0, 1]})]
+    "model", [FMClassifier(), ProgressiveSearch(FTRLClassifier(), {"l1": [0, 1]})]
 )
-def test_other_estimators_are_refused(model, in_pipeline, options):
+def test_other_estimators(model, in_pipeline, options):
     fitted = (make_pipeline(StandardScaler(), model) if in_pipeline else model).fit(X, X[:, 0] > 0)
-    with pytest.raises(NotImplementedError, match=f"{type(model).__name__} has no ONNX converter"):
-        to_onnx(fitted, X[:1], options=options)
+    scores = run(fitted, X, **options)[1]
+    assert_close([row[1] for row in scores], fitted.predict_proba(X)[:, 1])
+
+
+def scaled(estimator):
+    return OnlinePipeline([("scale", StandardScaler()), ("ftrl", estimator)])
+
+
+@pytest.mark.parametrize("target", ["binary", "multiclass strings"])
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        *product(["calibrated", "voting", "stacking", "bagging"], ["frozen", "frozen pipeline"]),
+        *product(["calibrated", "voting", "stacking", "bagging", "grid"], ["pipeline", "search"]),
+    ],
+)
+def test_classifiers_in_meta_estimators(outer, inner, target):
+    data, y = (3 * X + 1).astype(np.float32), LABELS[target]
+    if outer in ("voting", "stacking", "bagging") and "frozen" in inner:
+        y = np.unique(y, return_inverse=True)[1]  # these give their parts the classes' numbers
+    model = FTRLClassifier(random_state=0)
+    model = scaled(model) if "pipeline" in inner else model
+    model = ProgressiveSearch(model, {"l1": [0, 1]}) if inner == "search" else model
+    model = FrozenEstimator(model.fit(data, y)) if "frozen" in inner else model
+    model = {
+        "calibrated": CalibratedClassifierCV(model, cv=2),
+        "voting": VotingClassifier([("a", model)], voting="soft", flatten_transform=False),
+        "stacking": StackingClassifier([("a", model)], cv=2),
+        "bagging": BaggingClassifier(model, n_estimators=2, random_state=0),
+        "grid": GridSearchCV(model, {}, cv=2),
+    }[outer].fit(data, y)
+    labels, scores = run(model, data, zipmap=False)
+    assert_array_equal(labels, model.predict(data))
+    assert_allclose(scores, model.predict_proba(data), atol=1e-4)
+
+
+@pytest.mark.parametrize("outer", [VotingRegressor, StackingRegressor])
+def test_regressors_in_meta_estimators(outer):
+    data, y = (3 * X + 1).astype(np.float32), X[:, 0]
+    frozen = FrozenEstimator(FMRegressor().fit(data, y))
+    model = outer([("a", scaled(FTRLRegressor())), ("b", frozen)]).fit(data, y)
+    assert_close(run(model, data)[0].ravel(), model.predict(data))
 
 
 def test_bad_input_is_refused():
@@ -226,9 +264,3 @@ def test_bad_input_is_refused():
     days = np.array(["2013-01-01", "2013-01-02"], "datetime64[D]")[LABELS["binary"]]
     with pytest.raises(ValueError, match="integers or strings"):
         to_onnx(FTRLClassifier().fit(X, days), X[:1], options={"zipmap": False})
-
-
-def test_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "skl2onnx", None)
-    with pytest.raises(ImportError, match="the extra 'onnx'"):
-        importlib.reload(skftrl.onnx)

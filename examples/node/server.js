@@ -1,0 +1,50 @@
+// Serves an exported model on this machine alone:  node server.js flights.onnx [port]
+// POST a JSON list of rows, and the answer has each output's value for each row.
+
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { feedOf } from "./feed.js";
+
+process.env.ORT_DISABLE_TELEMETRY = "1"; // the runtime reads it as it loads
+const { InferenceSession, Tensor } = await import("onnxruntime-node");
+
+const MOST_BYTES = 1e6; // of a request
+
+const [path, port = 8080] = process.argv.slice(2);
+const session = await InferenceSession.create(path);
+const fields = JSON.parse(readFileSync(path.replace(/\.onnx$/, ".json")));
+
+async function rowsOf(request) {
+  const chunks = [];
+  let size = 0;
+  for await (const chunk of request) {
+    if ((size += chunk.length) <= MOST_BYTES) chunks.push(chunk);
+  }
+  if (size > MOST_BYTES) throw new Error(`A request may have ${MOST_BYTES} bytes.`);
+  const rows = JSON.parse(Buffer.concat(chunks));
+  if (!Array.isArray(rows) || !rows.every((row) => row && typeof row === "object")) {
+    throw new Error("Send a list of objects.");
+  }
+  return rows;
+}
+
+function byRow({ data, dims: [nRows, width] }) {
+  const values = Array.from(data, (value) => (typeof value === "bigint" ? Number(value) : value));
+  if (width === undefined) return values;
+  return Array.from({ length: nRows }, (_, row) => values.slice(row * width, (row + 1) * width));
+}
+
+const server = createServer(async (request, response) => {
+  response.setHeader("content-type", "application/json");
+  try {
+    const outputs = await session.run(feedOf(fields, await rowsOf(request), Tensor));
+    const answer = Object.entries(outputs).map(([name, tensor]) => [name, byRow(tensor)]);
+    response.end(JSON.stringify(Object.fromEntries(answer)));
+  } catch (error) {
+    response.statusCode = 400;
+    response.end(JSON.stringify({ error: error.message }));
+  }
+});
+server.listen(Number(port), "127.0.0.1", () => {
+  console.log(`http://127.0.0.1:${server.address().port}`);
+});

@@ -1,0 +1,1 @@
+"""A fitted model as an ONNX graph. Only `skftrl.onnx` imports it, as it needs the extra."""

@@ -1,0 +1,189 @@
+"""From rows to an estimator's margins, and from those to what it predicts."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import model_of
+from .._losses import _LARGEST_LOG
+from .fields import Entries, joined
+from .graph import MOST_BYTES, Tensor, hstack, sum_repeats
+
+
+class Sums(NamedTuple):
+    """Over a row's standardised values x, with the weights w and the factors v."""
+
+    linear: Tensor  # x @ w
+    factors: Tensor | None = None  # x @ v
+    squares: Tensor | None = None  # x**2 @ v**2
+
+
+class Estimator:
+    """Each feature that has a weight or a factor gets a slot, and all others share the last.
+
+    The centred features come first, and then the other standardised ones.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        model = model_of(estimator)
+        self.n_features, self.loss = model.schema.n_features, model.loss
+        self.targets: Any = model.schema.targets
+        self.parameters = _parameters(model)
+        standardizer = self.parameters.standardizer
+        terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
+        used = np.unique(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
+        centers = _rows_of(used, standardizer.columns, standardizer.centers, 0)
+        scales = _rows_of(used, standardizer.columns, standardizer.inverse_scales, 1)
+        order = np.lexsort([scales == 1, centers == 0])
+        self.features, self.centers, self.scales = used[order], centers[order], scales[order]
+        self.tables = [_rows_of(np.r_[self.features, -1], keys, rows, 0) for keys, rows in terms]
+        if (size := sum(t.nbytes for t in self.tables) + 16 * len(used)) >= MOST_BYTES:
+            raise ValueError(
+                f"The weights of this {type(estimator).__name__} take {size / 2**30:,.1f} GiB, and "
+                "an ONNX file holds under 2 GiB. Export `compact(threshold)`, or train with `l1`."
+            )
+
+    def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
+        """Of dense rows, in the precision `real`."""
+        if len(self.features):
+            return self._margins(self._dense_sums(X.take(self.features), len(self.features), real))
+        return self._margins(self._dense_sums(X.take([0]), 1, real))  # in the last slot
+
+    def margins_of_entries(self, parts: Sequence[Entries], rounded: bool = False) -> Tensor:
+        """With `rounded`, of the values as a matrix of float32 holds them."""
+        # Only a linear model can take a column's values one at a time.
+        is_linear = self.parameters.factors is None and self.parameters.value_limit == np.inf
+        apart = [part for part in parts if is_linear or not part.may_repeat]
+        pairs = [self._in_slots(apart)] if apart else []
+        if len(apart) < len(parts):
+            slots, values = self._in_slots([part for part in parts if part.may_repeat])
+            pairs.append((slots, sum_repeats(slots, values)))
+        slots, values = (hstack(tensors) for tensors in zip(*pairs, strict=True))
+        values = values.astype(np.float32).astype(np.float64) if rounded else values
+
+        # A centred column is in every row, whether or not it has an entry there.
+        n_centered = int(np.count_nonzero(self.centers))
+        scales = np.where(self.centers == 0, self.scales, 0)
+        scales = np.r_[scales[: np.count_nonzero((self.centers != 0) | (self.scales != 1))], 1]
+        places = slots.astype(np.int32).op("Min", len(scales) - 1)
+        scaled = values * places.look_up(scales) if len(scales) > 1 else values
+        sums = self._sparse_sums(slots, self._clipped(scaled))
+        if n_centered:
+            zeros = values.take([0]).full(np.zeros(len(scales)))
+            dense = zeros.op("ScatterElements", places, values, axis=1, reduction="add")
+            others = self._dense_sums(dense.take(np.arange(n_centered)), n_centered, np.float64)
+            sums = Sums(*(a + b for a, b in zip(sums, others, strict=True) if a is not None))
+        return self._margins(sums)
+
+    def prediction(self, margins: Tensor) -> Tensor:
+        if self.loss.onnx_link == "Exp":
+            return margins.op("Min", _LARGEST_LOG).op("Exp")
+        return _sigmoid(margins) if self.loss.onnx_link == "Sigmoid" else margins
+
+    def by_class(self, margins: Tensor) -> Tensor:
+        return hstack([margins.op("Neg"), margins]) if self.targets.n_outputs == 1 else margins
+
+    def labels(self, by_class: Tensor) -> Tensor:
+        if self.targets.multilabel:
+            return (by_class > 0).astype(np.int64)
+        winners = by_class.op("ArgMax", axis=1, keepdims=0, dtype=np.int64)
+        return winners.look_up(classes_of(self.targets))
+
+    def probabilities(self, by_class: Tensor) -> Tensor:
+        if self.targets.are_exclusive:
+            return by_class.op("Softmax", axis=1)
+        return _sigmoid(by_class)
+
+    def _in_slots(self, parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
+        columns, values = joined(parts)
+        keys = [*self.features.tolist(), -1]  # as the list may not be empty
+        slots = columns.op(
+            "LabelEncoder",
+            domain="ai.onnx.ml",
+            keys_int64s=keys,
+            values_int64s=range(len(keys)),
+            default_int64=len(keys) - 1,
+        )
+        return slots, values
+
+    def _clipped(self, x: Tensor) -> Tensor:
+        limit = self.parameters.value_limit
+        return x if limit == np.inf else x.clip(-limit, limit)
+
+    def _dense_sums(self, X: Tensor, n_slots: int, real: Any) -> Sums:
+        """Of the first slots' values, in the user's units."""
+        centers, scales = self.centers[:n_slots], self.scales[:n_slots]
+        if centers.any() or (scales != 1).any():
+            # In a float, the centre of a column such as seconds since 1970 would swamp the digits
+            # that tell its values apart.
+            X = (X.astype(np.float64) - centers) * scales
+        x = self._clipped(X.astype(real))
+        weights, *factors = (x.graph.constant(t[:n_slots]).astype(real) for t in self.tables)
+        if not factors:
+            return Sums(x @ weights)
+        [v] = factors
+        return Sums(x @ weights, x @ v, (x * x) @ (v * v))
+
+    def _sparse_sums(self, slots: Tensor, values: Tensor) -> Sums:
+        x = values.with_axes(1)
+        weights, *factors = (slots.look_up(table).astype(np.float64) for table in self.tables)
+        products = [x @ weights, *(p for v in factors for p in (x @ v, (x * x) @ (v * v)))]
+        return Sums(*(product.op("Flatten") for product in products))
+
+    def _margins(self, sums: Sums) -> Tensor:
+        parameters, network = self.parameters, self.parameters.network
+        margins = sums.linear + parameters.intercept
+        if sums.factors and sums.squares:
+            pairs = (sums.factors * sums.factors - sums.squares) / 2
+            if network is None:
+                margins = margins + pairs @ np.ones((self.tables[1].shape[1], 1))
+            else:
+                inner = hstack([(sums.factors + network.first_bias).op("Max", 0), pairs])
+                hidden = (inner @ network.hidden.T + network.hidden_bias).op("Max", 0)
+                margins = margins + hstack([inner, hidden]) @ network.output.T
+        if parameters.center.any() or (parameters.unit != 1).any():
+            margins = parameters.center + parameters.unit * margins
+        return margins
+
+
+def _parameters(model: Any) -> Any:
+    if hasattr(model, "parameters"):
+        return model.parameters()
+    state, scaler = model.state, model.target_scaler
+    return SimpleNamespace(
+        standardizer=state.standardizer,
+        value_limit=np.inf,
+        weights=state.weights.weights(),
+        intercept=0 if state.intercept is None else state.intercept.weights()[1].sum(axis=0),
+        factors=state.factors and state.factors.weights(),
+        network=None,
+        center=scaler.center,
+        unit=scaler.spread,
+    )
+
+
+def classes_of(targets: Any) -> np.ndarray:
+    """In one of the two types that ONNX has for labels."""
+    classes = np.array(targets.classes.tolist())
+    if len(classes) == 1 and not targets.multilabel:
+        raise ValueError(f"The model has seen only the class {classes[0]}. Train it on another.")
+    if classes.dtype.kind == "U":
+        return classes.astype(object)
+    if targets.classes.dtype.kind in "mM" or classes.dtype.kind not in "biuf":
+        raise ValueError(f"ONNX labels are integers or strings, unlike {targets.classes!r}.")
+    return classes.astype(np.int64)
+
+
+def _sigmoid(margins: Tensor) -> Tensor:
+    # ONNX Runtime's Sigmoid is an approximation that gets small probabilities quite wrong.
+    return (1 + margins.op("Neg").op("Exp")).op("Reciprocal")
+
+
+def _rows_of(wanted: np.ndarray, keys: np.ndarray, rows: np.ndarray, default: float) -> np.ndarray:
+    """The row of each wanted key among rising keys."""
+    found = np.full((len(wanted), *rows.shape[1:]), default, rows.dtype)
+    is_known = np.isin(wanted, keys)
+    found[is_known] = rows[keys.searchsorted(wanted[is_known])]
+    return found

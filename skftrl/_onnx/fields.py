@@ -1,0 +1,223 @@
+"""From a graph's inputs to the entries of the hasher's matrix, as in _core/hash/rows.pxd.
+
+A request pays for every node, so the fields of a kind share theirs: a tensor has a row for each row
+and a column for each field. An entry that a row lacks has the value 0.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import hash as core
+from .._hashing.encoder import Encoder
+from .._hashing.kinds.category import FLAG_CODES
+from .._hashing.kinds.curve import LIMIT
+from .._hashing.kinds.curved import Curved
+from .._hashing.layout import Range
+from .feed import Input
+from .graph import Tensor, hstack, sum_repeats
+from .murmur import bucket_of, code_of, code_of_digits, code_of_words
+from .numbers import bin_of, calendar_of, code_of_date, curve_entries, positions_on, squashed
+
+_LATE_RANGE = 2**31  # a late field's columns start at its seed times this, until they are hashed
+
+
+class Entries(NamedTuple):
+    columns: Tensor
+    values: Tensor
+    may_repeat: bool = False  # whether a row may have a column twice
+
+
+class Group:
+    """Fields that share their nodes."""
+
+    def __init__(
+        self, members: list[tuple[Input, Range]], tensors: Mapping[str, Tensor], encoder: Encoder
+    ) -> None:
+        self.specs, self.ranges = [spec for spec, _ in members], [where for _, where in members]
+        self.tensors, self.bounds = tensors, encoder.learned.bounds
+        self.values = hstack([tensors[spec.name] for spec in self.specs])
+        self.starts = np.array([where.start for where in self.ranges])
+        # What a cross takes of these fields: their codes and, of a list, its items' values.
+        self.codes: Tensor | None = None
+        self.weights: Tensor | None = None
+
+    def each(self, attribute: str) -> np.ndarray:
+        return np.array([getattr(spec.field, attribute) for spec in self.specs])
+
+    def buckets(self, codes: Tensor) -> Tensor:
+        return _buckets(codes, self.ranges)
+
+    def has_entry(self, codes: Tensor) -> Tensor:
+        """1, or 0 for a missing value in a field that skips those."""
+        if not (skips := self.each("skips_missing")).any():
+            return codes.full(1)
+        return (codes + ~skips).astype(bool).astype(np.float64)
+
+    def numeric(self) -> Iterator[Entries]:
+        numbers = self.values.is_nan().where(0, self.values)
+        yield Entries(numbers.full(self.starts, np.int64), numbers)
+
+    def binned(self) -> Iterator[Entries]:
+        self.codes = self.values.is_nan().where(0, bin_of(self.values))
+        yield Entries(self.codes + self.starts, self.codes.full(1))
+
+    def category(self) -> Iterator[Entries]:
+        codes = code_of(self.values)
+        if (flags := self.each("flags")).any():
+            for word, digit in FLAG_CODES.items():
+                if word != digit:
+                    codes = codes.equals(np.where(flags, word, -1)).where(digit, codes)
+        self.codes = codes
+        yield Entries(self.buckets(codes), self.has_entry(codes))
+
+    def items(self) -> Iterator[Entries]:
+        """Of one text or list. An item with the code 0 is added, which counts if no other does."""
+        [spec], zeros = self.specs, self.values.graph.constant([0, 0, 0, 1], np.int64)
+        self.codes = codes = code_of(self.values).op("Pad", zeros)
+        is_item = codes.astype(bool).astype(np.float64)
+        if spec.weights:
+            weights = self.tensors[spec.weights].op("Pad", zeros)
+            is_item = weights.is_nan().where(0, is_item)
+            weights = is_item.astype(bool).where(weights, 0)
+        else:
+            weights = sum_repeats(codes, is_item).op("Sign")
+            weights = weights / weights.sum(axis=1, keepdims=True).op("Max", 1).op("Sqrt")
+        is_missing = 1 - is_item.sum(axis=1, keepdims=True).op("Sign")
+        is_last = self.values.full(0).op("Pad", zeros, 1)
+        self.weights = weights + is_missing * is_last
+        yield Entries(
+            self.buckets(codes), weights if spec.field.skips_missing else self.weights, True
+        )
+
+    def vector(self) -> Iterator[Entries]:
+        [spec], [where] = self.specs, self.ranges
+        [centers], [scales], [gain] = map(self.each, ("centers", "scales", "gain"))
+        is_gap = self.values.is_nan()
+        places = is_gap.where(0, gain * squashed((self.values - centers) / scales, LIMIT))
+        is_missing = is_gap.astype(np.float64).op("ReduceMin", is_gap.graph.constant([1]))
+        self.weights = hstack([is_missing, places])
+        self.codes = self.weights.full(np.arange(1 + len(centers)), np.int64)
+        values = hstack([is_missing * (not spec.field.skips_missing), places])
+        yield Entries(self.codes + where.first_bucket, values)
+
+    def smooth(self) -> Iterator[Entries]:
+        is_gap, _, bounded, misfits = self._numbers()
+        whole = bounded.floor()
+        codes = bounded.equals(bounded.op("Floor")).where(code_of_digits(whole), 0)
+        codes = misfits.astype(bool).where(misfits, is_gap.where(0, codes))
+        values = codes.astype(bool).astype(np.float64) * self.each("whole_value")
+        yield Entries(self.buckets(codes), is_gap.where(self.has_entry(codes), values))
+        yield from self._curves(is_gap, bounded)
+        if not (intervals := self.each("cross_intervals")).all():
+            self.codes = bin_of(bounded)
+        if intervals.any():
+            known = [field.curves[-1] for field in self._curved() if field.curves]
+            last = [field.curves[-1] if field.curves else known[0] for field in self._curved()]
+            codes = (positions_on(last, bounded) * intervals).floor() + core.INTERVAL_CODE
+            has_intervals = codes.graph.constant(intervals > 0)
+            self.codes = codes if self.codes is None else has_intervals.where(codes, self.codes)
+        self.codes = is_gap.where(misfits, self.codes)
+
+    def time(self) -> Iterator[Entries]:
+        is_gap, seconds, bounded, misfits = self._numbers()
+        codes = code_of_date(seconds)
+        if (keeps_ids := self.each("keeps_ids")).any():
+            digits = code_of_digits(seconds.astype(np.int64))
+            codes = codes.graph.constant(keeps_ids).where(digits, codes)
+        codes = is_gap.where(misfits, codes)
+        yield Entries(self.buckets(codes), self.has_entry(codes))
+        calendar, is_time = calendar_of(seconds), 1 - is_gap.astype(np.float64)
+        for part, places in calendar.items():
+            yield Entries(places + (self.starts + core.CALENDAR[part]), is_time)
+        yield from self._curves(is_gap, bounded)
+        self.codes = is_gap.where(misfits, 1 + calendar["week_hour"])
+
+    def _numbers(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The gaps, the numbers, those within the range seen, and the codes of the misfits."""
+        is_gap = self.values.is_nan()
+        numbers = is_gap.where(0, self.values)
+        ranges = [self.bounds.get(spec.field.name, (-np.inf, np.inf)) for spec in self.specs]
+        bounded = numbers.clip(*np.clip(ranges, -(2.0**63), 2.0**63).T)
+        no_text = numbers.take([0]).full("", object)
+        texts = [self.tensors[spec.misfits] if spec.misfits else no_text for spec in self.specs]
+        return is_gap, numbers, bounded, code_of(hstack(texts))
+
+    def _curved(self) -> list[Curved]:
+        return [spec.field for spec in self.specs if isinstance(spec.field, Curved)]
+
+    def _curves(self, is_gap: Tensor, bounded: Tensor) -> Iterator[Entries]:
+        fields = self._curved()
+        if owners := [at for at, field in enumerate(fields) for _ in field.curves]:
+            curves = [curve for field in fields for curve in field.curves]
+            is_number = 1 - is_gap.take(owners).astype(np.float64)
+            parts = curve_entries(curves, self.starts[owners], bounded.take(owners), is_number)
+            yield from (Entries(*part) for part in parts)
+
+
+def hashed_entries(
+    encoder: Encoder, specs: list[Input], tensors: Mapping[str, Tensor]
+) -> list[Entries]:
+    layout = encoder.layout
+    n_own = len(layout.ranges) - layout.n_late
+    members = defaultdict(list)
+    for at, where in enumerate(layout.ranges):
+        if len(where.members) == 1:
+            spec, is_late = specs[where.members[0]], at >= n_own
+            if is_late:
+                start = where.seed * _LATE_RANGE
+                where = where._replace(start=start, first_bucket=start + where.first_bucket)
+            kind = "items" if spec.is_list else spec.field.kind
+            alone = at if kind in ("items", "vector") else None  # as their widths differ
+            members[kind, is_late, alone].append((spec, where))
+    own: list[Entries] = []
+    late: list[Entries] = []
+    groups = []
+    for (kind, is_late, _), alike in members.items():
+        groups.append(group := Group(alike, tensors, encoder))
+        (late if is_late else own).extend(getattr(group, kind)())
+    own += _crosses([where for where in layout.ranges if where.members[1:]], groups)
+    if late:
+        columns, values = joined(late)
+        codes = code_of_words([columns // _LATE_RANGE, columns % _LATE_RANGE])
+        own.append(Entries(_buckets(codes, [layout.spare]), values, may_repeat=True))
+    return own
+
+
+def joined(parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
+    return hstack([part.columns for part in parts]), hstack([part.values for part in parts])
+
+
+def _buckets(codes: Tensor, ranges: Sequence[Range]) -> Tensor:
+    return bucket_of(codes, *np.array([(r.first_bucket, r.n_buckets) for r in ranges]).T)
+
+
+def _crosses(crosses: list[Range], groups: list[Group]) -> Iterator[Entries]:
+    """Crosses that have the same lists in the same places share their nodes."""
+    lists = {group.ranges[0].members[0]: group for group in groups if group.weights}
+    plain = [group for group in groups if group.codes and not group.weights]
+    fields = [where.members[0] for group in plain for where in group.ranges]
+    place = {field: at for at, field in enumerate(fields)}
+    alike = defaultdict(list)
+    for where in crosses:
+        alike[tuple(lists.get(field) for field in where.members)].append(where)
+    for pattern, ranges in alike.items():
+        # The codes get an axis for the items of each list, and a last one for the crosses.
+        axes = list(range(1, 2 + sum(map(bool, pattern))))
+        words, weights, own_axes = [], [], iter(axes)
+        for member, group in enumerate(pattern):
+            if group is None:
+                codes = hstack([group.codes for group in plain if group.codes])
+                codes = codes.take([place[where.members[member]] for where in ranges])
+                words.append(codes.with_axes(*axes[:-1]))
+            else:
+                assert group.codes and group.weights
+                others = sorted({*axes} - {next(own_axes)})
+                words.append(group.codes.with_axes(*others))
+                weights.append(group.weights.with_axes(*others))
+        columns = _buckets(code_of_words(words), ranges)
+        values = math.prod(weights, start=columns.full(1))
+        yield Entries(columns.op("Flatten"), values.op("Flatten"), may_repeat=bool(weights))
