@@ -321,6 +321,8 @@ def _read_column(column: Column, block: core.Block, position: int, field: Field)
     if isinstance(column, np.ndarray):
         core.read_objects(block, position, 0, column)
         return
+    if column.num_chunks > 2 and is_any(column.type, "primitive"):
+        column = _chunked(column.combine_chunks())  # a copy costs less than Python's calls for each
     for chunk, row in chunks(column):
         try:
             field.read_arrow(chunk, block, position, row)

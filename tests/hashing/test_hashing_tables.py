@@ -227,6 +227,15 @@ def test_short_text_and_long_integers_from_buffers():
     assert_same(hasher.fit_transform(table), hasher.transform(table.to_pylist()))
 
 
+def test_integers_of_every_length_within_32_bits():
+    ends = [10**size + step for size in range(10) for step in (-1, 0)]
+    integers = [*ends, 2**32 - 1, *(2 ** np.random.default_rng(0).uniform(0, 32, 3000)).astype(int)]
+    hasher = FieldHasher(2**32, fields=["x"])
+    expected = hasher.transform([{"x": str(number)} for number in integers])
+    for kind in (pa.int64(), pa.uint32()):
+        assert_same(hasher.transform(pa.table({"x": pa.array(integers, kind)})), expected)
+
+
 def test_column_order_does_not_matter():
     frame = pd.DataFrame({"b": ["x"], 3: [5], "a": ["y"]})
     hasher = FieldHasher(binned=[3], interactions="pairs")

@@ -11,16 +11,19 @@ from libc.string cimport memcpy
 from .block cimport Block
 from .columns cimport Column
 from .integers cimport (
+    WORD,
     LongInteger,
+    count_narrow_digits,
     fill_digit_tables,
     hash_long_integers,
     is_short,
     magnitude_of,
     short_code,
+    spell_word,
 )
 from .items cimport add_item
 from .keys cimport hash_text, is_own_key
-from .murmur cimport MISSING, first_bytes, murmur_short
+from .murmur cimport MISSING, finish, first_bytes, mix, murmur_short, scramble
 from .numbers cimport hash_float
 from .words cimport hash_tidied
 
@@ -39,6 +42,15 @@ ctypedef fused integer_t:
 cdef enum:
     LONGEST_INLINE_VIEW = 12
     TILE = 256  # integers
+
+cdef extern from *:
+    """
+    #include <stdint.h>
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+    __attribute__((target_clones("avx2", "default")))
+    #endif
+    static void hash_tile(uint32_t const*, uint32_t*, int);
+    """
 
 cdef str MALFORMED = "the Arrow array is malformed: it points outside its buffers."
 
@@ -160,19 +172,70 @@ def copy_views(
     return offsets.base, text.base
 
 
+cdef void hash_tile "hash_tile"(const uint32_t* numbers, uint32_t* codes, int size) noexcept nogil:
+    """`hash_integer` with neither a branch nor a table, in short loops that are vectorised."""
+    cdef uint32_t[3][TILE] words
+    cdef uint32_t[TILE] lengths
+    cdef uint32_t head, length, shift, first, second, third
+    cdef int i, word
+    for i in range(size):
+        lengths[i], head = count_narrow_digits(numbers[i]), numbers[i] // <uint32_t>WORD
+        words[0][i], words[1][i] = head // <uint32_t>WORD, head % <uint32_t>WORD
+        words[2][i] = numbers[i] - <uint32_t>WORD * head
+    for word in range(3):
+        for i in range(size):
+            words[word][i] = spell_word(words[word][i])
+    for i in range(size):
+        # The leading zeros of the twelve digits are dropped: first whole words, and then bytes.
+        length, first, second, third = lengths[i], words[0][i], words[1][i], words[2][i]
+        first = first if length > 8 else second if length > 4 else third
+        second = second if length > 8 else third if length > 4 else 0
+        third, shift = third if length > 8 else 0, 8 * (-length & 3)
+        words[0][i] = scramble(first >> shift | second << 1 << 31 - shift)
+        words[1][i] = scramble(second >> shift | third << 1 << 31 - shift)
+        words[2][i] = scramble(third >> shift)
+    for i in range(size):
+        length, first, second, third = lengths[i], words[0][i], words[1][i], words[2][i]
+        third ^= mix(mix(0, first), second)
+        codes[i] = third if length >= 8 else mix(0, first) ^ second if length >= 4 else first
+    for i in range(size):
+        codes[i] = finish(codes[i], lengths[i])
+
+
+cdef inline bint hash_if_unsigned(
+    const integer_t* numbers, uint32_t* codes, int size
+) noexcept nogil:
+    """Hash a tile, if its ids fit 32 bits and too many of them are long to look up."""
+    cdef uint32_t[TILE] narrow
+    cdef uint64_t all_bits = 0
+    cdef int i, n_long = 0
+    for i in range(size):
+        all_bits |= <uint64_t>numbers[i]
+        narrow[i] = <uint32_t>numbers[i]
+    for i in range(size):
+        n_long += narrow[i] >= WORD
+    if all_bits >> 32 or n_long < size // 4:
+        return False
+    hash_tile(narrow, codes, size)
+    return True
+
+
 def hash_integers(
     const integer_t[::1] numbers, const uint8_t[::1] validity, Py_ssize_t first, uint32_t[::1] codes
 ):
     """Hash an array of integers. Short ones are looked up, and long ones are done together."""
     cdef LongInteger[TILE] long_ones
     cdef Py_ssize_t tile, start
-    cdef int i, n_long
+    cdef int i, n_long, size
     cdef uint64_t magnitude
     cdef bint negative
     with nogil:
         for tile in range((codes.shape[0] + TILE - 1) // TILE):
             start, n_long = tile * TILE, 0
-            for i in range(min(TILE, codes.shape[0] - start)):
+            size = min(TILE, codes.shape[0] - start)
+            if not len(validity) and hash_if_unsigned(&numbers[first + start], &codes[start], size):
+                continue
+            for i in range(size):
                 negative = integer_t is not uint64_t and <int64_t>numbers[first + start + i] < 0
                 magnitude = magnitude_of(numbers[first + start + i], negative)
                 if not is_valid(validity, first + start + i):

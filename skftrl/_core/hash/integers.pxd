@@ -132,3 +132,18 @@ cdef inline uint64_t magnitude_of(uint64_t bits, bint negative) noexcept nogil:
 
 cdef inline uint32_t hash_integer(int64_t number) noexcept nogil:
     return hash_digits(magnitude_of(number, number < 0), number < 0)
+
+
+cdef inline uint32_t spell_word(uint32_t number) noexcept nogil:
+    """Four digits as text. The hundreds and the rest are divided by ten side by side."""
+    cdef uint32_t hundreds = number * 5243 >> 19
+    cdef uint32_t halves = hundreds | (number - 100 * hundreds) << 16
+    cdef uint32_t tens = halves * 103 >> 10 & 0x000F000F
+    return tens | (halves - 10 * tens) << 8 | 0x30303030
+
+
+cdef inline uint32_t count_narrow_digits(uint32_t n) noexcept nogil:
+    return (
+        1 + (n > 9) + (n > 99) + (n > 999) + (n > 9_999) + (n > 99_999) + (n > 999_999)
+        + (n > 9_999_999) + (n > 99_999_999) + (n > 999_999_999)
+    )

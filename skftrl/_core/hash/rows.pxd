@@ -61,7 +61,8 @@ cdef inline void fill_tiles(const Column* column, Py_ssize_t first_row, int size
     cdef double* positions
     cdef int i, row
     for i in range(column.rules.n_curves):
-        curve, values = &column.rules.curves[i], column.tiles + 2 * i * column.tile_size
+        curve = &column.rules.curves[i]
+        values = column.tiles + 2 * i * column.tile_size
         positions = values + column.tile_size
         for row in range(size):
             positions[row] = within_range(column, column.numbers[first_row + row])
