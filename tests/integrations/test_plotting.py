@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -195,3 +196,21 @@ def test_refusals_of_the_plots_of_fields():
     with pytest.raises(TypeError, match="must be a FieldHasher"):
         plot_contributions(model, hasher, TABLE)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.datetime64("2013-07-01") + np.arange(0, 7 * 24, 2).astype("m8[h]"),
+        np.arange(84) * 1e4 / 3,
+    ],
+    ids=["times", "long numbers"],
+)
+def test_the_ticks_of_a_curve_do_not_overlap(values):
+    rows, hasher = [{"x": value} for value in values], FieldHasher(infer=True)
+    model = FTRLRegressor().fit(hasher.fit_transform(rows), np.arange(84))
+    ax = plot_effect(hasher, model, rows, "x", ax=plt.subplots(figsize=(4, 3))[1])
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))

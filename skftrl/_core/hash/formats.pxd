@@ -7,7 +7,15 @@
 from libc.stdint cimport int64_t, uint8_t
 
 from .cursor cimport Cursor, accept, accept_word, at_digit, at_letter, read_digits, skip_spaces
-from .times cimport SECONDS_A_DAY, Moment, days_since_1970, month_of, parse_iso, read_zone
+from .times cimport (
+    SECONDS_A_DAY,
+    Moment,
+    days_since_1970,
+    month_of,
+    parse_iso,
+    read_zone,
+    week_hour_of,
+)
 
 
 cdef inline int read_part(Cursor* cursor, bint is_padded, int low, int high) noexcept nogil:
@@ -89,7 +97,7 @@ cdef inline void skip_zone_name(Cursor* cursor) noexcept nogil:
 
 cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment) noexcept nogil:
     """Whether trimmed text is a time in this format."""
-    cdef int year = 1970, month = 1, day = 1, seconds = 0
+    cdef int year = 1970, month = 1, day = 1, seconds = 0, week = 0, ordinal = 0
     cdef bint is_padded, follows_directive = False, has_clock = False, is_marked
     cdef char letter
     if not format[0]:
@@ -113,7 +121,7 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
             continue
         letter, format = format[0], format + 1
         is_padded, follows_directive = follows_directive or format[0] == c"%", True
-        if letter == c"Y":
+        if letter == c"Y" or letter == c"G":
             year = read_digits(&cursor, 4, 1, 9999)
         elif letter == c"y":
             year = 1969 + (read_digits(&cursor, 2, 0, 99) + 31) % 100
@@ -126,6 +134,12 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
             if not (accept_word(&cursor, b"st") or accept_word(&cursor, b"nd")):
                 if not accept_word(&cursor, b"rd"):
                     accept_word(&cursor, b"th")
+        elif letter == c"j":
+            ordinal = read_digits(&cursor, 3, 1, 366)
+        elif letter == c"V":
+            week = read_digits(&cursor, 2, 1, 53)
+        elif letter == c"u" and week:
+            ordinal = read_digits(&cursor, 1, 1, 7)
         elif letter == c"H":
             seconds, has_clock = seconds + 3600 * read_part(&cursor, is_padded, 0, 23), True
         elif letter == c"M":
@@ -154,5 +168,8 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
         read_offset(&cursor, moment)
         skip_zone_name(&cursor)
     cdef int64_t days = days_since_1970(year, month, day)
-    moment.seconds = SECONDS_A_DAY * days + seconds
-    return not cursor.failed and cursor.at == cursor.end and month_of(days) + 1 == month
+    cursor.failed |= month_of(days) + 1 != month
+    if week:  # the first is the one that has the 4th of January
+        days += 3 - week_hour_of(SECONDS_A_DAY * (days + 3)) // 24 + 7 * (week - 1)
+    moment.seconds = SECONDS_A_DAY * (days + max(ordinal - 1, 0)) + seconds
+    return not cursor.failed and cursor.at == cursor.end

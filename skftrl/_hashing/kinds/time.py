@@ -26,6 +26,7 @@ _UNAMBIGUOUS: tuple[str, ...] = (
     *(ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y%m%d%H%M%S", "%Y-%m", "%Y年%m月%d日"),
     *("%d %b %Y", "%d. %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d%b%Y", "%d %b %y", "%d-%b-%y"),
     *("%b %d %Y", "%b %d %X %Y", "%b %d %X %z %Y", "%b %Y", "%X"),
+    *("%G-W%V-%u", "%GW%V%u", "%Y-%j", "%Y%j"),
 )
 _DAY_FIRST = tuple(f"%d{mark}%m{mark}%{year}" for year in "Yy" for mark in "/.-")
 _MONTH_FIRST = tuple(f"%m{mark}%d{mark}%{year}" for year in "Yy" for mark in "/.-")
@@ -33,6 +34,7 @@ _MONTH_FIRST = tuple(f"%m{mark}%d{mark}%{year}" for year in "Yy" for mark in "/.
 _PADDED = re.compile(rb"(\d\d){1,2}[-.]\d\d[-.]\d\d(\D|$)")
 _NEED_PADDING = ("%Y.%m.%d", "%d.%m.%y", "%m.%d.%y", "%d-%m-%y", "%m-%d-%y")
 _NEED_RECENT_YEAR = ("%Y%m%d", "%Y%m%d%H%M%S", "%Y-%m")
+_NEED_CLOCK = ("%Y-%j", "%Y%j")
 _ALL_DIGITS = _NEED_RECENT_YEAR[:2]
 _RECENT_SECONDS = -2.21e9, 4.11e9  # 1900 to 2100
 
@@ -41,8 +43,6 @@ _EPOCH_SECONDS, _LATEST_START = (9.46e8, 2.2e9), 2e9
 _TICKS_A_SECOND = (1, 1000)
 
 _MAY_BE_TIME = re.compile(rb"\d[-/.:TW\xe5]|\d \d*[A-Za-z]|\d{8}|\d[A-Za-z]{3}\d|[\w,] \d{4}")
-# ISO 8601's week dates and ordinal dates.
-_NUMBERED_DAY = re.compile(rb"\s*(\d{4})-?(?:W(\d\d)-?(\d)|(\d{3}))([Tt ].*|$)")
 
 # Not from the `calendar` module, whose names follow the locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -156,18 +156,14 @@ class Time(Curved):
 
     def parse(self, text: str) -> float | None:
         """Text that the compiled code does not read, as seconds on the field's clock."""
-        seconds = offset = np.nan
         if self.given is not None:
             with suppress(ValueError, re.error):
                 moment = dt.datetime.strptime(text.strip(), self.given)
                 seconds = moment.replace(tzinfo=dt.timezone.utc).timestamp() // 1
-                offset = np.nan if (ahead := moment.utcoffset()) is None else ahead.total_seconds()
-        elif self.formats != (ISO,) and (date := _as_calendar_date(text.encode())):
-            [seconds], [offset] = core.as_moments([date], b"%Y-%m-%d")
-        if not np.isnan(seconds):
-            if self.zone is None or np.isnan(offset):
-                return seconds
-            return seconds - offset + self.offset_at(seconds - offset)
+                if self.zone is None or (ahead := moment.utcoffset()) is None:
+                    return seconds
+                seconds -= ahead.total_seconds()
+                return seconds + self.offset_at(seconds)
         if self.inferred:
             return None
         wanted = f"the format {self.given!r}" if self.given else "ISO 8601 or the field's spelling"
@@ -214,14 +210,14 @@ def _mark_formats(
     offsets: set[float] = set()
     if not _MAY_BE_TIME.search(b"\n".join(texts)):
         return offsets
-    # An ordinal date without a time, such as 2026-063, is more often an id.
-    texts = [(len(text) > 8 and _as_calendar_date(text)) or text for text in texts]
     for format in formats:
         seconds, ahead = core.as_moments(texts, format.encode())
         fits = ~np.isnan(seconds)
         if fits.any():
             if format in _NEED_RECENT_YEAR:
                 fits = _within(seconds, _RECENT_SECONDS)
+            elif format in _NEED_CLOCK:
+                fits &= [b"T" in text for text in texts]
             elif format in _NEED_PADDING:
                 fits &= [bool(_PADDED.match(text)) for text in texts]
             evidence.mark(f"format {format}", codes[fits].tolist())
@@ -233,16 +229,3 @@ def _mark_formats(
 
 def _within(numbers: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
     return (bounds[0] <= numbers) & (numbers < bounds[1])
-
-
-def _as_calendar_date(text: bytes) -> bytes | None:
-    """A week date or an ordinal date, with its time, as YYYY-MM-DD."""
-    if match := _NUMBERED_DAY.fullmatch(text):
-        year, week, weekday, day, rest = match.groups()
-        with suppress(ValueError):
-            if week:
-                date = dt.date.fromisocalendar(int(year), int(week), int(weekday))
-            else:
-                date = dt.datetime.strptime((year + day).decode(), "%Y%j").date()
-            return date.isoformat().encode() + rest
-    return None
