@@ -13,7 +13,7 @@ from sklearn import get_config
 from .._core import hash as core
 from .._utils.threads import effective_threads, thread_map
 from .._utils.types import Sparse
-from .kinds import Name
+from .kinds import Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
 from .names import Names
@@ -62,7 +62,7 @@ class Encoder:
         self._rules = tuple(field.rules for field in layout.fields)
         self._crossed = {at for where in layout.ranges if where.members[1:] for at in where.members}
         self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
-        self._most_few = -1 if self.names.records else Dicts.block_rows(layout.fields)
+        self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
         self.has_nothing_to_learn = not any(f.inferred or f.needs_fitting for f in layout.fields)
         self._set(learned, has_new_bounds=True)
@@ -91,7 +91,7 @@ class Encoder:
 
     def encode(self, X: Any) -> Sparse:
         """Hash what the user gave."""
-        few = X if type(X) is list else self._as_few_dicts(X)
+        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
         if few is not None and len(few) <= self._most_few:
             # The steps for a large batch would take several times as long as hashing a few rows.
             block = self.reader.read_dicts(few, False)
@@ -115,7 +115,7 @@ class Encoder:
 
     def learn_few(self, X: Any) -> tuple["Encoder", Sparse] | None:
         """The quick way for a few rows that can teach no more than wider ranges, or else None."""
-        few = X if type(X) is list else self._as_few_dicts(X)
+        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
         if self.open_fields or few is None or len(few) > self._most_few:
             return None
         block = self.reader.read_dicts(few, True)
@@ -138,7 +138,12 @@ class Encoder:
         return matrix
 
     def _as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
-        rows = few_dicts(X, FEW_ROWS)
+        """A few nested dicts, or a few rows of a frame, as flat dicts."""
+        if type(X) is list:
+            if len(X) > FEW_ROWS or not all(type(row) is dict for row in X):
+                return None
+            return [record.flattened(row, self.names.records) for row in X]
+        rows = few_dicts(X, FEW_ROWS) if self._is_flat else None
         if not rows or not all(map(rows[0].__contains__, self.names.required)):
             return None
         is_exact = all(_is_exact(row.get(name)) for row in rows for name in self._spelled)

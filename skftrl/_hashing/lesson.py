@@ -148,6 +148,8 @@ class Lesson:
         if not before.n_values:
             before = replace(before, first_row=self.learned.n_rows)
         sample = sample_of(self.rows, name, also=also)
+        if not sample.values and earlier is not None and earlier.skips_missing:
+            return
         with Naming(name):
             evidence = weigh(before, sample, kind)
             if not evidence.is_open:

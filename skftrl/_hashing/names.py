@@ -20,7 +20,10 @@ def _around(name: object) -> list[str]:
 
 
 class Names:
-    """The names of the fields and the records, of which a frame must have the `required` ones."""
+    """The names of the fields and the records, of which a frame must have the `required` ones.
+
+    A record comes before those within it.
+    """
 
     def __init__(
         self,
@@ -29,7 +32,7 @@ class Names:
         required: Collection[Name],
         strict: bool,
     ) -> None:
-        self.known, self.records = dict.fromkeys([*fields, *records]), frozenset(records)
+        self.known, self.records = dict.fromkeys([*fields, *records]), dict.fromkeys(records)
         self.required, self.strict = dict.fromkeys(required), strict
         counts = Counter(map(folded, self.known))
         self._by_fold = {folded(name): name for name in self.known if counts[folded(name)] == 1}
