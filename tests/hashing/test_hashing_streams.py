@@ -188,6 +188,16 @@ def test_what_decides_a_kind(column, kind):
     assert FieldHasher(infer=True).fit(pd.DataFrame({"x": column})).kinds_ == {"x": kind}
 
 
+@pytest.mark.parametrize("usual", [[0], [0, 1]], ids=["constant", "flags"])
+def test_new_values_leave_what_was_learned_of_the_usual_ones(usual):
+    hasher = FieldHasher(infer=True).partial_fit(rows_of(usual * 500))
+    kinds, before = hasher.kinds_, hasher.transform(rows_of(usual))
+    assert hasher.partial_fit(rows_of([7])).kinds_ == kinds
+    after = hasher.partial_fit(rows_of(range(200))).transform(rows_of(usual))
+    assert hasher.kinds_ == {"x": "smooth"}
+    assert same(after.multiply(before), before)
+
+
 def test_buckets_grow_unless_given():
     X = pd.DataFrame({"x": np.arange(150_000).astype(str)}).radd("u")
     for n_buckets, most_shared in [("auto", 0.08), (2**18, 0.3)]:

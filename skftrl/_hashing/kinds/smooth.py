@@ -68,7 +68,7 @@ class Smooth(Curved):
         if not evidence.most(point | comma):
             is_duration = evidence.having("clock") and not point
             return cls(name, unit=DURATION if is_duration else "") if is_named else None
-        if not is_named and (_are_ids(evidence) or _are_flags(point | comma)):
+        if not is_named and (_are_ids(evidence) or _are_flags(evidence)):
             return None
         has_point = evidence.prefers(point, comma)
         if has_point is None and point == comma:
@@ -89,7 +89,11 @@ class Smooth(Curved):
         if not field.curves:
             return field
         intervals = 0 if field.is_provisional else _CROSS_INTERVALS
-        return replace(field, whole_value=_WHOLE_VALUE, cross_intervals=intervals)
+        # A field that has waited for a curve keeps the worth of the buckets that it has taught.
+        has_waited = evidence.first_row is None and not is_final
+        return replace(
+            field, whole_value=1.0 if has_waited else _WHOLE_VALUE, cross_intervals=intervals
+        )
 
     def _rules(self) -> dict[str, Any]:
         return super()._rules() | {
@@ -195,9 +199,13 @@ def _are_ids(evidence: Evidence) -> bool:
     )
 
 
-def _are_flags(codes: set[int]) -> bool:
+def _are_flags(evidence: Evidence) -> bool:
     """A lone 0 or 1 may yet be either. A smooth field hashes it as a flag would be."""
-    return codes <= FLAG_CODES.keys() and (len(codes) > 1 or FLAG_CODES[min(codes)] not in codes)
+    flags = evidence.counts.keys() & FLAG_CODES.keys()
+    others = evidence.having(".") - flags
+    is_lone = len(flags) == 1 and flags <= set(FLAG_CODES.values())
+    is_one_odd = len(others) == 1 and evidence.nearly_all(flags)
+    return bool(flags) and not is_lone and (not others or is_one_odd)
 
 
 def _has_point(evidence: Evidence, unit: str) -> bool | None:
