@@ -50,7 +50,7 @@ sanitize: $(VENV)/.has-sanitize
 	mkdir -p build/sanitize
 	rm -rf build/sanitize/skftrl build/sanitize/tests
 	cp -Rp LICENSE README.md conftest.py pyproject.toml setup.py skftrl tests examples build/sanitize
-	rm -f build/sanitize/skftrl/_core/*.so
+	rm -f build/sanitize/skftrl/_core/*.so build/sanitize/skftrl/_core/*/*.so
 	cd build/sanitize && SKFTRL_SANITIZE=1 $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 	cd build/sanitize && PYTHONPATH="$$PWD" ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
@@ -97,6 +97,6 @@ $(VENV)/.has-%: $(VENV)/.built
 	touch $@
 
 clean:
-	rm -rf build dist *.egg-info skftrl/_core/*.so
+	rm -rf build dist *.egg-info skftrl/_core/*.so skftrl/_core/*/*.so
 	rm -rf doc/_build doc/auto_examples doc/generated doc/sg_execution_times.rst
 	rm -f $(VENV)/.built $(VENV)/.has-* $(VENV)/.peers .venv-oldest/.ready

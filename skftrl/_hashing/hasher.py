@@ -22,7 +22,7 @@ from .learned import Learned
 from .parameters import Parameters, listed
 from .weights import has_factors, refuse_other_steps
 
-RawRows: TypeAlias = IntoDataFrame | Iterable[Mapping[Any, Any]]
+RawRows: TypeAlias = "IntoDataFrame | Iterable[Mapping[Any, Any]]"
 
 
 # The output is sparse, so `set_output` has nothing to offer, and its wrapper is slow.
