@@ -4,6 +4,7 @@ from . import schedules, spaces
 from ._classifier import FTRLClassifier
 from ._fm import FMClassifier, FMRegressor
 from ._hashing import FieldHasher
+from ._neural import NeuralFMClassifier, NeuralFMRegressor
 from ._pipeline import OnlinePipeline
 from ._regressor import FTRLRegressor
 from ._search import ProgressiveSearch
@@ -17,6 +18,8 @@ __all__ = [
     "FTRLClassifier",
     "FTRLRegressor",
     "FieldHasher",
+    "NeuralFMClassifier",
+    "NeuralFMRegressor",
     "OnlinePipeline",
     "ProgressiveSearch",
     "__version__",

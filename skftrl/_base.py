@@ -16,7 +16,7 @@ from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
 from ._model.outputs import output_function
-from ._model.predictor import by_output
+from ._model.parameters import by_output
 from ._saving import FORMAT, intact, loading
 from ._saving.dicts import pack_dict, unpack_dict
 from ._training import stream_pass
@@ -44,7 +44,8 @@ class BaseFTRL(LargeEstimator):
     """A subclass adds its parameters, and the methods of a classifier or of a regressor."""
 
     _is_classifier: ClassVar[bool]
-    _costly_attributes = ("coef_", "factors_")
+    _constants: ClassVar[dict[str, Any]] = {}  # settings for which it has no parameter
+    _costly_attributes: ClassVar[tuple[str, ...]] = ("coef_", "factors_")
     _model: Fitted | None = None
     _checked: Settings | None = None  # checking the parameters costs more than learning a row
     _is_sparse = False  # the type of `coef_`
@@ -61,7 +62,8 @@ class BaseFTRL(LargeEstimator):
     def _settings(self) -> Settings:
         with locks_of(self).parameters:
             if self._checked is None:
-                self._checked = read_settings(vars(self), type(self).__name__, self._is_classifier)
+                given = vars(self) | self._constants
+                self._checked = read_settings(given, type(self).__name__, self._is_classifier)
             return self._checked
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -174,15 +176,17 @@ class BaseFTRL(LargeEstimator):
             if data is None:
                 if method is not None and learner is None:
                     return stream_pass.predict_unlearned(settings, method, X, y, classes, offset)
-                return method and self._predict(method, X, offset)
+                return None if method is None else self._predict(method, X, offset)
             (schema, batch), multipliers = data, None
             with locks.model:
                 if learner is not None and learner.goes_on_as_it_is(settings, schema):
                     learner.state.reserve(batch.X, len(batch.rows))
+                    stream_pass.warn_of_one_label(learner, batch)
                     self.__dict__["n_iter_"] = 1
                 else:
                     seed = settings.draw_seed() if learner is None else learner.choices.seed
                     prepared = prepare(learner, Call((settings,), settings, schema, batch, seed))
+                    stream_pass.warn_of_one_label(prepared.learner, batch)
                     learner, multipliers = prepared.begin(), prepared.multipliers
                     adopt(self, learner, 1)
                 if not settings.verbose:
@@ -211,26 +215,9 @@ class BaseFTRL(LargeEstimator):
         finish = output_function(method, model.loss, schema.targets)
         return model.predict(matrix, offsets, finish, self.n_jobs)
 
-    def _sparse_coef(self) -> sp.csr_matrix:
-        model = self._fitted
-        return by_output(model.linear_form()[0], model.schema.n_features)
-
-    def _centered_form(self) -> tuple[sp.csr_matrix, sp.csr_matrix, np.ndarray]:
-        """Of a linear model, such that a margin is ``(X - centers) @ coef.T + intercept``."""
-        model = self._fitted
-        standardizer, n_features = model.state.standardizer, model.schema.n_features
-        centers = by_output((standardizer.columns, standardizer.centers[:, None]), n_features)
-        weights, intercept = model.centered_form()
-        return centers, by_output(weights, n_features), intercept
-
-    @property
-    def coef_(self) -> np.ndarray | Sparse:
-        """The weights, computed from the state on each access, and read-only."""
-        coef = self._sparse_coef()
-        if self._is_sparse or coef.shape[0] * coef.shape[1] > MAX_DENSE_WEIGHTS:
-            return as_configured(coef)
-        coef = coef.toarray()
-        return read_only(coef[0] if self._fitted.schema.targets.flat else coef)
+    def _entry_contributions(self, X: Sparse) -> np.ndarray:
+        """For each entry of a canonical CSR matrix and each output, its part of the margin."""
+        return self._fitted.parameters().contributions(X)
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -245,7 +232,7 @@ class BaseFTRL(LargeEstimator):
     @property
     def learning_rate_(self) -> float:
         """The learning rate in use."""
-        return self._fitted.choices.rates.item()
+        return self._fitted.rate("weights")
 
     @property
     def t_(self) -> int:
@@ -255,41 +242,18 @@ class BaseFTRL(LargeEstimator):
     @property
     def progressive_loss_(self) -> float:
         """The mean loss of each row before it was learned; of a `fit`, its first pass only."""
-        return self._fitted.progressive_losses().item()
+        return self._fitted.history.progressive_losses().item()
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
         """The loss at up to 101 evenly spaced steps, for plots."""
-        return self._fitted.curves()
+        model = self._fitted
+        return model.history.curves(model.state.t)
 
     @property
     def validation_losses_(self) -> np.ndarray:
         """The held-out loss after each pass of the latest `fit`; empty without early stopping."""
         return np.array(self._fitted.history.validation)
-
-    def sparsify(self: Self) -> Self:
-        """Make `coef_` a CSR matrix. Nothing else changes.
-
-        Returns
-        -------
-        self : object
-            The estimator.
-        """
-        model_of(self)  # refuses an estimator that is not fitted
-        self._is_sparse = True
-        return self
-
-    def densify(self: Self) -> Self:
-        """Make `coef_` an array again, unless it has more than ``2**33`` weights.
-
-        Returns
-        -------
-        self : object
-            The estimator.
-        """
-        model_of(self)
-        self._is_sparse = False
-        return self
 
     def compact(self: Self, threshold: float = 1e-11) -> Self:
         """Make a small copy that can only predict.
@@ -332,7 +296,7 @@ class BaseFTRL(LargeEstimator):
             model = (
                 None if plain is None else load_fitted(plain, attributes.get("feature_names_in_"))
             )
-            intact(model is None or len(model.choices.rates) == 1, "outputs")
+            intact(model is None or len(model.history.fresh) == 2, "outputs")
             if "class_weight" in attributes:
                 attributes["class_weight"] = unpack_dict(attributes["class_weight"])
             self.__dict__.update(attributes)
@@ -340,7 +304,48 @@ class BaseFTRL(LargeEstimator):
                 adopt(self, model, attributes.get("n_iter_", 1))
 
 
-class LinearMixin(BaseFTRL):
+class WithCoef(BaseFTRL):
+    """The estimators whose weights mean something by themselves."""
+
+    def _sparse_coef(self) -> sp.csr_array:
+        model = self._fitted
+        return by_output(model.parameters().linear_form()[0], model.schema.n_features)
+
+    @property
+    def coef_(self) -> np.ndarray | Sparse:
+        """The weights, computed from the state on each access, and read-only."""
+        coef = self._sparse_coef()
+        if self._is_sparse or coef.shape[0] * coef.shape[1] > MAX_DENSE_WEIGHTS:
+            return as_configured(coef)
+        coef = coef.toarray()
+        return read_only(coef[0] if self._fitted.schema.targets.flat else coef)
+
+    def sparsify(self: Self) -> Self:
+        """Make `coef_` a CSR matrix. Nothing else changes.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        model_of(self)  # refuses an estimator that is not fitted
+        self._is_sparse = True
+        return self
+
+    def densify(self: Self) -> Self:
+        """Make `coef_` an array again, unless it has more than ``2**33`` weights.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        model_of(self)
+        self._is_sparse = False
+        return self
+
+
+class LinearMixin(WithCoef):
     """What only the linear estimators have."""
 
     def predict_uncertainty(self, X: MatrixLike) -> np.ndarray:

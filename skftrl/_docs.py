@@ -7,42 +7,15 @@ from typing import TypeVar
 Documented = TypeVar("Documented")
 
 _PARTS = {
-    "X": """
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            CSR matrices and C-ordered arrays of float32 or float64 are read in place.
-    """,
-    "y": """
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets.
-    """,
-    "classes": """
-        classes : array-like, default=None
-            Every class of the stream. Needed on the first call, unless that batch has them all or
-            ``new_classes="add"``.
-    """,
     "new_classes": """
         new_classes : {"error", "add"}, default="error"
             Whether `partial_fit` refuses a label that the model does not know, or adds it to
             `classes_`. Adding one keeps the odds between the others.
     """,
-    "sample_weight": """
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's loss. A row of weight 0 is as if absent.
-    """,
-    "offset": """
-        offset : float or array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            A known part of the margin, which is added to the model's.
-    """,
-    "returns_self": """
-        Returns
-        -------
-        self : object
-            The estimator.
-    """,
     "update": """
         learning_rate : float or "auto", default="auto"
-            The size of the steps: alpha in the paper. ``"auto"`` chooses it by trial on up to
-            20,000 rows.
+            The size of the steps: alpha in the paper. With ``"auto"``, `fit` chooses it by
+            trial, and a stream races several rates and answers with the best.
         schedule : str or Schedule, default="constant"
             A multiplier of the steps over time: ``"constant"``, ``"inverse"``, ``"cosine"``,
             ``"exponential"``, ``"step"``, ``"polynomial"``, or an object from
@@ -65,7 +38,8 @@ _PARTS = {
             ``"size"``, ``"normalized"`` or ``"uniform"``. The named schemes shrink with the
             number of columns, so on wide data they are close to 0.
         half_life : float, default=None
-            The number of rows after which evidence counts half. It turns shuffling off.
+            The number of rows after which evidence counts half. Rows are then shuffled only
+            within stretches of a tenth of that.
         fit_intercept : bool, default=True
             Whether to learn an intercept, which has no penalty.
         max_iter : int, default=5
@@ -92,16 +66,17 @@ _PARTS = {
         warm_start : bool, default=False
             Whether `fit` goes on from the fitted model, with its step count and schedule.
         n_jobs : int, default=None
-            The threads that check the input, predict and, with `batch_size`, learn; -1 is all
-            cores. It never changes the result.
+            The threads that check the input, predict, load rows ahead of the learner and, with
+            `batch_size`, learn; -1 is all cores. It never changes the result.
         random_state : int, RandomState or None, default=None
             The source of the one seed behind shuffling, initial weights and the held-out rows.
         verbose : int, default=0
             Whether to show a progress bar, with rows a second and the loss.
         standardize : bool or "auto", default="auto"
-            Whether to learn on centred and scaled numeric columns. Weights and predictions stay
-            in your units, and a row with a wild value is predicted but not learned. ``"auto"``
-            decides by trial, and is False beside a numeric `learning_rate`. See :doc:`/numbers`.
+            Whether the intercept carries the base rate, far values and errors are clipped, and
+            the columns that need it are centred and scaled as the data goes. True does so for
+            every number that most rows have. Weights and predictions stay in your units. See
+            :doc:`/numbers`.
         inclusion : float, default=1.0
             The probability that a feature which is not yet in the model enters it when it occurs.
             Below 1, most rare features stay out. See :doc:`/memory`.
@@ -109,10 +84,12 @@ _PARTS = {
             The most rows that are predicted from the same weights. Above 1, `n_jobs` threads can
             share one model. See :doc:`/threads`.
     """,
-    "regression": """
+    "normalize_y": """
         normalize_y : bool, default=True
             Whether to learn on a standardised target, so that the same rates and penalties suit
             any target. Weights, predictions and losses are given in your units all the same.
+    """,
+    "loss_parameters": """
         epsilon : float, default=1.35
             Where ``"huber"`` turns from squared to linear: in robust standard deviations with
             `normalize_y`, and otherwise in the units of y.
@@ -134,7 +111,7 @@ _PARTS = {
     """,
     "attributes": """
         learning_rate_ : float
-            The rate in use.
+            The rate in use. On a stream it may change.
         standardized_ : ndarray of int
             The columns that are standardised, ascending. It may be empty.
         t_ : int
@@ -153,13 +130,50 @@ _PARTS = {
         feature_names_in_ : ndarray of str
             Their names, if X had them.
     """,
+    "neural": """
+        n_factors : int, default=32
+            The length of each feature's vector of factors. Time and memory follow it.
+        n_hidden : int, default=32
+            The number of hidden units.
+        learning_rate : float or "auto", default="auto"
+            The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows.
+        factor_learning_rate : float or "auto", default="auto"
+            That of the factors, likewise.
+        network_learning_rate : float, default=0.05
+            That of the network above them.
+        schedule : str or Schedule, default="constant"
+            A multiplier of all steps over time, as for :class:`FTRLClassifier`.
+        l1 : float, default=0.0
+            The L1 penalty of the linear weights, against the loss summed over rows.
+        l2 : float, default=0.0
+            Their L2 penalty, likewise.
+        factor_l2_shrinkage : float, default=0.003
+            Pulls a feature's factors towards 0 in each row that has it. Raise it against
+            overfitting.
+        init : str or frozen scipy.stats distribution, default="zeros"
+            A linear weight's start, as for :class:`FTRLClassifier`.
+        factor_init : str or frozen scipy.stats distribution, default="auto"
+            A factor's start, which cannot be zeros. ``"auto"`` is a normal distribution that is
+            sized by the norm of the rows.
+        half_life : float, default=None
+            The number of rows after which evidence counts half.
+        max_iter : int, default=40
+            The most passes that `fit` tries. Without `early_stopping`, it makes just so many, while
+            the steps fall to 0.
+        shuffle : bool, default=True
+            Whether each pass takes the rows in a random order.
+        early_stopping : bool, default=True
+            Whether `fit` holds out some rows to find its best pass. It then goes back to before
+            that pass, and ends on all rows with half as many passes, while the steps fall to 0.
+        validation_fraction : float, default=0.1
+            The share of rows held out, stratified by target.
+    """,
     "factors": """
         n_factors : int, default=16
             The length of each feature's vector of factors.
         factor_learning_rate : float or "auto", default="auto"
-            The factors' rate. ``"auto"`` is sized by the norm of the rows, and then tried: see
-            :doc:`/factors`. If `learning_rate` is a number, there is no trial: it is sized by the
-            first row, and is at most that number and 0.1.
+            The factors' rate. ``"auto"`` is sized by the norm of the rows. If `learning_rate` is
+            a number, it is at most that number and 0.1.
         factor_l1 : float, default=0.0
             As `l1`, for the factors.
         factor_l2 : float, default=0.0

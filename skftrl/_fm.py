@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.utils import Tags
 
-from ._base import MAX_DENSE_WEIGHTS, BaseFTRL, read_only
+from ._base import MAX_DENSE_WEIGHTS, WithCoef, read_only
 from ._classifier import BaseClassifier
 from ._docs import documented
-from ._model.predictor import by_output
+from ._model.parameters import by_output
 from ._model.storage import Cells
 from ._regressor import BaseRegressor
 from ._utils.sparse import as_configured
@@ -14,9 +14,9 @@ from ._utils.types import ClassWeight, Distribution, Seed, Sparse
 from .schedules import Schedule
 
 
-class _WithFactors(BaseFTRL):
+class _WithFactors(WithCoef):
     def _sparse_factors(self) -> Cells:
-        return self._fitted.factors()
+        return self._fitted.parameters().user_factors()
 
     @property
     def factors_(self) -> np.ndarray | Sparse:
@@ -31,7 +31,7 @@ class _WithFactors(BaseFTRL):
     @property
     def factor_learning_rate_(self) -> float:
         """The factors' learning rate in use."""
-        return self._fitted.factor_rate
+        return self._fitted.rate("factors")
 
 
 @documented
@@ -132,7 +132,8 @@ class FMRegressor(_WithFactors, BaseRegressor):
     $factors
     $update
     $running
-    $regression
+    $normalize_y
+    $loss_parameters
 
     Attributes
     ----------

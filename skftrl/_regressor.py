@@ -139,7 +139,8 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
     $regressor_loss
     $update
     $running
-    $regression
+    $normalize_y
+    $loss_parameters
 
     Attributes
     ----------

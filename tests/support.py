@@ -5,13 +5,20 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor
+from skftrl import (
+    FMClassifier,
+    FMRegressor,
+    FTRLClassifier,
+    FTRLRegressor,
+    NeuralFMClassifier,
+    NeuralFMRegressor,
+)
 from skftrl._input.matrix import Matrix
 from skftrl._model.storage import Shape
-from skftrl._training import mini_batches
-from skftrl._training.startup import SETTLED
+from skftrl._training import threads
 
 LINEAR = [FTRLClassifier, FTRLRegressor]
+NEURAL = [NeuralFMClassifier, NeuralFMRegressor]
 ALL = [*LINEAR, FMClassifier, FMRegressor]
 
 
@@ -24,8 +31,9 @@ def make_data(n_rows=300, n_features=30, n_classes=2, seed=0, dtype=np.float64):
 
 
 def in_order(kind, **params):
-    """An estimator that takes nothing from its first batch, and learns the rows as they come."""
-    fixed = {"learning_rate": 0.3, "shuffle": False, "max_iter": 1, "random_state": 0}
+    """An estimator that follows the paper exactly, and learns the rows as they come."""
+    fixed = {"learning_rate": 0.3, "standardize": False, "shuffle": False, "max_iter": 1}
+    fixed["random_state"] = 0
     if "normalize_y" in kind().get_params():
         fixed["normalize_y"] = False
     if "n_factors" in kind().get_params():
@@ -46,8 +54,8 @@ def margins_of(model, X):
     return fitted.predict(Matrix(X), None, lambda margins: margins, None)
 
 
-def is_settled(model):
-    return model._model.startup is SETTLED
+def storage_of(model, term="weights"):
+    return model._fitted.state.tables[term].storage
 
 
 def bits(model):
@@ -69,7 +77,7 @@ def use_storage(monkeypatch, kind):
 
 def use_all_threads(monkeypatch):
     """Start as many threads as `n_jobs` says, however few the cores and the rows."""
-    monkeypatch.setattr(mini_batches, "count_threads", lambda n_jobs, n_updates: n_jobs or 1)
+    monkeypatch.setattr(threads, "count_threads", lambda n_jobs, n_updates: n_jobs or 1)
 
 
 def make_ids(n_rows=3000, n_columns=4000, n_classes=2, seed=0, dtype=np.float32):

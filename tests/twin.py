@@ -17,8 +17,9 @@ class Weights:
         l1=0.0,
         l2=0.0,
         l2_shrinkage=0.0,
+        is_vector=False,
     ):
-        self.z, self.n = np.zeros(shape), np.zeros(shape)
+        self.z, self.n, self.is_vector = np.zeros(shape), np.zeros(shape), is_vector
         self.r = lambda n: (
             (beta + (initial_accumulator + n) ** -learning_rate_power) / learning_rate
         )
@@ -32,8 +33,9 @@ class Weights:
     def update(self, at, gradient, multiplier=1.0, w=None):
         w, n = self.w(at) if w is None else w, self.n[at]
         g = gradient + self.l2_shrinkage * w
-        self.z[at] += multiplier * g - (self.r(n + g * g) - self.r(n)) * w
-        self.n[at] += g * g
+        square = (g * g).mean(axis=-1, keepdims=True) if self.is_vector else g * g
+        self.z[at] += multiplier * g - (self.r(n + square) - self.r(n)) * w
+        self.n[at] += square
 
     def forget(self, decay):
         self.z *= decay

@@ -1,62 +1,143 @@
 # The loops over a block of rows. Each row takes these steps:
 #
-#     load (rows.pxi) -> standardise (standardize.pxi) -> find its cells (slots.pxi)
-#         -> predict -> loss (losses.pxi) -> update (update.pxi)
+#     load (rows.pxd) -> standardise (standardize.pxd) -> find its cells (slots.pxd)
+#         -> forward (terms/) -> loss (gradients.pxd) -> update (terms/, update.pxd)
 #
 # baseline.pyx, avx2.pyx and avx512.pyx compile this file for their instruction sets.
 
-include "memory.pxi"
-include "atomics.pxi"
-include "random.pxi"
-include "update.pxi"
-include "losses.pxi"
-include "rows.pxi"
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+
+from .codes cimport WEIGHTS
+from .job cimport RING, Job, Team, allocate_ring, open_job, open_learning, open_targets, open_totals
+from .losses cimport logistic
+from .memory cimport doubles, longs, real
+from .random cimport mix, uniform
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    /* The loops pass constants as flags, and count on inlining to remove the branches. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #endif
+    """
+
 include "scan.pxi"
-include "standardize.pxi"
-include "index.pxi"
-include "table.pxi"
-include "job.pxi"
-include "slots.pxi"
-include "single_output.pxi"
-include "multi_output.pxi"
+include "steps.pxi"
 include "row_by_row.pxi"
-include "uncertainty.pxi"
-include "barrier.pxi"
-include "mini_batch_math.pxi"
 include "mini_batch.pxi"
+
+
+cdef void run_as(Job* job, real* cells) noexcept nogil:
+    if job.batch_size > 1:
+        run_batches(job, cells)
+    else:
+        run_rows(job, cells)
+
+
+cdef void run(Job* job) noexcept nogil:
+    if job.tables[WEIGHTS].real_size == 4:
+        run_as(job, <float*>job.tables[WEIGHTS].cells)
+    else:
+        run_as(job, <double*>job.tables[WEIGHTS].cells)
+
+
+cdef int run_alone(Job* job, list owner) except -1:
+    allocate_ring(job, RING, owner)
+    with nogil:
+        run(job)
+    return 0
 
 
 def predict(state, X, rows, margins):
     """Write the margins of some rows: a slice, or an array of row numbers."""
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, False, owner)
-    job.margins_out = doubles(margins, job.n_rows * job.weights.n_outputs)
-    run_row_by_row(&job, owner)
+    open_job(&job, state, X, rows, owner)
+    job.margins_out = doubles(margins, job.n_rows * job.loss.n_outputs)
+    run_alone(&job, owner)
 
 
-def evaluate(state, X, rows, targets, totals):
-    """Add the loss on some rows to `totals`, and leave the model as it is."""
+def evaluate(state, X, rows, targets, totals, scores):
+    """Add the loss on some rows to `totals` and `scores`, and leave the model as it is."""
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, False, owner)
-    open_targets(&job, state, targets, totals, owner)
-    job.loss.positive_sums = <double*>private_copy(
-        owner, job.loss.positive_sums, 2 * job.weights.n_outputs * 8
-    )
-    run_row_by_row(&job, owner)
+    open_job(&job, state, X, rows, owner)
+    open_targets(&job, targets, owner)
+    open_totals(&job, totals, scores)
+    run_alone(&job, owner)
 
 
-def learn(state, X, rows, targets, totals, multipliers, margins, bint admits):
-    """Learn from some rows in turn, count them in `state.t`, and return why that stopped.
+def learn(state, X, rows, lesson):
+    """Learn from some rows in turn, count them in `state.t`, and return why that stopped."""
+    cdef list owner = []
+    cdef Job job
+    open_job(&job, state, X, rows, owner)
+    open_learning(&job, state, lesson, owner)
+    run_alone(&job, owner)
+    state.t += job.n_rows  # here, where Ctrl-C cannot come between the rows and their count
+    return job.outcome
 
-    The loss that each row had before is added to `totals`, and its margins go to `margins`.
+
+def learn_in_team(Team team, Py_ssize_t rank):
+    """Do one thread's share of `learn`. That of rank 0 counts the rows, and says why it stopped."""
+    cdef Job* job = team.jobs[rank]
+    with nogil:
+        run(job)
+    if rank == 0:
+        team.state.t += job.n_rows
+    return job.outcome
+
+
+def variances(state, X, rows, results, gains, priors):
+    """Add to `results`, for each row and output, the sum of x**2 / (n * gain + prior).
+
+    That is how little the model knows about a margin: section 6 of McMahan et al. (2013).
     """
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, True, owner)
-    open_targets(&job, state, targets, totals, owner)
-    open_learning(&job, state, multipliers, margins, admits)
-    run_row_by_row(&job, owner)
-    state.t += job.n_rows  # here, where Ctrl-C cannot come between the rows and their count
-    return job.outcome
+    open_job(&job, state, X, rows, owner)
+    allocate_ring(&job, RING, owner)
+    cdef Py_ssize_t n_outputs = job.loss.n_outputs
+    cdef double* out = doubles(results, job.n_rows * n_outputs)
+    cdef const double* gain = doubles(gains, n_outputs)
+    cdef const double* prior = doubles(priors, n_outputs)
+    with nogil:
+        if job.tables[WEIGHTS].real_size == 4:
+            add_variances(&job, <float*>job.tables[WEIGHTS].cells, out, gain, prior)
+        else:
+            add_variances(&job, <double*>job.tables[WEIGHTS].cells, out, gain, prior)
+
+
+def both_probabilities(cnp.ndarray margins):
+    """For each margin of the second of two classes, the probability of each."""
+    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(margins)
+    result = np.empty((size, 2))
+    cdef const double* given = doubles(margins, size)
+    cdef double* out = doubles(result, 0)
+    with nogil:
+        for i in range(size):  # against a target of 0, the gradient is the probability
+            logistic(-given[i], 0, &out[2 * i])
+            logistic(given[i], 0, &out[2 * i + 1])
+    return result
+
+
+def shuffle(cnp.ndarray rows, uint64_t seed, uint64_t stream, Py_ssize_t stretch):
+    """Fisher and Yates's shuffle, in place, within each stretch of so many rows.
+
+    Each `stream` of a seed gives another order.
+    """
+    cdef int64_t* items = longs(rows, 0)
+    cdef Py_ssize_t i, other, first = 0, size = len(rows)
+    seed = mix(seed, stream)
+    with nogil:
+        for i in range(1, size):
+            if i == first + stretch:
+                first = i
+            other = first + <Py_ssize_t>(uniform(seed, i) * (i - first + 1))
+            items[i], items[other] = items[other], items[i]

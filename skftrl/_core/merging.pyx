@@ -3,14 +3,18 @@
 Sums are rising features and, for each, three rows of outputs: dn, r(n + dn) * du and dn * du.
 """
 
+cimport numpy as cnp
 from libc.math cimport isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
-include "memory.pxi"
-include "atomics.pxi"
-include "update.pxi"
-include "random.pxi"
-include "index.pxi"
-include "table.pxi"
+from .index cimport NO_ROOM, add_column, prefetch_index, slot_of
+from .job cimport open_storage, open_table
+from .memory cimport allocate, allocate_zeros, floats, longs, real
+from .table cimport Table, draw_cell, is_unseen, root_of, rule_of
+from .update cimport FIRST_ROOT, POWER, add_to_n, inverse_step_size
+
+cnp.import_array()
 
 cdef enum:
     AHEAD = 16  # features, by which their place in an index is asked for early
@@ -21,133 +25,154 @@ cdef inline real ratio(real value, real divisor) noexcept nogil:
     return value / divisor if divisor != 0 else <real>0
 
 
-cdef inline int64_t slot_of(const Table* table, int64_t feature) noexcept nogil:
-    if table.index.buckets == NULL:
-        return feature
-    return find_slot(table.index.buckets, table.index.mask, table.index.shift, feature)
-
-
-cdef inline void prefetch_slot(const Table* table, int64_t feature) noexcept nogil:
-    prefetch_buckets(&table.index, &feature, 1)
-
-
 cdef inline const real* starting_cell(
     const Table* table, const real* cells, int64_t feature
 ) noexcept nogil:
     """Every copy gives a new feature the same initial draw, which must count only once."""
-    cdef const real* cell = &cells[slot_of(table, feature) * 2 * table.n_outputs]
-    if table.pieces == NULL:
+    cdef const real* cell = &cells[slot_of(&table.index, feature) * table.cell_length]
+    if table.pieces == NULL or not is_unseen(table, cell):
         return cell
     memcpy(table.scratch, cell, table.cell_size)
-    draw_if_unseen(table, <real*>table.scratch, feature)
+    draw_cell(table, <real*>table.scratch, feature)
     return <const real*>table.scratch
 
 
-def find_changed(const uint64_t[:, ::1] before, const uint64_t[:, ::1] after, integer[::1] found):
-    """List the rows that differ in `found`, which has a place for each. Returns their number."""
-    cdef Py_ssize_t i, k, count = 0
-    cdef uint64_t difference
-    with nogil:
-        for i in range(before.shape[0]):
-            difference = before[i, 0] ^ after[i, 0]
-            for k in range(1, before.shape[1]):
-                difference |= before[i, k] ^ after[i, k]
-            found[count] = <integer>i
-            count += difference != 0
-    return count
+cdef void subtract(
+    const Table* table, const Table* after, const int64_t* features, Py_ssize_t size, real* sums
+) noexcept nogil:
+    cdef Py_ssize_t i, k, n_outputs = table.n_outputs
+    cdef const real* old
+    cdef const real* new
+    cdef const real* rule
+    cdef real root, new_root, r, new_r, dn, pull
+    for i in range(size):
+        if i + AHEAD < size:
+            prefetch_index(&table.index, &features[i + AHEAD], 1)
+            prefetch_index(&after.index, &features[i + AHEAD], 1)
+        old = starting_cell(table, <const real*>table.cells, features[i])
+        new = <const real*>after.cells + slot_of(&after.index, features[i]) * table.cell_length
+        for k in range(n_outputs):
+            rule = rule_of(<const real*>table.rules, k)
+            root, new_root = old[root_of(table, k)], new[root_of(table, k)]
+            r = inverse_step_size(root, rule, POWER)
+            new_r = inverse_step_size(new_root, rule, POWER)
+            dn = (new_root - root) * (new_root + root + 2 * rule[FIRST_ROOT])
+            pull = (old[k] - new[k]) + ratio(old[k], r) * (new_r - r)  # new_r * du, to more digits
+            sums[k], sums[n_outputs + k] = dn, pull
+            sums[2 * n_outputs + k] = dn * ratio(pull, new_r)
+        sums += 3 * n_outputs
 
 
-def write_sums(source, copy, const integer[::1] features, real[:, :, ::1] sums):
+def write_sums(source, copy, cnp.ndarray changed, cnp.ndarray values):
     """The sums of a copy of the table `source`, in which these features have changed."""
     cdef list owner = []
     cdef Table table, after
     open_table(&table, source, owner)
     open_storage(&after, copy, owner)
     table.scratch = allocate(owner, table.cell_size)
-    cdef Py_ssize_t i, k, n_outputs = table.n_outputs
-    cdef const real* old
-    cdef const real* new
-    cdef const real* rule
-    cdef real z, n, r, new_r, dn, pull
+    cdef Py_ssize_t size = len(changed)
+    cdef const int64_t* features = longs(changed, size)
+    cdef void* sums = floats(values, 3 * size * table.n_outputs)
     with nogil:
-        for i in range(features.shape[0]):
-            if i + AHEAD < features.shape[0]:
-                prefetch_slot(&table, features[i + AHEAD])
-                prefetch_slot(&after, features[i + AHEAD])
-            old = starting_cell(&table, <const real*>table.cells, features[i])
-            new = <const real*>after.cells + slot_of(&after, features[i]) * 2 * n_outputs
-            for k in range(n_outputs):
-                rule = rule_of(<const real*>table.rules, k)
-                z, n = old[k], old[n_outputs + k]
-                r = inverse_step_size(n, rule, table.root)
-                new_r = inverse_step_size(new[n_outputs + k], rule, table.root)
-                dn = new[n_outputs + k] - n
-                # new_r * du, with less cancellation
-                pull = (z - new[k]) + ratio(z, r) * (new_r - r)
-                sums[i, 0, k], sums[i, 1, k], sums[i, 2, k] = dn, pull, dn * ratio(pull, new_r)
+        if table.real_size == 4:
+            subtract(&table, &after, features, size, <float*>sums)
+        else:
+            subtract(&table, &after, features, size, <double*>sums)
 
 
-def add_sums(
-    const integer[::1] left_features, const real[:, :, ::1] left,
-    const integer[::1] right_features, const real[:, :, ::1] right,
-    integer[::1] features, real[:, :, ::1] sums,
-):
-    """Add two sums, until one runs out. Returns the features taken from each, and written."""
-    cdef Py_ssize_t i = 0, j = 0, k, count = 0, n_outputs = sums.shape[2]
-    cdef const real[::1] zeros = np.zeros(3 * n_outputs, np.asarray(sums).dtype)
+cdef struct Sums:
+    int64_t* features
+    void* values
+    Py_ssize_t size
+
+
+cdef Sums open_sums(sums) except *:
+    cdef Py_ssize_t size = len(sums.features)
+    return Sums(longs(sums.features, size), floats(sums.values, size), size)
+
+
+cdef Py_ssize_t add_two(
+    Sums left, Sums right, Sums total, const real* zeros, Py_ssize_t length
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0, k, count = 0
     cdef const real* terms[2][2]  # what a side adds without the feature, and with it
+    cdef int64_t a, b
     cdef bint in_left, in_right
-    cdef real* total
-    terms[0][0] = terms[1][0] = &zeros[0]
+    terms[0][0] = terms[1][0] = zeros
+    # Which side comes next cannot be predicted, so no branch depends on it.
+    while i < left.size or j < right.size:
+        a = left.features[i] if i < left.size else right.features[j] + 1
+        b = right.features[j] if j < right.size else a + 1
+        in_left, in_right, total.features[count] = a <= b, b <= a, min(a, b)
+        terms[0][1], terms[1][1] = <real*>left.values + i * length, <real*>right.values + j * length
+        for k in range(length):
+            (<real*>total.values)[count * length + k] = terms[0][in_left][k] + terms[1][in_right][k]
+        i, j, count = i + in_left, j + in_right, count + 1
+    return count
+
+
+def add_sums(first, second, result):
+    """Add two sums into one that has room for both, and return the number of its features."""
+    cdef Sums left = open_sums(first), right = open_sums(second), total = open_sums(result)
+    cdef Py_ssize_t count, length = 3 * result.values.shape[2], real_size = result.values.itemsize
+    cdef list owner = []
+    cdef void* zeros = allocate_zeros(owner, length * real_size)
     with nogil:
-        # Which side comes next cannot be predicted, so no branch depends on it.
-        while i < left.shape[0] and j < right.shape[0]:
-            in_left = left_features[i] <= right_features[j]
-            in_right = right_features[j] <= left_features[i]
-            features[count] = min(left_features[i], right_features[j])
-            terms[0][1], terms[1][1], total = &left[i, 0, 0], &right[j, 0, 0], &sums[count, 0, 0]
-            for k in range(3 * n_outputs):
-                total[k] = terms[0][in_left][k] + terms[1][in_right][k]
-            i, j, count = i + in_left, j + in_right, count + 1
-    return i, j, count
+        if real_size == 4:
+            count = add_two(left, right, total, <float*>zeros, length)
+        else:
+            count = add_two(left, right, total, <double*>zeros, length)
+    return count
 
 
-def write_merged(
-    source, const integer[::1] features, const real[:, :, ::1] sums, double damping,
-    target, const integer[::1] columns,
-):
-    """Merge the sums into these features of `source`, and write them to `columns` of `target`."""
+cdef bint merge(
+    const Table* table, Sums sums, real damping, Table* result, const int64_t* columns
+) noexcept nogil:
+    cdef Py_ssize_t i, k, n_outputs = table.n_outputs
+    cdef const real* values = <const real*>sums.values
+    cdef int64_t slot
+    cdef const real* old
+    cdef const real* rule
+    cdef real* new
+    cdef real root, r, sigma, du, z
+    for i in range(sums.size):
+        if i + AHEAD < sums.size:
+            prefetch_index(&table.index, &sums.features[i + AHEAD], 1)
+            prefetch_index(&result.index, &columns[i + AHEAD], 1)
+        slot = slot_of(&result.index, columns[i])
+        if slot == 0 and result.index.exists:
+            slot = add_column(&result.index, columns[i])
+            if slot == NO_ROOM:
+                return False
+        old = starting_cell(table, <const real*>table.cells, sums.features[i])
+        new = <real*>result.cells + slot * table.cell_length
+        for k in range(n_outputs):
+            rule, root = rule_of(<const real*>table.rules, k), old[root_of(table, k)]
+            r = inverse_step_size(root, rule, POWER)
+            sigma = add_to_n(&root, values[k], rule, <real>1, POWER)
+            du = ratio(
+                <real>(values[n_outputs + k] + damping * values[2 * n_outputs + k]),
+                <real>(r + sigma + damping * values[k]),
+            )
+            z = old[k] + (ratio(old[k], r) * sigma - du * (r + sigma))
+            # Whatever was accepted must leave a finite model: a step that overflows is dropped.
+            new[k], new[root_of(table, k)] = z if isfinite(z) else old[k], root
+        values += 3 * n_outputs
+    return True
+
+
+def write_merged(source, changes, double damping, target, cnp.ndarray places):
+    """Merge sums into their features of `source`, and write those to these places of `target`."""
     cdef list owner = []
     cdef Table table, result
     open_table(&table, source, owner)
     open_storage(&result, target, owner)
     table.scratch = allocate(owner, table.cell_size)
-    cdef Py_ssize_t i, k
-    cdef int64_t slot
-    cdef const real* old
-    cdef real* new
-    cdef const real* rule
-    cdef real z, n, r, new_r, du, new_z, c = <real>damping
+    cdef Sums sums = open_sums(changes)
+    cdef const int64_t* columns = longs(places, sums.size)
     with nogil:
-        for i in range(features.shape[0]):
-            if i + AHEAD < features.shape[0]:
-                prefetch_slot(&table, features[i + AHEAD])
-                prefetch_slot(&result, columns[i + AHEAD])
-            slot = slot_of(&result, columns[i])
-            if slot == 0 and result.index.buckets != NULL:
-                slot = add_column(&result.index, columns[i])
-                if slot == NO_ROOM:
-                    raise ValueError("The index has no room for these columns.")
-            old = starting_cell(&table, <const real*>table.cells, features[i])
-            new = <real*>result.cells + slot * 2 * table.n_outputs
-            for k in range(table.n_outputs):
-                rule = rule_of(<const real*>table.rules, k)
-                z, n = old[k], old[table.n_outputs + k]
-                r = inverse_step_size(n, rule, table.root)
-                n = at_most(<real>(n + sums[i, 0, k]), rule[MAX_N])
-                new_r = inverse_step_size(n, rule, table.root)
-                du = ratio(sums[i, 1, k] + c * sums[i, 2, k], new_r + c * sums[i, 0, k])
-                new_z = z + (ratio(z, r) * (new_r - r) - du * new_r)
-                # Whatever was accepted must leave a finite model: a step that overflows is dropped.
-                new[k] = new_z if isfinite(new_z) else z
-                new[table.n_outputs + k] = n
+        if not (
+            merge(&table, sums, <float>damping, &result, columns) if table.real_size == 4
+            else merge(&table, sums, damping, &result, columns)
+        ):
+            raise ValueError("The index has no room for these columns.")

@@ -1,236 +1,197 @@
 # The exact loop: predict a row, compute its loss, learn from it, and go on to the next.
 
+from libc.stdint cimport int64_t
+
+from .atomics cimport load_relaxed, store_relaxed
+from .barrier cimport is_over, leave, meet
+from .codes cimport FACTORS, FINISHED, FULL, N_SPARSE_TERMS, NEW_UNIT, WEIGHTS
+from .gradients cimport compute_gradients, report_margins
+from .index cimport prefetch_index
+from .job cimport CHUNK, Job
+from .memory cimport LINE, prefetch, prefetch_bytes, real
+from .rows cimport Row
+from .slots cimport locate_row, prefetch_buckets_next
+from .table cimport Table, prefetch_next, rule_of
+from .terms.model cimport forward_dense, forward_sparse
+from .update cimport COMPACT, FIRST_ROOT, PLAIN
+
+
 # Memory is slow, so a row is loaded, and its slots are found, this many rows before its turn.
 cdef enum:
     LOAD_AHEAD = 7
     SLOTS_AHEAD = 4
-    RING = 8  # rows in scratch at once
-
-# The intercept is the weight of a feature that is always 1.
-cdef int64_t INTERCEPT_SLOT = 0
-cdef double ONE = 1
 
 
-cdef inline void fetch_rows(
-    Job* job, Row* ring, Py_ssize_t i, real* cells, bint compact
-) noexcept nogil:
+cdef inline Row* row_at(const Job* job, Py_ssize_t i) noexcept nogil:
+    return &job.rows[i & job.ring_mask]
+
+
+cdef inline void prefetch_cells_next(Job* job, Row* row, real* cells, bint plain) noexcept nogil:
+    cdef Py_ssize_t term
+    for term in range(1 if plain else N_SPARSE_TERMS):
+        if job.tables[term].cells != NULL and job.X.indices != NULL:
+            cells = <real*>job.tables[term].cells
+            prefetch_next(&job.tables[term], cells, row.slots[term], row.size)
+
+
+cdef inline void fetch_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noexcept nogil:
     """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
-    cdef Py_ssize_t coming = i + LOAD_AHEAD, cell_length = 1 if compact else 2
-    cdef Row* row = &ring[coming & (RING - 1)]
-    cdef bint waits_for_index = job.weights.index.buckets != NULL and job.weights.n_outputs == 1
+    cdef Table* weights = &job.tables[WEIGHTS]
+    cdef bint linear = plain or (weights.stride == 1 and job.tables[FACTORS].cells == NULL)
+    cdef bint waits_for_index = linear and weights.index.buckets != NULL
+    cdef bint has_index = weights.index.exists or (not plain and job.tables[FACTORS].index.exists)
+    cdef Py_ssize_t term, coming = i + LOAD_AHEAD
+    cdef Row* row = row_at(job, coming)
     if coming < job.n_rows:
-        row.size = load_row(job, locate_row(job, coming), NULL, row.columns, <real*>row.values)
-        if row.size < 0:
-            job.n_rows, job.outcome = coming, AT_OUTLIER
-        else:
-            pad_row(row, <real*>row.values)
-            if waits_for_index:
-                prefetch_index_next(&job.weights, row, cells, compact)
-            else:
-                prefetch_buckets(&job.weights.index, row.columns, row.size)
-            prefetch_buckets(&job.factors.index, row.columns, row.size)
+        load_row(job, locate_row(job, coming), row, <real*>row.values)
+        if waits_for_index:
+            prefetch_buckets_next(weights, row, cells)
+        elif has_index:
+            for term in range(N_SPARSE_TERMS):
+                prefetch_index(&job.tables[term].index, row.columns, row.size)
     coming = i + SLOTS_AHEAD
-    row = &ring[coming & (RING - 1)]
+    row = row_at(job, coming)
     if 0 <= coming < job.n_rows:
-        if not find_row_slots(job, coming, row, 0, row.size):
+        if has_index and not find_row_slots(job, coming, row):
             job.n_rows, job.outcome = coming, FULL
-        elif job.X.indices != NULL:
-            if not waits_for_index:
-                prefetch_next(&job.weights, cells, cell_length, row.weight_slots, row.size)
-            if job.factors.cells != NULL:
-                prefetch_next(
-                    &job.factors, <real*>job.factors.cells, cell_length, row.factor_slots, row.size
-                )
+        elif not (linear and has_index):  # whose look-up has asked for the cells
+            prefetch_cells_next(job, row, cells, plain)
 
 
-cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
-    if job.filters:
-        row.size = keep_included(job, i, row, x, 0, row.size, 0)
-        memset(&x[row.size], 0, LINE)
-    draw_unseen(&job.weights, <real*>job.weights.cells, row.columns, row.weight_slots, row.size)
-    draw_unseen(&job.factors, <real*>job.factors.cells, row.columns, row.factor_slots, row.size)
+# With a second thread, that one loads the rows and finds their slots, a chunk ahead of the first.
+
+cdef void load_for_learner(Job* job, real* cells) noexcept nogil:
+    cdef Py_ssize_t i, term
+    cdef Row* row
+    for i in range(-SLOTS_AHEAD, job.n_rows):
+        if i + SLOTS_AHEAD < job.n_rows:
+            row = row_at(job, i + SLOTS_AHEAD)
+            load_row(job, locate_row(job, i + SLOTS_AHEAD), row, <real*>row.values)
+            for term in range(N_SPARSE_TERMS):
+                prefetch_index(&job.tables[term].index, row.columns, row.size)
+        if i >= 0 and not find_row_slots(job, i, row_at(job, i)):
+            store_relaxed(&job.n_rows, i)
+            break
+        if i >= 0 and (i + 1) % CHUNK == 0:
+            meet(job.seats, 2, 1)
+            if is_over(job.seats):
+                break
+    leave(job.seats, 2, 1)
 
 
-cdef inline void weigh_intercept(Job* job, bint root, bint plain, bint compact) noexcept nogil:
-    """For a single output. Leaves its weight and r(n) in its scratch."""
-    cdef const double* b = <const double*>job.intercept.cells
-    cdef double* kept = <double*>job.intercept.scratch
-    cdef const double* rule = <const double*>job.intercept.rules
-    cdef double scale = scale_of(&job.intercept, plain)
-    if b != NULL:
-        kept[0] = b[0] if compact else weight(b[0], b[1], &kept[1], rule, scale, root)
+cdef inline void receive_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noexcept nogil:
+    """`fetch_rows`, when another thread has done most of it."""
+    cdef Py_ssize_t coming = i + LOAD_AHEAD, n_loaded
+    cdef Row* row = row_at(job, coming)
+    if coming % CHUNK == 0 and coming < job.n_rows:
+        meet(job.seats, 2, 0)
+        n_loaded = load_relaxed(&job.team[1].n_rows)
+        if n_loaded < job.n_rows:
+            job.n_rows, job.outcome = n_loaded, FULL
+    if coming < job.n_rows:
+        prefetch(row + 2)
+        prefetch_bytes(row.slots[WEIGHTS], 8 * row.size + LINE)
+        prefetch_bytes(row.values, sizeof(real) * row.size + LINE)
+    if 0 <= i + SLOTS_AHEAD < job.n_rows:
+        prefetch_cells_next(job, row_at(job, i + SLOTS_AHEAD), cells, plain)
 
 
-cdef inline void predict_row(
-    Job* job, const Row* row, const real* x, Py_ssize_t n_outputs,
-    bint single, bint root, bint plain, bint compact, bint keeps,
-) noexcept nogil:
-    cdef double* b = <double*>job.intercept.cells
-    cdef real scale = <real>scale_of(&job.weights, plain)
-    cdef double b_scale = scale_of(&job.intercept, plain), margin
-    cdef Py_ssize_t k
-    if single:
-        margin = dot_single(
-            &job.weights, row.weight_slots, x, row.size, scale, root, compact, keeps
-        )
-        if job.factors.cells != NULL:
-            scale = <real>scale_of(&job.factors, plain)
-            margin += dot_multi(
-                &job.factors, row.factor_slots, x, row.size, job.dots, scale, root, compact, True
-            )
-        job.margins[0] = margin + (0.0 if b == NULL else (<double*>job.intercept.scratch)[0])
-    else:
-        dot_multi(
-            &job.weights, row.weight_slots, x, row.size, job.margins, scale, root, compact, False
-        )
-        if b != NULL:
-            dot_multi(
-                &job.intercept, &INTERCEPT_SLOT, &ONE, 1, job.dots, b_scale, root, compact, False
-            )
-            for k in range(n_outputs):
-                job.margins[k] += job.dots[k]
-
-
-cdef inline void update_row(
-    Job* job, const Row* row, const real* x, real dither, bint single, bint root, bint plain
-) noexcept nogil:
-    cdef double* b = <double*>job.intercept.cells
-    cdef const double* b_scratch = <const double*>job.intercept.scratch
-    cdef const double* gradients = job.gradients
-    cdef const double* multipliers = job.multipliers
-    cdef real scale = <real>scale_of(&job.weights, plain)
-    cdef double b_scale = scale_of(&job.intercept, plain)
-    if single:
-        update_single(
-            &job.weights, row.weight_slots, x, row.size, <real>gradients[0], <real>multipliers[0],
-            scale, dither, root,
-        )
-        if b != NULL:
-            update(
-                &b[0], &b[1], b_scratch[0], b_scratch[1], gradients[0], multipliers[0],
-                <const double*>job.intercept.rules, b_scale, 0.0, root,
-            )
-        if job.factors.cells != NULL:
-            update_multi(
-                &job.factors, row.factor_slots, x, row.size, gradients, multipliers, job.dots,
-                <real>scale_of(&job.factors, plain), dither, root, True,
-            )
-    else:
-        update_multi(
-            &job.weights, row.weight_slots, x, row.size, gradients, multipliers, job.dots, scale,
-            dither, root, False,
-        )
-        if b != NULL:
-            update_multi(
-                &job.intercept, &INTERCEPT_SLOT, &ONE, 1, gradients, multipliers, job.dots, b_scale,
-                0.0, root, False,
-            )
-    if not plain:
-        forget(job)
-
-
-cdef inline void learn_rows(
-    Job* job, Row* ring, real* cells, bint single, bint root, bint plain
-) noexcept nogil:
-    """A job that does not learn only adds up its losses."""
-    cdef Py_ssize_t i = -LOAD_AHEAD, n_outputs = 1 if single else job.weights.n_outputs
+cdef inline void learn_rows(Job* job, real* cells, bint plain) noexcept nogil:
+    """A job that does not learn only predicts, or adds up its losses."""
+    cdef Py_ssize_t i = -LOAD_AHEAD
+    cdef bint admits = job.learns and (
+        job.filters or job.tables[WEIGHTS].pieces != NULL or job.tables[FACTORS].pieces != NULL
+    )
     cdef Row* row
     cdef real* x
-    while i < job.n_rows:  # which `fetch_rows` may lower
-        fetch_rows(job, ring, i, cells, False)
-        if i >= 0:
-            row = &ring[i & (RING - 1)]
+    while i < job.n_rows:  # which fetching may lower
+        if job.team == NULL:
+            fetch_rows(job, i, cells, plain)
+        else:
+            receive_rows(job, i, cells, plain)
+        if 0 <= i < job.n_rows:
+            row = row_at(job, i)
             x = <real*>row.values
-            if job.learns:
-                admit_features(job, i, row, x)
-            if single:  # first, so that its slow root and division overlap the row's
-                weigh_intercept(job, root, plain, compact=False)
-            predict_row(job, row, x, n_outputs, single, root, plain, compact=False, keeps=True)
-            report_margins(job, i, 1, n_outputs)
-            compute_gradients(job, i, 1, n_outputs)
-            if job.learns:
-                load_multipliers(job, i, 1, n_outputs)
-                update_row(job, row, x, <real>dither_at(job, i, plain), single, root, plain)
+            if admits:
+                admit_any_features(job, i, row, x)
+            if plain:
+                forward_sparse(job, row, x, job.sums, True, PLAIN, True, NULL)
+                forward_dense(job, job.sums, x, True, PLAIN)
+                if job.margins_out != NULL:
+                    report_margins(job, i, True)
+                compute_gradients(job, i, True)
+                update_row_as(job, i, row, x, job.sums, True, PLAIN)
+            else:
+                sum_row(job, row, x, job.sums)
+                finish_row(job, i, job.sums, x)
+                if job.learns:
+                    update_row(job, i, row, x, job.sums)
+            if job.outcome == NEW_UNIT:
+                job.n_rows = i + 1
         i += 1
 
 
-cdef inline void predict_rows(
-    Job* job, Row* ring, real* cells, bint single, bint root, bint plain, bint compact
-) noexcept nogil:
-    cdef Py_ssize_t i, n_outputs = 1 if single else job.weights.n_outputs
+cdef inline void predict_rows(Job* job, real* cells, int form) noexcept nogil:
+    """Of a linear model with one output."""
+    cdef Py_ssize_t i
     cdef Row* row
-    if single:
-        weigh_intercept(job, root, plain, compact)
     for i in range(-LOAD_AHEAD, job.n_rows):
-        fetch_rows(job, ring, i, cells, compact)
+        fetch_rows(job, i, cells, True)
         if i >= 0:
-            row = &ring[i & (RING - 1)]
-            predict_row(
-                job, row, <real*>row.values, n_outputs, single, root, plain, compact, keeps=False
-            )
-            report_margins(job, i, 1, n_outputs)
+            row = row_at(job, i)
+            forward_sparse(job, row, <real*>row.values, job.sums, True, form, False, NULL)
+            forward_dense(job, job.sums, cells, True, form)
+            report_margins(job, i, True)
 
 
-# The flags are passed as constants, so that each case is compiled without the others' branches.
-# The commonest cases have functions of their own, where the compiler has more registers to spare.
+# Each case is a function of its own, where the compiler has more registers to spare.
 
-cdef void learn_plain(Job* job, Row* ring, real* cells) noexcept nogil:
-    learn_rows(job, ring, cells, single=True, root=True, plain=True)
-
-
-cdef void learn_plain_multi(Job* job, Row* ring, real* cells) noexcept nogil:
-    learn_rows(job, ring, cells, single=False, root=True, plain=True)
+cdef void learn_plain(Job* job, real* cells) noexcept nogil:
+    learn_rows(job, cells, True)
 
 
-cdef void predict_plain(Job* job, Row* ring, real* cells) noexcept nogil:
-    predict_rows(job, ring, cells, single=True, root=True, plain=True, compact=False)
+cdef void learn_any(Job* job, real* cells) noexcept nogil:
+    learn_rows(job, cells, False)
 
 
-cdef inline void choose_arithmetic(Job* job, Row* ring, real* cells, bint single) noexcept nogil:
-    if job.is_compact:
-        predict_rows(job, ring, cells, single, root=True, plain=True, compact=True)
-    elif job.y == NULL and has_square_roots(job):
-        predict_rows(job, ring, cells, single, root=True, plain=False, compact=False)
-    elif job.y == NULL:
-        predict_rows(job, ring, cells, single, root=False, plain=False, compact=False)
-    elif not has_square_roots(job):
-        learn_rows(job, ring, cells, single, root=False, plain=False)
+cdef void predict_plain(Job* job, real* cells) noexcept nogil:
+    predict_rows(job, cells, PLAIN)
+
+
+cdef void predict_compact(Job* job, real* cells) noexcept nogil:
+    predict_rows(job, cells, COMPACT)
+
+
+cdef void run_rows(Job* job, real* cells) noexcept nogil:
+    cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
+    job.outcome = FINISHED
+    if job.rank:
+        load_for_learner(job, cells)
+    elif linear and job.form == PLAIN and job.learns:
+        learn_plain(job, cells)
+    elif linear and job.form == PLAIN and job.y == NULL:
+        predict_plain(job, cells)
+    elif linear and job.form == COMPACT and job.y == NULL:
+        predict_compact(job, cells)
     else:
-        learn_rows(job, ring, cells, single, root=True, plain=False)
+        learn_any(job, cells)
 
 
-cdef void choose_loop(Job* job, Row* ring, real* cells) noexcept nogil:
-    cdef bint single = job.weights.n_outputs == 1
-    cdef bint plain = not job.is_compact and has_square_roots(job) and is_plain(job)
-    if plain and job.y != NULL:
-        if single:
-            learn_plain(job, ring, cells)
-        else:
-            learn_plain_multi(job, ring, cells)
-    elif plain and single:
-        predict_plain(job, ring, cells)
-    elif single:
-        choose_arithmetic(job, ring, cells, single=True)
-    else:
-        choose_arithmetic(job, ring, cells, single=False)
-
-
-cdef int allocate_scratch(Table* table, Py_ssize_t longest, list owner) except -1:
-    if table.cells != NULL:
-        table.scratch = allocate(owner, 2 * count_lines(table) * (longest + 8) * LINE)
-    return 0
-
-
-cdef int run_row_by_row(Job* job, list owner) except -1:
-    cdef Row ring[RING]
-    allocate_rows(job, ring, RING, longest_row(job), owner)
-    allocate_outputs(job, 1, owner)
-    allocate_scratch(&job.weights, longest_row(job), owner)
-    allocate_scratch(&job.factors, longest_row(job), owner)
-    allocate_scratch(&job.intercept, 1, owner)
-    with nogil:
-        if job.weights.real_size == 4:
-            choose_loop(job, ring, <float*>job.weights.cells)
-        else:
-            choose_loop(job, ring, <double*>job.weights.cells)
-    return 0
+cdef void add_variances(
+    Job* job, real* cells, double* results, const double* gains, const double* priors
+) noexcept nogil:
+    cdef const Table* table = &job.tables[WEIGHTS]
+    cdef Py_ssize_t i, j, k, place, n_outputs = job.loss.n_outputs
+    cdef double x, root, n
+    cdef Row* row = job.rows
+    for i in range(job.n_rows):
+        load_any_row(job, locate_row(job, i), NULL, row, <real*>row.values)
+        find_row_slots(job, i, row)
+        for j in range(row.size):
+            x = (<const real*>row.values)[j]
+            for k in range(n_outputs):
+                place = job.places[job.leader * n_outputs + k]
+                root = cells[row.slots[WEIGHTS][j] * table.cell_length + table.stride + place]
+                root *= table.scale[0]
+                n = root * (root + 2 * rule_of(<const real*>table.rules, place)[FIRST_ROOT])
+                results[i * n_outputs + k] += x * x / (n * gains[k] + priors[k])

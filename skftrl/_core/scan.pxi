@@ -1,14 +1,15 @@
 # The one look at X before any learning: it finds faults, and what the loops must tidy.
 
+cimport numpy as cnp
 from libc.float cimport FLT_MIN
-from libc.stdint cimport INT32_MAX, INT64_MAX
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from libc.string cimport memcpy
 
-cpdef enum:  # findings, as bits
-    BAD_INDPTR = 1
-    BAD_INDEX = 2
-    BAD_VALUE = 4
-    UNSORTED = 8
-    HAS_ZEROS = 16
+from .codes cimport BAD_INDEX, BAD_INDPTR, BAD_VALUE, HAS_ZEROS, UNSORTED
+from .memory cimport integer, is_64_bit
+from .rows cimport Matrix, open_matrix, prefetch_entries, row_start
+from .update cimport at_most
+
 
 cdef enum:
     SCAN_ROWS = 16  # few, so that values and indices stream from memory side by side

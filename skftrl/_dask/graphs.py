@@ -9,13 +9,15 @@ import numpy as np
 
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
-from .._training.learner import Learner, Report
-from .._training.multipliers import Clock, plan_multipliers
+from .._training.call import Call
+from .._training.learner import Evaluation, Learner, Report
+from .._training.line_search import TRIAL_ROWS
+from .._training.multipliers import Multipliers
 from .._training.passes import run_passes
+from .._training.prepare import plan_schedule, prepare
 from .._training.settings import Settings
 from .._utils.optional import require
 from . import rounds, shards
-from .start import sample_size, start, warn_of_outliers
 from .surveys import agree, needs_labels
 
 Task = Any  # a dask.delayed value
@@ -64,6 +66,7 @@ class Data:
     reading: shards.Reading
     shards: list[Task]
     sizes: list[int]  # of each shard, the rows that the rounds learn
+    n_held_out: list[int]  # and those of early stopping
     n_kept: int
 
     @property
@@ -97,8 +100,7 @@ def read(
     # A lone shard has no merge to judge.
     n_kept = min(_KEPT_ROWS, int(np.ceil(_KEPT_SHARE * sum(sizes)))) if len(sizes) > 1 else 0
     # Every block adds a row to the sample, which is then never empty, whatever the class weights.
-    n_wanted = sample_size(settings, max(survey.mean_length for survey in surveys.values()))
-    n_sampled = [quota or 1 for quota in shards.quotas(sizes, n_wanted)]
+    n_sampled = [quota or 1 for quota in shards.quotas(sizes, TRIAL_ROWS)]
     shares = zip(shards.quotas(sizes, n_kept), n_sampled, surveys, strict=True)
     make_shard = task(shards.make_shard, reading, seed)
     made = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
@@ -108,56 +110,77 @@ def read(
     if settings.early_stopping and not counts[:, 2].any():
         raise ValueError("early_stopping needs a block of two rows or more.")
     live = np.flatnonzero(counts.any(axis=1))
-    return Data(reading, [made[i] for i in live], counts[live, 0].tolist(), int(counts[:, 1].sum()))
+    sizes, n_kept_by_shard, n_held_out = counts[live].T.tolist()
+    return Data(reading, [made[i] for i in live], sizes, n_held_out, sum(n_kept_by_shard))
 
 
 def train(
     runner: Runner, before: Learner | None, data: Data, seed: int, n_rounds: int
 ) -> tuple[Learner, int]:
-    """Make the passes, from `before` if there is one. Returns the learner, and their number."""
+    """Make the passes, from `before` if there is one. Returns the learner, and their number.
+
+    The rates, the scales and the base rate come from a sample of all blocks.
+    """
+    settings = data.reading.settings
     sample = rounds.mixed(join(runner.compute(data.copies("sample"))), seed)
-    first = start(before, data.reading, sample, seed)
+    call = Call((settings,), settings, data.reading.schema, sample, seed, settings.max_iter)
+    multipliers, horizon = plan_schedule(before, call, data.n_rows)
+    first = replace(prepare(before, call).begin(), horizon=horizon)
     first.state.reserve(sample.X, max(data.sizes) // n_rounds)  # as each copy would
-    trainer = _ClusterTrainer(runner, first, data, n_rounds)
-    learner = run_passes(trainer, data.reading.settings, data.n_rows)
-    warn_of_outliers(first.history.totals, learner)
+    learner = run_passes(
+        _ClusterTrainer(runner, first, data, n_rounds, multipliers), settings, data.n_rows
+    )
     return learner, learner.n_passes - first.n_passes
 
 
 class _ClusterTrainer:
     """The `Trainer` for rows that lie in shards."""
 
-    def __init__(self, runner: Runner, learner: Learner, data: Data, n_rounds: int) -> None:
-        self.runner, self.data, self.n_rounds = runner, data, n_rounds
-        settings, now = data.reading.settings, Clock(learner.state.t, learner.n_passes)
-        n_passes = settings.max_iter
-        self.horizon = Clock(now.step + n_passes * data.n_rows, now.epoch + n_passes)
-        self.multipliers = plan_multipliers([settings.schedule], now, self.horizon, self.horizon)
+    def __init__(
+        self,
+        runner: Runner,
+        learner: Learner,
+        data: Data,
+        n_rounds: int,
+        multipliers: Multipliers | None,
+    ) -> None:
+        self.runner, self.data, self.n_rounds, self.multipliers = (
+            runner,
+            data,
+            n_rounds,
+            multipliers,
+        )
         [self.model], self.kept = runner.persist([shared(rounds.Model(learner))]), None
         if data.n_kept:
             keep = task(rounds.keep, learner.choices.seed)
             [self.kept] = runner.persist([keep(self.model, *data.copies("kept"))])
-        self.n_reported, self.loss = now.step, np.nan
+        self.sizes, self.has_held_out = data.sizes, False
+        self.n_reported, self.loss = learner.state.t, np.nan
 
-    def learn_pass(self, number: int, report: Report | None) -> None:
-        has_young_factors = number == 0 and self.data.reading.settings.factors is not None
+    def learn_pass(self, is_first: bool, report: Report | None) -> None:
+        has_young_factors = is_first and self.data.reading.settings.factors is not None
         n_rounds = self.n_rounds * (_FINER_FOR_FACTORS if has_young_factors else 1)
-        for parts in rounds.parts(self.data.sizes, n_rounds):
-            self._advance(self._round(number > 0, parts), report)
-        end_pass = task(rounds.end_pass, self.multipliers, number > 0)
+        for parts in rounds.parts(self.sizes, n_rounds):
+            self._advance(self._round(not is_first, parts), report)
+        end_pass = task(rounds.end_pass, self.multipliers, not is_first)
         self._advance(end_pass(self.model, self.kept), report)
 
-    def validate(self) -> tuple[Learner, np.ndarray]:
+    def validate(self) -> Evaluation:
         tasks = [task(rounds.validate)(self.model, shard) for shard in self.data.shards]
-        model, *totals = self.runner.compute([self.model, *tasks])
-        return model.learner, np.sum(totals, axis=0)
+        return Evaluation(*np.sum(self.runner.compute(tasks), axis=0))
+
+    def start_over(self, learner: Learner) -> int:
+        self._advance(task(rounds.with_learner)(self.model, shared(rounds.Model(learner))), None)
+        self.sizes = np.add(self.data.sizes, self.data.n_held_out).tolist()
+        self.has_held_out = any(self.data.n_held_out)
+        return sum(self.sizes) + self.data.n_kept
 
     def latest_loss(self) -> float:
         return self.loss
 
     def result(self) -> Learner:
         [model] = self.runner.compute([self.model])
-        return replace(model.learner, horizon=self.horizon)
+        return replace(model.learner)
 
     def _advance(self, model: Task, report: Report | None) -> None:
         # Persisting cuts the graph short, and lets the next round be sent while this one runs.
@@ -169,7 +192,7 @@ class _ClusterTrainer:
 
     def _round(self, is_repeated: bool, parts: dict[int, slice]) -> Task:
         n_rows = sum(part.stop - part.start for part in parts.values())
-        now = rounds.Round(self.multipliers, is_repeated, n_rows)
+        now = rounds.Round(self.multipliers, is_repeated, n_rows, self.has_held_out)
         updates = [
             task(rounds.learn, now, part)(self.model, self.data.shards[i])
             for i, part in parts.items()

@@ -52,22 +52,17 @@ def add(parts: Sequence[Sums]) -> Sums:
 
 
 def _add_two(left: Sums, right: Sums) -> Sums:
-    features = np.empty(len(left.features) + len(right.features), left.features.dtype)
+    features = np.empty(len(left.features) + len(right.features), np.int64)
     values = np.empty((len(features), *left.values.shape[1:]), left.values.dtype)
-    n_left, n_right, count = merging.add_sums(
-        left.features, left.values, right.features, right.values, features, values
-    )
-    rest, first = (left, n_left) if n_left < len(left.features) else (right, n_right)
-    end = count + len(rest.features) - first
-    features[count:end], values[count:end] = rest.features[first:], rest.values[first:]
-    return Sums(features[:end], values[:end])
+    count = merging.add_sums(left, right, Sums(features, values))
+    return Sums(features[:count], values[:count])
 
 
 def merged(table: Table, sums: Sums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
     result = table.copy()
     result.make_room(result.storage.count_absent(sums.features))
-    merging.write_merged(table, sums.features, sums.values, damping, result, sums.features)
+    merging.write_merged(table, sums, damping, result, sums.features)
     result.make_room(0)  # if dense storage is better by now, each copy need not find that out
     return result
 
@@ -76,14 +71,13 @@ def excerpts(
     table: Table, sums: Sums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
     """For each damping, the merged table of these rising features alone, numbered from 0."""
-    features = features.astype(sums.features.dtype)
     places = np.searchsorted(sums.features, features)
-    found = np.flatnonzero(places < len(sums.features)).astype(features.dtype)
+    found = np.flatnonzero(places < len(sums.features))
     found = found[sums.features[places[found]] == features[found]]
-    changed, values = features[found], sums.values.take(places[found], axis=0)
+    some = Sums(features[found], sums.values.take(places[found], axis=0))
     unchanged = Table(DenseStorage(table.shape._replace(n_features=len(features))), table.rules)
     unchanged.storage.put(np.arange(len(features)), table.storage.take(features))
     for damping in dampings:
         excerpt = unchanged.copy()
-        merging.write_merged(table, changed, values, damping, excerpt, found)
+        merging.write_merged(table, some, damping, excerpt, found)
         yield excerpt

@@ -14,10 +14,8 @@ import scipy.sparse as sp
 
 from .._input.batch import Batch, CopiedRows, join, shuffled
 from .._model.standardizer import Standardizer
-from .._model.state import State
 from .._model.storage import Storage, new_storage
-from .._model.table import Table
-from .._training.learner import Learner
+from .._training.learner import Evaluation, Learner, Pass
 from .._training.multipliers import Multipliers
 from .._training.settings import Settings
 from . import merge
@@ -32,12 +30,6 @@ DAMPINGS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 2**12, 2**16, 2**24)
 _NEARLY_AS_GOOD = 1.01
 
 
-def _tables(state: State) -> dict[str, Table]:
-    """Those that the model has, by their names in a state."""
-    names = "weights", "intercept", "factors"
-    return {name: table for name in names if (table := getattr(state, name)) is not None}
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """A learner between two rounds."""
@@ -46,12 +38,12 @@ class Model:
     dampings: tuple[float, ...] = ()  # that the rounds of the first pass chose
 
     def __sizeof__(self) -> int:
-        return sum(table.storage.cells.nbytes for table in _tables(self.learner.state).values())
+        return sum(table.storage.cells.nbytes for table in self.learner.state.tables.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cells travel apart, without the sorting and the checks that a saved model's get.
         learner = self.learner
-        storages = {name: table.storage for name, table in _tables(learner.state).items()}
+        storages = {name: table.storage for name, table in learner.state.tables.items()}
         empty = learner.state.map_tables(lambda table: table.with_storage(new_storage(table.shape)))
         plain = replace(learner, state=empty).to_plain()
         return _load_model, (
@@ -71,7 +63,7 @@ def _load_model(
     dampings: tuple[float, ...],
 ) -> Model:
     learner = Learner.from_plain(plain, names).under(candidates)
-    for name, table in _tables(learner.state).items():
+    for name, table in learner.state.tables.items():
         table.storage = storages[name]
     return Model(learner, dampings)
 
@@ -81,8 +73,6 @@ class Update:
     """What one shard has learned in a round, or several together."""
 
     sums: dict[str, Sums]  # of each table
-    positive_sums: np.ndarray  # the growth of the state's
-    gradient_bounds: np.ndarray | None
     totals: np.ndarray  # of the loss, as in a history
     n_rows: int
 
@@ -107,15 +97,16 @@ class Round(NamedTuple):
     multipliers: Multipliers | None
     is_repeated: bool  # its rows have been learned in an earlier pass
     n_rows: int  # of all shards
+    has_held_out: bool = False  # the rows of early stopping are learned too
 
 
 def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     rows = join(list(copies))
     # The excerpts of a table are numbered anew, so their rows are standardised beforehand.
-    standardized = model.learner.state.standardizer.transform(rows.X, keep_outliers=True)
+    standardized = model.learner.state.standardizer.transform(rows.X)
     # Column 0 is added so that the matrix has one, even if these rows hold nothing.
     features, columns = np.unique(np.append(standardized.indices, 0), return_inverse=True)
-    X = sp.csr_matrix(
+    X = sp.csr_array(
         (standardized.data, columns[:-1], standardized.indptr), (len(rows.y), len(features))
     )
     # The damping turns dn, which grows with the square of the rows' weights, into a curvature,
@@ -133,30 +124,26 @@ def mixed(rows: CopiedRows, seed: int) -> Batch:
 
 def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
     """Learn a part of a shard's rows, on a copy of the model."""
-    before, epoch, rows = model.learner.state, model.learner.n_passes, shard.batch.rows[part]
+    before, epoch = model.learner.state, model.learner.n_passes
+    rows = (shard.with_validation() if now.has_held_out else shard.batch.rows)[part]
     if epoch and model.learner.candidates[0].shuffle:  # the shard is stored shuffled once
         rows = shuffled(rows, shard.seed, epoch)
     state = before.copy()
     state.reserve(shard.batch.X, len(rows))
     learner = model.learner.side_copy(state, n_passes=epoch + 1)
     multipliers = now.multipliers and now.multipliers.paced(before.t, now.n_rows / len(rows))
-    learner.learn_rows(shard.batch, rows, multipliers, repeated=now.is_repeated)
-    after = _tables(state)
+    learner.learn_rows(shard.batch, rows, Pass(multipliers, repeated=now.is_repeated))
+    after = state.tables
     return Update(
-        {name: merge.changes(table, after[name]) for name, table in _tables(before).items()},
-        state.positive_sums - before.positive_sums,
-        state.gradient_bounds,
+        {name: merge.changes(table, after[name]) for name, table in before.tables.items()},
         learner.history.totals,
         len(rows),
     )
 
 
 def add(*updates: Update) -> Update:
-    bounds = [update.gradient_bounds for update in updates if update.gradient_bounds is not None]
     return Update(
         {name: merge.add([update.sums[name] for update in updates]) for name in updates[0].sums},
-        np.sum([update.positive_sums for update in updates], axis=0),
-        np.max(bounds, axis=0) if bounds else None,
         np.sum([update.totals for update in updates], axis=0),
         sum(update.n_rows for update in updates),
     )
@@ -167,17 +154,11 @@ def end_round(now: Round, model: Model, kept: Kept | None, *updates: Update) -> 
     learner, update = model.learner, add(*updates)
     before = learner.state
     damping = 1.0 if kept is None else _choose_damping(now, model, update, kept)
-    tables: dict[str, Any] = {
+    tables = {
         name: merge.merged(table, update.sums[name], damping)
-        for name, table in _tables(before).items()
+        for name, table in before.tables.items()
     }
-    state = replace(
-        before,
-        positive_sums=before.positive_sums + update.positive_sums,
-        gradient_bounds=update.gradient_bounds,
-        t=before.t + update.n_rows,
-        **tables,
-    )
+    state = replace(before, tables=tables, t=before.t + update.n_rows)
     history = learner.history.copy()
     history.add_spread(update.totals, before.t, state.t)
     dampings = model.dampings if now.is_repeated else (*model.dampings, damping)
@@ -186,7 +167,7 @@ def end_round(now: Round, model: Model, kept: Kept | None, *updates: Update) -> 
 
 def _choose_damping(now: Round, model: Model, update: Update, kept: Kept) -> float:
     losses = _losses_by_damping(model.learner, update, kept)
-    if not now.is_repeated or model.learner.state.factors is None:
+    if not now.is_repeated or "factors" not in model.learner.state.tables:
         return kept.dampings[losses.argmin()]
     # Factors have learned the kept rows by heart, so these now favour whichever merge moves least.
     # They can still tell when the first pass's damping has become too low.
@@ -200,16 +181,20 @@ def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarr
         name: merge.excerpts(
             table,
             update.sums[name],
-            np.zeros(1, np.int64) if name == "intercept" else kept.features,
+            kept.features
+            if learner.state.term(name).by_column
+            else np.arange(table.shape.n_features),
             kept.dampings,
         )
-        for name, table in _tables(learner.state).items()
+        for name, table in learner.state.tables.items()
     }
     losses = []
     for _ in kept.dampings:
-        tables: dict[str, Any] = {name: next(found) for name, found in excerpts.items()}
-        trial = learner.side_copy(replace(learner.state, standardizer=Standardizer(), **tables))
-        losses.append(trial.standard_losses(trial.evaluate(kept.narrow)).item())
+        tables = {name: next(found) for name, found in excerpts.items()}
+        trial = learner.side_copy(
+            replace(learner.state, standardizer=Standardizer(), tables=tables)
+        )
+        losses.append(trial.mean_scores(kept.narrow).item())
     return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
 
 
@@ -220,13 +205,17 @@ def end_pass(
     before = model.learner
     learner = replace(before, n_passes=before.n_passes + 1, history=before.history.copy())
     if kept is not None:
-        learner = replace(learner, state=before.state.copy(), outliers=None)
-        learner.learn_rows(kept.batch, kept.batch.rows, multipliers, repeated=is_repeated)
-    return replace(model, learner=replace(learner, outliers=before.outliers))
+        learner.state = before.state.copy()
+        learner.learn_rows(kept.batch, kept.batch.rows, Pass(multipliers, repeated=is_repeated))
+    return replace(model, learner=learner)
 
 
-def validate(model: Model, shard: Shard) -> np.ndarray:
-    """The totals of the loss on a shard's validation rows."""
+def with_learner(model: Model, other: Model) -> Model:
+    return replace(model, learner=other.learner)
+
+
+def validate(model: Model, shard: Shard) -> Evaluation:
+    """The loss on a shard's validation rows."""
     return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
 
 

@@ -4,7 +4,6 @@ A block is read in two steps, because its labels cannot be encoded before every 
 which classes it holds. These are pure functions, and know nothing of Dask.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from .._input.reader import Reader, Schema, new_schema, read_matrix
 from .._input.targets import Labels, as_labels, distinct_labels
 from .._training.early_stopping import hold_out
 from .._training.settings import Settings
+from .._utils.warn import warn
 
 
 @contextmanager
@@ -52,7 +52,6 @@ class Survey(NamedTuple):
     """What the client must know of a block."""
 
     n_rows: int  # that count
-    mean_length: int  # the entries in a row of X
     schema: Schema  # of a model that had seen only this block, without the targets
     y_shape: tuple[int, ...]  # of one row
     labels: Labels | None  # those that occur, if they are needed
@@ -89,6 +88,10 @@ class Shard(Held):
         X, *others = self.batch
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
+    def with_validation(self) -> np.ndarray:
+        """The rows of the rounds and those held out, in a random order."""
+        return shuffled(np.r_[self.batch.rows, self.validation], self.seed, 0)
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -112,9 +115,9 @@ def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
         gaps[first, second] += gap
     for names, gap in gaps.items():
         mismatch = IndexMismatch(*names, gap)
-        if mismatch.is_reordered:  # only a warning in memory, but Dask reorders rows unasked
+        if mismatch.is_reordered:
             raise ValueError(f"{mismatch} Note that dask.dataframe.from_pandas sorts by the index.")
-        warnings.warn(str(mismatch), stacklevel=5)
+        warn(str(mismatch))
 
 
 def open_block(
@@ -149,7 +152,7 @@ def open_block(
             labels = Labels(classes, False, np.zeros(len(classes)))
             if reader.class_weight == "balanced":
                 labels = labels.weigh(labels.encode(y, rows), sample_weight, "balanced")[0]
-    survey = Survey(len(rows), matrix.mean_length, schema, y.shape[1:], labels, mismatches)
+    survey = Survey(len(rows), schema, y.shape[1:], labels, mismatches)
     return Block(index, survey, matrix, y, sample_weight, offset)
 
 

@@ -1,6 +1,5 @@
 """From what each block holds to the one schema of the model. This runs on the client."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._input.names import check_same_columns
 from .._input.reader import NOTHING_TO_FIT, Reader, Schema
 from .._input.targets import Labels, Numbers
 from .._training.settings import Settings
+from .._utils.warn import warn
 from .shards import Reading, Survey, check_indexes, naming
 
 
@@ -46,10 +46,9 @@ def _common_schema(known: Schema | None, surveys: dict[int, Survey]) -> Schema:
     dtype = np.result_type(*{survey.schema.dtype for survey in surveys.values()})
     schema = known or first.schema._replace(dtype=dtype)
     if known and (known.names is None) != (first.schema.names is None):
-        warnings.warn(
+        warn(
             "Only one of X and the fitted model has feature names, so the columns are matched by "
-            "position.",
-            stacklevel=5,
+            "position."
         )
     source = "the model" if known else f"block {first_index}"
     for index, survey in surveys.items():

@@ -65,10 +65,10 @@ def as_index(rows: Rows) -> slice | np.ndarray:
     return slice(rows.start, rows.stop) if isinstance(rows, range) else np.asarray(rows, np.int64)
 
 
-def shuffled(rows: Rows, seed: int, stream: int) -> np.ndarray:
-    """The rows in a random order. Each `stream` of a seed gives another."""
+def shuffled(rows: Rows, seed: int, stream: int, stretch: int | None = None) -> np.ndarray:
+    """The rows in a random order, within each `stretch`. Each `stream` of a seed gives another."""
     order = np.array(rows, np.int64) if isinstance(rows, np.ndarray) else _arange(rows)
-    _core.loops.shuffle(order, seed, stream)
+    _core.loops.shuffle(order, seed, stream, stretch or len(order))
     return order
 
 

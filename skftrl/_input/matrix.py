@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from .. import _core
+from .._core import codes
 from .._utils.threads import thread_map
 from .columns import check_columns
 from .frames import without_dictionaries
@@ -25,7 +26,7 @@ READY_TYPES = (*_CSR, np.ndarray)
 LIMITS = {dtype: float(np.sqrt(np.finfo(dtype).max.item())) for dtype in _FLOATS}
 
 _SCAN_ENTRIES = 2**22  # at a time, for threads and for Ctrl-C
-_FAULTS = _core.loops.BAD_INDPTR | _core.loops.BAD_INDEX | _core.loops.BAD_VALUE
+_FAULTS = codes.BAD_INDPTR | codes.BAD_INDEX | codes.BAD_VALUE
 
 
 class Matrix:
@@ -99,7 +100,7 @@ class Matrix:
             else:
                 row = middle
         found = _core.loops.scan(self, row, end, limit)[0]
-        if found & _core.loops.BAD_INDPTR:
+        if found & codes.BAD_INDPTR:
             raise ValueError(
                 f"X is a broken CSR matrix: `indptr` falls or leaves the data at row {row}."
             )
@@ -108,7 +109,7 @@ class Matrix:
         else:
             entries = slice(self.indptr[row], self.indptr[end])
             values, columns = self.values[entries], self.indices[entries]
-        if found & _core.loops.BAD_INDEX:
+        if found & codes.BAD_INDEX:
             column = columns[(columns < 0) | (columns >= self.n_columns)][0]
             raise ValueError(
                 f"X has a column index out of range in row {row}: {column}, in a matrix of "

@@ -66,3 +66,20 @@ def stack_pieces(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | N
             init = np.column_stack([edges[:-1], np.diff(edges)])
         stacked.append(init)
     return np.array(stacked)
+
+
+def draw_network(n_factors: int, n_hidden: int, n_outputs: int, seed: int) -> dict[str, np.ndarray]:
+    """By term. With one output, the network starts near a factorization machine."""
+    rng = np.random.RandomState(seed % 2**32)
+    on_pairs = np.ones((1, n_factors))
+    if n_outputs > 1:
+        on_pairs = rng.choice([-0.7, 0.7], (n_outputs, n_factors))
+    return {
+        "hidden": rng.normal(0, sqrt(2 / n_factors), (n_hidden, 2 * n_factors)),
+        "hidden_bias": np.full((1, n_hidden), 0.05),
+        "output": np.c_[
+            rng.normal(0, 0.5 / sqrt(n_factors), (n_outputs, n_factors)),
+            on_pairs,
+            rng.normal(0, 1 / sqrt(n_hidden), (n_outputs, n_hidden)),
+        ],
+    }

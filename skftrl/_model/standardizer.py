@@ -9,32 +9,18 @@ import scipy.sparse as sp
 
 from .._saving import intact, saved_array
 
-OUTLIER_SPREADS = 16.0  # a value further out than this is predicted from, and not learned from
-
-
-def _no_numbers() -> np.ndarray:
-    return np.zeros(0)
-
-
-def _exceeds(rows: sp.csr_matrix, limits: np.ndarray) -> np.ndarray:
-    """For each row, whether one of its entries is beyond that entry's limit."""
-    n_beyond = np.r_[0, np.cumsum(np.abs(rows.data) > limits)]
-    return np.diff(n_beyond[rows.indptr]) > 0
-
 
 @dataclass(frozen=True, eq=False)
 class Standardizer:
     """The model sees ``(x - center) / scale`` in some columns, and the others as they are.
 
-    A column that has been constant has the scale 0, and the model sees 0. A value that is further
-    from its centre than its limit is an outlier. ``_core/standardize.pxi`` applies all this.
+    A column that has been constant has the scale 0, and the model sees 0.
+    ``_core/standardize.pxd`` applies all this.
     """
 
     columns: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # rising
-    centers: np.ndarray = field(default_factory=_no_numbers)
-    scales: np.ndarray = field(default_factory=_no_numbers)
-    limits: np.ndarray = field(default_factory=_no_numbers)
-    common_limit: float = np.inf  # of all other columns
+    centers: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    scales: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def n_columns(self) -> int:
@@ -56,65 +42,39 @@ class Standardizer:
         return vars(self)["_by_column"]
 
     def of(self, columns: np.ndarray) -> np.ndarray:
-        """The centre, the inverse scale and the limit of each of these columns."""
-        known = np.array([self.centers, self.inverse_scales, self.limits])
-        table = np.c_[known, [0, 1, self.common_limit]]
+        """The centre and the inverse scale of each of these columns."""
+        table = np.array([np.append(self.centers, 0), np.append(self.inverse_scales, 1)])
         places = self.columns.searchsorted(columns)
-        places[np.r_[self.columns, -1][places] != columns] = -1
-        return np.ascontiguousarray(table[:, places])
+        places[np.append(self.columns, -1)[places] != columns] = -1
+        return table.take(places, axis=1)
 
-    def deviations(self, rows: sp.csr_matrix) -> sp.csr_matrix:
-        """Some rows less the centres."""
-        if not len(self.centered):
-            return rows
-        n_rows, n_centered = rows.shape[0], len(self.centered)
-        centers = (
-            np.tile(self.centers[self.centered], n_rows),
-            np.tile(self.columns[self.centered], n_rows),
-            np.arange(n_rows + 1) * n_centered,
-        )
-        return rows - sp.csr_matrix(centers, rows.shape)
-
-    def transform(self, rows: sp.csr_matrix, keep_outliers: bool = False) -> sp.csr_matrix:
-        """Some rows as the model sees them. Those with an outlier are left out, or else emptied."""
-        rows = self.deviations(rows)
-        _, inverse_scales, limits = self.of(rows.indices)
-        is_learned = ~_exceeds(rows, limits)
-        values = rows.data * inverse_scales * is_learned.repeat(np.diff(rows.indptr))
-        scaled = sp.csr_matrix((values, rows.indices, rows.indptr), rows.shape, copy=True)
+    def transform(self, rows: sp.csr_array) -> sp.csr_array:
+        """Some rows as the model sees them."""
+        if n_centered := len(self.centered):
+            centers = (
+                np.tile(self.centers[self.centered], rows.shape[0]),
+                np.tile(self.columns[self.centered], rows.shape[0]),
+                np.arange(rows.shape[0] + 1) * n_centered,
+            )
+            rows = rows - sp.csr_array(centers, rows.shape)
+        values = rows.data * self.of(rows.indices)[1]
+        scaled = sp.csr_array((values, rows.indices, rows.indptr), rows.shape, copy=True)
         scaled.eliminate_zeros()
-        return scaled if keep_outliers else scaled[is_learned]
-
-    def has_outlier(self, rows: sp.csr_matrix) -> np.ndarray:
-        rows = self.deviations(rows)
-        return _exceeds(rows, self.of(rows.indices)[2])
-
-    def widened(self, column: int, deviation: float) -> tuple["Standardizer", float]:
-        """With this deviation as an ordinary one, and the ratio of the new scale to the old."""
-        center, inverse_scale, _ = self.of(np.array([column]))[:, 0]
-        others = self.columns != column
-        # A column that was left alone comes to the size of the others that are.
-        scale = deviation / (self.common_limit / OUTLIER_SPREADS if others.all() else 1)
-        place = self.columns.searchsorted(column)
-        arrays = self.columns, self.centers, self.scales, self.limits
-        items = column, center, scale, OUTLIER_SPREADS * deviation
-        new = [np.insert(a[others], place, item) for a, item in zip(arrays, items, strict=True)]
-        return Standardizer(*new, self.common_limit), scale * inverse_scale or 1.0  # type: ignore[call-arg,arg-type]
+        return scaled
 
     def to_plain(self) -> dict[str, Any]:
-        names = "columns", "centers", "scales", "limits", "common_limit"
-        return {name: getattr(self, name) for name in names}
+        return {"columns": self.columns, "centers": self.centers, "scales": self.scales}
 
     @staticmethod
     def from_plain(plain: dict[str, Any], n_features: int) -> "Standardizer":
-        columns = np.array(plain["columns"]).astype(np.int64, casting="same_kind")
-        intact(columns.ndim == 1, "standardised columns")
-        intact((np.diff(columns, prepend=-1, append=n_features) > 0).all(), "standardised columns")
-        centers, scales, limits = (
-            saved_array(plain[name], columns.shape, name)
-            for name in ("centers", "scales", "limits")
-        )
-        common_limit = float(plain["common_limit"])
+        columns = saved_columns(plain["columns"], n_features)
+        centers, scales = (saved_array(plain[k], columns.shape, k) for k in ("centers", "scales"))
         intact(np.isfinite([centers, scales]).all() and (scales >= 0).all(), "scales")
-        intact((limits >= 0).all() and common_limit > 0, "limits")
-        return Standardizer(columns, centers, scales, limits, common_limit)
+        return Standardizer(columns, centers, scales)
+
+
+def saved_columns(saved: Any, n_features: int) -> np.ndarray:
+    columns = np.array(saved).astype(np.int64, casting="same_kind")
+    intact(columns.ndim == 1 and (columns[:-1] < columns[1:]).all(), "standardised columns")
+    intact(((columns >= 0) & (columns < n_features)).all(), "standardised columns")
+    return columns

@@ -1,242 +1,216 @@
-"""What the compiled loops work on: the tables of one model, or of candidates side by side."""
+"""What the compiled loops work on: the tables of one model, or of several lanes side by side."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._core import loops
+from .._core import codes
 from .._input.matrix import Matrix
-from .._saving import intact, saved_array
+from .._losses import Loss
+from .._saving import intact
 from .._utils.memory import free_memory
+from .levels import Levels
 from .standardizer import Standardizer
-from .storage import Work
-from .table import CompactTable, Table
+from .storage import Work, check_memory
+from .table import Table, table_from_plain
+from .terms import Term, term_of, term_sizes
 
 # A call into the loops does about this many updates, so that Ctrl-C is heard within a second,
 # and takes at most this many rows, so that their targets and multipliers stay in the cache.
 _BLOCK_UPDATES = 2**24
 _BLOCK_ROWS = 2**14
 
-# In half-lives: how often faded features are dropped, and by the bytes of a number how often the
-# scale of forgetting is folded into the cells, so that n / scale**2 keeps its headroom.
+# In half-lives: how often faded features are dropped, by when all of them have faded, and by the
+# bytes of a number how often the scale of forgetting is folded into the cells, lest they overflow.
 _SWEEP_AFTER = 20
+FADED_AFTER = 64
 _FOLD_AFTER = {4: 20, 8: 256}
 
-# From here on, float32 would begin to round small steps away: see `add_changes` in update.pxi.
+# From here on, float32 would begin to round small steps away: see `add_to_z` in update.pxd.
 _FIRST_DITHERED_STEP = 10_000_000
-_MAX_STEP = 2**62
+NEVER = 2**62  # a step that no training reaches, and that int64 still holds
 
 _UNCHECKED_BYTES = 2**24  # of growth in one call
 
 
 @dataclass(eq=False)
-class BaseState:
-    """What is needed to compute margins."""
+class State:
+    """With compact tables it can only predict."""
 
-    weights: Any
-    intercept: Any
-    factors: Any
+    tables: dict[str, Any]  # by the names of their terms
     standardizer: Standardizer
-    n_outputs: int  # of one candidate
+    levels: Levels
+    # For each lane and output, its place among the tables' outputs. Those have room to spare, and
+    # are in the order of arrival, once classes have come late.
+    places: np.ndarray
+    leader: int = 0  # the lane that predicts
     t: int = 0  # rows learned from
-
-    def __post_init__(self) -> None:
-        self.n_features, self.n_all_outputs, self.dtype, _ = self.weights.shape
-        self.n_factors = 0 if self.factors is None else self.factors.shape.n_outputs
-
-    def block_size(self, X: Matrix, n_outputs: int | None = None) -> int:
-        n_updates = (X.mean_length + 1) * ((n_outputs or self.n_all_outputs) + self.n_factors)
-        return min(_BLOCK_UPDATES // n_updates + 1, _BLOCK_ROWS)
-
-    def compact(self, threshold: float, spread: np.ndarray) -> "CompactState":
-        """For prediction only. A weight times `spread` is in the units of `threshold`."""
-        return CompactState(
-            self.weights.compact(threshold / spread),
-            self.intercept and self.intercept.compact(0),
-            self.factors and self.factors.compact(threshold / np.sqrt(spread)),
-            self.standardizer,
-            self.n_outputs,
-            self.t,
-        )
-
-    def to_plain(self) -> dict[str, Any]:
-        return {
-            "n_features": self.n_features,
-            "weights": self.weights.to_plain(),
-            "intercept": self.intercept and self.intercept.to_plain(),
-            "factors": self.factors and self.factors.to_plain(),
-            "standardizer": self.standardizer.to_plain(),
-            "n_outputs": self.n_outputs,
-            "t": self.t,
-        }
-
-
-def _saved_parts(plain: dict[str, Any], kind: Any) -> tuple[Any, Any, Any, Standardizer, int, int]:
-    """The fields of a `BaseState`, whose tables are of this kind."""
-    n_features, n_outputs, t = (int(plain[key]) for key in ("n_features", "n_outputs", "t"))
-    intact(0 < n_features < 2**63 - 1 and n_outputs > 0 and 0 <= t < _MAX_STEP, "shape")
-    weights = kind.from_plain(plain["weights"], n_features)
-    _, n_all_outputs, dtype, _ = weights.shape
-    intact(n_all_outputs % n_outputs == 0, "shape")
-    intercept = factors = None
-    if plain["intercept"] is not None:
-        intercept = kind.from_plain(plain["intercept"], 1)
-        intact(intercept.shape[1:3] == (n_all_outputs, np.float64), "intercept")
-    if plain["factors"] is not None:
-        factors = kind.from_plain(plain["factors"], n_features)
-        intact(n_all_outputs == 1 and factors.shape.dtype == dtype, "factors")
-    standardizer = Standardizer.from_plain(plain["standardizer"], n_features)
-    return weights, intercept, factors, standardizer, n_outputs, t
-
-
-class CompactState(BaseState):
-    """Weights alone."""
-
-    is_compact = True
-
-    @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "CompactState":
-        return CompactState(*_saved_parts(plain, CompactTable))
-
-
-@dataclass(eq=False)
-class State(BaseState):
-    """A state that can learn."""
-
-    is_compact = False
-
-    weights: Table
-    intercept: Table | None
-    factors: Table | None
     half_life: float | None = None
     folded_at: int = 0
-    # For the cap on a log link's gradient: each output's sum of targets above 0, and their weight.
-    positive_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    gradient_bounds: np.ndarray | None = None  # of each output, against wild targets
     # These follow from the estimator's parameters, and are not saved.
-    loss_code: int = 0
-    loss_parameter: float = 0.0
     inclusion: float = 1.0
     seed: int = 0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if not len(self.positive_sums):
-            self.positive_sums = np.zeros(2 * self.n_all_outputs)
+        self.n_features, _, self.dtype, _, self.is_compact = self.tables["weights"].shape
+        self.n_lanes, self.n_outputs = self.places.shape
+        self.has_network = "output" in self.tables
+        self.value_limit = codes.LARGE if self.has_network else codes.FAR
+        self.sparse_terms = [name for name in self.tables if self.term(name).by_column]
+        self.n_per_entry = sum(self.tables[name].shape.n_outputs for name in self.sparse_terms)
+        self.n_rewrites = 0  # odd while the scales and the weights do not match
         self.decay = 1.0 if self.half_life is None else 2 ** (-1 / self.half_life)
         # A model that forgets soon never holds the sums of a long stream.
-        stalls = self.dtype == np.float32 and self._in_steps(_SWEEP_AFTER) > _FIRST_DITHERED_STEP
-        self.first_dithered_step = _FIRST_DITHERED_STEP if stalls else _MAX_STEP
+        stalls = self.dtype == np.float32 and self.in_steps(_SWEEP_AFTER) > _FIRST_DITHERED_STEP
+        self.first_dithered_step = _FIRST_DITHERED_STEP if stalls else NEVER
 
-    def _in_steps(self, n_half_lives: int) -> int:
-        return int(min(max((self.half_life or np.inf) * n_half_lives, 1), _MAX_STEP))
+    def term(self, name: str) -> Term:
+        return term_of(name, self.has_network)
 
-    def map_tables(self, function: Callable[[Table], Table], **changes: Any) -> "State":
+    @property
+    def capacity(self) -> int:
+        """The tables' outputs for each lane."""
+        return self.tables["weights"].shape.n_outputs // self.n_lanes
+
+    def block_size(self, X: Matrix, n_per_entry: int | None = None) -> int:
+        n_updates = (X.mean_length + 1) * (n_per_entry or self.n_per_entry)
+        return min(_BLOCK_UPDATES // n_updates + 1, _BLOCK_ROWS)
+
+    def in_steps(self, n_half_lives: float) -> int:
+        return int(min(max((self.half_life or np.inf) * n_half_lives, 1), NEVER))
+
+    def map_tables(self, function: Callable[[Table], Any], **changes: Any) -> "State":
         """A state that shares nothing with this one, unless `function` lets the tables do so."""
-        tables = {"weights": self.weights, "intercept": self.intercept, "factors": self.factors}
-        new: dict[str, Any] = {name: table and function(table) for name, table in tables.items()}
-        new["positive_sums"] = self.positive_sums.copy()
-        new["gradient_bounds"] = (
-            None if self.gradient_bounds is None else self.gradient_bounds.copy()
-        )
-        return replace(self, **(new | changes))
+        return self.map_terms(lambda _, table: function(table), **changes)
+
+    def map_terms(self, function: Callable[[Term, Table], Any], **changes: Any) -> "State":
+        tables = {name: function(self.term(name), table) for name, table in self.tables.items()}
+        return replace(self, **{"tables": tables, "levels": self.levels.copy(), **changes})
 
     def copy(self) -> "State":
         return self.map_tables(Table.copy)
 
     def with_outputs(
-        self, function: Callable[[Table], Table], sources: Any, **changes: Any
+        self, lanes: list[int], sources: np.ndarray, places: np.ndarray, multiples: Any = 1
     ) -> "State":
-        """With other outputs, each of which takes the small statistics of its source."""
-        return self.map_tables(
-            function,
-            positive_sums=self.positive_sums.reshape(-1, 2)[sources].flatten(),
-            gradient_bounds=None
-            if self.gradient_bounds is None
-            else self.gradient_bounds[sources].copy(),
-            **changes,
-        )
+        """With copies of some lanes, each of whose outputs is a multiple of one of its sources."""
+        all_sources = (self.capacity * np.array(lanes)[:, None] + sources).ravel()
+        all_multiples = np.tile(np.broadcast_to(multiples, len(sources)), len(lanes))
 
-    def select(self, candidate: int) -> "State":
-        """One of the candidates that lie side by side."""
-        outputs = slice(candidate * self.n_outputs, (candidate + 1) * self.n_outputs)
-        return self.with_outputs(lambda table: table.select(outputs), outputs)
+        def rearrange(term: Term, table: Table) -> Table:
+            if term.outputs == "features":
+                return table.with_features(all_sources, all_multiples)
+            if term.outputs is None:
+                return table
+            rules = [table.rules[lane] for lane in lanes]
+            return table.with_outputs(all_sources, rules, all_multiples)
+
+        places = lay_out(len(lanes), len(sources), places)
+        return self.map_terms(rearrange, places=places, leader=0)
+
+    def with_lanes(self, lanes: list[int]) -> "State":
+        """With copies of these lanes, and no outputs to spare."""
+        return self.with_outputs(lanes, self.places[0], np.arange(self.n_outputs))
+
+    def compact(self, threshold: float) -> "State":
+        """For prediction only. `threshold` is in the units of the margin."""
+        is_tidy = np.array_equal(self.places, [np.arange(self.capacity)])
+        state = self if is_tidy else self.with_lanes([self.leader])
+
+        def compact(term: Term, table: Table) -> Any:
+            unit = self.levels.unit**term.degree if term.degree else 1
+            return table.compact(threshold / unit if term.by_column else 0)
+
+        return state.map_terms(compact, half_life=None)
 
     def sweep(self) -> int:
         """Do what forgetting needs at this step, and return the steps until it next needs any."""
         if self.half_life is None:
-            return _MAX_STEP
-        since, period = self.t - self.folded_at, self._in_steps(_SWEEP_AFTER)
-        fold_period = self._in_steps(_FOLD_AFTER[self.dtype.itemsize])
+            return NEVER
+        since, period = self.t - self.folded_at, self.in_steps(_SWEEP_AFTER)
+        fold_period = self.in_steps(_FOLD_AFTER[self.dtype.itemsize])
         if since >= fold_period:
-            folded = self.map_tables(Table.folded)
-            self.weights, self.intercept = folded.weights, folded.intercept
-            self.factors, self.folded_at = folded.factors, self.t
+            self.tables, self.folded_at = self.map_tables(Table.folded).tables, self.t
         if since >= fold_period or (since and since % period == 0):
-            self.weights = self.weights.without_faded()
-            self.factors = self.factors and self.factors.without_faded()
+            faded = {name: self.tables[name].without_faded() for name in self.sparse_terms}
+            self.tables = self.tables | faded
         since = self.t - self.folded_at
         return min(period - since % period, fold_period - since)
 
     def reserve(self, X: Matrix, n_rows: int, n_passes: int = 1, n_jobs: int | None = None) -> None:
         """Choose the storage for a call, and refuse the call now if its features cannot fit."""
-        most_new = X.values.size + self.standardizer.n_columns
-        if most_new <= self.weights.storage.n_free() and (
-            self.factors is None or most_new <= self.factors.storage.n_free()
-        ):
+        most_new, tables = X.values.size + self.standardizer.n_columns, []
+        for name in self.sparse_terms:
+            if most_new > self.tables[name].storage.n_free():
+                tables.append(self.tables[name])
+        if not tables:
             return
-        tables = [t for t in (self.weights, self.factors) if t and t.storage.index is not None]
         # A sweep of faded features makes a new table, so with forgetting no past work pays for it.
-        rows_coming = min(n_passes * n_rows, self._in_steps(_SWEEP_AFTER))
+        rows_coming = min(n_passes * n_rows, self.in_steps(_SWEEP_AFTER))
         rows_done = self.t if self.half_life is None else 0
         work = Work(rows_coming * X.mean_length, rows_done * X.mean_length)
         for table in tables:
             table.make_room(0, work, n_jobs)
         peak = sum(table.storage.peak_bytes(most_new) for table in tables)
-        if peak > _UNCHECKED_BYTES and peak > free_memory():
-            # Growing row by row might fail half way, so count the features and grow beforehand.
-            columns = np.arange(self.n_features) if X.indices is None else X.indices
-            n_admitted = int(1.1 * self.inclusion * most_new)
-            for table in tables:
-                n_new = min(table.storage.count_absent(columns), n_admitted)
-                table.make_room(n_new + self.standardizer.n_columns)
+        if peak <= _UNCHECKED_BYTES or peak <= free_memory():
+            return
+        # Growing row by row might fail half way, so count the features beforehand.
+        columns = np.arange(self.n_features) if X.indices is None else X.indices
+        n_kept = min(most_new, self.in_steps(_SWEEP_AFTER + FADED_AFTER) * (X.mean_length + 1))
+        for table in tables:
+            n_new = min(table.storage.count_absent(columns), int(1.1 * self.inclusion * n_kept))
+            n_new += self.standardizer.n_columns
+            if self.half_life is None:
+                table.make_room(n_new)
+            else:  # each sweep makes a new table, which has to grow again
+                check_memory(table.storage.peak_bytes(n_new), n_new, table.shape)
 
     def grow(self) -> None:
         """Double the sparse table that has the least room."""
-        table = min(filter(None, (self.weights, self.factors)), key=lambda t: t.storage.n_free())
+        tables = [self.tables[name] for name in self.sparse_terms]
+        table = min(tables, key=lambda table: table.storage.n_free())
         table.make_room(int(table.storage.n_free()) + 1)
 
-    def widen(self, column: int, deviation: float) -> float:
-        """Make a column's scale fit this deviation, changing no prediction. Returns the ratio."""
-        # The scale goes first: a thread that predicts meanwhile then underrates the column briefly.
-        self.standardizer, ratio = self.standardizer.widened(column, deviation)
-        for table in filter(None, (self.weights, self.factors)):
-            table.rescale_feature(column, ratio)
-        return ratio
-
-    def tighten_gradient_bounds(self) -> None:
-        """Take back the headroom, or a wild target would vouch for itself in each new pass."""
-        if (bounds := self.gradient_bounds) is not None:
-            bounds[:] = np.maximum(bounds / loops.GRADIENT_HEADROOM, np.minimum(bounds, 1))
-
     def to_plain(self) -> dict[str, Any]:
-        bounds = self.gradient_bounds
-        return super().to_plain() | {
-            "half_life": self.half_life,
-            "folded_at": self.folded_at,
-            "positive_sums": self.positive_sums.copy(),
-            "gradient_bounds": None if bounds is None else bounds.copy(),
+        return {
+            "tables": {name: table.to_plain() for name, table in self.tables.items()},
+            "standardizer": self.standardizer.to_plain(),
+            "levels": self.levels.to_plain(),
+            "places": self.places,
+            **{name: getattr(self, name) for name in ("leader", "t", "half_life", "folded_at")},
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "State":
-        weights, *others, t = _saved_parts(plain, Table)
-        half_life, folded_at = plain["half_life"], int(plain["folded_at"])
-        intact(0 <= folded_at <= t and (half_life is None or half_life > 0), "clock")
-        n_all_outputs, bounds = weights.shape.n_outputs, plain["gradient_bounds"]
-        sums = saved_array(plain["positive_sums"], (2 * n_all_outputs,), "sums")
-        bounds = None if bounds is None else saved_array(bounds, (n_all_outputs,), "bounds")
-        intact(bounds is None or (bounds > 0).all(), "bounds")
-        return State(weights, *others, t, half_life, folded_at, sums, bounds)  # type: ignore[call-arg,arg-type]
+    def from_plain(
+        plain: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Any
+    ) -> "State":
+        tables = {
+            name: table_from_plain(saved, term_of(name, False).is_vector)
+            for name, saved in plain["tables"].items()
+        }
+        n_features, width, dtype, _, is_compact = tables["weights"].shape
+        sizes = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
+        shapes = {name: table.shape[:2] for name, table in tables.items()}
+        intact(shapes == term_sizes(n_features, width, *sizes), "terms")
+        for name, table in tables.items():
+            intact(table.shape.dtype == (np.float64 if name == "intercept" else dtype), "terms")
+            intact(table.shape.is_compact == is_compact, "terms")
+        places = np.array(plain["places"], order="C").astype(np.int64, casting="same_kind")
+        n_lanes = 1 if is_compact else len(tables["weights"].rules)
+        intact(places.shape == (n_lanes, targets.n_outputs), "outputs")
+        intact((places // (width // n_lanes) == np.arange(n_lanes)[:, None]).all(), "outputs")
+        intact("factors" not in tables or n_lanes == 1, "outputs")
+        leader, t, folded_at = (int(plain[name]) for name in ("leader", "t", "folded_at"))
+        half_life = plain["half_life"]
+        intact(0 <= folded_at <= t < NEVER and (half_life is None or half_life > 0), "clock")
+        intact(0 <= leader < n_lanes, "outputs")
+        standardizer = Standardizer.from_plain(plain["standardizer"], n_features)
+        levels = Levels.from_plain(plain["levels"], loss, targets)
+        return State(tables, standardizer, levels, places, leader, t, half_life, folded_at)
+
+
+def lay_out(n_lanes: int, capacity: int, places: np.ndarray) -> np.ndarray:
+    """A state's `places`, from those within one lane."""
+    return capacity * np.arange(n_lanes, dtype=np.int64)[:, None] + places

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._core import merging
+from .._core import tables
 from .._utils.memory import TooLargeError, free_memory
 from .._utils.threads import thread_map
 
-_LINE = 64  # bytes; the loops may read and rewrite one line past the last cell
+_LINE = 64  # bytes
 _PAGE = 4096
 _PIECE_BYTES = 2**22  # of cells, when going through all of them
 _UNCHECKED_BYTES = 2**22  # asking for the free memory takes longer than allocating this
@@ -30,6 +29,8 @@ _BUCKET_BYTES = 16
 _FEWEST_BUCKETS = 256
 _MAX_LOAD = 0.7  # of an index: linear probing slows down quickly beyond it
 _COMPACT_LOAD = 0.5
+_BITMAP_SHARE = 1 / 128  # of the columns; from there on a bitmap is smaller than an index
+_ROOM_TO_SAVE = 1.5  # times new storage; the old is half of that, and saving makes one copy
 
 Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
 
@@ -50,11 +51,40 @@ class Shape(NamedTuple):
     n_features: int
     n_outputs: int
     dtype: np.dtype
-    depth: int = 2  # the numbers in a cell for each output: z and n, or only a weight
+    is_vector: bool = False  # the outputs share one n
+    is_compact: bool = False  # a cell holds only the weights
+
+    @property
+    def stride(self) -> int:
+        """The outputs with their padding, which lets the loops work on whole parts of a line."""
+        if self.n_outputs == 1 and not self.is_vector:
+            return 1
+        part = _LINE // (2 if self.is_vector else 4) // self.dtype.itemsize
+        return -(-self.n_outputs // part) * part
+
+    @property
+    def n_roots(self) -> int:
+        return 0 if self.is_compact else 1 if self.is_vector else self.n_outputs
+
+    @property
+    def cell_length(self) -> int:
+        """See ``_core/table.pxd``."""
+        return self.stride + (self.stride if self.n_roots > 1 else self.n_roots)
 
     @property
     def cell_bytes(self) -> int:
-        return self.depth * self.n_outputs * self.dtype.itemsize
+        return self.cell_length * self.dtype.itemsize
+
+    def split(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the cells' z (or weights) and of their roots of n."""
+        return cells[:, : self.n_outputs], cells[:, self.stride : self.stride + self.n_roots]
+
+    def joined(self, z: np.ndarray, roots: Any = 0) -> np.ndarray:
+        """The reverse of `split`."""
+        cells = np.zeros((len(z), self.cell_length), self.dtype)
+        for part, values in zip(self.split(cells), (z, roots), strict=True):
+            part[:] = values
+        return cells
 
     def prefers_dense(self, n_seen: int, work: Work = NO_WORK) -> bool:
         size = self.n_features * self.cell_bytes
@@ -87,9 +117,14 @@ def new_storage(shape: Shape, n_seen: int = 0) -> "Storage":
 class Storage:
     """Never grows, so that other threads can read it: `with_room` gives a larger one."""
 
-    shape: Shape
-    cells: np.ndarray
-    index: "Index | None" = None
+    index: Any = None
+
+    def __init__(self, shape: Shape, n_slots: int, index_bytes: int = 0) -> None:
+        size = n_slots * shape.cell_bytes
+        if size + index_bytes > _UNCHECKED_BYTES:
+            check_memory(int(_ROOM_TO_SAVE * size) + index_bytes, n_slots, shape)
+        self.shape, self.sizes = shape, (shape.n_features, shape.n_outputs, shape.stride)
+        self.cells = _aligned_zeros(size).view(shape.dtype).reshape(n_slots, shape.cell_length)
 
     def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
         raise NotImplementedError
@@ -124,17 +159,17 @@ class Storage:
     def put(self, features: np.ndarray, cells: np.ndarray) -> None:
         """Set the cells of these features, for which there must be room."""
         # NumPy is many times faster with one item for a cell.
-        item, width = f"V{self.shape.cell_bytes}", self.shape.depth * self.shape.n_outputs
-        source = np.ascontiguousarray(cells, self.shape.dtype).reshape(-1, width).view(item)
-        self.cells.reshape(-1, width).view(item)[:, 0][self._slots(features, add=True)] = source[
-            :, 0
-        ]
+        item = f"V{self.shape.cell_bytes}"
+        source = np.ascontiguousarray(cells, self.shape.dtype).view(item)[:, 0]
+        self.cells.view(item)[:, 0][self._slots(features, add=True)] = source
 
     def seen(self) -> Cells:
         """The features whose cells are not all 0, rising, and a copy of their cells."""
         features, slots = self._used()
-        order = slice(None) if self.index is None else features.argsort()
-        return features[order], self.cells.take(slots[order], axis=0)
+        if self.index is not None:
+            slots = slots[features.argsort()]
+            features.sort()
+        return features, self.cells.take(slots, axis=0)
 
     def pieces(self) -> Iterator[Cells]:
         """The same in any order, a few at a time."""
@@ -160,19 +195,19 @@ class Storage:
     def __reduce__(self) -> tuple[Any, ...]:
         """For the way to another process, which only the cells in use need to go."""
         is_dense = self.index is None
-        if is_dense and 3 * _core.loops.are_nonzero(self.cells).sum() > len(self.cells):
+        if is_dense and 3 * tables.are_nonzero(self.cells).sum() > len(self.cells):
             return _rebuild, (self.shape, is_dense, None, self.cells)  # faster than picking
         features, slots = self._used()
         features = features.astype(self.shape.feature_type)
         return _rebuild, (self.shape, is_dense, features, self.cells.take(slots, axis=0))
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], n_outputs: int) -> "Storage":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], shape: Shape) -> "Storage":
         """New storage with a function of each cell. Features whose cells become 0 are dropped."""
         features, slots = self._used()
-        result = new_storage(self.shape._replace(n_outputs=n_outputs), len(features))
+        result = new_storage(shape, len(features))
         for some, cells in self._pieces(features, slots):
             cells = np.ascontiguousarray(function(cells))
-            kept = _core.loops.are_nonzero(cells)
+            kept = tables.are_nonzero(cells)
             result.put(*((some, cells) if kept.all() else (some[kept], cells[kept])))
         return result
 
@@ -181,13 +216,13 @@ class DenseStorage(Storage):
     """A feature's slot is its column."""
 
     def __init__(self, shape: Shape) -> None:
-        self.shape, self.cells = shape, _zero_cells(shape, shape.n_features)
+        super().__init__(shape, shape.n_features)
 
     def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
         return features
 
     def _used(self) -> tuple[np.ndarray, np.ndarray]:
-        slots = np.flatnonzero(_core.loops.are_nonzero(self.cells))
+        slots = np.flatnonzero(tables.are_nonzero(self.cells))
         return slots, slots
 
     def copy(self) -> "DenseStorage":
@@ -197,7 +232,7 @@ class DenseStorage(Storage):
 
     def changed_since(self, original: Storage) -> np.ndarray:
         before = original.cells if original.index is None else original.as_dense().cells
-        return _differing(before, self.cells, self.shape.feature_type)
+        return tables.find_changed(before, self.cells)
 
     def _prefault(self, n_jobs: int | None) -> None:
         """Write to each page of new storage. The loops would read first, and fault twice."""
@@ -210,7 +245,7 @@ class DenseStorage(Storage):
 
 
 class Index:
-    """The arrays of the hash map in ``_core/index.pxi``."""
+    """The arrays of the hash map in ``_core/index.pxd``."""
 
     def __init__(self, n_buckets: int, n_slots: int) -> None:
         self.buckets = _aligned_zeros(n_buckets * _BUCKET_BYTES).view(np.int64).reshape(-1, 2)
@@ -229,7 +264,7 @@ class SparseStorage(Storage):
         n_buckets = max(1 << math.ceil(n_slots / load - 1).bit_length(), _FEWEST_BUCKETS)
         if not is_final:
             n_slots = max(int(n_buckets * load), n_slots)
-        self.shape, self.cells = shape, _zero_cells(shape, n_slots, n_buckets * _BUCKET_BYTES)
+        super().__init__(shape, n_slots, n_buckets * _BUCKET_BYTES)
         self.index = Index(n_buckets, n_slots)
 
     @property
@@ -237,11 +272,11 @@ class SparseStorage(Storage):
         return self.index.n_used.item()
 
     def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
-        return _core.loops.look_up(self.index, np.require(features, np.int64, ["C", "A"]), add)
+        return tables.look_up(self.index, np.require(features, np.int64, ["C", "A"]), add)
 
     def _used(self) -> tuple[np.ndarray, np.ndarray]:
-        columns = _core.loops.columns_by_slot(self.index)
-        is_used = _core.loops.are_nonzero(self.cells[: len(columns)]) & (columns >= 0)
+        columns = tables.columns_by_slot(self.index)
+        is_used = tables.are_nonzero(self.cells[: len(columns)]) & (columns >= 0)
         slots = np.flatnonzero(is_used)
         return columns[slots], slots
 
@@ -250,16 +285,16 @@ class SparseStorage(Storage):
 
     def _resized(self, n_seen: int) -> "SparseStorage":
         twin = SparseStorage(self.shape, n_seen)
-        _core.loops.rehash(self.index, twin.index)
+        tables.rehash(self.index, twin.index)
         twin.cells[: self._n_used] = self.cells[: self._n_used]
         return twin
 
     def changed_since(self, original: Any) -> np.ndarray:
         # Copying and growing keep every slot, and new features come after the old.
-        n_old, columns = original._n_used, _core.loops.columns_by_slot(self.index)
-        old = _differing(original.cells[:n_old], self.cells[:n_old], np.int64)
-        new = n_old + np.flatnonzero(_core.loops.are_nonzero(self.cells[n_old : len(columns)]))
-        return np.sort(columns[np.r_[old, new]].astype(self.shape.feature_type))
+        n_old, columns = original._n_used, tables.columns_by_slot(self.index)
+        old = tables.find_changed(original.cells[:n_old], self.cells[:n_old])
+        new = n_old + np.flatnonzero(tables.are_nonzero(self.cells[n_old : len(columns)]))
+        return np.sort(columns[np.r_[old, new]])
 
     def n_free(self) -> float:
         return self.index.n_slots - self.index.n_used.item()
@@ -284,11 +319,43 @@ class SparseStorage(Storage):
         return self if n_more <= self.n_free() else self._resized(n_used - 1 + n_more)
 
 
-def _differing(before: np.ndarray, after: np.ndarray, dtype: type) -> np.ndarray:
-    """The slots whose cells differ. Having both z and n, a cell is a whole number of 64 bits."""
-    old, new = (cells.reshape(len(cells), -1).view(np.uint64) for cells in (before, after))
-    slots: np.ndarray = np.empty(len(old), dtype)
-    return slots[: merging.find_changed(old, new, slots)]
+class Bitmap(NamedTuple):
+    """The other kind of index in ``_core/index.pxd``."""
+
+    words: np.ndarray
+    buckets: None = None
+
+
+class BitmapStorage(Storage):
+    """For just these rising features, whose slots are in the same order."""
+
+    def __init__(self, shape: Shape, features: np.ndarray) -> None:
+        super().__init__(shape, len(features) + 1, shape.n_features // 4)
+        words = np.zeros((shape.n_features // 32 + 1, 2), np.uint32)
+        words[:, 0] = np.bincount(features >> 5, 1 << (features & 31), len(words))
+        words[:, 1] = 1 + features.searchsorted(32 * np.arange(len(words)))
+        self.index = Bitmap(words)
+
+    def _slots(self, features: np.ndarray, add: bool) -> np.ndarray:
+        return tables.look_up(self.index, np.require(features, np.int64, ["C", "A"]), False)
+
+    def _used(self) -> tuple[np.ndarray, np.ndarray]:
+        as_bytes = self.index.words[:, 0].astype("<u4").view(np.uint8)
+        features = np.flatnonzero(np.unpackbits(as_bytes, bitorder="little"))
+        return features, 1 + np.arange(len(features))
+
+
+def final_storage(shape: Shape, features: np.ndarray, cells: np.ndarray) -> Storage:
+    """The smallest storage for these cells, if no feature will ever be added."""
+    storage: Storage
+    if 4 * len(features) >= shape.n_features or shape.n_features == 1:
+        storage = DenseStorage(shape)
+    elif _BITMAP_SHARE * shape.n_features <= len(features) < 2**32 - 1:
+        storage = BitmapStorage(shape, np.sort(features))
+    else:
+        storage = SparseStorage(shape, len(features), is_final=True)
+    storage.put(features, cells)
+    return storage
 
 
 def _rebuild(
@@ -300,13 +367,6 @@ def _rebuild(
     else:
         storage.put(features, cells)
     return storage
-
-
-def _zero_cells(shape: Shape, n_slots: int, other_bytes: int = 0) -> np.ndarray:
-    size = n_slots * shape.cell_bytes
-    if size + other_bytes > _UNCHECKED_BYTES:
-        check_memory(size + other_bytes, n_slots, shape)
-    return _aligned_zeros(size).view(shape.dtype).reshape(n_slots, shape.depth, shape.n_outputs)
 
 
 def check_memory(size: int, n_features: int, shape: Shape) -> None:
@@ -325,6 +385,6 @@ def _in_words(size: int) -> str:
 
 def _aligned_zeros(size: int) -> Any:
     """Bytes that start on a cache line. The system hands them out only when they are touched."""
-    memory = np.zeros(size + 2 * _LINE, np.uint8)
+    memory = np.zeros(size + _LINE, np.uint8)
     start = -memory.ctypes.data % _LINE
     return memory[start : start + size]

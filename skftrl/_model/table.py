@@ -1,15 +1,15 @@
 """Tables: FTRL's state with the hyperparameters that turn it into weights, or weights alone."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
+from .._core import tables
 from .._saving import intact, saved_array
-from .storage import NO_WORK, Cells, DenseStorage, Shape, SparseStorage, Storage, Work, new_storage
+from .storage import NO_WORK, Cells, Shape, Storage, Work, final_storage, new_storage
 
 NO_DIVISOR = (
     "Weights cannot start away from 0 while `beta`, `initial_accumulator` and the L2 penalty are "
@@ -18,7 +18,7 @@ NO_DIVISOR = (
 
 
 class Rule(NamedTuple):
-    """The hyperparameters of the update, in the order in which the loops read them."""
+    """The hyperparameters of the update."""
 
     learning_rate: float = 1.0
     learning_rate_power: float = -0.5
@@ -28,42 +28,39 @@ class Rule(NamedTuple):
     l2: float = 0.0
     l2_shrinkage: float = 0.0
 
-
-_STEP_SIZE = slice(Rule._fields.index("l1"))  # the part of a rule that makes r(n)
-
-
-def stack_rules(rules: list[Rule], n_outputs: int) -> np.ndarray:
-    """A column of hyperparameters for each output of each candidate."""
-    return np.ascontiguousarray(np.repeat(np.array(rules, np.float64), n_outputs, axis=0).T)
+    def with_penalties_of(self, other: "Rule") -> "Rule":
+        return self._replace(l1=other.l1, l2=other.l2, l2_shrinkage=other.l2_shrinkage)
 
 
 @dataclass(eq=False)
 class Table:
-    """A feature's cell holds z of every output, then n of every output.
+    """A feature's cell holds z of every output, and the root of n: see ``_core/update.pxd``.
 
     Other threads may be predicting from a table, so a change to all its cells makes a new one.
     """
 
     storage: Storage
-    rules: np.ndarray
+    rules: list[Rule]  # of each lane; the lanes share the outputs equally
     pieces: np.ndarray | None = None  # the distribution of the initial weights
     seed: int = 0  # of their draws
-    # Forgetting shrinks only this: the cells hold z / scale and n / scale**2.
-    scale: np.ndarray = field(default_factory=lambda: np.ones(1))
+    scale: np.ndarray = field(default_factory=lambda: np.ones(1))  # which forgetting shrinks
 
     @property
     def shape(self) -> Shape:
         return self.storage.shape
 
-    @property
+    @cached_property
+    def spread_rules(self) -> tuple[int, np.ndarray]:
+        return tables.spread_rules(self.rules, self.shape)
+
+    @cached_property
     def rule(self) -> Any:
         """The rules by name, each as an array over the outputs."""
-        return Rule(*self.rules)
+        per_lane = self.shape.n_outputs // len(self.rules)
+        return Rule(*np.repeat(np.array(self.rules, np.float64), per_lane, axis=0).T)
 
-    @property
-    def rate(self) -> float:
-        """The learning rate of the first output."""
-        return self.rule.learning_rate[0].item()
+    def rate(self, lane: int) -> float:
+        return self.rules[lane].learning_rate
 
     def weights(self) -> Cells:
         """The features seen, rising, and for each a row of weights."""
@@ -71,7 +68,7 @@ class Table:
         return features, self.weights_of(cells)
 
     def weights_of(self, cells: np.ndarray) -> np.ndarray:
-        return _core.loops.derive(self, cells)[0]
+        return tables.derive(self, cells)[0]
 
     def count_nonzero(self) -> np.ndarray:
         """The number of weights of each output that are not 0."""
@@ -87,32 +84,36 @@ class Table:
         return self.with_storage(self.storage.copy())
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: Any) -> "Table":
-        """A new table with a function of the cells. New `rules` may bring other outputs."""
-        n_outputs = changes.get("rules", self.rules).shape[1]
-        return self.with_storage(self.storage.mapped(function, n_outputs), **changes)
+        """A new table with a function of the cells."""
+        return self.with_storage(self.storage.mapped(function, self.shape), **changes)
 
     def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
         self.storage = self.storage.with_room(n_more, work, n_jobs)
 
     def set_weights(self, features: np.ndarray, weights: np.ndarray) -> None:
         """Give some features of a new table these weights."""
-        cells = self._checked(self.cells_for(self.storage.take(features), weights), weights)
+        cells = self._checked(self._holding(self.storage.take(features), weights), weights)
         self.make_room(len(features))
         self.storage.put(features, cells)
 
-    def cells_for(self, cells: np.ndarray, weights: np.ndarray, slack: Any = None) -> np.ndarray:
-        """The cells, with z set to give `weights`. `slack` is the part of z that L1 removes."""
-        if slack is None:
-            slack = -np.sign(weights) * self.rule.l1
+    def rewritten(self, cells: np.ndarray, weights: np.ndarray, shrinks: Any = 1) -> np.ndarray:
+        """The cells with these weights, and with their roots of n divided by `shrinks`."""
+        self.shape.split(cells)[1][:] /= np.asarray(shrinks, np.float64)
+        return np.nan_to_num(self._holding(cells, weights), copy=False)
+
+    def _holding(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Set z to give the weights. Where one is 0, z keeps the part that L1 removes."""
+        z, l1 = self.shape.split(cells)[0], self.rule.l1
+        slack: Any = 0
+        if l1.any():
+            slack = np.where(weights, -np.sign(weights) * l1, (z * self.scale).clip(-l1, l1))
         with np.errstate(over="ignore", invalid="ignore"):
-            cells[:, 0] = (slack - weights * self._divisors(cells)) / self.scale
+            z[:] = (slack - weights * tables.derive(self, cells)[1].astype(float)) / self.scale
         return cells
 
-    def _divisors(self, cells: np.ndarray) -> np.ndarray:
-        return _core.loops.derive(self, cells)[1] + self.rule.l2
-
     def _checked(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if np.any((self._divisors(cells) == 0) & (weights != 0)):
+        has_divisor = self.rule.beta + self.rule.initial_accumulator + self.rule.l2
+        if not has_divisor.all() and np.any((tables.derive(self, cells)[1] == 0) & (weights != 0)):
             raise ValueError(NO_DIVISOR)
         if not np.isfinite(cells).all():
             raise ValueError(
@@ -120,42 +121,50 @@ class Table:
             )
         return cells
 
-    def rescale_feature(self, feature: int, ratio: float) -> None:
-        """Keep a feature's part of every margin, now that its values are divided by `ratio`."""
-        cells = self.storage.take(features := np.array([feature]))
-        if cells.any():
-            weights = self.weights_of(cells).astype(np.float64) * ratio
-            cells[:, 1] = cells[:, 1].astype(np.float64) / ratio / ratio
-            self.storage.put(features, np.nan_to_num(self.cells_for(cells, weights)))
-
-    def forget_feature(self, feature: int, outputs: np.ndarray) -> None:
-        """Make a feature start afresh in the outputs of this mask."""
-        cells = self.storage.take(features := np.array([feature]))
-        cells[:, :, outputs] = 0
-        self.storage.put(features, cells)
-
-    def with_rules(self, rules: np.ndarray, pieces: np.ndarray | None, seed: int) -> "Table":
+    def with_rules(self, rules: list[Rule], pieces: np.ndarray | None, seed: int) -> "Table":
         """This table under other hyperparameters. New step sizes leave the weights as they are."""
-        table = copy(self)
-        if not np.array_equal(rules[_STEP_SIZE], self.rules[_STEP_SIZE]):
-            between = replace(self, rules=self.rules.copy())  # new step sizes, old penalties
-            between.rules[_STEP_SIZE] = rules[_STEP_SIZE]
+        steps = [new.with_penalties_of(old) for new, old in zip(rules, self.rules, strict=True)]
+        if steps == self.rules:
+            return replace(self, rules=rules, pieces=pieces, seed=seed)
+        between, n_roots = replace(self, rules=steps), self.shape.n_roots
+        old, new = (table.rule.initial_accumulator[:n_roots] for table in (self, between))
 
-            def keep_weights(cells: np.ndarray) -> np.ndarray:
-                weights = self.weights_of(cells)
-                slack = (cells[:, 0] * self.scale).clip(-self.rule.l1, self.rule.l1)
-                return between._checked(between.cells_for(cells, weights, slack), weights)
+        def keep_weights(cells: np.ndarray) -> np.ndarray:
+            weights, roots = self.weights_of(cells), self.shape.split(cells)[1]
+            if (old != new).any():
+                n = roots * self.scale * (roots * self.scale + 2 * np.sqrt(old))
+                roots[:] = root_of(n, new) / self.scale
+            return between._checked(between._holding(cells, weights), weights)
 
-            table = self.mapped(keep_weights)
-        table.rules, table.pieces, table.seed = rules, pieces, seed
-        return table
+        return self.mapped(keep_weights, rules=rules, pieces=pieces, seed=seed)
+
+    def with_outputs(self, sources: np.ndarray, rules: list[Rule], multiples: Any = 1) -> "Table":
+        """A table whose outputs are multiples of these of ours."""
+        shape = self.shape._replace(n_outputs=len(sources))
+        l1 = self.rule.l1[sources] / self.scale
+
+        def take(cells: np.ndarray) -> np.ndarray:
+            z, roots = (part[:, sources] for part in self.shape.split(cells))
+            return shape.joined(*_multiplied(z, roots, multiples, l1))
+
+        return self.with_storage(self.storage.mapped(take, shape), rules=rules, pieces=None)
+
+    def with_features(self, sources: np.ndarray, multiples: Any = 1) -> "Table":
+        """A dense table whose features are multiples of these of ours."""
+        shape = self.shape._replace(n_features=len(sources))
+        z, roots = shape.split(self.storage.take(sources))
+        storage = new_storage(shape, len(sources))
+        z, roots = _multiplied(z.T, roots.T, multiples, 0)
+        storage.put(np.arange(len(sources)), shape.joined(z.T, roots.T))
+        return self.with_storage(storage)
 
     def folded(self) -> "Table":
         """This table with its scale multiplied in."""
 
         def fold(cells: np.ndarray) -> np.ndarray:
-            cells *= np.array([self.scale, self.scale**2], cells.dtype)
-            cells[np.abs(cells) < np.finfo(cells.dtype).tiny] = 0  # subnormal arithmetic is slow
+            cells *= self.scale.astype(cells.dtype)
+            # Arithmetic on subnormal numbers is slow, and the update squares each root.
+            cells[np.abs(cells) < np.sqrt(np.finfo(cells.dtype).tiny)] = 0
             return cells
 
         return self.mapped(fold, scale=np.ones(1))
@@ -164,7 +173,8 @@ class Table:
         """This table without the state that forgetting has taken below rounding."""
 
         def sizes(cells: np.ndarray) -> np.ndarray:
-            state = np.maximum(np.abs(cells[:, 0]), np.sqrt(cells[:, 1])) * self.scale
+            z, roots = self.shape.split(cells)
+            state = np.maximum(np.abs(z), roots) * self.scale
             return np.stack([np.abs(self.weights_of(cells)), state], axis=1)
 
         # A weight is negligible beside the largest. State must also be so beside `beta`, which
@@ -176,103 +186,105 @@ class Table:
         bounds = largest * np.finfo(self.shape.dtype).eps / 2
 
         def drop(cells: np.ndarray) -> np.ndarray:
-            return np.where((sizes(cells) <= bounds).all(axis=1, keepdims=True), 0, cells)
+            cells[(sizes(cells) <= bounds).all(axis=(1, 2))] = 0
+            return cells
 
         return self.mapped(drop)
-
-    def select(self, outputs: slice) -> "Table":
-        """A table of some of the outputs."""
-        rules = self.rules[:, outputs].copy()
-        return self.mapped(lambda cells: cells[:, :, outputs], rules=rules, pieces=None)
 
     def compact(self, threshold: Any) -> "CompactTable":
         """The weights whose magnitude is above `threshold`."""
         features, cells = self.storage.seen()
-        weights = self.weights_of(cells)
-        is_large = np.abs(weights) > threshold
-        kept = np.flatnonzero(is_large.any(axis=1))
         # Frequent features go first, so that they share cache lines.
-        kept = kept[np.argsort(-cells[kept, 1].sum(axis=1), kind="stable")]
-        return CompactTable(
-            self.shape.n_features, features[kept], (weights * is_large)[kept], self.rate
-        )
+        order = np.argsort(-self.shape.split(cells)[1].sum(axis=1), kind="stable")
+        weights = self.weights_of(cells)[order]
+        return CompactTable(self.shape, features[order], weights, self.rate(0), threshold)
 
     def to_plain(self) -> dict[str, Any]:
         features, cells = self.storage.seen()
-        return {
-            "features": features.astype(np.min_scalar_type(self.shape.n_features)),
+        return _plain_shape(self.shape, features) | {
             "cells": cells,
-            "rules": self.rules,
+            "roots_at": self.shape.stride,
+            "rules": np.array(self.rules, np.float64),
             "scale": self.scale[0].item(),
         }
-
-    @staticmethod
-    def from_plain(plain: dict[str, Any], n_features: int) -> "Table":
-        """The initial weights are not saved: they follow from the estimator's parameters."""
-        features, cells = _saved_cells(plain["features"], plain["cells"], n_features)
-        n_outputs = cells.shape[-1]
-        intact(cells.shape == (len(features), 2, n_outputs), "state")
-        rules = saved_array(plain["rules"], (len(Rule._fields), n_outputs), "hyperparameters")
-        intact((cells[:, 1] >= 0).all() and (rules[0] > 0).all(), "state")
-        intact(0 <= plain["scale"] <= 1, "scale")
-        storage = new_storage(Shape(n_features, n_outputs, cells.dtype), len(features))
-        storage.put(features, cells)
-        return Table(storage, rules, scale=np.array([plain["scale"]], np.float64))
 
 
 class CompactTable:
     """For prediction only: a feature's cell holds the weight of every output."""
 
     def __init__(
-        self, n_features: int, features: np.ndarray, weights: np.ndarray, rate: float
+        self, shape: Shape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
     ) -> None:
-        self.rate = rate  # at which they were learned
-        self.shape = Shape(n_features, weights.shape[1], weights.dtype, depth=1)
-        self.storage: Storage
-        if 4 * len(features) >= n_features or n_features == 1:  # an index would be the larger
-            self.storage = DenseStorage(self.shape)
-        else:
-            self.storage = SparseStorage(self.shape, len(features), is_final=True)
-        self.storage.put(features, weights)
+        self.shape, self._rate = shape._replace(is_compact=True), rate
+        weights = weights * (np.abs(weights) > threshold)
+        kept = weights.any(axis=1)
+        self.storage = final_storage(self.shape, features[kept], self.shape.joined(weights[kept]))
+
+    def rate(self, lane: int) -> float:
+        """At which the weights were learned."""
+        return self._rate
 
     def weights(self) -> Cells:
         """The features kept, rising, and for each a row of weights."""
         features, cells = self.storage.seen()
-        return features, cells[:, 0]
+        return features, self.shape.split(cells)[0]
 
     def compact(self, threshold: Any) -> "CompactTable":
-        features, weights = self._in_stored_order()
-        weights = weights * (np.abs(weights) > threshold)
-        kept = weights.any(axis=1)
-        return CompactTable(self.shape.n_features, features[kept], weights[kept], self.rate)
+        return CompactTable(self.shape, *self._in_stored_order(), self._rate, threshold)
 
     def _in_stored_order(self) -> Cells:
         nothing = np.zeros(0, np.int64), self.storage.cells[:0]
         features, cells = map(np.concatenate, zip(nothing, *self.storage.pieces(), strict=True))
-        return features, cells[:, 0]
+        return features, np.ascontiguousarray(self.shape.split(cells)[0])
 
     def to_plain(self) -> dict[str, Any]:
         features, weights = self._in_stored_order()
-        features = features.astype(np.min_scalar_type(self.shape.n_features))
-        return {"features": features, "weights": weights, "rate": self.rate}
-
-    @staticmethod
-    def from_plain(plain: dict[str, Any], n_features: int) -> "CompactTable":
-        if (
-            "cells" in plain
-        ):  # format 1 kept the intercept's whole state, which only a table can read
-            return Table.from_plain(plain, n_features).compact(0)
-        features, weights = _saved_cells(plain["features"], plain["weights"], n_features)
-        intact(weights.shape[:-1] == features.shape, "state")
-        return CompactTable(n_features, features, weights, float(plain["rate"]))
+        return _plain_shape(self.shape, features) | {"weights": weights, "rate": self._rate}
 
 
-def _saved_cells(features: Any, numbers: Any, n_features: int) -> Cells:
-    features = np.array(features).astype(np.int64, casting="same_kind")
-    intact(features.ndim == 1, "features")
+def root_of(n: np.ndarray, initial_accumulator: Any) -> np.ndarray:
+    """How a cell holds n."""
+    return np.sqrt(initial_accumulator + n) - np.sqrt(initial_accumulator)
+
+
+def _multiplied(
+    z: np.ndarray, roots: np.ndarray, multiples: Any, l1: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    if np.all(multiples == 1):
+        return z, roots
+    # The part of z that L1 removes keeps its size, so that the weight is scaled exactly.
+    slack = z.clip(-l1, l1)
+    return slack * np.sign(multiples) + (z - slack) * multiples, roots * (multiples != 0)
+
+
+def _plain_shape(shape: Shape, features: np.ndarray) -> dict[str, Any]:
+    return {
+        "features": features.astype(np.min_scalar_type(shape.n_features)),
+        "n_features": shape.n_features,
+        "n_outputs": shape.n_outputs,
+    }
+
+
+def table_from_plain(plain: dict[str, Any], is_vector: bool) -> Any:
+    """Of either kind. Initial weights are not saved: they follow from the parameters."""
+    features = np.array(plain["features"]).astype(np.int64, casting="same_kind")
+    numbers = np.asarray(plain["weights" if "weights" in plain else "cells"])
+    shape = Shape(int(plain["n_features"]), int(plain["n_outputs"]), numbers.dtype, is_vector)
+    intact(features.ndim == 1 and 0 < shape.n_features < 2**63 and shape.n_outputs > 0, "shape")
     rising = np.sort(features, kind="stable")
-    intact((np.diff(rising, prepend=-1, append=n_features) > 0).all(), "features")
-    numbers = np.asarray(numbers)
+    intact((rising[:-1] < rising[1:]).all() and (features >= 0).all(), "features")
+    intact((features < shape.n_features).all(), "features")
     intact(numbers.dtype in (np.float32, np.float64) and np.isfinite(numbers).all(), "state")
-    intact(numbers.ndim >= 2 and numbers.shape[-1] > 0, "state")
-    return features, numbers
+    intact(numbers.ndim == 2 and len(numbers) == len(features), "state")
+    if "weights" in plain:
+        intact(numbers.shape[1] == shape.n_outputs, "state")
+        return CompactTable(shape, features, numbers, float(plain["rate"]), 0)
+    roots = numbers[:, plain["roots_at"] :][:, : shape.n_roots]
+    intact(shape.n_outputs <= plain["roots_at"] and roots.shape[1] == shape.n_roots, "state")
+    rules = saved_array(plain["rules"], (len(plain["rules"]), len(Rule._fields)), "rules")
+    intact(shape.n_outputs % len(rules) == 0 and (rules[:, 0] > 0).all(), "rules")
+    intact((roots >= 0).all() and 0 < plain["scale"] <= 1, "state")
+    storage = new_storage(shape, len(features))
+    storage.put(features, shape.joined(numbers[:, : shape.n_outputs], roots))
+    scale = np.array([plain["scale"]], np.float64)
+    return Table(storage, [Rule(*rule) for rule in rules.tolist()], scale=scale)

@@ -54,3 +54,20 @@ def saved_array(value: Any, shape: tuple[int, ...], part: str) -> np.ndarray:
     array = np.array(value, np.float64, order="C")
     intact(array.shape == shape and not np.isnan(array).any(), part)
     return array
+
+
+def records_to_plain(array: np.ndarray) -> dict[str, Any]:
+    """An array of records as an array for each field, so that their order is not in the format."""
+    fields = {name: array[name] for name in array.dtype.names or ()}
+    return {k: records_to_plain(v) if v.dtype.names else v.copy() for k, v in fields.items()}
+
+
+def saved_records(plain: dict[str, Any], dtype: np.dtype, size: int, part: str) -> np.ndarray:
+    """The reverse of `records_to_plain`. A field that was not saved is 0."""
+    array = np.zeros(size, dtype)
+    for name, value in plain.items():
+        if isinstance(value, dict):
+            array[name] = saved_records(value, dtype[name], size, part)
+        else:
+            array[name] = saved_array(value, (size,), part)
+    return array

@@ -37,7 +37,7 @@ class Candidates:
         self.estimator = clone(estimator)
         self.first = self.build(0)
         self.settings = [settings_of(self.build(i)) for i in range(len(self.params))]
-        # A candidate that chooses its rate also decides, for all, whether to standardise.
+        # One that chooses its rate, if there is any, stands for them all.
         self.leader = max(self.settings, key=lambda settings: settings.chooses_rate)
         defaults = estimator.get_params(deep=False)
         for name in sorted({name for params in self.params for name in params}):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from .._base import BaseFTRL, adopt, model_of
 from .._input.reader import Schema
@@ -13,25 +12,25 @@ from .._model.storage import Shape, SparseStorage
 from .._saving import intact
 from .._training import stream_pass
 from .._training.call import Call
-from .._training.history import mean_losses
-from .._training.learner import Learner
+from .._training.learner import Learner, Pass
 from .._training.prepare import Prepared, plan_schedule, prepare
+from .._training.scales import has_doubled
 from .._training.settings import Settings
 from .._utils import memory
 from .._utils.progress_bar import progress_bar
-from .._utils.threads import thread_map
+from .._utils.threads import effective_threads, thread_map
 from .candidates import Candidates
 
 _LANES = 16  # fewer outputs than fill a vector take as long
 
 
-class Scores(NamedTuple):
+class Results(NamedTuple):
     """Of each candidate."""
 
     progressive_loss: np.ndarray
     n_nonzero: np.ndarray
     learning_rate: np.ndarray
-    ranked_loss: np.ndarray  # without the outliers' rows, one of which could outweigh all others
+    ranked_loss: np.ndarray  # from the learner's `Scores`
 
 
 @dataclass(eq=False)
@@ -41,8 +40,11 @@ class Standings:
     candidates: Candidates
     groups: tuple[Learner, ...]  # none, if they were too many for memory
     # These are found on first use, or kept in the place of the groups.
-    scores: Scores | None = None
+    results: Results | None = None
     best: BaseFTRL | None = None
+    pilot: Learner | None = (
+        None  # on a stream, it races rates for the candidates that choose theirs
+    )
 
     @property
     def schema(self) -> Schema:
@@ -55,30 +57,50 @@ class Standings:
         verbose: int,
         method: str | None = None,
         answering: int = 0,
+        pilot: Prepared | None = None,
     ) -> Any:
         """Make each group's pass. With a `method`, return one candidate's predictions."""
         answering_group, place = self._locate(answering)
+        self.groups[answering_group].state.leader = place
 
         def learn(group: int) -> Any:
             call, learner, multipliers, *_ = prepared[group]
-            asked = method if group == answering_group else None
-            return stream_pass.learn(learner, call.batch, multipliers, report, asked, place)
+            if call.n_passes is None:
+                asked = method if group == answering_group else None
+                return stream_pass.learn(learner, call.batch, multipliers, report, asked)
+            assert learner.scores is not None
+            how = Pass(multipliers, report, scores=learner.scores.totals)
+            return learner.learn_rows(call.batch, learner.next_order(call.batch.rows), how)
 
         def best_loss() -> float:
             return np.fmin.reduce(self.progressive_losses())
 
         n_rows = len(prepared) * len(prepared[0].call.batch.rows)
         with progress_bar(n_rows, best_loss, bool(verbose)) as report:
-            return thread_map(learn, range(len(prepared)), n_jobs)[answering_group]
+            answers = thread_map(learn, range(len(prepared)), n_jobs)[answering_group]
+        if pilot is not None:
+            self._follow(pilot)
+        return answers
+
+    def _follow(self, pilot: Prepared) -> None:
+        """Let the pilot learn. Whenever its rows have doubled, the candidates take its rate."""
+        learner, step = pilot.learner, pilot.learner.state.t
+        stream_pass.learn(learner, pilot.call.batch, pilot.multipliers, None)
+        if step and has_doubled(step, learner.state.t) and 2 * step >= self.groups[0].state.t:
+            for group in self.groups:
+                choices = group.choices
+                rates = np.where(choices.is_chosen, learner.rate("weights"), choices.rates)
+                group.choices = replace(choices, rates=rates)
+                group.state = group.choices.applied_to(group.state, group.candidates)
 
     def progressive_losses(self) -> np.ndarray:
-        if self.scores is not None:
-            return self.scores.progressive_loss
-        return np.concatenate([group.progressive_losses() for group in self.groups])
+        if self.results is not None:
+            return self.results.progressive_loss
+        return np.concatenate([group.history.progressive_losses() for group in self.groups])
 
     def best_index(self) -> int:
-        if self.scores is not None:
-            return _lowest(self.scores.ranked_loss)
+        if self.results is not None:
+            return _lowest(self.results.ranked_loss)
         return _lowest(np.concatenate([_ranked_losses(group) for group in self.groups]))
 
     def best_estimator(self) -> BaseFTRL:
@@ -88,10 +110,10 @@ class Standings:
             self.best = adopt(self.candidates.build(index), self.groups[group].select(place), 1)
         return self.best
 
-    def all_scores(self) -> Scores:
-        if self.scores is None:
-            self.scores = _joined([_scores_of(group) for group in self.groups])
-        return self.scores
+    def all_results(self) -> Results:
+        if self.results is None:
+            self.results = _joined([_results_of(group) for group in self.groups])
+        return self.results
 
     def _locate(self, candidate: int) -> tuple[int, int]:
         """A candidate's group, and its place in that."""
@@ -107,7 +129,8 @@ class Standings:
             "grid": [{name: [value] for name, value in some.items()} for some in params],
             "names": self.schema.names,
             "groups": [group.to_plain() for group in self.groups],
-            "scores": self.scores and list(self.scores),
+            "results": self.results and list(self.results),
+            "pilot": self.pilot and self.pilot.to_plain(),
             "best": self.best,
         }
 
@@ -115,10 +138,11 @@ class Standings:
     def from_plain(plain: dict[str, Any]) -> "Standings":
         candidates = Candidates(plain["estimator"], plain["grid"])
         groups = tuple(Learner.from_plain(group, plain["names"]) for group in plain["groups"])
-        scores, best = plain["scores"] and Scores(*plain["scores"]), plain["best"]
+        results, best = plain["results"] and Results(*plain["results"]), plain["best"]
         n_kept = sum(len(group.choices.rates) for group in groups)
-        intact(n_kept == len(candidates.params) or (not groups and scores and best), "candidates")
-        return Standings(candidates, groups, scores, best)
+        intact(n_kept == len(candidates.params) or (not groups and results and best), "candidates")
+        pilot = plain["pilot"] and Learner.from_plain(plain["pilot"], plain["names"])
+        return Standings(candidates, groups, results, best, pilot)
 
 
 def prepare_groups(
@@ -127,11 +151,17 @@ def prepare_groups(
     """The groups that there are, or else as many new ones as are worth a thread each."""
     n_candidates, n_outputs = len(candidates.settings), call.schema.targets.n_outputs
     n_vectors = -(-n_candidates * n_outputs // _LANES)
-    n_groups = len(before) or min(effective_n_jobs(n_jobs), n_vectors, n_candidates)
+    n_groups = len(before) or min(effective_threads(n_jobs), n_vectors, n_candidates)
     calls = [replace(call, candidates=group) for group in _split(candidates.settings, n_groups)]
     return thread_map(
         lambda i: prepare(before[i] if before else None, calls[i]), range(n_groups), n_jobs
     )
+
+
+def prepare_pilot(before: Learner | None, call: Call) -> Prepared | None:
+    if not call.leader.chooses_rate or (before is None and not len(call.batch.rows)):
+        return None
+    return prepare(before, replace(call, candidates=(call.leader,), is_search=False))
 
 
 def fit_candidates(
@@ -156,19 +186,19 @@ def fit_candidates(
 
 
 def _fit_in_turn(candidates: Candidates, call: Call, verbose: int, n_turns: int) -> Standings:
-    """Train one group after another, and keep only their scores and the best candidate."""
+    """Train one group after another, and keep only their results and the best candidate."""
     plan_schedule(None, replace(call, candidates=tuple(candidates.settings)))
-    scores: list[Scores] = []
+    results: list[Results] = []
     for settings in _split(candidates.settings, n_turns):
         prepared = prepare(None, replace(call, candidates=settings))
         Standings(candidates, (prepared.begin(),)).learn([prepared], None, verbose)
-        scores.append(_scores_of(prepared.learner))
-        losses = _joined(scores).ranked_loss
+        results.append(_results_of(prepared.learner))
+        losses = _joined(results).ranked_loss
         index, first = _lowest(losses), len(losses) - len(settings)
         if index >= first:
             best = adopt(candidates.build(index), prepared.learner.select(index - first), 1)
         del prepared
-    return Standings(candidates, (), _joined(scores), best)
+    return Standings(candidates, (), _joined(results), best)
 
 
 def _most_at_once(call: Call, n_candidates: int) -> int:
@@ -182,16 +212,18 @@ def _most_at_once(call: Call, n_candidates: int) -> int:
 
 
 def _ranked_losses(group: Learner) -> np.ndarray:
-    return mean_losses(group.history.fresh, group.target_scaler.loss_units)
+    assert group.scores is not None
+    return group.scores.means()
 
 
-def _scores_of(group: Learner) -> Scores:
-    n_nonzero = group.state.weights.count_nonzero().reshape(-1, group.state.n_outputs).sum(axis=1)
-    return Scores(group.progressive_losses(), n_nonzero, group.choices.rates, _ranked_losses(group))
+def _results_of(group: Learner) -> Results:
+    n_nonzero = group.state.tables["weights"].count_nonzero()[group.state.places].sum(axis=1)
+    losses = group.history.progressive_losses()
+    return Results(losses, n_nonzero, group.choices.rates, _ranked_losses(group))
 
 
-def _joined(scores: list[Scores]) -> Scores:
-    return Scores(*map(np.concatenate, zip(*scores, strict=True)))
+def _joined(results: list[Results]) -> Results:
+    return Results(*map(np.concatenate, zip(*results, strict=True)))
 
 
 def _split(settings: list[Settings], n_groups: int) -> list[tuple[Settings, ...]]:

@@ -1,165 +1,165 @@
-"""A new learner, with its scales and rates chosen on a sample of the rows."""
+"""A new learner, with its scales measured and its first rates chosen."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from .._input.batch import Batch
-from .._model.standardizer import OUTLIER_SPREADS, Standardizer
-from .._model.target_scaler import TargetScaler
+from .._input.batch import Batch, Rows
+from .._model.levels import Levels
+from .._model.standardizer import Standardizer
+from .._model.state import NEVER, State
+from . import race
 from .call import Call
 from .choices import Choices
-from .columns import ColumnSurvey, find_outliers, survey_columns, warning_of_spreads
-from .factor_rate import first_guess, try_factor_rate
 from .history import History
-from .learner import Learner
-from .line_search import TRIAL_ROWS, measure_sizes, try_rates
+from .learner import Learner, Race
+from .line_search import FIRST_TRIAL, TRIAL_ROWS, counted_passes, measure_sizes, try_rates
+from .scales import Watch
+from .scores import Scores
 from .settings import AUTO, Settings
 
 _SIZE_ROWS = 1000
 _LEAST_WEIGHT = 1e-9  # that a rate makes up for: float32 must hold the result
-_CLEARLY_BETTER = 0.995  # as a ratio of two trials' losses
-_WILD_TARGET_SPREADS = 100.0  # amounts have long tails, so targets get more room than columns
+FOLLOWED_ROWS = 2**13  # at a time, of a call whose rows keep their order
+
+# The rates of factors, times the norm of the rows that they multiply, and their `beta`.
+_FACTOR_RATE = 0.25
+_MAX_FACTOR_RATE = 0.1  # when a single row, which may be unusually small, is all there is to go by
+# In one pass, factors must leave the saddle quickly. Their gradients are far below the weights',
+# so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
+# and the noise of all pairs grows with the square of the rate times the row's L1 norm.
+_ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
+_NEURAL_RATE, _NEURAL_BETA = 0.5, 1.0
+_NEURAL_STREAM_RATE, _NEURAL_STREAM_BETA = 0.25, 0.1
+_NEURAL_WEIGHT_RATE = 0.2  # beside a network, the linear term only has to take what that leaves
 
 
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """All that a learner starts from. Trials vary one part of it."""
-
-    call: Call
-    choices: Choices
-    standardizer: Standardizer
-    target_scaler: TargetScaler
-    gradient_bounds: np.ndarray | None  # of one candidate
-
-    def new_learner(self, **changed_choices: Any) -> Learner:
-        call, choices = self.call, replace(self.choices, **changed_choices)
-        state = choices.new_state(call.candidates, call.schema, self.standardizer)
-        if self.gradient_bounds is not None:
-            state.gradient_bounds = np.tile(self.gradient_bounds, len(call.candidates))
-        if call.initial_coef is not None:
-            call.initial_coef.write(state, self.target_scaler)
-        return Learner(
-            state=state,
-            schema=call.schema,
-            target_scaler=self.target_scaler,
-            choices=choices,
-            fixed=call.leader.fixed,
-            history=History(state.n_all_outputs),
-            candidates=call.candidates,
-        )
-
-    def new_trial(self, **changed_choices: Any) -> Learner:
-        """A trial has so few rows that mini-batches would hardly begin, and would only slow it."""
-        exact = tuple(replace(settings, batch_size=1) for settings in self.call.candidates)
-        return self.new_learner(**changed_choices).side_copy(candidates=exact)
-
-    def with_tried_rates(self, sample: Batch, wanted: np.ndarray) -> tuple["Setup", np.ndarray]:
-        """With the rates of the wanted candidates chosen by trial, and the losses in that."""
-        start = self.choices.rates
-        found = try_rates(lambda rates: self.new_trial(rates=rates), start, sample, self.call)
-        choices = replace(self.choices, rates=np.where(wanted, found.rates, start))
-        return replace(self, choices=choices), found.losses
-
-    def with_tried_factor_rate(self, sample: Batch) -> "Setup":
-        factors = self.call.candidates[0].factors
-        if factors is None or factors.rule.learning_rate != AUTO:
-            return self
-
-        def new_trial(rate: float) -> Learner:
-            return self.new_learner(factor_rate=rate).side_copy()
-
-        rate = try_factor_rate(new_trial, self.choices.factor_rate, sample, self.call)
-        return replace(self, choices=replace(self.choices, factor_rate=rate))
-
-
-def start_learner(
-    call: Call, sample: Batch, previous: Learner | None = None
-) -> tuple[Learner, str | None]:
-    """A learner that has learned nothing, and a warning if one is due.
-
-    `previous` is the learner that it replaces, in a stream that is still collecting.
-    """
-    leader = call.leader
-    standardize = leader.standardize if previous is None else previous.choices.standardize
-    if standardize == "auto" and previous is None and not leader.chooses_rate:
-        standardize = False
-    may_warn = leader.standardize == "auto" and not standardize and not leader.chooses_rate
-    survey = None
-    if standardize or leader.chooses_rate:
-        survey = survey_columns(
-            sample, leader.fit_intercept, call.schema.dtype, standardize is True
-        )
-    if standardize:
-        sample = _without_wild_targets(sample, leader)
-    setup = _choose(call, sample, survey, standardize)
-    if setup.choices.is_chosen.any():
-        setup = setup.with_tried_factor_rate(sample)
-    learner, has_warned = setup.new_learner(), previous is not None and previous.has_warned
-    warning = warning_of_spreads(sample, call.schema.dtype) if may_warn and not has_warned else None
-    return replace(learner, has_warned=has_warned or warning is not None), warning
-
-
-def _choose(call: Call, sample: Batch, survey: ColumnSurvey | None, standardize: Any) -> Setup:
-    """Decide whether to standardise, and find the weights' rates."""
-    leader, n_outputs = call.leader, call.schema.targets.n_outputs
-    target_scaler = TargetScaler.identity(leader.loss, n_outputs)
-    if leader.scales_y:
-        target_scaler = TargetScaler.measure(leader.loss, sample, leader.fit_intercept)
-    bounds = _gradient_bounds(sample, target_scaler) if standardize else None
-
-    def tried(call: Call, standardizer: Standardizer) -> tuple[Setup, np.ndarray]:
-        choices = _first_guess(call, sample, standardizer, standardize)
-        applied = standardizer if standardize else Standardizer()
-        setup = Setup(call, choices, applied, target_scaler, bounds)
-        if not choices.is_chosen.any():
-            return setup, np.full(len(call.candidates), np.nan)
-        return setup.with_tried_rates(sample, choices.is_chosen)
-
-    if survey is None:
-        return tried(call, Standardizer())[0]
-    if standardize is True:
-        return tried(call, survey.standardized)[0]
-    if not standardize or not survey.standardized.n_columns:
-        return tried(call, survey.as_they_are)[0]
-    # Uneven columns are standardised, and others are not, unless the trial clearly disagrees.
-    usual, other = survey.as_they_are, survey.standardized
-    if survey.is_uneven:
-        usual, other = other, usual
-    alone = replace(call, candidates=(leader,))
-    (setup, loss), (rival, rival_loss) = tried(alone, usual), tried(alone, other)
-    if rival_loss[0] < _CLEARLY_BETTER * loss[0]:
-        setup = rival
-    return setup if call.candidates == (leader,) else tried(call, setup.standardizer)[0]
-
-
-def _first_guess(
-    call: Call, sample: Batch, standardizer: Standardizer, standardize: Any
-) -> Choices:
-    few_rows = sample.X.take_spaced(sample.rows, _SIZE_ROWS)
-    if standardizer.n_columns or sample.X.largest > standardizer.common_limit:
-        few_rows = standardizer.transform(few_rows)
-    given, (row_norm, value_size) = given_rates(call), measure_sizes(few_rows)
-    is_auto = given == AUTO
+def start_learner(call: Call) -> Learner:
+    """A learner that has learned nothing. For a stream, it has not seen a target either."""
+    leader, batch, given = call.leader, call.batch, given_rates(call)
     # Steps do not grow with the sample weights, but beside `beta` they shrink with them.
-    sample_weight = sample.targets_of(sample.rows[:TRIAL_ROWS])[1]
-    weight_size = (
-        1.0 if sample_weight is None else sample_weight.mean().clip(_LEAST_WEIGHT, 1).item()
-    )
-    rates = np.where(is_auto, 1 / (row_norm * weight_size), given)
-    factor_rate, factor_beta = first_guess(few_rows, call, is_row_by_row=not standardize)
-    draws = call.initial_coef is None or call.initial_coef.coef is None
-    return Choices(
-        seed=call.seed,
-        value_size=value_size,
+    weights = batch.targets_of(batch.rows[:TRIAL_ROWS])[1]
+    weight_size = 1.0 if weights is None else weights.mean().clip(_LEAST_WEIGHT, 1).item()
+    choices = Choices(
+        call.seed,
+        np.where(given == AUTO, 1, given),
+        given == AUTO,
         weight_size=weight_size,
-        rates=rates,
-        is_chosen=is_auto,
+        draws=call.initial_coef is None or call.initial_coef.coef is None,
+    )
+    levels = _new_levels(call, weight_size)
+    state = choices.new_state(
+        call.candidates, call.schema.n_features, call.schema.dtype, Standardizer(), levels
+    )
+    learner = Learner(
+        state, call.schema, leader.fixed, History(len(given)), choices, candidates=call.candidates
+    )
+    rows = batch.rows
+    if leader.standardize:
+        learner.watch = Watch(leader.standardize is True, leader.fit_intercept)
+    if call.n_passes is not None:
+        learner.measure(batch)
+    elif learner.watch is not None:
+        rows = rows[: followed_at_once(learner)]
+        learner.watch.follow(state, batch.X, rows)
+    learner.choices = sized_for(learner, batch, rows, counted_passes(call))
+    learner.race, is_linear = new_race(call), leader.factors is None
+    if call.is_search:
+        learner.scores = Scores.new(len(given))
+    # Eight lanes cover more rates than a trial would try, unless the target has no known size.
+    races_now = learner.race is not None and call.n_passes is None and not race.is_large(batch)
+    is_sized = levels.has_unit or not leader.loss.margin_has_units
+    if choices.is_chosen.any() and not (races_now and is_sized and state.n_outputs == 1):
+        if is_linear or not state.has_network:
+            learner.choices = _with_tried_rates(learner, call, choices.is_chosen)
+    elif choices.is_chosen.any():
+        learner.choices = replace(learner.choices, rates=learner.choices.rates * FIRST_TRIAL)
+    learner.state = _new_state(learner, call, learner.choices, call.candidates)
+    return learner
+
+
+def followed_at_once(learner: Learner) -> int:
+    """The rows of a call that the scales look at before any of those is learned."""
+    stretch = learner.stretch()
+    return min(-(-FOLLOWED_ROWS // stretch) * stretch, NEVER)
+
+
+def new_race(call: Call) -> Race | None:
+    """Factors have their own rate, and are too costly to repeat in lanes."""
+    settings = call.candidates[0]
+    races = settings.chooses_rate and settings.factors is None and not call.is_search
+    return Race(opens_at=0) if races else None
+
+
+def _new_levels(call: Call, weight_size: float) -> Levels:
+    settings, loss, start = call.leader, call.leader.loss, call.initial_coef
+    has_base_rate = bool(settings.standardize) and loss.has_base_rate
+    has_base_rate &= start is None or start.intercept is None
+    return Levels.new(
+        loss,
+        call.schema,
+        has_center=settings.fit_intercept and (has_base_rate or settings.scales_y),
+        has_unit=settings.scales_y and (settings.fit_intercept or loss.margin_has_units),
+        clips=bool(settings.standardize),
+        prior=weight_size / 2,
+    )
+
+
+def _new_state(
+    learner: Learner, call: Call, choices: Choices, candidates: tuple[Settings, ...]
+) -> State:
+    """With the scales and the levels that the learner has."""
+    old = learner.state
+    state = choices.new_state(
+        candidates, old.n_features, old.dtype, old.standardizer, old.levels.copy()
+    )
+    if call.initial_coef is not None:
+        call.initial_coef.write(state)
+    return state
+
+
+def sized_for(learner: Learner, batch: Batch, rows: Rows, n_passes: int) -> Choices:
+    """The learner's choices, with the automatic rates at their first guess for these rows."""
+    choices, settings, state = learner.choices, learner.candidates[0], learner.state
+    if not (settings.chooses_rate or settings.standardize):
+        rows = rows[:1]  # the model must not depend on how the rows are cut into calls
+    few = state.standardizer.transform(batch.X.take_spaced(rows, _SIZE_ROWS))
+    if state.levels.clips:
+        few.data = few.data.clip(-state.value_limit, state.value_limit)
+    norm, value_size = measure_sizes(few)
+    rate, factor_rate, factor_beta = 1 / (norm * choices.weight_size), _FACTOR_RATE / norm, 1.0
+    if state.has_network:
+        rate *= _NEURAL_WEIGHT_RATE
+        factor_rate, factor_beta = _NEURAL_RATE / norm, _NEURAL_BETA * choices.weight_size
+        if n_passes == 1:
+            factor_rate = _NEURAL_STREAM_RATE / norm
+            factor_beta = _NEURAL_STREAM_BETA * choices.weight_size
+    elif not settings.chooses_rate:
+        factor_rate = min(factor_rate, _MAX_FACTOR_RATE, settings.rule.learning_rate)
+    elif n_passes == 1:
+        l1_norm = norm**2 / value_size  # exactly so if all values have the same size
+        factor_rate, factor_beta = _ONE_PASS_RATE / l1_norm, _ONE_PASS_BETA * value_size
+    return replace(
+        choices,
+        rates=np.where(choices.is_chosen, rate, choices.rates),
+        row_norm=norm,
+        value_size=value_size,
         factor_rate=factor_rate,
         factor_beta=factor_beta,
-        standardize=standardize,
-        draws=draws,
+    )
+
+
+def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choices:
+    """A trial has so few rows that factors would only add noise, and mini-batches hardly begin."""
+    plain = tuple(replace(s, batch_size=1, factors=None, n_jobs=1) for s in call.candidates)
+
+    def new_trial(rates: np.ndarray) -> Learner:
+        state = _new_state(learner, call, replace(learner.choices, rates=rates), plain)
+        return learner.side_copy(state, candidates=plain)
+
+    start = learner.choices.rates
+    return replace(
+        learner.choices, rates=np.where(wanted, try_rates(new_trial, start, call), start)
     )
 
 
@@ -167,33 +167,18 @@ def given_rates(call: Call) -> np.ndarray:
     return np.array([settings.rule.learning_rate for settings in call.candidates])
 
 
-def _without_wild_targets(sample: Batch, settings: Settings) -> Batch:
-    """One or two wild targets would decide the target's scale, and the outcome of every trial."""
-    if not settings.loss.scales_targets:
-        return sample
-    y = sample.targets_of(sample.rows)[0]
-    is_wild = find_outliers(y, _WILD_TARGET_SPREADS).any(axis=1)
-    if not is_wild.any() or not np.ptp(y[~is_wild], axis=0).all():  # rare events are not wild
-        return sample
-    return sample._replace(rows=np.asarray(sample.rows)[~is_wild])
-
-
-def _gradient_bounds(sample: Batch, target_scaler: TargetScaler) -> np.ndarray | None:
-    if not target_scaler.loss.gradient_follows_target:
-        return None
-    y = target_scaler.transform(sample.targets_of(sample.rows))[0]
-    largest = np.abs(y).max(axis=0)
-    return OUTLIER_SPREADS * np.where(largest > 0, largest, 1.0)
-
-
-def with_chosen_rates(learner: Learner, call: Call) -> Choices:
-    """The learner's choices under new settings, in which a rate may have become automatic."""
-    choices, given = learner.choices, given_rates(call)
-    is_auto = given == AUTO
+def with_settings(learner: Learner, call: Call) -> Learner:
+    """The learner under the call's settings, in which a rate may have become automatic or fixed."""
+    fresh_race, learner = new_race(call), replace(learner)
+    if learner.race is not None and (fresh_race is None or call.n_passes is not None):
+        race.close(learner)
+    if call.candidates == learner.candidates:
+        return learner
+    choices, is_auto = learner.choices, given_rates(call) == AUTO
     is_new = is_auto & ~choices.is_chosen
-    choices = replace(choices, rates=np.where(is_auto, choices.rates, given), is_chosen=is_auto)
-    if not is_new.any():
-        return choices
-    setup = Setup(call, choices, learner.state.standardizer, learner.target_scaler, None)
-    setup = setup.with_tried_rates(call.batch, is_new)[0]
-    return (setup.with_tried_factor_rate(call.batch) if call.n_passes else setup).choices
+    rates = np.where(is_auto, choices.rates, given_rates(call))
+    learner.choices = replace(choices, rates=rates, is_chosen=np.resize(is_auto, len(rates)))
+    if is_new.any() and not learner.state.has_network:
+        learner.choices = _with_tried_rates(learner, call, is_new)
+    learner.race = fresh_race and (learner.race or fresh_race)
+    return learner.under(call.candidates)

@@ -18,3 +18,4 @@ class Call:
     seed: int
     n_passes: int | None = None  # None for `partial_fit`
     initial_coef: InitialCoef | None = None
+    is_search: bool = False

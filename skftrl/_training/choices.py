@@ -1,4 +1,4 @@
-"""What a model chose on its first data, and how that and its settings make its tables."""
+"""The rates that a model has chosen, and how those and its settings make its tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import loops
-from .._input.reader import Schema
-from .._model.initial_weights import pieces_of, stack_pieces
+from .._model.initial_weights import draw_network, pieces_of, stack_pieces
+from .._model.levels import Levels
 from .._model.standardizer import Standardizer
-from .._model.state import State
+from .._model.state import State, lay_out
 from .._model.storage import Shape, new_storage
-from .._model.table import Table, stack_rules
+from .._model.table import Rule, Table
+from .._model.terms import term_of, term_sizes
 from .._saving import intact, saved_array
 from .settings import AUTO, Factors, Settings, is_auto
 
@@ -22,125 +22,123 @@ from .settings import AUTO, Factors, Settings, is_auto
 _MAX_INTERCEPT_RATE = 4.0
 
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
+_NEURAL_DEVIATION = 0.1  # over the rows' norm
+_NETWORK_BETA = 0.1
 
 
 class _TableSettings(NamedTuple):
-    rules: np.ndarray
+    rules: list[Rule]
     pieces: np.ndarray | None = None
     seed: int = 0
-
-    def new_table(self, n_features: int, dtype: Any) -> Table:
-        return Table(new_storage(Shape(n_features, self.rules.shape[1], np.dtype(dtype))), *self)
 
 
 @dataclass(frozen=True, eq=False)
 class Choices:
     seed: int
-    value_size: float  # the root mean square of the non-zero values
-    weight_size: float  # the mean sample weight, or 1 if that is more
-    rates: np.ndarray  # of each candidate
-    is_chosen: np.ndarray  # by trial, and not given by the user
-    factor_rate: float  # what "auto" stands for
-    factor_beta: float  # beside that rate, the factors' `beta` as a multiple of the weights'
-    standardize: bool | str  # the parameter, but False where "auto" began beside a numeric rate
+    rates: np.ndarray  # of each lane
+    is_chosen: np.ndarray  # automatically, and not given by the user
+    row_norm: float = 1.0  # the root mean square of the rows' norms
+    value_size: float = 1.0  # and that of their non-zero values
+    weight_size: float = 1.0  # the mean sample weight, or 1 if that is more
+    factor_rate: float = 1.0  # what "auto" stands for
+    factor_beta: float = 1.0  # beside that rate, the factors' `beta` as a multiple of the weights'
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
     def new_state(
-        self, candidates: Sequence[Settings], schema: Schema, standardizer: Standardizer
+        self,
+        candidates: Sequence[Settings],
+        n_features: int,
+        dtype: np.dtype,
+        standardizer: Standardizer,
+        levels: Levels,
     ) -> State:
-        weights, intercept, factors = self._table_settings(candidates, schema)
-        return State(
-            weights.new_table(schema.n_features, schema.dtype),
-            intercept and intercept.new_table(1, np.float64),
-            factors and factors.new_table(schema.n_features, schema.dtype),
-            standardizer,
-            schema.targets.n_outputs,
-            **self._shared_settings(candidates[0], schema),
-        )
+        fixed, n_outputs, n_lanes = candidates[0].fixed, len(levels.array), len(self.rates)
+        terms = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
+        sizes, tables = term_sizes(n_features, n_lanes * n_outputs, *terms), {}
+        for name, settings in self._table_settings(candidates, n_features, n_outputs).items():
+            kind = np.dtype(np.float64) if name == "intercept" else dtype
+            shape = Shape(*sizes[name], kind, term_of(name, False).is_vector)
+            tables[name] = Table(new_storage(shape), *settings)
+        if fixed["n_hidden"]:
+            network = draw_network(fixed["n_factors"], fixed["n_hidden"], n_outputs, self.seed + 4)
+            for name, weights in network.items():
+                tables[name].set_weights(np.arange(len(weights)), weights)
+        places = lay_out(n_lanes, n_outputs, np.arange(n_outputs))
+        return State(tables, standardizer, levels, places, **self._shared_settings(candidates[0]))
 
-    def applied_to(self, state: State, candidates: Sequence[Settings], schema: Schema) -> State:
+    def applied_to(self, state: State, candidates: Sequence[Settings]) -> State:
         """`state` under these settings. The two may share their cells."""
         if candidates[0].half_life != state.half_life:
             state = state.map_tables(Table.folded, folded_at=state.t)
-        weights, intercept, factors = self._table_settings(candidates, schema)
+        found = self._table_settings(candidates, state.n_features, state.n_outputs)
         return replace(
             state,
-            weights=state.weights.with_rules(*weights),
-            intercept=state.intercept and intercept and state.intercept.with_rules(*intercept),
-            factors=state.factors and factors and state.factors.with_rules(*factors),
-            **self._shared_settings(candidates[0], schema),
+            tables={name: table.with_rules(*found[name]) for name, table in state.tables.items()},
+            levels=replace(state.levels.copy(), loss=candidates[0].loss),
+            **self._shared_settings(candidates[0]),
         )
 
-    def _shared_settings(self, settings: Settings, schema: Schema) -> dict[str, Any]:
-        targets = schema.targets
-        code = settings.loss.code_for(targets.are_exclusive)
-        if targets.are_exclusive and targets.n_outputs == 1:
-            code = loops.SOFTMAX  # of a lone class, which is certain: there is nothing to learn
+    def _shared_settings(self, settings: Settings) -> dict[str, Any]:
         return {
-            "loss_code": code,
-            "loss_parameter": settings.loss.parameter,
             "half_life": settings.half_life,
             "inclusion": settings.inclusion,
             "seed": self.seed + 3,
         }
 
     def _table_settings(
-        self, candidates: Sequence[Settings], schema: Schema
-    ) -> tuple[_TableSettings, _TableSettings | None, _TableSettings | None]:
-        """Those of the weights, the intercept and the factors."""
-        rules, intercept_rules, n_outputs = [], [], schema.targets.n_outputs
-        for settings, rate, is_chosen in zip(candidates, self.rates, self.is_chosen, strict=True):
+        self, candidates: Sequence[Settings], n_features: int, n_outputs: int
+    ) -> dict[str, _TableSettings]:
+        """By term. The lanes of a race all have the one candidate."""
+        lanes = list(candidates) * (len(self.rates) // len(candidates))
+        rules, intercept_rules, first = [], [], candidates[0]
+        for settings, rate, is_chosen in zip(
+            lanes, self.rates.tolist(), self.is_chosen, strict=True
+        ):
             rules.append(settings.rule._replace(learning_rate=rate))
             if is_chosen:
                 rate = min(rate * max(self.value_size, 1), _MAX_INTERCEPT_RATE / self.weight_size)
-            intercept_rules.append(
-                settings.rule._replace(learning_rate=rate, l1=0, l2=0, l2_shrinkage=0)
-            )
-        inits = [settings.init if self.draws else "zeros" for settings in candidates]
-        pieces = stack_pieces(inits, schema.n_features, n_outputs)
-        intercept = _TableSettings(stack_rules(intercept_rules, n_outputs))
-        return (
-            _TableSettings(stack_rules(rules, n_outputs), pieces, self.seed + 1),
-            intercept if candidates[0].fit_intercept else None,
-            self._factor_settings(candidates[0].factors, schema.n_features),
-        )
+            intercept_rules.append(rules[-1]._replace(learning_rate=rate).with_penalties_of(Rule()))
+        inits = [settings.init if self.draws else "zeros" for settings in lanes]
+        pieces = stack_pieces(inits, n_features, n_outputs)
+        found = {"weights": _TableSettings(rules, pieces, self.seed + 1)}
+        if first.fit_intercept:
+            found["intercept"] = _TableSettings(intercept_rules)
+        if first.factors is not None:
+            found["factors"] = self._factor_settings(first.factors, n_features)
+            if first.factors.n_hidden:
+                rule = Rule(first.factors.network_rate, beta=_NETWORK_BETA * self.weight_size)
+                layers = "first_bias", "hidden", "hidden_bias", "output"
+                found |= dict.fromkeys(layers, _TableSettings([rule]))
+        return found
 
-    def _factor_settings(self, factors: Factors | None, n_features: int) -> _TableSettings | None:
-        if factors is None:
-            return None
+    def _factor_settings(self, factors: Factors, n_features: int) -> _TableSettings:
         rule, init = factors.rule, factors.init
         if rule.learning_rate == AUTO:
             rule = rule._replace(learning_rate=self.factor_rate, beta=rule.beta * self.factor_beta)
-        if is_auto(init):
+        if is_auto(init) and factors.n_hidden:
+            init = _standard_normal() * (_NEURAL_DEVIATION / self.row_norm)
+        elif is_auto(init):
             init = _standard_normal() * (_FACTOR_DEVIATION * self.factor_rate)
-        pieces = stack_pieces([init], n_features, factors.count)
-        return _TableSettings(stack_rules([rule], factors.count), pieces, self.seed + 2)
+        return _TableSettings(
+            [rule], stack_pieces([init], n_features, factors.count), self.seed + 2
+        )
 
-    def select(self, candidate: int) -> "Choices":
-        return replace(self, rates=self.rates[[candidate]], is_chosen=self.is_chosen[[candidate]])
+    def select(self, lane: int) -> "Choices":
+        return replace(self, rates=self.rates[[lane]], is_chosen=self.is_chosen[[lane]])
 
     def to_plain(self) -> dict[str, Any]:
         return dict(vars(self))
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_candidates: int) -> "Choices":
-        rates = saved_array(plain["rates"], (n_candidates,), "rates")
-        is_chosen = saved_array(plain["is_chosen"], (n_candidates,), "rates") != 0
-        names = "value_size", "weight_size", "factor_rate", "factor_beta"
-        sizes = {name: float(plain[name]) for name in names}
-        seed, standardize = int(plain["seed"]), plain["standardize"]
+    def from_plain(plain: dict[str, Any], n_lanes: int) -> "Choices":
+        rates, is_chosen = (
+            saved_array(plain[k], (n_lanes,), "rates") for k in ("rates", "is_chosen")
+        )
+        names = "row_norm", "value_size", "weight_size", "factor_rate", "factor_beta"
+        sizes, seed = {name: float(plain[name]) for name in names}, int(plain["seed"])
         intact(all(0 < size < np.inf for size in (*rates, *sizes.values())), "rates")
-        intact(
-            0 <= seed < 2**63 and (isinstance(standardize, bool) or is_auto(standardize)), "seed"
-        )
-        return Choices(
-            seed=seed,
-            rates=rates,
-            is_chosen=is_chosen,
-            standardize=standardize,
-            draws=bool(plain["draws"]),
-            **sizes,
-        )
+        intact(0 <= seed < 2**63, "seed")
+        return Choices(seed, rates, is_chosen != 0, draws=bool(plain["draws"]), **sizes)
 
 
 @cache

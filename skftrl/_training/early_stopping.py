@@ -3,9 +3,8 @@
 import numpy as np
 
 from .._input.batch import Batch, as_index, shuffled
-from .._model.state import State
 from .history import mean_losses
-from .learner import Learner
+from .learner import Evaluation
 from .settings import Settings
 
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
@@ -29,21 +28,26 @@ def hold_out(batch: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
 
 
 class EarlyStopping:
-    """Judges the model after each pass, and remembers the best."""
+    """Judges the model after each pass."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.losses: list[float] = []  # in the user's units
-        self.best: State | None = None
-        self.best_loss = np.inf
+        self.best_score, self.best_pass = np.inf, 0
         self.n_idle = 0
 
-    def is_done(self, learner: Learner, totals: np.ndarray) -> bool:
-        """Take note of the totals of the learner's loss on the held-out rows."""
-        self.losses.append(mean_losses(totals, learner.target_scaler.loss_units).item())
-        loss = learner.standard_losses(totals).item()
-        self.n_idle = 0 if loss < self.best_loss - self.settings.tol else self.n_idle + 1
-        if loss < self.best_loss:
-            self.best = None  # frees its memory first
-            self.best, self.best_loss = learner.state.copy(), loss
-        return self.n_idle >= self.settings.n_iter_no_change
+    def is_best(self, found: Evaluation) -> bool:
+        """Take note of the loss on the held-out rows."""
+        self.losses.append(mean_losses(found.totals).item())
+        score = mean_losses(found.scores).item()
+        self.n_idle = 0 if score < self.best_score - self.settings.tol else self.n_idle + 1
+        if is_best := score < self.best_score:
+            self.best_score, self.best_pass = score, len(self.losses)
+        return is_best
+
+    def is_done(self) -> bool:
+        """A network that has gained slowly for many passes gets more time to gain again."""
+        patience = self.settings.n_iter_no_change
+        if self.settings.has_network:
+            patience = max(patience, self.best_pass // 2)
+        return self.n_idle >= patience

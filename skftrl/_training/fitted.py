@@ -9,12 +9,10 @@ from .. import _core
 from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._input.targets import Labels, targets_from_plain
-from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss, make_loss
+from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
 from .._model.predictor import Predictor
-from .._model.state import BaseState, CompactState
-from .._model.target_scaler import TargetScaler
+from .._model.state import State
 from .._saving import intact
-from .choices import Choices
 from .history import History
 
 
@@ -22,43 +20,37 @@ from .history import History
 class Fitted(Predictor):
     """By itself, this is a compact model. A `Learner` can also go on learning."""
 
-    choices: Choices
     fixed: dict[str, Any]  # the parameters that cannot change
     history: History
 
-    @property
-    def loss(self) -> Loss:
-        return self.target_scaler.loss
-
-    @property
-    def factor_rate(self) -> float:
-        return self.state.factors.rate
-
-    def progressive_losses(self) -> np.ndarray:
-        return self.history.progressive_losses(self.target_scaler.loss_units)
-
-    def curves(self) -> dict[str, np.ndarray]:
-        return self.history.curves(self.state.t, self.target_scaler.loss_units)
+    def rate(self, term: str) -> float:
+        state = self.state
+        return state.tables[term].rate(state.leader)
 
     def latest_loss(self) -> float:
-        return self.curves()["loss"][-1]
+        return self.history.curves(self.state.t)["loss"][-1]
 
     def uncertainty(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """For each row and output, in the margin's units."""
-        state, n_passes = self.state, self._passes_per_row()
-        if isinstance(state, CompactState):
+        state, loss, n_passes = self.state, self.loss, self._passes_per_row()
+        if state.is_compact:
             raise ValueError(
                 "A compact model has no uncertainty, as it keeps only the weights. Use the model "
                 "that it was made from."
             )
-        rule = state.weights.rule
+        # n adds up squared gradients, and a weight's variance is the squared error over sum(x**2).
+        unit, rule = state.levels.unit.copy(), state.tables["weights"].rules[state.leader]
+        error = max(loss.typical_error(self.history.progressive_losses().item()), 1e-50)
+        errors = error / np.sqrt(np.mean(unit**2)) * np.ones(state.n_outputs)
+        gains = 1 / (n_passes * (errors * loss.gradient_size(errors[0])) ** 2)
         # Several passes at a rate go as far as one at that rate times the root of their number.
-        priors = rule.beta / (rule.learning_rate * np.sqrt(n_passes)) + rule.l2
+        size = np.ones(state.n_outputs) if state.levels.has_unit else errors
+        priors = (rule.beta * size / (rule.learning_rate * np.sqrt(n_passes)) + rule.l2) / size**2
 
         def compute(checked: Matrix, rows: slice) -> np.ndarray:
             variances = np.zeros((rows.stop - rows.start, state.n_outputs))
-            _core.loops.variances(state, checked, rows, variances, priors, n_passes)
-            return np.sqrt(variances) * self.target_scaler.spread
+            _core.loops.variances(state, checked, rows, variances, gains, priors)
+            return np.sqrt(variances) * unit
 
         return self.map_blocks(compute, X, n_jobs)
 
@@ -69,10 +61,7 @@ class Fitted(Predictor):
         return 1 + repeated / fresh if fresh else 1.0
 
     def compact(self, threshold: float) -> "Fitted":
-        state = self.state.compact(threshold, self.target_scaler.spread)
-        return Fitted(
-            state, self.schema, self.target_scaler, self.choices, self.fixed, self.history.copy()
-        )
+        return Fitted(self.state.compact(threshold), self.schema, self.fixed, self.history.copy())
 
     def to_plain(self) -> dict[str, Any]:
         """Only dicts, lists, arrays, numbers and text. `feature_names_in_` is saved apart."""
@@ -80,31 +69,19 @@ class Fitted(Predictor):
             "state": self.state.to_plain(),
             "targets": self.schema.targets.to_plain(),
             "other_names": {key: list(names) for key, names in self.schema.other_names.items()},
-            "target_scaler": self.target_scaler.to_plain(),
-            "choices": self.choices.to_plain(),
             "fixed": dict(self.fixed),
+            "loss_parameter": self.loss.parameter,
             "history": self.history.to_plain(),
         }
 
     @staticmethod
     def from_plain(plain: dict[str, Any], names: np.ndarray | None) -> "Fitted":
-        return Fitted(**Fitted.saved_parts(plain, CompactState.from_plain(plain["state"]), names))
-
-    @staticmethod
-    def saved_parts(plain: dict[str, Any], state: BaseState, names: Any) -> dict[str, Any]:
-        """The fields, checked against each other."""
         targets, fixed = targets_from_plain(plain["targets"]), dict(plain["fixed"])
         losses = CLASSIFIER_LOSSES if isinstance(targets, Labels) else REGRESSOR_LOSSES
-        intact(fixed["loss"] in losses and targets.n_outputs == state.n_outputs, "outputs")
-        intact(fixed["n_factors"] == state.n_factors, "factors")
-        intact(fixed["fit_intercept"] == (state.intercept is not None), "intercept")
-        loss = make_loss(losses[fixed["loss"]], fixed)
-        other_names = {key: tuple(found) for key, found in plain.get("other_names", {}).items()}
-        return {
-            "state": state,
-            "schema": Schema(state.n_features, names, state.dtype, targets, other_names),
-            "target_scaler": TargetScaler.from_plain(plain["target_scaler"], loss, state.n_outputs),
-            "choices": Choices.from_plain(plain["choices"], state.n_all_outputs // state.n_outputs),
-            "fixed": fixed,
-            "history": History.from_plain(plain["history"], state.n_all_outputs),
-        }
+        loss = losses[fixed["loss"]](float(plain["loss_parameter"]))
+        state = State.from_plain(plain["state"], fixed, loss, targets)
+        other_names = {key: tuple(found) for key, found in plain["other_names"].items()}
+        schema = Schema(state.n_features, names, state.dtype, targets, other_names)
+        n_candidates = np.shape(plain["history"]["totals"])[-1] - 1
+        intact(n_candidates in (1, state.n_lanes), "history")
+        return Fitted(state, schema, fixed, History.from_plain(plain["history"], n_candidates))

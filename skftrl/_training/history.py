@@ -1,5 +1,6 @@
 """The losses that a model had on rows before it learned from them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,22 @@ from .._saving import intact, saved_array
 
 _MAX_MARKS = 100
 _FIRST_STRIDE = 16
+FRESH, REPEATED = 0, 1  # the rows of a fit's later passes are counted apart
 
 
 class History:
     """Running totals, and their values at evenly spaced steps, which are called marks.
 
-    A total holds the weighted loss of each output, then the weight. Three kinds of rows are counted
-    apart: fresh ones, those of a fit's later passes, and outliers, which are not learned. A history
-    without a `stride` keeps no marks.
+    A total holds the weighted loss of each candidate in the user's units, then the weight. A
+    history without a `stride` keeps no marks.
     """
 
-    def __init__(self, n_all_outputs: int, stride: int | None = _FIRST_STRIDE) -> None:
-        self.totals = np.zeros((3, n_all_outputs + 1))
-        self.fresh, self.repeated, self.outliers = self.totals
+    def __init__(self, n_candidates: int, stride: int | None = _FIRST_STRIDE) -> None:
+        self.totals = np.zeros((2, n_candidates + 1))
+        self.fresh, self.repeated = self.totals
         self.stride = stride
         self.marks: list[tuple[int, np.ndarray]] = []
-        self.validation: list[float] = []  # of each pass of the latest fit, in the user's units
+        self.validation: list[float] = []  # of each pass of the latest fit
 
     def make_room(self, stop: int) -> None:
         """Thin the marks for training up to step `stop`."""
@@ -34,12 +35,10 @@ class History:
     def steps_until_mark(self, step: int, at_most: int) -> int:
         return at_most if self.stride is None else min(self.stride - step % self.stride, at_most)
 
-    def reach(self, step: int) -> bool:
-        """Take note that training has come to this step, and say whether it is a mark."""
-        is_mark = self.stride is not None and step % self.stride == 0
-        if is_mark:
+    def reach(self, step: int) -> None:
+        """Take note that training has come to this step."""
+        if self.stride is not None and step % self.stride == 0:
             self.marks.append((step, self.totals.copy()))
-        return is_mark
 
     def add_spread(self, totals: np.ndarray, start: int, stop: int) -> None:
         """Count rows that had no order, as if their loss had come evenly over these steps."""
@@ -50,36 +49,29 @@ class History:
             self.totals[:] = before + totals * ((step - start) / (stop - start))
             self.reach(step)
 
-    def progressive_losses(self, units: np.ndarray) -> np.ndarray:
+    def progressive_losses(self) -> np.ndarray:
         """Of each candidate."""
-        return mean_losses(self.fresh + self.outliers, units)
+        return mean_losses(self.fresh)
 
-    def curves(self, step: int, units: np.ndarray) -> dict[str, np.ndarray]:
+    def curves(self, step: int) -> dict[str, np.ndarray]:
         """Of a single candidate, up to this step."""
         marks = [mark for mark in self.marks if mark[0] < step] + [(step, self.totals)]
         steps, totals = map(np.array, zip(*marks, strict=True))
+        with np.errstate(invalid="ignore"):
+            since_the_last = np.diff(totals.sum(axis=1), axis=0, prepend=0)
         return {
             "t": steps,
-            "loss": mean_losses(np.diff(totals.sum(axis=1), axis=0, prepend=0), units)[:, 0],
-            "progressive_loss": mean_losses(totals[:, 0] + totals[:, 2], units)[:, 0],
+            "loss": mean_losses(since_the_last)[:, 0],
+            "progressive_loss": mean_losses(totals[:, FRESH])[:, 0],
         }
 
-    def with_outputs(self, n_before: int, n_outputs: int) -> "History":
-        """A copy with more outputs for each candidate, whose mean loss is the same."""
-
-        def spread_out(totals: np.ndarray) -> np.ndarray:
-            means = totals[:, :-1].reshape(len(totals), -1, n_before).mean(axis=2)
-            return np.c_[means.repeat(n_outputs, axis=1), totals[:, -1]]
-
-        return self._mapped(spread_out)
-
-    def select(self, outputs: range) -> "History":
-        return self._mapped(lambda totals: totals[:, [*outputs, -1]])
+    def select(self, candidate: int) -> "History":
+        return self._mapped(lambda totals: totals[:, [candidate, -1]])
 
     def copy(self) -> "History":
         return self._mapped(np.copy)
 
-    def _mapped(self, function: Any) -> "History":
+    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "History":
         totals = function(self.totals)
         history = History(totals.shape[1] - 1, self.stride)
         history.totals[:] = totals
@@ -98,10 +90,10 @@ class History:
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_all_outputs: int) -> "History":
+    def from_plain(plain: dict[str, Any], n_candidates: int) -> "History":
         stride, steps = int(plain["stride"]), [int(step) for step in plain["steps"]]
         intact(stride > 0, "history")
-        history = History(n_all_outputs, stride)
+        history = History(n_candidates, stride)
         shape = history.totals.shape
         history.totals[:] = np.reshape(plain["totals"], shape)
         marks = np.array(plain["marks"], float).reshape(len(steps), *shape)
@@ -111,8 +103,7 @@ class History:
         return history
 
 
-def mean_losses(totals: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """From totals, along the last axis, to each candidate's mean over rows and outputs."""
+def mean_losses(totals: np.ndarray) -> np.ndarray:
+    """From totals, along the last axis, to each candidate's mean."""
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        means = totals[..., :-1] / totals[..., -1:]
-        return (means.reshape(*means.shape[:-1], -1, len(units)) * units).mean(axis=-1)
+        return totals[..., :-1] / totals[..., -1:]

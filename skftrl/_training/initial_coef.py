@@ -11,7 +11,6 @@ from .._input.names import check_related, column_names, row_names
 from .._input.reader import Schema
 from .._model.state import State
 from .._model.storage import Cells
-from .._model.target_scaler import TargetScaler
 
 
 class InitialCoef(NamedTuple):
@@ -20,19 +19,19 @@ class InitialCoef(NamedTuple):
     coef: Cells | None  # features, and for each a row of weights
     intercept: np.ndarray | None
 
-    def write(self, state: State, target_scaler: TargetScaler) -> None:
+    def write(self, state: State) -> None:
         """Make a new state give the margins that these weights give."""
         intercept, shift = self.intercept, np.zeros(state.n_outputs)
         if self.coef is not None:
             features, weights = self.coef
-            centers, inverse_scales, _ = state.standardizer.of(features)
+            centers, inverse_scales = state.standardizer.of(features)
             shift = centers @ weights
             varies = inverse_scales > 0  # a constant column's part goes to the intercept alone
             weights = weights[varies] / inverse_scales[varies, None]
-            state.weights.set_weights(features[varies], weights / target_scaler.spread)
-        if state.intercept is not None and intercept is not None:
-            weights = (intercept - target_scaler.center + shift) / target_scaler.spread
-            state.intercept.set_weights(np.zeros(1, np.int64), weights[None])
+            state.tables["weights"].set_weights(features[varies], weights / state.levels.unit)
+        if "intercept" in state.tables and intercept is not None:
+            weights = (intercept - state.levels.center + shift) / state.levels.unit
+            state.tables["intercept"].set_weights(np.zeros(1, np.int64), weights[None])
 
 
 @refusing_huge_integers("coef_init or intercept_init")
@@ -49,7 +48,7 @@ def read_initial_coef(
             schema.check_outputs("the index of coef_init", row_names(coef_init))
         if (1,) * (2 - given.ndim) + given.shape != shape:
             raise ValueError(f"coef_init has the shape {given.shape}, and needs {shape}.")
-        entries = sp.coo_matrix(given if given.ndim == 2 else given.reshape(shape))
+        entries = sp.coo_array(given if given.ndim == 2 else given.reshape(shape))
         features, places = np.unique(entries.col, return_inverse=True)
         weights = np.zeros((len(features), shape[0]))
         np.add.at(weights, (places, entries.row), entries.data)

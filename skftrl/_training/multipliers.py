@@ -1,16 +1,16 @@
 """The schedules of one training call: checked beforehand, then evaluated block by block."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._model.state import NEVER
+from .._utils.warn import warn
 from ..schedules import ConstantSchedule, Schedule
 
 _CHECKED_AT_ONCE = 2**16
-_NEVER = 2**62  # a step that no training reaches, and that int64 still holds
 
 
 class Clock(NamedTuple):
@@ -29,12 +29,13 @@ class Multipliers:
     # A shard learns only a share of a round's rows, so each of them advances the schedule further.
     first_step: int = 0
     pace: float = 1.0
+    fade: range | None = None  # the steps over which the multipliers fall to 0
 
     def paced(self, first_step: int, pace: float) -> "Multipliers":
         return replace(self, first_step=first_step, pace=pace)
 
-    def for_rows(self, step: int, n_rows: int, epoch: int, n_outputs: int) -> np.ndarray:
-        """For each row a multiplier, or one for each output if the candidates' schedules differ."""
+    def for_rows(self, step: int, n_rows: int, epoch: int) -> np.ndarray:
+        """For each row a multiplier, or one for each candidate if their schedules differ."""
         steps = np.arange(step, step + n_rows, dtype=np.int64)
         if self.pace != 1:
             steps = self.first_step + ((steps - self.first_step) * self.pace).astype(np.int64)
@@ -44,9 +45,17 @@ class Multipliers:
             else np.repeat(_evaluate(schedule, np.array([epoch])), n_rows)
             for schedule in self.schedules
         ]
+        if self.fade is not None:
+            return columns[0] * ((self.fade.stop - steps) / len(self.fade)).clip(0, 1)
         if len(columns) == 1:
             return columns[0]
-        return np.column_stack(columns).take(np.repeat(self.of_candidate, n_outputs), axis=1)
+        return np.column_stack(columns).take(self.of_candidate, axis=1)
+
+
+def fading(multipliers: Multipliers | None, step: int, n_steps: int) -> Multipliers:
+    """Those of one model, times a line from 1 at this step to 0."""
+    multipliers = multipliers or Multipliers([ConstantSchedule()], [0])
+    return replace(multipliers, fade=range(step, step + n_steps))
 
 
 def plan_multipliers(
@@ -64,9 +73,9 @@ def plan_multipliers(
         if horizon is not None and schedule._is_open_ended():
             if start.step >= horizon.step or start.epoch >= horizon.epoch:
                 _warn_of_tiny_steps(schedule)
-            schedule = schedule._lasting(min(getattr(horizon, schedule.unit), _NEVER))
+            schedule = schedule._lasting(min(getattr(horizon, schedule.unit), NEVER))
         if schedule not in distinct:
-            end = min(getattr(stop, schedule.unit), _NEVER)
+            end = min(getattr(stop, schedule.unit), NEVER)
             _check(schedule, getattr(start, schedule.unit), end)
             distinct.append(schedule)
         of_candidate.append(distinct.index(schedule))
@@ -101,8 +110,7 @@ def _check(schedule: Schedule, start: int, stop: int) -> None:
 
 
 def _warn_of_tiny_steps(schedule: Schedule) -> None:
-    warnings.warn(
+    warn(
         f"{schedule!r} ended with the last `fit`, so the steps are now tiny. To go on learning, "
-        'call set_params(schedule="constant"), or give the schedule a larger `max_updates`.',
-        stacklevel=2,
+        'call set_params(schedule="constant"), or give the schedule a larger `max_updates`.'
     )

@@ -6,40 +6,63 @@ from typing import Protocol
 import numpy as np
 
 from .._input.batch import Batch
+from .._model.state import State
 from .._utils.progress_bar import progress_bar
 from .early_stopping import EarlyStopping
-from .learner import Learner, Report
-from .multipliers import Multipliers
+from .learner import Evaluation, Learner, Pass, Report
+from .multipliers import Multipliers, fading
 from .settings import Settings
 
 
 class Trainer(Protocol):
     """A model together with the rows that it is being fitted on."""
 
-    def learn_pass(self, number: int, report: Report | None) -> None:
-        """Make the pass with this number, counted from 0."""
+    multipliers: Multipliers | None
 
-    def validate(self) -> tuple[Learner, np.ndarray]:
-        """The model as it is now, and the totals of its loss on the held-out rows."""
+    def learn_pass(self, is_first: bool, report: Report | None) -> None: ...
+
+    def validate(self) -> Evaluation:
+        """The loss on the held-out rows."""
+
+    def start_over(self, learner: Learner) -> int:
+        """Go on from this learner, and on the held-out rows too. Returns the rows of a pass."""
 
     def latest_loss(self) -> float:
         """For the progress bar."""
 
     def result(self) -> Learner:
-        """The model after the last pass."""
+        """The model as it is now."""
 
 
 def run_passes(trainer: Trainer, settings: Settings, n_rows: int) -> Learner:
-    """Make `max_iter` passes over so many rows, or stop early."""
-    stopping = EarlyStopping(settings)
-    total = settings.max_iter * n_rows
-    with progress_bar(total, trainer.latest_loss, bool(settings.verbose)) as report:
-        for number in range(settings.max_iter):
-            trainer.learn_pass(number, report)
-            if settings.early_stopping and stopping.is_done(*trainer.validate()):
-                break
-    learner = trainer.result()
-    learner.end_fit(stopping.losses, stopping.best)
+    """Make `max_iter` passes over so many rows, or stop early.
+
+    A network ends with passes over all rows, while its steps fall to 0. They start from before its
+    best pass, as it learns rare features by heart from the second on.
+    """
+    stopping, n_passes = EarlyStopping(settings), settings.max_iter
+    earlier: State | None = None
+    with progress_bar(n_passes * n_rows, trainer.latest_loss, bool(settings.verbose)) as report:
+        if settings.early_stopping:
+            for number in range(n_passes):
+                before = trainer.result().state.copy() if settings.has_network else None
+                trainer.learn_pass(number == 0, report)
+                if stopping.is_best(trainer.validate()):
+                    earlier = None  # frees its memory first
+                    earlier = before or trainer.result().state.copy()
+                if stopping.is_done():
+                    break
+            n_passes = max((stopping.best_pass + 1) // 2, 1) if settings.has_network else 0
+        learner = trainer.result()
+        if earlier is not None:
+            learner.go_back_to(earlier)
+        if settings.has_network:
+            n_steps = n_passes * trainer.start_over(learner)
+            trainer.multipliers = fading(trainer.multipliers, learner.state.t, n_steps)
+        for number in range(n_passes):
+            trainer.learn_pass(number == 0 and earlier is None, report)
+    learner = trainer.result() if n_passes else learner
+    learner.history.validation = stopping.losses
     return learner
 
 
@@ -53,13 +76,19 @@ class MemoryTrainer:
     multipliers: Multipliers | None
     n_passes: int = 0  # begun
 
-    def learn_pass(self, number: int, report: Report | None) -> None:
-        self.n_passes = number + 1
-        self.learner.learn_pass(self.batch, self.multipliers, repeated=number > 0, report=report)
+    def learn_pass(self, is_first: bool, report: Report | None) -> None:
+        self.n_passes += 1
+        rows = self.learner.next_order(self.batch.rows)
+        self.learner.learn_rows(self.batch, rows, Pass(self.multipliers, report, not is_first))
 
-    def validate(self) -> tuple[Learner, np.ndarray]:
+    def validate(self) -> Evaluation:
         assert self.held_out is not None
-        return self.learner, self.learner.evaluate(self.held_out)
+        return self.learner.evaluate(self.held_out)
+
+    def start_over(self, learner: Learner) -> int:
+        if self.held_out is not None:
+            self.batch = self.batch._replace(rows=np.union1d(self.batch.rows, self.held_out.rows))
+        return len(self.batch.rows)
 
     def latest_loss(self) -> float:
         return self.learner.latest_loss()

@@ -16,15 +16,18 @@ from ..schedules import Schedule, _as_schedule
 AUTO = 0.0  # in a rule, a learning rate that is still to be chosen
 _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 must hold them
 _MAX_FACTORS = 2**16
+_MAX_HIDDEN = 2**12
 
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """The settings of a factorization machine's pairwise part."""
+    """The settings of the factors, and of the network above them if there is one."""
 
     count: int
     rule: Rule
     init: Init
+    n_hidden: int = 0
+    network_rate: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +64,8 @@ class Settings:
         return self.normalize_y and self.loss.scales_targets
 
     @property
-    def needs_sample(self) -> bool:
-        """Whether something is measured on the data before learning."""
-        return self.chooses_rate or self.scales_y or self.standardize is True
+    def has_network(self) -> bool:
+        return self.factors is not None and self.factors.n_hidden > 0
 
     @property
     def fixed(self) -> dict[str, Any]:
@@ -75,6 +77,7 @@ class Settings:
             "normalize_y": self.normalize_y,
             "standardize": self.standardize,
             "n_factors": 0 if self.factors is None else self.factors.count,
+            "n_hidden": 0 if self.factors is None else self.factors.n_hidden,
         }
 
     def draw_seed(self) -> int:
@@ -113,7 +116,7 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         reader=Reader(
             estimator_name=estimator_name,
             is_classifier=is_classifier,
-            has_one_output=factors is not None,
+            has_one_output=factors is not None and not factors.n_hidden,
             loss=loss,
             class_weight=class_weight,
             adds_classes=new_classes == "add",
@@ -131,7 +134,7 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         batch_size=integer("batch_size", given["batch_size"], at_least=1),
         factors=factors,
         max_iter=integer("max_iter", given["max_iter"], at_least=1),
-        shuffle=flag("shuffle", given["shuffle"]) and half_life is None,
+        shuffle=flag("shuffle", given["shuffle"]),
         early_stopping=flag("early_stopping", given["early_stopping"]),
         validation_fraction=number(
             "validation_fraction", given["validation_fraction"], above=0, below=1
@@ -193,4 +196,10 @@ def _read_factors(given: Mapping[str, Any]) -> Factors:
         )
     count = integer("n_factors", given["n_factors"], at_least=1)
     number("n_factors", count, at_most=_MAX_FACTORS)
-    return Factors(count, rule, init)
+    if "n_hidden" not in given:
+        return Factors(count, rule, init)
+    n_hidden = integer("n_hidden", given["n_hidden"], at_least=1)
+    number("n_hidden", n_hidden, at_most=_MAX_HIDDEN)
+    name = "network_learning_rate"
+    rate = number(name, given[name], at_least=1 / _LARGEST, at_most=_LARGEST)
+    return Factors(count, rule, init, n_hidden, rate)

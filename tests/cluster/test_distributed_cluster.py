@@ -25,8 +25,9 @@ from skftrl import (
 )
 from skftrl._base import settings_of
 from skftrl._dask import rounds, shards
-from skftrl._dask.start import start
 from skftrl._dask.surveys import agree
+from skftrl._training.call import Call
+from skftrl._training.prepare import prepare
 from skftrl.schedules import Schedule
 
 rng = np.random.default_rng(0)
@@ -140,7 +141,8 @@ def first_round(n_columns):
     reading = agree(settings, None, {0: block.survey}, None)
     shard = shards.make_shard(reading, 0, 0, 100, block)
     sample = shards.copy_rows("sample", 1, shard).as_batch()
-    return rounds.Round(None, False, 3000), rounds.Model(start(None, reading, sample, 0)), shard
+    learner = prepare(None, Call((settings,), settings, reading.schema, sample, 0, 5)).begin()
+    return rounds.Round(None, False, 3000), rounds.Model(learner), shard
 
 
 @pytest.mark.parametrize("n_columns", [2**14, 2**20])
@@ -166,5 +168,5 @@ def test_what_travels_may_arrive_in_unaligned_buffers():
         for _ in range(2):
             update = rounds.learn(now, slice(3000), send(merged), send(shard))
             merged = rounds.end_round(now, send(merged), None, send(update))
-        results.append(merged.learner.state.weights.weights()[1])
+        results.append(merged.learner.state.tables["weights"].weights()[1])
     assert_array_equal(*results)

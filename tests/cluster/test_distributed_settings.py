@@ -8,11 +8,12 @@ import scipy.sparse as sp
 from cluster_support import TARGETS, X, Y, assert_same, classifier, error, regressor, split
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 from support import bits
 
 from skftrl import FMClassifier, distributed
 from skftrl._model import storage
-from skftrl._training import mini_batches
+from skftrl._training import threads
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -83,7 +84,7 @@ def in_units(n_rows, seed):
     return standard * [1e-3, 1e4] + [5, 1e6], standard @ [3, -3] + rng.normal(0, 0.1, n_rows)
 
 
-def test_scales_come_from_all_blocks_and_a_wild_row_is_skipped():
+def test_scales_come_from_all_blocks_and_a_wild_row_costs_little():
     rows, y = in_units(8000, 0)
     order = rows[:, 1].argsort()
     rows, y = rows[order], y[order]
@@ -93,18 +94,24 @@ def test_scales_come_from_all_blocks_and_a_wild_row_is_skipped():
     assert model.score(*in_units(1000, 1)) > 0.99
 
 
-def test_a_warm_start_widens_the_scales_that_new_data_has_outgrown():
+def test_a_warm_start_renews_the_scales_that_new_data_has_outgrown():
     rows, y = in_units(8000, 0)
     model = regressor(warm_start=True).fit(rows * [1, 0], y)
     assert distributed.fit(model, split(rows - [0, 1e6]), y).score(rows - [0, 1e6], y) > 0.95
 
 
-def test_many_skipped_rows_draw_a_warning(monkeypatch):
-    monkeypatch.setattr("skftrl._dask.start._widen_scales", lambda learner, sample: None)
-    rows, y = in_units(400, 0)
-    model = regressor(warm_start=True).fit(rows * [1, 0], y)
-    with pytest.warns(UserWarning, match="100.0% of the rows, by weight, were not learned"):
-        distributed.fit(model, split(rows, [200, 200]), y, n_rounds=1)
+def test_far_rows_that_are_the_frauds_rank_first():
+    rng = np.random.default_rng(0)
+    rows, y = rng.lognormal(size=(8000, 20)), rng.random(8000) < 0.003
+    rows[y, 0] *= 200
+    model = distributed.fit(classifier(), split(rows), y)
+    assert roc_auc_score(y, model.decision_function(rows)) > 0.99
+
+
+def test_wild_targets_cost_little():
+    rows, y = in_units(8000, 0)
+    y[[400, 1600, 2700]] = 1e9
+    assert distributed.fit(regressor(max_iter=2), split(rows), y).score(*in_units(1000, 1)) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -113,7 +120,7 @@ def test_many_skipped_rows_draw_a_warning(monkeypatch):
 )
 def test_sparse_storage_gives_the_same_bits_at_any_width(estimator, monkeypatch):
     expected = distributed.fit(estimator, split(X), Y, n_rounds=3)
-    assert expected._model.state.weights.storage.index is None
+    assert expected._model.state.tables["weights"].storage.index is None
     wide = sp.csr_matrix((X.data, X.indices, X.indptr), (8000, 2**40))
     model = distributed.fit(estimator, split(wide), Y, n_rounds=3)
     assert_array_equal(model.decision_function(wide), expected.decision_function(X))
@@ -129,7 +136,7 @@ def test_columns_beyond_32_bits_are_learned():
 
 
 def test_mini_batches_give_the_same_bits_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(mini_batches, "_UPDATES_PER_THREAD", 100)
+    monkeypatch.setattr(threads, "_UPDATES_PER_THREAD", 100)
     exact, one, two = (
         distributed.fit(classifier(max_iter=2, **params), split(X), Y, n_rounds=2)
         for params in ({}, {"batch_size": 8}, {"batch_size": 8, "n_jobs": 2})

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skftrl._dask import merge
 from skftrl._model.storage import DenseStorage, Shape, SparseStorage
-from skftrl._model.table import Rule, Table, stack_rules
+from skftrl._model.table import Rule, Table, root_of
 
 RULE = Rule(learning_rate=0.3, beta=0.5, initial_accumulator=0.1, l1=0.2, l2=0.4)
 
@@ -21,17 +21,21 @@ def inverse_step_size(rule, n):
 def new_table(n_features, rule, n_outputs=1, dtype=np.float64, is_sparse=False, **initial):
     shape = Shape(n_features, n_outputs, np.dtype(dtype))
     storage = SparseStorage(shape, n_features) if is_sparse else DenseStorage(shape)
-    return Table(storage, stack_rules([rule], n_outputs), **initial)
+    return Table(storage, [rule], **initial)
 
 
 def cells_of(table):
-    return table.storage.take(np.arange(table.shape.n_features))
+    """For each feature, z and n of every output."""
+    z, roots = table.shape.split(table.storage.take(np.arange(table.shape.n_features)))
+    n = roots * (roots + 2 * table.rules[0].initial_accumulator ** 0.5)
+    return np.stack([z, n], axis=1)
 
 
 def holding(table, features, cells):
-    """A copy in which these features have these cells."""
-    result = table.copy()
-    result.storage.put(np.asarray(features), np.asarray(cells))
+    """A copy in which these features have these z and n."""
+    result, cells = table.copy(), np.reshape(cells, (len(features), 2, table.shape.n_outputs))
+    roots = root_of(cells[:, 1].astype(float), table.rules[0].initial_accumulator)
+    result.storage.put(np.asarray(features), table.shape.joined(cells[:, 0], roots))
     return result
 
 
@@ -41,7 +45,7 @@ def trained(table, share, seed):
     moved = rng.permutation(np.flatnonzero(rng.random(table.shape.n_features) < share))
     shape = (len(moved), table.shape.n_outputs)
     steps = np.stack([rng.normal(size=shape), rng.exponential(size=shape)], axis=1)
-    return holding(table, moved, table.storage.take(moved) + steps)
+    return holding(table, moved, cells_of(table)[moved] + steps)
 
 
 def tables(rule=RULE, n_features=50, n_outputs=1, dtype=np.float64, n_copies=5, is_sparse=False):
@@ -119,7 +123,8 @@ def test_rare_features_add_up_and_frequent_ones_average(dn, factor):
 def test_an_initial_draw_counts_once(rule):
     # Every initial weight is 0.5: the one piece of the distribution has no width.
     start = new_table(20, rule, 2, pieces=np.array([[[0.5, 0]]]))
-    drawn = start.cells_for(np.zeros((10, 2, 2)), np.full((10, 2), 0.5), slack=0)
+    drawn = np.zeros((10, 2, 2))
+    drawn[:, 0] = -0.5 * (inverse_step_size(rule, 0) + rule.l2)
     copy = holding(start, range(5, 15), drawn)
     assert drawn[:, 0].all()
     assert_allclose(cells_of(merge.merged(start, sums_of(start, [copy] * 4), 1)), cells_of(copy))
@@ -138,7 +143,7 @@ def test_excerpts_are_parts_of_the_merged_table():
 
 def test_an_overflow_leaves_a_finite_table():
     start = new_table(1, Rule(), dtype=np.float32)
-    copy = holding(start, [0], [1e37, 1e37])
+    copy = holding(start, [0], [1e37, 1e36])
     assert np.isfinite(cells_of(merge.merged(start, sums_of(start, [copy] * 50), 2**24))).all()
 
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from pytest import approx
-from support import in_order
+from support import in_order, storage_of
 
 from skftrl import FTRLRegressor
 
@@ -16,9 +16,9 @@ def aged(dtype, n_outputs, t, **params):
     """A model at step `t` whose one weight is 1, with z so large that its last place is 1/8."""
     X, y = sp.csr_matrix(np.ones((1, 1), dtype)), np.ones((1, n_outputs))
     model = in_order(FTRLRegressor, learning_rate=0.01, fit_intercept=False, **params).fit(X, y)
-    state = model._model.state
-    state.weights.storage.cells[0] = [[-1_500_100], [15_000**2]]
-    state.t = t
+    storage = storage_of(model)
+    storage.cells[:] = storage.shape.joined(np.full((1, 1), -1_500_100), 15_000)
+    model._model.state.t = t
     return model
 
 

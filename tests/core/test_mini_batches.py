@@ -32,8 +32,9 @@ def scrambled(X, rng):
     return sp.csr_matrix((X.data[order], X.indices[order], X.indptr), X.shape)
 
 
+@pytest.mark.parametrize("batch_size", [1, 5])
 @pytest.mark.parametrize("seed", range(20))
-def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monkeypatch):
+def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, batch_size, monkeypatch):
     rng = np.random.default_rng(seed)
     params = {name: value for name, value in OPTIONS.items() if rng.random() < 0.35}
     if "half_life" not in params and rng.random() < 0.3:
@@ -41,7 +42,7 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
     kind, dtype = ALL[seed % 4], (np.float32, np.float64)[seed // 4 % 2]
     n_classes = (2, 3, 20)[seed // 4 % 3] if kind is FTRLClassifier else 2
     X, y = make_ids(6000, 300 if seed % 5 == 0 else 4000, n_classes, seed, dtype)
-    X.data[rng.integers(X.nnz, size=4)] = 1000  # outliers, where the columns are standardised
+    X.data[rng.integers(X.nnz, size=4)] = 1000  # far values, which standardising clips
     layouts = [X, scrambled(X, rng), X.toarray() if seed % 5 == 0 else X]
     use_all_threads(monkeypatch)
     found = set()
@@ -49,7 +50,9 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
         sets = _core.instruction_sets()
         monkeypatch.setattr(_core, "loops", import_module(f"skftrl._core.{sets[i % len(sets)]}"))
         use_storage(monkeypatch, ("dense", "sparse")[(i + seed) // 2 % 2])
-        model = in_order(kind, batch_size=5, n_jobs=n_jobs, **params).fit(layouts[i % 3], y)
+        model = in_order(kind, batch_size=batch_size, n_jobs=n_jobs, **params).fit(
+            layouts[i % 3], y
+        )
         found.add(bits(model.set_params(n_jobs=None)))
     assert len(found) == 1
 
@@ -66,12 +69,11 @@ def test_equals_the_definition(n_classes, monkeypatch):
     dense, targets, start = X.toarray(), np.eye(n_classes)[y][:, -n_outputs:], 0
     while start < 5000:
         rows = slice(start, start + min(4, 1 + start // 1000))
-        margins = dense[rows] @ weights.w() + intercept.w()
-        errors = (expit(margins) if n_classes == 2 else softmax(margins, axis=1)) - targets[rows]
-        for part, x in ((weights, dense[rows]), (intercept, np.ones((len(errors), 1)))):
-            g, w, n = x[:, :, None] * errors[:, None], part.w(), part.n
-            part.z += (g - (part.r(n + g * g) - part.r(n)) * w).sum(axis=0)
-            part.n += (g * g).sum(axis=0)
+        for i, linear in enumerate(dense[rows] @ weights.w(), start):
+            margins = linear + intercept.w()[0]
+            error = (expit(margins) if n_classes == 2 else softmax(margins)) - targets[i]
+            weights.update(slice(None), np.outer(dense[i], error))
+            intercept.update(slice(None), error[None])
         start = rows.stop
     model = in_order(FTRLClassifier, batch_size=4, **rule).fit(X, y)
     assert_allclose(model.coef_.T, weights.w(), atol=1e-7)
@@ -89,7 +91,8 @@ def test_a_young_model_learns_row_by_row(kind):
 @pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier])
 def test_costs_little_loss(kind):
     X, y = make_ids(60_000)
-    exact, batched = (in_order(kind, batch_size=n).fit(X, y) for n in (1, 128))
+    exact, batched = (in_order(kind, batch_size=n).fit(X, y) for n in (1, 32))  # reached half way
+    assert batched.progressive_loss_ != in_order(kind, batch_size=33).fit(X, y).progressive_loss_
     assert batched.progressive_loss_ == approx(exact.progressive_loss_, rel=0.005)
     assert batched.progressive_loss_ != exact.progressive_loss_
 
@@ -118,25 +121,18 @@ def test_a_search_does_not_depend_on_its_threads(monkeypatch):
     assert_array_equal(losses[1:], losses[:1] * 2)
 
 
-def test_threads_return_if_the_first_never_runs(monkeypatch):
-    class Interrupted:
-        def __init__(self, *arguments):
-            self.job = original(*arguments)
-            self.release = self.job.release
-
-        def run(self, rank):
-            if rank == 0:
-                raise KeyboardInterrupt
-            self.job.run(rank)
+@pytest.mark.parametrize("batch_size", [1, 8])
+def test_threads_return_if_the_first_never_runs(batch_size, monkeypatch):
+    def interrupted(team, rank):
+        if rank == 0:
+            raise KeyboardInterrupt
+        return original(team, rank)
 
     X, y = make_ids()
-    model, original = (
-        in_order(FTRLClassifier, batch_size=8, n_jobs=3).fit(X, y),
-        _core.loops.MiniBatchJob,
-    )
-    before = model.coef_
+    model = in_order(FTRLClassifier, batch_size=batch_size, n_jobs=3).fit(X, y)
+    before, original = model.coef_, _core.loops.learn_in_team
     use_all_threads(monkeypatch)
-    monkeypatch.setattr(_core.loops, "MiniBatchJob", Interrupted)
+    monkeypatch.setattr(_core.loops, "learn_in_team", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
     assert_array_equal(model.coef_, before)

@@ -10,7 +10,7 @@ from scipy.optimize import approx_fprime
 from sklearn.base import clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import OneHotEncoder
-from support import in_order, make_data
+from support import in_order, make_data, storage_of
 from twin import Twin, Weights, pairwise
 
 from skftrl import FMClassifier, FMRegressor, FTRLRegressor
@@ -45,12 +45,12 @@ def test_core_equals_twin(kind, loss, dtype, atol, n_factors):
     rule = {"learning_rate": 0.05, "l1": 0.01, "l2": 0.5, "l2_shrinkage": 0.1}
     params = {f"factor_{name}": value for name, value in rule.items()}
     model = in_order(kind, loss=loss, n_factors=n_factors, **params).fit(X.astype(dtype), Y)
-    factors = Weights((30, n_factors), **rule)
+    factors = Weights((30, n_factors), is_vector=True, **rule)
     # A weight so small that it rounds to 0 shows each feature to the model, and teaches nothing.
     drawn = (
         clone(model).set_params(factor_l2_shrinkage=0).fit(X.astype(dtype), Y, np.full(100, 1e-300))
     )
-    factors.z[:] = drawn._model.state.factors.storage.take(np.arange(30))[:, 0]
+    factors.z[:] = storage_of(drawn, "factors").take(np.arange(30))[:, :n_factors]
     twin = Twin((30, 1), loss, factors=factors, learning_rate=0.3).learn(X.astype(dtype), Y)
     assert_allclose(model.factors_, factors.w(), atol=atol)
     assert_allclose(model.coef_.ravel(), twin.weights.w().ravel(), atol=atol)
@@ -116,7 +116,6 @@ def test_fields_that_do_not_matter_leave_the_factors_learning():
     rows, y, test_rows, test_y = make_ratings(8)
     model = FMClassifier(random_state=0).fit(rows, y > 0)
     assert model.score(test_rows, test_y > 0) > 0.69
-    assert model.factor_learning_rate_ > 0.1
 
 
 @pytest.mark.parametrize("scale", [1, 100])

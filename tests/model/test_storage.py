@@ -39,7 +39,7 @@ def new_ids(start, n_rows, n_columns=2**40):
 
 
 def n_features_held(model):
-    return len(model._model.state.weights.storage.seen()[0])
+    return len(model._model.state.tables["weights"].storage.seen()[0])
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -55,10 +55,10 @@ def test_dense_and_sparse_give_the_same_bits(seed, monkeypatch):
         model = in_order(kind, max_iter=2, shuffle=True, **params).fit(rows[:1500], y[:1500])
         for part in np.split(np.arange(3000), cuts):
             model = pickle.loads(pickle.dumps(model)).partial_fit(rows[part], y[part])
-        assert (model._model.state.weights.storage.index is None) == (name == "dense")
+        assert (model._model.state.tables["weights"].storage.index is None) == (name == "dense")
         results.append((bits(model), margins_of(model, rows), margins_of(model.compact(0), rows)))
     np.testing.assert_equal(*results)
-    assert_array_equal(results[0][1], results[0][2])
+    assert_allclose(results[0][1], results[0][2], atol=1e-5)  # the lanes of a race add up apart
 
 
 def test_a_search_has_the_same_bits(monkeypatch):
@@ -73,10 +73,10 @@ def test_a_search_has_the_same_bits(monkeypatch):
 def test_storage_turns_dense_once_much_of_it_is_used():
     rows, model = new_ids(0, 40_000, 2**19), in_order(FTRLClassifier)
     y = np.arange(40_000) % 2
-    assert feed(model, rows[:100], y[:100])._model.state.weights.storage.index is not None
+    assert feed(model, rows[:100], y[:100])._model.state.tables["weights"].storage.index is not None
     for start in range(100, 40_000, 3990):
         feed(model, rows[start : start + 3990], y[start : start + 3990])
-    assert model._model.state.weights.storage.index is None
+    assert model._model.state.tables["weights"].storage.index is None
     assert_array_equal(model.coef_, in_order(FTRLClassifier).fit(rows, y).coef_)
 
 
@@ -88,7 +88,7 @@ def test_a_long_stream_turns_dense_sooner_unless_its_features_are_few(n_ids, hal
     model = in_order(FTRLClassifier, half_life=half_life)
     for _ in range(20):
         feed(model, rows, np.arange(4000) % 2)
-    assert (model._model.state.weights.storage.index is None) == is_dense
+    assert (model._model.state.tables["weights"].storage.index is None) == is_dense
 
 
 @pytest.mark.parametrize("kind", ALL)
@@ -100,7 +100,7 @@ def test_raw_ids_need_no_hashing(kind, n_columns):
     assert model.score(rows, Y) > 0.3
     assert model.coef_.format == "csr" and model.coef_.shape == (1, n_columns)
     assert set(model.coef_.indices) <= set(rows.indices)
-    assert_array_equal(model.compact(0).predict(rows), model.predict(rows))
+    assert_allclose(model.compact(0).predict(rows), model.predict(rows), atol=1e-6)
     if kind in (FMClassifier, FMRegressor):
         assert model.factors_.format == "csc" and model.factors_.shape == (n_columns, 16)
     else:
@@ -151,7 +151,7 @@ def test_inclusion_admits_by_chance_in_the_first_pass_only(batch_size):
     assert n_held == approx(2000, rel=0.1)
     assert model.coef_[0, 0] != 0
     assert n_features_held(model.set_params(max_iter=4).fit(rows, y)) == n_held
-    assert model._model.state.weights.storage.index.n_used == n_held + 1
+    assert model._model.state.tables["weights"].storage.index.n_used == n_held + 1
     assert n_features_held(model.partial_fit(rows, y)) == approx(3800, rel=0.1)
 
 

@@ -9,6 +9,7 @@ from support import ALL, assert_same_model, in_order, make_data
 from twin import Twin
 
 from skftrl import FTRLClassifier
+from skftrl._input.batch import shuffled
 
 X, Y = make_data(600)
 
@@ -60,9 +61,13 @@ def test_follows_a_change_and_drops_stale_features():
     assert model.partial_fit(rows[-600:], 1 - Y).score(rows[-600:], 1 - Y) > 0.75
 
 
-def test_turns_shuffling_off():
-    model = in_order(FTRLClassifier, half_life=50, shuffle=True).fit(X, Y)
-    assert_same_model(model, in_order(FTRLClassifier, half_life=50).fit(X, Y))
+def test_rows_are_shuffled_within_a_tenth_of_the_half_life():
+    order = shuffled(range(1000), 0, 0, 50)
+    assert (order // 50 == np.arange(1000) // 50).all() and (order != np.arange(1000)).mean() > 0.9
+    never, slowly = (in_order(FTRLClassifier, half_life=h, shuffle=True) for h in (None, 1e12))
+    assert slowly.fit(X, Y).coef_ == approx(never.fit(X, Y).coef_, abs=1e-6)
+    quickly = in_order(FTRLClassifier, half_life=15, shuffle=True).fit(X, Y)
+    assert_same_model(quickly, in_order(FTRLClassifier, half_life=15).fit(X, Y))
 
 
 def test_needs_the_square_root():

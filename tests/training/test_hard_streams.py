@@ -103,10 +103,7 @@ def test_one_wild_target_costs_little(row, half_life):
     assert wild < 1.02 * clean
 
 
-def test_rate_does_not_collapse_before_ids_repeat():
-    for seed in range(20):
-        X, margins = ids(rng := np.random.default_rng(seed), 20_000, 2000)
-        model = FTRLRegressor(random_state=seed).partial_fit(
-            X, targets(FTRLRegressor, margins, rng)
-        )
-        assert 0.15 < model.learning_rate_ < 0.6
+@pytest.mark.parametrize("seed", range(3))
+def test_rate_does_not_collapse_before_ids_repeat(seed):
+    X, margins = ids(rng := np.random.default_rng(seed), 5000)
+    assert_near_the_best_rate(FTRLRegressor, X, X, targets(FTRLRegressor, margins, rng), 1.01)

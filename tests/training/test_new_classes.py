@@ -74,9 +74,9 @@ def test_comes_close_to_a_model_that_was_told_all(params):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_search_adds_them_to_every_candidate(n_jobs):
-    estimator = FTRLClassifier(new_classes="add", random_state=0)
+    estimator = FTRLClassifier(learning_rate=0.3, new_classes="add", random_state=0)
     search = ProgressiveSearch(estimator, {"l1": [1e3] * 17 + [0]}, n_jobs=n_jobs)
-    alone = FTRLClassifier(new_classes="add", random_state=0)
+    alone = FTRLClassifier(learning_rate=0.3, new_classes="add", random_state=0)
     for batch in arriving_late():
         search.partial_fit(*batch)
         alone.partial_fit(*batch)

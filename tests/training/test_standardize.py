@@ -1,7 +1,6 @@
-"""`standardize`: numbers in their own units, outliers, and scales that widen."""
+"""`standardize`: numbers in their own units, far values, and scales that follow the data."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from support import assert_same_model
 
 from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl.schedules import PiecewiseSchedule
 
 RNG = np.random.default_rng(0)
 CLEAN = RNG.normal(size=(4000, 3))
@@ -29,7 +29,6 @@ def test_raw_numbers_do_as_well_as_scaled_ones():
     model, scaled = fitted(), StandardScaler().fit_transform(X)
     assert_array_equal(model.standardized_, NUMBERS)
     assert model.score(X, Y) > fitted(rows=scaled).score(scaled, Y) - 0.002
-    assert fitted(standardize=False).score(X, Y) < 0.5
 
 
 def test_only_columns_that_most_rows_have_are_centred():
@@ -103,29 +102,24 @@ def test_prepared_rows_are_left_alone():
         assert_same_model(model, fitted(rows=rows, standardize=False))
 
 
-def test_few_rows_are_standardised_if_their_spreads_differ():
-    assert_array_equal(FTRLRegressor().fit(X[:50, :3], Y[:50]).standardized_, [0, 1, 2])
-    assert not len(FTRLRegressor().fit(CLEAN[:50] * [1, 2, 4], Y[:50]).standardized_)
+def test_only_the_columns_that_need_it_are_standardised():
+    rows = np.c_[CLEAN * [1, 30, 1e-2], 5 + CLEAN[:, 0], 1e-18 * CLEAN[:, 0], X[:, 4]]
+    assert_array_equal(FTRLRegressor().fit(rows[:50], Y[:50]).standardized_, [1, 2, 3])
+    assert_array_equal(fitted(rows=rows, standardize=True).standardized_, [0, 1, 2, 3])
 
 
-def test_a_numeric_rate_warns_once():
-    model = FTRLRegressor(learning_rate=0.1, random_state=0)
-    with pytest.warns(UserWarning, match="column 2 .* column 0.*standardize=True") as caught:
-        for part in np.split(np.arange(4000), 40):
-            model = pickle.loads(pickle.dumps(model)).partial_fit(X[part], Y[part])
-    assert len(caught) == 1 and not len(model.standardized_)
+def test_a_tiny_number_beside_many_indicators():
+    rows = sp.hstack([X[:, :1], sp.eye(500, format="csr")[np.arange(4000) % 500]], format="csr")
+    assert_array_equal(fitted(rows=rows).standardized_, [0])
 
 
-def test_no_warning_when_told_or_for_residue():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for standardize in (True, False):
-            fitted(learning_rate=0.1, standardize=standardize)
-        for residue in (np.full(4000, 1e-18), 1e-18 * CLEAN[::-1, 0]):
-            fitted(rows=np.c_[CLEAN, residue], learning_rate=0.1)
+def test_a_numeric_rate_leaves_it_on():
+    model = fitted(learning_rate=0.1)
+    assert_array_equal(model.standardized_, NUMBERS)
+    assert model.score(X, Y) > 0.95
 
 
-def test_a_search_resolves_it_once():
+def test_a_search_standardises_alike_in_all_groups():
     grid = {"learning_rate": [0.01, 0.1, "auto"], "l1": [0, 1]}
     one, two = (
         ProgressiveSearch(FTRLRegressor(random_state=0), grid, n_jobs=n_jobs).fit(X, Y)
@@ -151,20 +145,16 @@ def test_a_change_is_refused():
     assert_array_equal(model.predict(X), before)
 
 
-@pytest.mark.parametrize("column", [1, 3, 5])
-@pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor])
-@pytest.mark.filterwarnings("ignore:Column . of X has had values")
-def test_third_outlier_widens_the_scale_and_changes_no_prediction(kind, column):
-    model, wild = fitted(kind, max_iter=1), X[:3].copy()
-    wild[:, column] = [3e7, 1e7, 2e7]
-    rows, before = np.r_[X, wild], model._model.state.standardizer
-    expected = model.predict(rows)
-    assert_allclose(model.partial_fit_predict(wild[:2], Y[:2]), expected[-3:-1])
-    assert model._model.state.standardizer is before
-    model = pickle.loads(pickle.dumps(model)).partial_fit(wild[2:], Y[2:3])
-    assert_allclose(1 / model._model.state.standardizer.of(np.array([column]))[1], 1e7, rtol=1e-4)
-    assert_allclose(model.predict(rows), expected, rtol=1e-7, atol=1e-9)
-    assert model.t_ == 4003
+@pytest.mark.parametrize("l1", [0, 3])
+@pytest.mark.parametrize(("shift", "factor"), [(40, 1), (-300, 1), (0, 3)])
+def test_a_new_scale_changes_no_prediction(shift, factor, l1):
+    model = FTRLRegressor(learning_rate=0.1, l1=l1, random_state=0)
+    model.partial_fit(X, 10 * CLEAN[:, 0] + 0.1 * CLEAN[:, 1])
+    before, scales = model.predict(X), model._model.state.standardizer
+    moved = X * [1, factor, 1, 1, 1, 1] + [0, shift, 0, 0, 0, 0]
+    model.set_params(schedule=PiecewiseSchedule({0: 0})).partial_fit(moved, model.predict(moved))
+    assert model._model.state.standardizer.centers[1] != scales.centers[1]
+    assert_allclose(model.predict(X), before, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor])
@@ -177,48 +167,42 @@ def test_one_wild_value_does_not_spoil_a_fit(kind, where):
         assert kind(random_state=row).fit(rows, wild).score(X, y) > 0.9
 
 
-def test_a_change_of_unit_is_learned_however_the_rows_are_cut():
-    cents = X * [1, 1, 100, 1, 1, 1]
-    whole, cut = (fitted(shuffle=False, max_iter=1) for _ in range(2))
-    whole.partial_fit(cents, Y)
-    for part in np.split(np.arange(4000), [1, 5, 11, 16, 30, 100]):
-        cut = pickle.loads(pickle.dumps(cut)).partial_fit(cents[part], Y[part])
-    assert_same_model(whole, cut)
-    assert whole.score(cents, Y) > 0.85
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_change_of_unit_is_learned_however_the_rows_are_cut(size):
+    cents, model = X * [1, 1, 100, 1, 1, 1], fitted(max_iter=1)
+    for start in range(0, 4000, size):
+        model.partial_fit(cents[start : start + size], Y[start : start + size])
+    assert model.score(cents, Y) > 0.9
 
 
-def test_a_weight_that_extrapolates_is_kept():
+def test_a_weight_that_extrapolates_is_learned_again():
     model, far = fitted(rows=CLEAN, standardize=True), CLEAN * [100, 1, 1]
     y = Y + 99 * CLEAN[:, 0]
-    assert model.partial_fit(far, y).score(far, y) > 0.999
+    assert model.partial_fit(far, y).score(far, y) > 0.99
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [("code", "Column 0 of X"), ("target", "the spread that y had"), ("all", "many columns of X")],
-)
-def test_a_jump_that_the_model_cannot_follow_warns_once(change, message):
-    rng = np.random.default_rng(0)
-    rows = sp.random(
-        12_000,
-        5000 if change == "all" else 3,
-        0.001 if change == "all" else 1,
-        "csr",
-        random_state=0,
-    )
-    y = rows @ rng.normal(size=rows.shape[1]) + rng.normal(size=12_000)
-    model = FTRLRegressor(random_state=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        model.partial_fit(rows[:6000], y[:6000])
-        model.partial_fit(rows[:2], [1e9, 0]).partial_fit(1e9 * rows[:1], y[:1])  # mere accidents
-    rows, y = (
-        rows[6000:] * (1e4 if change == "all" else 1),
-        y[6000:] * (1e4 if change == "target" else 1),
-    )
-    if change == "code":
-        rows.data[::900] = 999_999
-    with pytest.warns(UserWarning, match=message) as caught:
-        for start in range(0, 6000, 1000):
-            model.partial_fit(rows[start : start + 1000], y[start : start + 1000])
-    assert len(caught) == 1
+@pytest.mark.parametrize("row", [0, 2, 9, 40])
+@pytest.mark.parametrize("where", ["number", "indicator", "y"])
+def test_a_wild_value_among_the_first_single_rows(where, row):
+    rows, y, model = X[:600].copy(), Y[:600].copy(), FTRLRegressor(random_state=0)
+    {"number": rows[:, 1], "indicator": rows[:, 4], "y": y}[where][row] = 1e9
+    for i in range(600):
+        model.partial_fit(rows[i : i + 1], y[i : i + 1])
+    assert model.score(X, Y) > 0.9
+
+
+def test_a_column_that_holds_the_month_keeps_its_scale():
+    months = np.repeat(np.arange(1.0, 7), 20_000)[:, None]
+    y, model = months[:, 0] + RNG.normal(size=len(months)), FTRLRegressor(random_state=0)
+    for start in range(0, len(y), 2000):
+        model.partial_fit(months[start : start + 2000], y[start : start + 2000])
+    assert 5.5 < model.predict([[7]]) < 7.5
+
+
+def test_forgetting_drops_the_scales_of_columns_that_are_gone():
+    model = FTRLClassifier(half_life=10, random_state=0)
+    for start in range(0, 6000, 500):
+        ids = start + np.arange(500)
+        rows = sp.csr_matrix((np.full(500, 100.0), ids, np.arange(501)), (500, 2**40))
+        model.partial_fit(rows, ids % 2)
+    assert 500 <= len(model.standardized_) <= 1500

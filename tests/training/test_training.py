@@ -43,7 +43,7 @@ def test_any_cutting_gives_the_bits_of_one_fit(kind, dtype, params):
 
 @pytest.mark.parametrize("kind", ALL)
 def test_two_warm_fits_equal_one_of_two_passes(kind):
-    model = kind(learning_rate=0.2, schedule=InverseSchedule(0.01), max_iter=2, random_state=0)
+    model = in_order(kind, schedule=InverseSchedule(0.01), max_iter=2, shuffle=True)
     warm = clone(model).set_params(max_iter=1, warm_start=True).fit(X, Y).fit(X, Y)
     assert_array_equal(warm.coef_, model.fit(X, Y).coef_)
     assert warm.t_ == model.t_ == 600

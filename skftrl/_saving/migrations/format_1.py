@@ -27,12 +27,12 @@ def from_format_1(attributes: Plain) -> Plain:
 
 
 def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
-    """Nothing is standardised and no row is an outlier, now or later."""
+    """Nothing is standardised or clipped, now or later."""
     names = {"scaling": "target_scaler", "tuning": "choices", "progress": "history"}
-    learner = _renamed(learner, **names, opening="startup")
-    nothing = {name: np.zeros(0) for name in ("centers", "scales", "limits")}
-    standardizer = {"columns": np.zeros(0, np.int64), **nothing, "common_limit": np.inf}
-    state = _renamed(learner["state"], counts="positive_sums")
+    learner = _renamed(learner, **names)
+    nothing = {name: np.zeros(0) for name in ("centers", "scales")}
+    standardizer = {"columns": np.zeros(0, np.int64), **nothing}
+    state = dict(learner["state"])
     rates = {
         "weights": learner["choices"]["rates"][0],
         "factors": learner["choices"]["factor_rate"] if factor_rate == "auto" else factor_rate,
@@ -40,18 +40,13 @@ def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
     for name, rate in rates.items():
         if state[name] is not None and "weights" in state[name]:  # a compact table
             state[name] = state[name] | {"rate": rate}
-    history, startup = learner["history"], learner["startup"]
+    history = learner["history"]
     return learner | {
-        "state": state | {"standardizer": standardizer, "gradient_bounds": None},
+        "state": state | {"standardizer": standardizer},
         "choices": learner["choices"] | {"standardize": False, "factor_beta": 1.0},
         "fixed": learner["fixed"] | {"standardize": "auto"},
         "history": history
         | {key: np.insert(history[key], 2, 0, -2) for key in ("totals", "marks")},
-        "startup": startup
-        and _renamed(
-            startup, weights="sample_weight", settled_on="chosen_on", terms="settings_text"
-        ),
-        "outliers": {"deviations": [], "recent": [], "suspects": []},
     }
 
 

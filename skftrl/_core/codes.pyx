@@ -1,0 +1,15 @@
+"""The constants of codes.pxd, and the dtypes of its structs."""
+
+import numpy as np
+
+
+def _dtype(fields):
+    return np.dtype([
+        (name, _dtype(value) if isinstance(value, dict) else np.float64)
+        for name, value in fields.items()
+    ])
+
+
+cdef Level level
+cdef Column column
+LEVEL, COLUMN = _dtype(level), _dtype(column)

@@ -1,0 +1,207 @@
+"""Following the columns of X, for `skftrl._training.scales`, and measuring a `fit`'s targets."""
+
+cimport numpy as cnp
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from .codes cimport DENSE_SHARE, LARGE, WINDOW, Column, Level
+from .gradients cimport read_labels
+from .job cimport Job, open_loss, open_rows, open_targets
+from .memory cimport LINE_FLOATS, allocate, allocate_zeros, longs, records
+from .moments cimport N_YOUNG, Window, is_constant, make_window, observe
+from .random cimport uniform
+from .rows cimport Matrix, Span, read_row, row_span
+from .standardize cimport first_not_below
+from .targets cimport follow_targets, has_outgrown, has_units, set_base_rate
+from .update cimport at_least
+
+cnp.import_array()
+
+cdef enum:
+    SAMPLED_WINDOW = 400  # of the rows that are sampled, which are an eighth
+
+
+cdef void count_presence(Column* column, double n_sampled, double window) noexcept nogil:
+    column.n_rows += n_sampled - column.counted_until
+    column.n_present += 1
+    column.counted_until = n_sampled
+    if column.n_present > 2 * window:
+        column.n_rows, column.n_present = column.n_rows / 2, column.n_present / 2
+
+
+cdef Py_ssize_t list_open_columns(
+    const int64_t* watched, const Column* states, Py_ssize_t n_watched, const Matrix* X,
+    int64_t* columns, double* limits,
+) noexcept nogil:
+    """Those that are young or not watched, each with the size beyond which a value is news."""
+    cdef Py_ssize_t column, k = 0, size = 0
+    cdef bint is_watched
+    for column in range(X.n_columns):
+        is_watched = k < n_watched and watched[k] == column
+        if not is_watched or states[k].moments.n_values < N_YOUNG:
+            columns[size], limits[size] = column, 0 if is_watched else LARGE
+            size += 1
+        k += is_watched
+    return size
+
+
+cdef bint has_news(
+    const Matrix* X, Span span, const int64_t* columns, const double* limits, Py_ssize_t size
+) noexcept nogil:
+    """Whether a row of a dense array is beyond its limit in one of these columns."""
+    cdef Py_ssize_t j, place
+    cdef double value
+    for j in range(size):
+        place = span.start + columns[j]
+        value = (<float*>X.values)[place] if X.value_size == 4 else (<double*>X.values)[place]
+        if fabs(value) > limits[j]:
+            return True
+    return False
+
+
+def follow_columns(watch, X, rows, double share, int64_t step):
+    """Let the watched columns see a `share` of some rows, which begin at this step.
+
+    A young column sees the other rows too, and a large value is noticed in any. Returns the number
+    of rows in the sample, the places of the columns that saw a value, and other columns to watch.
+    """
+    cdef list owner = []
+    cdef Job job
+    open_rows(&job, X, rows, owner)
+    cdef Py_ssize_t i, j, k, size, n_watched = len(watch.columns), n_open = 0, listed_until = 0
+    cdef const int64_t* watched = longs(watch.columns, 0)
+    cdef Column* states = <Column*>records(watch.array, n_watched * sizeof(Column))
+    cdef Py_ssize_t length = job.X.longest + LINE_FLOATS
+    cdef int64_t* found = <int64_t*>allocate(owner, 4 * length * 8)
+    cdef int64_t* open_columns = found + length
+    cdef double* values = <double*>(found + 2 * length)
+    cdef double* limits = values + length
+    cdef double first = watch.n_sampled, n_sampled = first
+    cdef bint is_sampled, is_number, is_large, insists = watch.insists
+    cdef bint reads_all = X.largest > LARGE or step == 0
+    cdef Window window = make_window(SAMPLED_WINDOW, share * job.n_rows)
+    cdef Span span
+    cdef list seen = []
+    cdef set others = set()
+    for i in range(job.n_rows):
+        is_sampled = uniform(0, step + i) < share
+        if not (is_sampled or reads_all):
+            continue
+        span = row_span(&job.X, job.row_numbers[i] if job.row_numbers else job.first_row + i)
+        if job.X.indices == NULL and not is_sampled:  # most rows need no reading
+            if i >= listed_until:
+                listed_until = 2 * i
+                n_open = list_open_columns(watched, states, n_watched, &job.X, open_columns, limits)
+            if not has_news(&job.X, span, open_columns, limits, n_open):
+                continue
+        n_sampled += is_sampled
+        size = read_row(&job.X, span, NULL, found, values, job.sorting, job.X.unsorted)
+        is_number, k = insists or DENSE_SHARE * size > job.X.n_columns, 0
+        for j in range(size):
+            is_large = fabs(values[j]) > LARGE
+            if not (is_sampled or is_large or is_number):
+                continue
+            k = first_not_below(watched, k, n_watched, found[j])
+            if k == n_watched or watched[k] != found[j]:
+                if is_large or (is_sampled and is_number and fabs(values[j]) != 1):
+                    others.add(found[j])
+                continue
+            if is_sampled or states[k].moments.n_values < N_YOUNG:
+                observe(&states[k].moments, values[j], 1, &window, False)
+                if is_sampled:
+                    count_presence(&states[k], n_sampled, window.size)
+                if states[k].seen_at != step + job.n_rows:
+                    states[k].seen_at = step + job.n_rows
+                    seen.append(k)
+            k += 1
+    return n_sampled - first, seen, others
+
+
+cdef bint propose(
+    const Column* column, double n_sampled, bint centers, bint insists, double slack,
+    double* center, double* scale,
+) noexcept nogil:
+    """Whether a column needs another centre and scale, and which. Moments are of values not 0."""
+    cdef double mean = column.moments.all.mean, variance = column.moments.all.variance
+    cdef double share = column.n_present / (column.n_rows + n_sampled - column.counted_until)
+    cdef double size = sqrt(variance + mean * mean), spread = size
+    cdef bint is_common = share > (0.25 if column.center != 0 else 0.5)
+    if is_constant(&column.moments.all):
+        variance = 0
+    center[0] = 0
+    if is_common and centers:
+        center[0] = share * mean
+        spread = sqrt(share * variance + share * (1 - share) * mean * mean)
+    scale[0] = spread
+    if not column.is_scaled:
+        if size < 1e-13 or (variance == 0 and size == 1):  # what a subtraction left; an indicator
+            return False
+        if is_common:
+            return insists or not 0.5 <= spread <= 2 or fabs(center[0]) > spread
+        return size > 4 or (size < 0.005 and column.moments.n_values >= 10)
+    if (center[0] == 0) != (column.center == 0) and not is_common:
+        return True
+    if not column.scale / slack**3 <= spread <= column.scale * slack:
+        return True
+    scale[0] = column.scale
+    return fabs(center[0] - column.center) > column.scale * (slack - 1) + 1e-13 * size
+
+
+def propose_scales(watch, places, double slack):
+    """(place, centre, scale) of those watched columns whose present ones no longer serve.
+
+    A scale serves until the spread has grown by the ratio `slack`, or fallen by its cube.
+    """
+    cdef Column* states = <Column*>records(watch.array, len(watch.columns) * sizeof(Column))
+    cdef double center, scale, n_sampled = watch.n_sampled
+    cdef bint centers = watch.centers, insists = watch.insists
+    cdef Py_ssize_t k
+    proposals = []
+    for k in places:
+        if propose(&states[k], n_sampled, centers, insists, slack, &center, &scale):
+            proposals.append((k, center, scale))
+    return proposals
+
+
+def needs_unit(double spread, double unit):
+    return has_outgrown(spread, unit)
+
+
+def measure_targets(state, blocks, double n_rows):
+    """Let a state's levels follow blocks of targets, remembering at least `n_rows` of them.
+
+    The limits of the errors will not follow the rows of the `fit`, so they are left at the widest.
+    """
+    cdef list owner = []
+    cdef Job job
+    cdef Py_ssize_t i, k
+    memset(&job, 0, sizeof(Job))
+    open_loss(&job.loss, state, owner)
+    job.loss.window = make_window(WINDOW, n_rows)
+    job.loss.window.fingerprint_mask = 2**48 - 1
+    cdef Py_ssize_t n_outputs = job.loss.n_outputs
+    cdef Level* levels = job.loss.levels
+    cdef double* widest = <double*>allocate_zeros(owner, 8 * n_outputs)
+    cdef const double* offsets = NULL
+    cdef double deviation, weight
+    job.labels = <double*>allocate(owner, 8 * n_outputs)
+    for targets in blocks:
+        job.n_rows = len(targets[0])
+        open_targets(&job, targets, [])
+        with nogil:
+            for i in range(job.n_rows):
+                read_labels(&job, i, n_outputs)
+                if job.offsets != NULL:
+                    offsets = job.offsets + i * n_outputs
+                for k in range(n_outputs):
+                    deviation = fabs(job.labels[k] - levels[k].moments.all.mean)
+                    if levels[k].moments.n_values >= N_YOUNG and deviation <= levels[k].error_limit:
+                        widest[k] = at_least(widest[k], deviation)
+                weight = 1.0 if job.sample_weight == NULL else job.sample_weight[i]
+                follow_targets(&job.loss, job.labels, offsets, weight, n_outputs)
+    for k in range(n_outputs):
+        levels[k].error_limit = at_least(levels[k].error_limit, widest[k])
+        levels[k].moments.fingerprint = 0
+        if job.loss.has_center and not has_units(job.loss.kind):
+            set_base_rate(&job.loss, &levels[k], 0)

@@ -1,0 +1,104 @@
+# One call of the loops: the model, a block of rows with their targets, and scratch.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from .barrier cimport Seat
+from .codes cimport N_TERMS
+from .rows cimport ColumnRange, Matrix, Row
+from .standardize cimport Standardizer
+from .table cimport Table
+from .targets cimport Aim, Loss
+
+
+cdef enum:
+    RING = 8  # rows in scratch at once
+    CHUNK = 64  # rows that a second thread loads between two meetings; it has a ring of four
+    MAX_BATCH_ENTRIES = 16384  # a mini-batch ends once it has this many, to stay in the cache
+    SLOT_RUN = 32  # slots that a thread takes at once
+
+cdef struct Job:
+    # The model.
+    Table tables[N_TERMS]
+    int form
+    Standardizer standardizer
+    Loss loss
+    # Lanes are models side by side: the candidates of a search, or the rates of a race.
+    Py_ssize_t n_lanes, leader
+    const int64_t* places  # where each output of each lane lies among the tables' outputs
+    Py_ssize_t first_output, last_output  # of the tables; those that this job needs
+    double value_limit
+    bint clips_values, clips_steps
+    int64_t first_step, first_dithered_step
+    uint64_t seed
+    bint learns
+    bint follows  # the centres and units follow the targets
+    bint filters  # features enter the model only by chance
+    double inclusion
+    # The block of rows.
+    Matrix X
+    int64_t n_rows, first_row
+    const int64_t* row_numbers  # NULL for consecutive rows
+    # One entry, or one row of entries, for each row of the block. Any may be NULL.
+    const double* y
+    const double* sample_weight
+    const double* offsets
+    const double* schedule
+    Py_ssize_t n_targets, n_schedules
+    # Results. Totals hold a weighted sum for each lane, and then the weight.
+    double* margins_out  # of the leader
+    double* totals  # of the loss in the user's units; those of a race have only the leader
+    Py_ssize_t n_totals
+    double* scores  # totals of the loss in the units of learning, with each row's limited
+    int outcome
+    # Scratch for rows.
+    Row* rows
+    Py_ssize_t ring_mask
+    void* sorting
+    double* sums
+    double grid[2]  # of sums.pxd: for a margin, and for a factor
+    # Scratch for each of the tables' outputs.
+    double* outputs
+    double* gradients
+    double* multipliers
+    void* factor_gradients
+    # Scratch for the loss: for each output, or for each output of each lane.
+    double* labels
+    Aim* aims
+    double* margins
+    double* targets
+    double* typical
+    double* derivatives
+    double* losses
+    # The threads that share this block, each with a job of its own.
+    Job** team
+    Seat* seats
+    Py_ssize_t team_size, rank, batch_size
+    ColumnRange columns  # that this thread has in a mini-batch
+    double* batch_sums[2]  # which the others read; used in turn, so that one meeting is enough
+
+
+cdef inline Py_ssize_t longest_row(const Job* job) noexcept nogil:
+    return job.X.longest + (job.standardizer.n_centered if job.X.indices != NULL else 0)
+
+
+cdef inline Py_ssize_t most_batch_entries(const Job* job) noexcept nogil:
+    return min(job.batch_size * longest_row(job), MAX_BATCH_ENTRIES + longest_row(job))
+
+
+cdef int open_storage(Table* table, source, list owner) except -1
+cdef int open_table(Table* table, source, list owner) except -1
+cdef int open_loss(Loss* loss, state, list owner) except -1
+cdef int open_rows(Job* job, X, rows, list owner) except -1
+cdef int open_job(Job* job, state, X, rows, list owner) except -1
+cdef int open_targets(Job* job, targets, list owner) except -1
+cdef int open_totals(Job* job, totals, scores) except -1
+cdef int open_learning(Job* job, state, lesson, list owner) except -1
+cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1
+
+
+cdef class Team:
+    cdef Job** jobs
+    cdef Seat* seats
+    cdef readonly Py_ssize_t size
+    cdef list owner
+    cdef object state

@@ -1,0 +1,329 @@
+"""Setting up the loops' structs from the model and the data. All that can fail is done here."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.pythread cimport (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+)
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from .barrier cimport leave
+from .codes cimport (
+    FACTORS,
+    FIRST_BIAS,
+    HAS_ZEROS,
+    HIDDEN,
+    HIDDEN_BIAS,
+    INTERCEPT,
+    N_SPARSE_TERMS,
+    OUTPUT,
+    UNSORTED,
+    WEIGHTS,
+    WINDOW,
+    Level,
+)
+from .index cimport open_index
+from .memory cimport (
+    LINE,
+    LINE_FLOATS,
+    allocate,
+    allocate_zeros,
+    doubles,
+    floats,
+    longs,
+    private_copy,
+    records,
+    round_up,
+)
+from .moments cimport make_window
+from .rows cimport open_matrix, sorting_bytes
+from .terms.model cimport count_sums
+from .terms.sums cimport make_grid
+from .update cimport COMPACT, ROOT
+
+cnp.import_array()
+
+cdef dict TERMS = {
+    "weights": WEIGHTS,
+    "factors": FACTORS,
+    "intercept": INTERCEPT,
+    "first_bias": FIRST_BIAS,
+    "hidden": HIDDEN,
+    "hidden_bias": HIDDEN_BIAS,
+    "output": OUTPUT,
+}
+
+
+cdef int open_storage(Table* table, source, list owner) except -1:
+    """Point at the cells of a table of `skftrl._model`."""
+    memset(table, 0, sizeof(Table))
+    storage = source.storage
+    # Another thread may give the model a new table, or the table new storage, while we read.
+    owner.append((source, storage))
+    cdef cnp.ndarray cells = storage.cells
+    table.pending_base = table.cells = floats(cells, 0)
+    table.n_features, table.n_outputs, table.stride = storage.sizes
+    table.cell_length, table.real_size = cells.shape[1], cnp.PyArray_ITEMSIZE(cells)
+    table.cell_size = table.cell_length * table.real_size
+    table.is_vector = table.stride > 1 and table.cell_length == table.stride + 1
+    index = storage.index
+    if index is not None:
+        open_index(&table.index, index)
+    return 0
+
+
+cdef int open_table(Table* table, source, list owner) except -1:
+    """Point at its cells and, unless it is compact, at its rules and initial weights."""
+    open_storage(table, source, owner)
+    if table.cell_length == table.stride:
+        return 0
+    table.form, rules = source.spread_rules
+    table.rules, table.scale = floats(rules, 0), doubles(source.scale, 1)
+    if table.scale[0] != 1:
+        table.form = max(table.form, ROOT)
+    cdef cnp.ndarray pieces = source.pieces
+    if pieces is not None:
+        table.pieces, table.n_pieces = doubles(pieces, 2), pieces.shape[1]
+        table.outputs_per_lane, table.seed = table.n_outputs // pieces.shape[0], source.seed
+    return 0
+
+
+cdef int open_loss(Loss* loss, state, list owner) except -1:
+    """Point at a state's `Levels`."""
+    levels = state.levels
+    owner.append(levels)
+    cdef cnp.ndarray array = levels.array
+    loss.n_outputs = len(array)
+    loss.levels = <Level*>records(array, loss.n_outputs * sizeof(Level))
+    loss.kind, loss.parameter, loss.has_center, loss.has_unit, loss.clips, loss.prior = levels.rule
+    loss.decay, loss.window = state.decay, make_window(WINDOW, 0)
+    return 0
+
+
+cdef int open_rows(Job* job, X, rows, list owner) except -1:
+    """Begin a job on a slice or an array of row numbers."""
+    memset(job, 0, sizeof(Job))
+    open_matrix(&job.X, X)
+    cdef int findings = X.findings
+    job.X.unsorted, job.X.has_zeros = findings & UNSORTED, findings & HAS_ZEROS
+    job.X.longest = X.longest
+    if type(rows) is slice:
+        job.first_row, job.n_rows = rows.start, rows.stop - rows.start
+    else:
+        job.row_numbers, job.n_rows = longs(rows, 0), len(rows)
+    if job.X.unsorted:
+        job.sorting = allocate(owner, sorting_bytes(&job.X))
+    return 0
+
+
+cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list owner) except -1:
+    s.n_columns = source.n_columns
+    if s.n_columns == 0:
+        return 0
+    owner.append(source)
+    s.columns, s.centers = longs(source.columns, s.n_columns), doubles(source.centers, s.n_columns)
+    s.inverse_scales = doubles(source.inverse_scales, s.n_columns)
+    s.centered, s.n_centered = longs(source.centered, 0), len(source.centered)
+    if matrix.indices == NULL:
+        by_column = source.by_column(matrix.n_columns)
+        owner.append(by_column)
+        s.by_column = doubles(by_column, 2 * matrix.n_columns)
+    else:
+        s.raw_columns = <int64_t*>allocate(owner, (matrix.longest + LINE_FLOATS) * 8)
+        s.raw_values = <double*>allocate(owner, (matrix.longest + LINE_FLOATS) * 8)
+    return 0
+
+
+cdef int open_job(Job* job, state, X, rows, list owner) except -1:
+    """Point at a state and some rows, to predict with its leading lane."""
+    open_rows(job, X, rows, owner)
+    open_standardizer(&job.standardizer, state.standardizer, &job.X, owner)
+    open_loss(&job.loss, state, owner)
+    cdef Py_ssize_t term
+    for name, table in (<dict>state.tables).items():
+        term = TERMS[name]
+        open_table(&job.tables[term], table, owner)
+        job.form = max(job.form, job.tables[term].form)
+    places = state.places
+    owner.append(places)
+    job.n_lanes, job.leader = len(places), state.leader
+    job.places = longs(places, job.n_lanes * job.loss.n_outputs)
+    cdef Py_ssize_t per_lane = job.tables[WEIGHTS].n_outputs // job.n_lanes
+    job.first_output, job.last_output = job.leader * per_lane, (job.leader + 1) * per_lane
+    job.value_limit = state.value_limit
+    job.clips_steps = job.loss.clips and (
+        job.standardizer.n_columns or job.X.unsorted or X.largest > job.value_limit
+    )
+    if job.tables[OUTPUT].cells != NULL:  # a network is no guide far from the rows that it has met
+        job.clips_values, job.clips_steps = job.clips_steps, False
+    job.grid[0] = job.grid[1] = make_grid(1)
+    allocate_scratch(job, owner)
+    return 0
+
+
+cdef int allocate_scratch(Job* job, list owner) except -1:
+    cdef Py_ssize_t k, term, longest = longest_row(job) + 4 * LINE_FLOATS
+    cdef Py_ssize_t size = round_up(job.tables[WEIGHTS].stride, LINE_FLOATS)
+    cdef double* scratch = <double*>allocate_zeros(owner, 8 * (10 * size + count_sums(job)))
+    job.outputs, job.gradients, job.multipliers = scratch, scratch + size, scratch + 2 * size
+    job.labels, job.margins = scratch + 3 * size, scratch + 4 * size
+    job.targets, job.typical = scratch + 5 * size, scratch + 6 * size
+    job.derivatives, job.losses = scratch + 7 * size, scratch + 8 * size
+    job.tables[INTERCEPT].scratch, job.sums = scratch + 9 * size, scratch + 10 * size
+    for k in range(size):
+        job.multipliers[k] = 1
+    cdef Table* table = &job.tables[WEIGHTS]
+    table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
+    table = &job.tables[FACTORS]
+    if table.cells != NULL:
+        table.scratch = allocate(owner, longest * table.real_size)
+        job.factor_gradients = allocate_zeros(owner, 3 * table.stride * table.real_size)
+    for term in range(FIRST_BIAS, N_TERMS):
+        table = &job.tables[term]
+        if table.cells != NULL:
+            size = 2 * table.stride + table.n_features
+            table.scratch = allocate_zeros(owner, size * table.real_size)
+    return 0
+
+
+cdef int open_targets(Job* job, targets, list owner) except -1:
+    """`targets` are y, the sample weights and the offsets of the block."""
+    y, sample_weight, offsets = targets
+    job.n_targets = 1 if cnp.PyArray_NDIM(y) == 1 else cnp.PyArray_DIM(y, 1)
+    if job.n_targets != 1 and job.n_targets != job.loss.n_outputs:
+        raise ValueError("The targets do not match the model's outputs.")
+    job.y = doubles(y, job.n_rows * job.n_targets)
+    job.sample_weight = doubles(sample_weight, job.n_rows)
+    job.offsets = doubles(offsets, job.n_rows * job.loss.n_outputs)
+    job.aims = <Aim*>allocate_zeros(owner, job.loss.n_outputs * sizeof(Aim))
+    job.first_output, job.last_output = 0, job.tables[WEIGHTS].n_outputs
+    return 0
+
+
+cdef int open_totals(Job* job, totals, scores) except -1:
+    job.n_totals = 1 if len(totals) == 2 else job.n_lanes
+    job.totals, job.scores = doubles(totals, job.n_totals + 1), doubles(scores, job.n_lanes + 1)
+    return 0
+
+
+cdef int open_learning(Job* job, state, lesson, list owner) except -1:
+    """`lesson` is a `skftrl._training.threads.Lesson`."""
+    if job.form == COMPACT:
+        raise ValueError("A compact model cannot learn.")
+    open_targets(job, lesson.targets, owner)
+    open_totals(job, lesson.totals, lesson.scores)
+    multipliers = lesson.multipliers
+    if multipliers is not None:
+        job.n_schedules = 1 if cnp.PyArray_NDIM(multipliers) == 1 else job.n_lanes
+        job.schedule = doubles(multipliers, job.n_rows * job.n_schedules)
+    job.margins_out = doubles(lesson.margins, job.n_rows * job.loss.n_outputs)
+    job.learns, job.follows = True, lesson.follows
+    job.seed, job.inclusion = state.seed, state.inclusion
+    job.first_step, job.first_dithered_step = state.t, state.first_dithered_step
+    job.filters = job.inclusion < 1
+    if job.filters and not lesson.admits:
+        job.inclusion = 0
+    if job.loss.decay != 1 or job.first_step + job.n_rows > job.first_dithered_step:
+        job.form = max(job.form, ROOT)
+    return 0
+
+
+cdef int allocate_rows(Job* job, Py_ssize_t n_rows, Py_ssize_t length, list owner) except -1:
+    """Scratch for rows of some length, each with spare lines for loops that run past its end."""
+    cdef Py_ssize_t i, term, n_arrays = 2 + N_SPARSE_TERMS
+    length = round_up(length, LINE_FLOATS) + 2 * LINE_FLOATS
+    cdef Py_ssize_t size = n_rows * n_arrays * length
+    cdef int64_t* scratch = <int64_t*>allocate(owner, 8 * size + n_rows * sizeof(Row))
+    job.rows = <Row*>(scratch + size)
+    for i in range(n_rows):
+        job.rows[i].size, job.rows[i].columns, job.rows[i].values = 0, scratch, scratch + length
+        for term in range(N_SPARSE_TERMS):
+            job.rows[i].slots[term] = scratch + job.tables[term].index.exists * (2 + term) * length
+        scratch += n_arrays * length
+    return 0
+
+
+cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
+    job.ring_mask = n_rows - 1
+    return allocate_rows(job, min(n_rows, max(job.n_rows, 1)), longest_row(job), owner)
+
+
+cdef int allocate_batches(Job* job, list owner) except -1:
+    """The rows of a mini-batch lie end to end, in the scratch of one row that follows them."""
+    cdef Py_ssize_t turn, n_rows = job.batch_size
+    allocate_rows(job, 1, most_batch_entries(job) + 2 * LINE_FLOATS * n_rows, owner)
+    cdef Row* rows = <Row*>allocate(owner, (n_rows + 1) * sizeof(Row))
+    rows[n_rows], job.rows = job.rows[0], rows
+    for turn in range(2):
+        job.batch_sums[turn] = <double*>allocate_zeros(owner, 8 * (n_rows * count_sums(job) + 1))
+    return 0
+
+
+cdef int keep_results_private(Job* job, list owner) except -1:
+    """Let a thread other than the first repeat the dense terms on copies of its own."""
+    cdef Py_ssize_t term
+    cdef Table* table
+    for term in range(N_TERMS):
+        table = &job.tables[term]
+        table.scale = <double*>private_copy(owner, table.scale, 8)
+        if term >= N_SPARSE_TERMS:
+            table.cells = private_copy(owner, table.cells, table.n_features * table.cell_size)
+    cdef Py_ssize_t size = job.loss.n_outputs * sizeof(Level)
+    job.loss.levels = <Level*>private_copy(owner, job.loss.levels, size)
+    job.totals = <double*>private_copy(owner, job.totals, 8 * job.n_totals + 8)
+    job.scores = job.margins_out = NULL
+    return 0
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Team:
+    """The jobs of threads that learn one block together.
+
+    With a `batch_size` of 1, there are two, and the second loads rows for the first. Otherwise
+    `boundaries` cuts the columns into a range for each, and `unit` is a power of four near the size
+    of a margin.
+    """
+
+    def __cinit__(self, state, X, rows, lesson, Py_ssize_t batch_size, boundaries, double unit):
+        cdef Py_ssize_t rank, term, n_threads = len(boundaries) - 1
+        cdef Job* job
+        self.state, self.owner = state, [X, rows, lesson]
+        self.jobs = <Job**>allocate(self.owner, n_threads * sizeof(Job*))
+        self.seats = <Seat*>allocate_zeros(self.owner, n_threads * sizeof(Seat))
+        for rank in range(n_threads):
+            self.seats[rank].alarm = PyThread_allocate_lock()
+            if self.seats[rank].alarm == NULL:
+                raise MemoryError
+            self.size += 1
+            PyThread_acquire_lock(self.seats[rank].alarm, WAIT_LOCK)
+            job = self.jobs[rank] = <Job*>allocate(self.owner, sizeof(Job) + LINE)
+            open_job(job, state, X, rows, self.owner)
+            open_learning(job, state, lesson, self.owner)
+            job.team, job.seats, job.team_size, job.rank = self.jobs, self.seats, n_threads, rank
+            job.batch_size = batch_size
+            if batch_size == 1:
+                if rank == 0:
+                    allocate_ring(job, 4 * CHUNK, self.owner)
+                job.rows, job.ring_mask = self.jobs[0].rows, self.jobs[0].ring_mask
+                continue
+            job.columns = ColumnRange(boundaries[rank], boundaries[rank + 1])
+            job.grid[0], job.grid[1] = make_grid(unit), make_grid(sqrt(unit))
+            allocate_batches(job, self.owner)
+            if rank:
+                keep_results_private(job, self.owner)
+            if n_threads > 1:
+                for term in range(N_SPARSE_TERMS):
+                    job.tables[term].index.run_length = SLOT_RUN
+
+    def __dealloc__(self):
+        for rank in range(self.size):
+            PyThread_free_lock(self.seats[rank].alarm)
+
+    def release(self):
+        """Let the other threads return, whether or not the first has run."""
+        leave(self.seats, self.size, 0)

@@ -1,0 +1,116 @@
+# A table of state, with a cell for each feature.
+#
+# A cell holds z of every output, padded with zeros to `stride` numbers. Then come as many roots,
+# or only one if the outputs form a vector, or none in a compact table, whose z are the weights.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from .index cimport Index
+from .memory cimport LINE, prefetch, prefetch_bytes, real
+from .random cimport mix, uniform
+from .update cimport COMPACT, PLAIN, POWER, RULE_SIZE, divisor, finite
+
+
+cdef struct Table:
+    void* cells  # NULL if the model lacks this term
+    Index index
+    Py_ssize_t n_features, n_outputs
+    Py_ssize_t stride, cell_length  # in numbers
+    Py_ssize_t real_size, cell_size  # in bytes
+    bint is_vector
+    int form  # the simplest that its rules allow
+    const void* rules  # one for each line of outputs
+    double* scale  # of forgetting
+    void* scratch
+    # The slots of a coming row. Only a dozen reads from memory can be under way at once, so
+    # their cells are prefetched a few at a time, wherever the arithmetic has to wait anyway.
+    # For one output in sparse storage, the slow part is the index, so its buckets are instead.
+    const void* pending_base
+    const int64_t* pending
+    const int64_t* pending_end
+    # Initial weights: for each lane, equally likely pieces (start, width) of a distribution.
+    const double* pieces
+    Py_ssize_t n_pieces, outputs_per_lane
+    uint64_t seed
+
+
+cdef inline const real* rule_of(const real* rules, Py_ssize_t output) noexcept nogil:
+    cdef size_t width = LINE // sizeof(real)
+    return &rules[<size_t>output // width * RULE_SIZE + <size_t>output % width]
+
+
+cdef inline Py_ssize_t root_of(const Table* table, Py_ssize_t output) noexcept nogil:
+    """Where an output's root lies in a cell."""
+    return table.stride + (0 if table.is_vector else output)
+
+
+cdef inline double scale_of(const Table* table, int form) noexcept nogil:
+    return 1.0 if form == PLAIN or form == COMPACT else table.scale[0]
+
+
+cdef inline bint is_unseen(const Table* table, const real* cell) noexcept nogil:
+    return cell[table.stride] == 0 and cell[0] == 0
+
+
+cdef inline void draw_cell(const Table* table, real* cell, int64_t feature) noexcept nogil:
+    """Write a feature's initial weights into z, where z and n are still 0."""
+    cdef uint64_t seed = mix(table.seed, feature)
+    cdef Py_ssize_t k, piece, output = 0
+    cdef const double* pieces = table.pieces
+    cdef double place, w
+    for k in range(table.n_outputs):
+        if output == table.outputs_per_lane:
+            output = 0
+            pieces += 2 * table.n_pieces
+        if cell[k] == 0 and cell[root_of(table, k)] == 0:
+            place = uniform(seed, output) * table.n_pieces
+            piece = <Py_ssize_t>place
+            w = pieces[2 * piece] + pieces[2 * piece + 1] * (place - piece)
+            w *= divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
+            cell[k] = finite(<real>(0 - w / table.scale[0]))
+        output += 1
+
+
+cdef inline bint is_nonzero(const real* cell, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef bint found = False
+    for k in range(size):
+        found |= cell[k] != 0
+    return found
+
+
+cdef inline const int64_t* prefetch_some(
+    const real* cells, Py_ssize_t cell_length, const int64_t* pending, const int64_t* end,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Ask for `count` more cells of one output. Past the end, a row's slots are zeros."""
+    cdef Py_ssize_t j
+    if pending >= end:
+        return pending
+    for j in range(count):
+        prefetch(&cells[cell_length * pending[j]])
+    return pending + count
+
+
+cdef inline const int64_t* prefetch_cell(
+    const void* cells, Py_ssize_t cell_size, const int64_t* pending, const int64_t* end
+) noexcept nogil:
+    """Ask for one more cell of several outputs."""
+    if pending >= end:
+        return pending
+    prefetch_bytes(<const char*>cells + pending[0] * cell_size, cell_size)
+    return pending + 1
+
+
+cdef inline void prefetch_next(
+    Table* table, const real* base, const int64_t* slots, Py_ssize_t size
+) noexcept nogil:
+    """Ask for the cells that are still pending, and turn to these."""
+    cdef const int64_t* pending = table.pending
+    cdef const int64_t* end = table.pending_end
+    if table.stride == 1:
+        while pending < end:
+            pending = prefetch_some(base, table.cell_length, pending, end, 4)
+    while pending < end:
+        pending = prefetch_cell(base, table.cell_size, pending, end)
+    table.pending_base, table.pending, table.pending_end = base, slots, slots + size

@@ -1,0 +1,204 @@
+"""What Python does to whole tables and their indexes."""
+
+cimport numpy as cnp
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from .atomics cimport load_relaxed
+from .index cimport NO_ROOM, Index, add_column, open_index, prefetch_index, slot_of, write_bucket
+from .job cimport open_table
+from .memory cimport LINE, floats, is_64_bit, longs, real, round_up
+from .table cimport Table, is_nonzero, root_of, rule_of
+from .terms.vectors cimport vector_factor, vector_part
+from .update cimport (
+    BETA,
+    EXPONENT,
+    FIRST_ROOT,
+    INVERSE_RATE,
+    L1,
+    L2,
+    PLAIN,
+    POWER,
+    ROOT,
+    RULE_SIZE,
+    SHRINKAGE,
+    divisor,
+    finite,
+    set_bounds,
+    weight,
+)
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef int write_rules(real* rules, list given, Py_ssize_t per_lane, Py_ssize_t size) except -1:
+    cdef Py_ssize_t k, lane = -1
+    cdef double rate = 1, power = 0, beta = 0, accumulator = 0, l1 = 0, l2 = 0, shrinkage = 0
+    cdef real* rule
+    for k in range(size):
+        if k % per_lane == 0 and lane + 1 < len(given):
+            lane += 1
+            one = given[lane]
+            rate, power, beta = one.learning_rate, one.learning_rate_power, one.beta
+            l1, l2, shrinkage = one.l1, one.l2, one.l2_shrinkage
+            accumulator = one.initial_accumulator
+        rule = <real*>rule_of(rules, k)
+        rule[INVERSE_RATE], rule[EXPONENT], rule[BETA] = 1 / rate, -2 * power, beta
+        rule[FIRST_ROOT], rule[L1], rule[L2], rule[SHRINKAGE] = sqrt(accumulator), l1, l2, shrinkage
+        set_bounds(rule)
+    return 0
+
+
+def spread_rules(list rules, shape):
+    """The simplest form that serves each lane's rule, and those rules as the loops read them."""
+    cdef Py_ssize_t width = LINE // shape.dtype.itemsize, size = round_up(shape.stride, width)
+    cdef Py_ssize_t per_lane = shape.n_outputs // len(rules)
+    cdef cnp.ndarray spread = np.zeros(size // width * RULE_SIZE, shape.dtype)
+    if is_64_bit(spread):
+        write_rules(<double*>floats(spread, 0), rules, per_lane, size)
+    else:
+        write_rules(<float*>floats(spread, 0), rules, per_lane, size)
+    cdef int form = PLAIN
+    for rule in rules:
+        if rule.learning_rate_power != -0.5:
+            form = POWER
+        elif rule.initial_accumulator or (rule.l1 and shape.is_vector):
+            form = max(form, ROOT)
+    return form, spread
+
+
+cdef void derive_all(
+    const Table* table, const real* cells, Py_ssize_t size, real* weights, real* divisors, int form
+) noexcept nogil:
+    cdef Py_ssize_t i, k, n_outputs = table.n_outputs
+    cdef real w, root, scale = <real>table.scale[0]
+    cdef const real* rule
+    for i in range(size):
+        for k in range(n_outputs):
+            root, rule = cells[root_of(table, k)], rule_of(<const real*>table.rules, k)
+            if table.is_vector:
+                w = vector_factor(cells, table.stride, rule, scale, form)
+                w = finite(<real>(w * vector_part(cells[k], rule, scale, form)))
+            else:
+                w = weight(cells[k], root, rule, scale, form)
+            weights[i * n_outputs + k] = w
+            divisors[i * n_outputs + k] = divisor(root, rule, scale, form)
+        cells += table.cell_length
+
+
+def derive(source, cnp.ndarray cells):
+    """The weights of some cells and their divisors, r(n) + l2, under a table's rules and scale."""
+    cdef list owner = []
+    cdef Table table
+    open_table(&table, source, owner)
+    cdef Py_ssize_t size = len(cells)
+    if cnp.PyArray_NBYTES(cells) != size * table.cell_size:
+        raise ValueError("The cells do not belong to this table.")
+    weights, divisors = np.empty((2, size, table.n_outputs), cells.dtype)
+    cdef void* given = floats(cells, size * table.cell_length)
+    cdef void* w = floats(weights, 0)
+    cdef void* d = floats(divisors, 0)
+    with nogil:
+        if table.real_size == 4:
+            derive_all(&table, <float*>given, size, <float*>w, <float*>d, table.form)
+        else:
+            derive_all(&table, <double*>given, size, <double*>w, <double*>d, table.form)
+    return weights, divisors
+
+
+cdef void mark_nonzero(
+    const real* cells, Py_ssize_t size, Py_ssize_t length, char* found
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if length == 2:  # as a constant, for the commonest case
+        for i in range(size):
+            found[i] = is_nonzero(&cells[2 * i], 2)
+    else:
+        for i in range(size):
+            found[i] = is_nonzero(&cells[length * i], length)
+
+
+def are_nonzero(cnp.ndarray cells):
+    """For each cell, whether any of its numbers is not 0."""
+    cdef Py_ssize_t size = len(cells), length = cells.shape[1]
+    cdef cnp.ndarray result = np.empty(size, np.bool_)
+    cdef void* given = floats(cells, size * length)
+    cdef bint is_wide = is_64_bit(cells)
+    with nogil:
+        if is_wide:
+            mark_nonzero(<double*>given, size, length, <char*>cnp.PyArray_DATA(result))
+        else:
+            mark_nonzero(<float*>given, size, length, <char*>cnp.PyArray_DATA(result))
+    return result
+
+
+def find_changed(cnp.ndarray before, cnp.ndarray after):
+    """The slots whose cells differ."""
+    cdef Py_ssize_t i, k, count = 0, size = len(before)
+    cdef Py_ssize_t length = before.shape[1] * cnp.PyArray_ITEMSIZE(before) // 4
+    cdef const uint32_t* old = <uint32_t*>floats(before, 0)
+    cdef const uint32_t* new = <uint32_t*>floats(after, cnp.PyArray_SIZE(before))
+    result = np.empty(size + 1, np.int64)
+    cdef int64_t* found = longs(result, 0)
+    cdef uint32_t difference
+    with nogil:
+        for i in range(size):
+            difference = (old[0] ^ new[0]) | (old[1] ^ new[1])
+            for k in range(2, length):
+                difference |= old[k] ^ new[k]
+            found[count] = i
+            count, old, new = count + (difference != 0), old + length, new + length
+    return result[:count]
+
+
+def look_up(source, cnp.ndarray features, bint add):
+    """The slot of each column: 0 if it is absent, unless it is to be added."""
+    cdef Index index
+    open_index(&index, source)
+    cdef Py_ssize_t i, size = len(features)
+    result = np.empty(size, np.int64)
+    cdef const int64_t* columns = longs(features, size)
+    cdef int64_t* slots = longs(result, size)
+    with nogil:
+        for i in range(size):
+            if i + 16 < size:
+                prefetch_index(&index, &columns[i + 16], 1)
+            slots[i] = slot_of(&index, columns[i])
+            if add and slots[i] == 0:
+                slots[i] = add_column(&index, columns[i])
+                if slots[i] == NO_ROOM:
+                    raise ValueError("The index has no room for these columns.")
+    return result
+
+
+def rehash(source, target):
+    """Fill an empty index with the contents of one that is no larger."""
+    cdef Index old, new
+    open_index(&old, source)
+    open_index(&new, target)
+    if new.n_slots < old.n_slots:
+        raise ValueError("The new index is too small.")
+    cdef uint64_t place
+    with nogil:
+        for place in range(old.mask + 1):
+            if old.buckets[place].key != 0:
+                write_bucket(&new, old.buckets[place].key - 1, old.buckets[place].slot)
+    new.n_used[0] = old.n_used[0]
+
+
+def columns_by_slot(source):
+    """The column that has each slot, or -1."""
+    cdef Index index
+    open_index(&index, source)
+    cdef int64_t slot, n_used = index.n_used[0]
+    result = np.full(n_used, -1, np.int64)
+    cdef int64_t* columns = longs(result, 0)
+    cdef uint64_t place
+    with nogil:
+        for place in range(index.mask + 1):
+            slot = load_relaxed(&index.buckets[place].slot)
+            if 0 < slot < n_used:  # a training thread may have added more since
+                columns[slot] = load_relaxed(&index.buckets[place].key) - 1
+    return result

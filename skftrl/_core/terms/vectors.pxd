@@ -1,0 +1,46 @@
+# FTRL for a vector of weights that share one n, which adds up the mean of their squared gradients.
+#
+# So a vector is its z times one number, and costs one division and one square root, however long
+# it is. Its length is padded to half lines.
+
+from ..memory cimport LINE, LINE_FLOATS, add_up, real
+from ..update cimport COMPACT, MAX_GRADIENT, PLAIN, add_to_n, at_most, beyond_l1, divisor
+
+
+cdef inline real vector_factor(
+    const real* cell, Py_ssize_t stride, const real* rule, real scale, int form
+) noexcept nogil:
+    """What turns each `vector_part` of a cell into its weight."""
+    if form == COMPACT:
+        return 1
+    cdef real below = divisor(cell[stride], rule, scale, form)
+    if not below > 0:
+        return 0
+    return (<real>-1 if form == PLAIN else <real>1) / below
+
+
+cdef inline real vector_part(real z, const real* rule, real scale, int form) noexcept nogil:
+    return z if form == COMPACT or form == PLAIN else beyond_l1(<real>(z * scale), rule)
+
+
+cdef inline real dot_parts(
+    const real* restrict z, const real* restrict x, Py_ssize_t stride, const real* restrict rule,
+    real scale, int form,
+) noexcept nogil:
+    cdef Py_ssize_t j, first = 0, width = LINE // 2 // sizeof(real)
+    cdef real sums[LINE_FLOATS]
+    for j in range(width):
+        sums[j] = 0
+    while first < stride:
+        for j in range(width):
+            sums[j] += vector_part(z[first + j], rule, scale, form) * x[first + j]
+        first += width
+    return add_up(&sums[0], width)
+
+
+cdef inline real add_to_vector_n(
+    real* root, real mean_square, const real* rule, real scale, int form
+) noexcept nogil:
+    """Returns sigma."""
+    cdef real most = rule[MAX_GRADIENT] * rule[MAX_GRADIENT]
+    return add_to_n(root, at_most(mean_square, most), rule, scale, form)

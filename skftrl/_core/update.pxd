@@ -1,0 +1,149 @@
+# FTRL-Proximal for one weight: Algorithm 1 of McMahan et al., "Ad Click Prediction: a View from
+# the Trenches" (2013). The state is z and n; the weight is derived from them.
+#
+# A cell holds n as its root, so that predicting takes no square root. Exactly, `root` is what
+# sqrt(initial_accumulator + n) has grown by, which is 0 for a feature that was never seen.
+
+from libc.math cimport INFINITY, pow, powf, sqrt, sqrtf
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
+
+from .memory cimport LINE_FLOATS, real
+
+
+# A rule holds each hyperparameter once for every number of a line. From number j, they lie here.
+cdef enum:
+    INVERSE_RATE = 0 * LINE_FLOATS
+    EXPONENT = 1 * LINE_FLOATS  # of the root: 1 in the paper
+    BETA = 2 * LINE_FLOATS
+    FIRST_ROOT = 3 * LINE_FLOATS  # sqrt(initial_accumulator)
+    L1 = 4 * LINE_FLOATS
+    L2 = 5 * LINE_FLOATS
+    SHRINKAGE = 6 * LINE_FLOATS
+    # Bounds. Were they constants, GCC would compare and blend where one instruction will do.
+    MAX_GRADIENT = 7 * LINE_FLOATS
+    MAX_ROOT = 8 * LINE_FLOATS
+    MAX_Z = 9 * LINE_FLOATS  # also of the weight
+    RULE_SIZE = 10 * LINE_FLOATS
+
+# The forms of the arithmetic. Loops are compiled for each, so that what it lacks drops out. Each
+# gives the same bits as those before it, on a model that they can serve.
+cdef enum:
+    COMPACT  # the cells hold weights
+    PLAIN  # no forgetting, dither or initial accumulator, and no L1 penalty on vectors
+    ROOT  # the exponent is 1
+    POWER
+
+# Forgetting shrinks every z and root after each row. To make that cost nothing, a table stores
+# them divided by `scale`, and shrinks only that, which is otherwise 1.
+
+
+cdef inline real at_most(real value, real bound) noexcept nogil:
+    return value if value < bound else bound
+
+
+cdef inline real at_least(real value, real bound) noexcept nogil:
+    return value if value > bound else bound
+
+
+cdef inline real clip(real value, real bound) noexcept nogil:
+    """Into [-bound, bound]. NaN becomes `bound`, so the result is always finite."""
+    return at_least(at_most(value, bound), <real>-bound)
+
+
+cdef inline real finite(real value) noexcept nogil:
+    return clip(value, <real>(1e37 if real is float else 1e150))
+
+
+cdef inline real square_root(real value) noexcept nogil:
+    if real is float:
+        return sqrtf(value)
+    else:
+        return sqrt(value)
+
+
+cdef inline void set_bounds(real* rule) noexcept nogil:
+    """Whatever the data and the rate, nothing that is stored may overflow."""
+    rule[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e12 squares
+    rule[MAX_ROOT] = <real>(3e18 if real is float else 1e150)
+    rule[MAX_Z] = finite(<real>INFINITY)
+
+
+cdef inline real inverse_step_size(real root, const real* rule, int form) noexcept nogil:
+    """r(n)."""
+    if form != PLAIN:
+        root += rule[FIRST_ROOT]
+    if form == POWER and rule[EXPONENT] != 1:
+        if real is float:
+            root = powf(root, rule[EXPONENT])
+        else:
+            root = pow(root, rule[EXPONENT])
+    return (rule[BETA] + root) * rule[INVERSE_RATE]
+
+
+cdef inline real divisor(real root, const real* rule, real scale, int form) noexcept nogil:
+    return inverse_step_size(<real>(root * scale), rule, form) + rule[L2]
+
+
+cdef inline real beyond_l1(real z, const real* rule) noexcept nogil:
+    """-z, less the part that the L1 penalty removes."""
+    return clip(z, rule[L1]) - z
+
+
+cdef inline real weight(real z, real root, const real* rule, real scale, int form) noexcept nogil:
+    """The w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2."""
+    if form == COMPACT:
+        return z
+    cdef real below = divisor(root, rule, scale, form)
+    cdef real w = clip(<real>(beyond_l1(<real>(z * scale), rule) / below), rule[MAX_Z])
+    return w if below > 0 else <real>0
+
+
+cdef inline real add_to_n(
+    real* root, real square, const real* rule, real scale, int form
+) noexcept nogil:
+    """Add a squared gradient to n. Returns sigma, by which r(n) has grown."""
+    cdef real unscale = <real>1 / scale, old = root[0], new
+    cdef real first = <real>0 if form == PLAIN else rule[FIRST_ROOT] * unscale
+    cdef real whole = old if form == PLAIN else old + first
+    new = square_root(<real>(whole * whole + square * unscale * unscale))
+    if form != PLAIN:
+        new -= first
+    new = root[0] = at_least(at_most(new, rule[MAX_ROOT]), old)
+    if form == POWER and rule[EXPONENT] != 1:
+        return inverse_step_size(new, rule, form) - inverse_step_size(old, rule, form)
+    return (new - old) * scale * rule[INVERSE_RATE]
+
+
+cdef inline real add_to_z(
+    real z, real g, real sigma, real w, const real* rule, real scale, real dither
+) noexcept nogil:
+    """The new z, from a gradient that has been multiplied by the schedule.
+
+    On a long stream, z grows until float32 would round small changes away. A `dither` that is
+    uniform in (-1/2, 1/2) makes the rounding stochastic, so that the sum is right on average.
+    """
+    cdef real change = (g - sigma * w) * (<real>1 / scale)
+    if real is float:
+        if dither != 0:
+            change += dither * last_place(z)
+    return clip(<real>(z + change), rule[MAX_Z])
+
+
+cdef inline float last_place(float value) noexcept nogil:
+    """The distance between two neighbouring floats of this size."""
+    cdef uint32_t bits
+    memcpy(&bits, &value, 4)
+    bits &= 0x7F800000U  # the exponent alone
+    memcpy(&value, &bits, 4)
+    return value * <float>(1 / 8388608.0)
+
+
+cdef inline void update(
+    real* z, real* root, real w, real gradient, real multiplier, const real* rule, real scale,
+    real dither, int form,
+) noexcept nogil:
+    """Learn from one gradient. `multiplier` is the schedule's."""
+    cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), rule[MAX_GRADIENT])
+    cdef real sigma = add_to_n(root, <real>(g * g), rule, scale, form)
+    z[0] = add_to_z(z[0], <real>(multiplier * g), sigma, w, rule, scale, dither)

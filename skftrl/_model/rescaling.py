@@ -1,0 +1,68 @@
+"""Giving a model new scales for its columns, or a new unit for its target, as it learns."""
+
+import numpy as np
+
+from .standardizer import Standardizer
+from .state import State
+from .table import Table
+from .terms import Term
+
+# A weight that was learned on small values says little about large ones: the column may only have
+# changed its unit. So in standardised units, a new scale may raise a weight only as far as this.
+_MAX_EXTRAPOLATED_WEIGHT = 0.5
+
+
+def _shrinks(ratios: np.ndarray) -> np.ndarray:
+    """What each root of n is divided by, so that its weight can be learned again."""
+    with np.errstate(divide="ignore"):
+        return np.where(ratios == 1, 1, np.maximum(np.maximum(ratios, 1 / ratios), 2))
+
+
+def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> None:
+    """Take up a standardizer that differs in these columns. Predictions stay, within reason."""
+    old_centers, old_inverses = state.standardizer.of(columns)[:, :, None]
+    centers, inverses = new.of(columns)[:, :, None]
+    ratios = np.divide(old_inverses, inverses, out=np.zeros_like(inverses), where=inverses > 0)
+    writes = []
+    for name in state.sparse_terms:
+        table = state.tables[name]
+        cells = table.storage.take(columns)
+        if not (seen := cells.any(axis=1)).any():
+            continue
+        old = table.weights_of(cells[seen]).astype(np.float64)
+        most = np.maximum(np.abs(old), _MAX_EXTRAPOLATED_WEIGHT if name == "weights" else 0)
+        weights = (old * ratios[seen]).clip(-most, most)
+        cells = table.rewritten(cells[seen], weights, _shrinks(ratios[seen]))
+        writes.append((table, columns[seen], cells))
+        if name == "weights" and (intercept := state.tables.get("intercept")):
+            slopes = np.where(inverses[seen], weights * inverses[seen], old * old_inverses[seen])
+            cells = intercept.storage.take(first := np.zeros(1, np.int64))
+            moved = intercept.weights_of(cells) + (centers - old_centers)[seen].T @ slopes
+            writes.append((intercept, first, intercept.rewritten(cells, moved)))
+    state.n_rewrites += 1
+    try:
+        state.standardizer = new
+        for table, features, cells in writes:
+            table.storage.put(features, cells)
+    finally:
+        state.n_rewrites += 1
+
+
+def with_new_units(state: State) -> State:
+    """The state with the targets' present spreads as their units, and the same predictions."""
+    levels = state.levels.with_spreads_as_units()
+    ratios = np.tile(levels.unit / state.levels.unit, state.n_lanes)
+
+    def convert(term: Term, table: Table) -> Table:
+        if not term.degree:
+            return table
+        if term.outputs == "features":
+            cells = table.storage.take(features := np.arange(len(ratios)))
+            table = table.copy()
+            weights = table.weights_of(cells) / ratios[:, None]
+            table.storage.put(features, table.rewritten(cells, weights, _shrinks(ratios)[:, None]))
+            return table
+        gains, shrinks = ratios**-term.degree, _shrinks(ratios)
+        return table.mapped(lambda c: table.rewritten(c, table.weights_of(c) * gains, shrinks))
+
+    return state.map_terms(convert, levels=levels)

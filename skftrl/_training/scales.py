@@ -1,0 +1,140 @@
+"""Scales that follow the data.
+
+Only columns that may need a scale are watched: the numbers of dense rows, and those that have shown
+a large value or hardly any spread. Indicators, tf-idf and hashed tables cost nothing. A watched
+column has a running mean and variance (``_core/moments.pxd``), and gets a new centre and scale when
+those have moved far from the ones in use (``_core/following.pyx``).
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._core import codes, following
+from .._input.batch import Rows, as_index
+from .._input.matrix import Matrix
+from .._model.rescaling import rescale_columns
+from .._model.standardizer import Standardizer, saved_columns
+from .._model.state import FADED_AFTER, State
+from .._saving import records_to_plain, saved_records
+
+_SAMPLED_SHARE = 1 / 8  # of the rows, after the first few thousand
+_MOST_SAMPLED = 2**14  # of one call
+_SLACK = 2.0  # the ratio by which a spread may grow before it becomes the scale
+_YOUNG_SLACK = 1.25  # each time that a young stream has doubled
+_N_CONVINCING = 16  # values
+_ABSENT_ROWS = 32  # at most, that a column counts from before it was watched
+_NARROW = 0.02  # a spread
+
+
+@dataclass(eq=False)
+class Watch:
+    """The columns that are watched. It holds no value of any row."""
+
+    insists: bool  # every column that most rows have gets a scale
+    centers: bool  # the model has an intercept
+    columns: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # rising
+    array: np.ndarray = field(default_factory=lambda: np.zeros(0, codes.COLUMN))
+    n_sampled: float = 0
+    followed_until: int = 0  # the step
+
+    def follow(self, state: State, X: Matrix, rows: Rows, is_fit: bool = False) -> None:
+        """Look at the rows that the state is about to learn, and give it the scales they need."""
+        step, n_rows = state.t, len(rows)
+        self.followed_until = step + n_rows
+        doubles = has_doubled(step, step + n_rows)
+        narrow = _narrow_columns(X, rows) if doubles and n_rows >= _N_CONVINCING else ()
+        is_dense = codes.DENSE_SHARE * X.longest > X.n_columns
+        may_find = len(narrow) or is_dense or self.insists or X.largest > codes.LARGE
+        if not (may_find or len(self.columns)):
+            return
+        n_wanted = max(_SAMPLED_SHARE * n_rows, codes.WINDOW - (0 if is_fit else step))
+        sample = as_index(rows), min(min(n_wanted, _MOST_SAMPLED) / n_rows, 1), step
+        n_sampled, seen, others = following.follow_columns(self, X, *sample)
+        if len(narrow):
+            others.update(np.setdiff1d(narrow, self.columns).tolist())
+        if others:
+            seen = self._add(np.sort(np.fromiter(others, np.int64)), seen, X, sample)
+        if not len(self.columns):
+            return
+        self.n_sampled += n_sampled
+        slack = _YOUNG_SLACK if doubles and step < codes.WINDOW else _SLACK
+        places = range(len(self.columns)) if doubles else seen
+        if proposals := following.propose_scales(self, places, slack):
+            self._rescale(state, *np.array(proposals).T)
+        if state.half_life is not None and step // state.in_steps(8) < (
+            (step + n_rows) // state.in_steps(8)
+        ):
+            self._drop_faded(state)
+
+    def _add(self, columns: np.ndarray, seen: list[int], X: Matrix, sample: Any) -> list[int]:
+        """Watch more columns, from the start of these rows. Returns the places of all seen."""
+        new = replace(self, columns=columns, array=np.zeros(len(columns), codes.COLUMN))
+        new.array["counted_until"], new.array["n_rows"] = (
+            self.n_sampled,
+            min(sample[2], _ABSENT_ROWS),
+        )
+        following.follow_columns(new, X, *sample)
+        seen_columns, places = (
+            np.r_[self.columns[seen], columns],
+            self.columns.searchsorted(columns),
+        )
+        self.columns = np.insert(self.columns, places, columns)
+        self.array = np.insert(self.array, places, new.array)
+        return list(np.searchsorted(self.columns, seen_columns))
+
+    def _rescale(self, state: State, places: np.ndarray, centers: Any, scales: Any) -> None:
+        places = places.astype(np.intp)
+        found, columns = self.array[places], self.columns[places]
+        # One wild value must not take the weight of a column that has done well without a scale.
+        is_sure = (found["is_scaled"] > 0) | (found["moments"]["n_values"] >= _N_CONVINCING)
+        is_sure |= ~state.tables["weights"].storage.take(columns).any(axis=1)
+        for name, values in (("center", centers[is_sure]), ("scale", scales[is_sure])):
+            self.array[name][places[is_sure]] = values
+        self.array["is_scaled"][places[is_sure]] = 1
+        rescale_columns(state, self._standardizer(), columns[is_sure])
+
+    def _drop_faded(self, state: State) -> None:
+        """Stop watching the columns whose weights forgetting has taken below rounding."""
+        kept = self.array["seen_at"] > state.t - state.in_steps(FADED_AFTER)
+        kept |= self.array["center"] != 0
+        if not kept.all():
+            self.columns, self.array = self.columns[kept], self.array[kept]
+            state.standardizer = self._standardizer()
+
+    def _standardizer(self) -> Standardizer:
+        scaled = self.array["is_scaled"] > 0
+        return Standardizer(
+            self.columns[scaled], self.array["center"][scaled], self.array["scale"][scaled]
+        )
+
+    def copy(self) -> "Watch":
+        return replace(self, array=self.array.copy())
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"array": records_to_plain(self.array)}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], n_features: int) -> "Watch":
+        columns = saved_columns(plain["columns"], n_features)
+        array = saved_records(plain["array"], codes.COLUMN, len(columns), "scales")
+        counts = float(plain.get("n_sampled", 0)), int(plain.get("followed_until", 0))
+        return Watch(bool(plain["insists"]), bool(plain["centers"]), columns, array, *counts)
+
+
+def has_doubled(step: int, later_step: int) -> bool:
+    """Whether a power of two lies between these steps."""
+    return step.bit_length() != later_step.bit_length()
+
+
+def _narrow_columns(X: Matrix, rows: Rows) -> np.ndarray:
+    """Those that most rows have, and that vary, but only a little."""
+    sample = X.take_spaced(rows, 2 * _N_CONVINCING)
+    is_number = np.abs(sample.data) != 1
+    columns, which, counts = np.unique(sample.indices[is_number], False, True, True)
+    values = sample.data[is_number]
+    deviations = values - (np.bincount(which, values) / counts)[which]
+    spreads = np.sqrt(np.bincount(which, np.minimum(np.abs(deviations), 1) ** 2) / counts)
+    is_common = counts > 0.9 * sample.shape[0]
+    return columns[is_common & (spreads > 1e-13) & (spreads < _NARROW)].astype(np.int64)

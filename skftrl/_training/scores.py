@@ -1,0 +1,55 @@
+"""What ranks the lanes of a race or of a search: the loss that each would have served."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._saving import saved_array
+
+# Old scores count half after this share of the stream's rows.
+_MEMORY = 0.25
+_FEW_BEFORE = 8  # a call that has this many times the rows before it is like a first one
+_BY_ROW = 0.25  # what the scores of such a call count for, once there are served ones
+_FEWEST_ROWS = 32  # between two reviews
+
+
+@dataclass(eq=False)
+class Scores:
+    """Each lane's loss on the rows of each call, before it learned any of them.
+
+    Loss row by row would reward a rate that chases the last few rows, which nobody can serve whose
+    labels come later. It only has to do in the first call, before which all lanes are alike.
+    """
+
+    totals: np.ndarray  # the weighted sum of each lane, then the weight
+    are_served: bool = False
+    reviewed_at: int = 0
+
+    @staticmethod
+    def new(n_lanes: int, step: int = 0) -> "Scores":
+        return Scores(np.zeros(n_lanes + 1), step > 0, step)
+
+    def means(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(self.totals[:-1] / self.totals[-1], nan=np.inf)
+
+    def begin_call(self, step: int, n_rows: int) -> bool:
+        """Discount the scores so far, if enough rows have come. Then the lanes are due a review."""
+        are_served = _FEW_BEFORE * step >= n_rows
+        if are_served and not self.are_served:
+            self.totals *= _BY_ROW
+        self.are_served, step = are_served, step + n_rows
+        if step - self.reviewed_at < max(_FEWEST_ROWS, step >> 7):
+            return False
+        self.totals *= 0.5 ** ((step - self.reviewed_at) / (_MEMORY * step))
+        self.reviewed_at = step
+        return True
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"totals": self.totals.copy()}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], n_lanes: int) -> "Scores":
+        totals = saved_array(plain["totals"], (n_lanes + 1,), "scores")
+        return Scores(totals, bool(plain["are_served"]), int(plain["reviewed_at"]))
