@@ -147,6 +147,8 @@ def plot_weights(
             f"`feature_names` has {len(names)} names, and the model has {model.n_features_in_} "
             "features."
         )
+    if not hasattr(model, "_sparse_coef"):
+        raise TypeError(f"{type(model).__name__} has no linear weights: use `plot_contributions`.")
     coef = model._sparse_coef().tocoo()
     largest = np.argsort(-np.abs(coef.data), kind="stable")[:top]
     weights, columns = coef.data[largest], coef.col[largest]
@@ -208,8 +210,8 @@ def plot_effect(
     """Plot what a model has learned of one field.
 
     Numbers and times give a curve for each output: the field's contribution at each value in X.
-    In a factorization machine that depends on the rest of the row, and the curve is the mean.
-    Other fields give bars: the 20 linear weights of largest magnitude. Crosses are left out.
+    Other fields give bars, for the 20 values whose weights are largest in magnitude. Where fields
+    interact, as in a factorization machine, both are means over the rows. Crosses are left out.
 
     Parameters
     ----------
@@ -245,8 +247,7 @@ def plot_effect(
         raise ValueError(f"`field` must be one of {listed(kinds)}: got {field!r}.")
     explanation = Explanation(hasher._encoder, model, batch)
     if (axis := explanation.axis(field)) is None:
-        weights = explanation.weights_in(explanation.position_of(field))
-        ax = _largest_bars(ax, model, *weights, "weight")
+        ax = _largest_bars(ax, model, *explanation.mean_weights(field), "weight")
         ax.set_ylabel(str(field), parse_math=False)
         return ax
     refuse_other_steps(model)

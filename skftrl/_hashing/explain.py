@@ -14,7 +14,14 @@ from .kinds import Name
 from .kinds.base import MISSING, Part, View
 from .layout import AND
 from .rows import as_rows
-from .weights import coefficients, entry_contributions, final_estimator, look_up, weights_of
+from .weights import (
+    coefficients,
+    entry_contributions,
+    final_estimator,
+    look_up,
+    mean_weights,
+    weights_of,
+)
 
 
 class Explanation:
@@ -25,7 +32,6 @@ class Explanation:
 
     def __init__(self, encoder: Encoder, model: Any, X: Any) -> None:
         self.encoder, self.model = encoder, final_estimator(model)
-        self.coef = coefficients(self.model, encoder.layout.n_columns)
         self.rows = encoder.names.arranged(as_rows(X))
         encoder.names.refuse_unknown(self.rows.names)
         reading = encoder.read(self.rows, learns=False, writes=True)
@@ -42,7 +48,7 @@ class Explanation:
     def contributions(self) -> dict[Name, np.ndarray]:
         """For each field and cross, its part of each row's margin."""
         matrix, n_rows = self.matrix, self.rows.n_rows
-        entries = entry_contributions(self.model, self.coef, self.hashed)
+        entries = entry_contributions(self.model, self.hashed)
         rows = _entry_rows(matrix)
         if matrix is not self.hashed:
             # Fields that share an entry share its part, by what each adds to its value.
@@ -65,9 +71,9 @@ class Explanation:
         """The columns that `FieldHasher.explain` returns."""
         fields: list[str] = []
         values: list[str] = []
-        weights = []
+        weights, coef = [], coefficients(self.model, self.hashed.shape[1])
         for position in self._shown():
-            labels, range_weights = self.weights_in(position)
+            labels, range_weights = self._weights_in(position, coef)
             fields += [str(self.layout.name_of(position))] * len(labels)
             values += labels
             weights.append(range_weights)
@@ -79,7 +85,11 @@ class Explanation:
             "weight": weight[:, 0] if is_single else weight.tolist(),
         }
 
-    def weights_in(self, position: int) -> tuple[list[str], np.ndarray]:
+    def mean_weights(self, name: Name) -> tuple[list[str], np.ndarray]:
+        """The labels of a field's values, and what each adds to the margin on average."""
+        return self._weights_in(self._position_of(name), mean_weights(self.model, self.hashed))
+
+    def _weights_in(self, position: int, coef: Any) -> tuple[list[str], np.ndarray]:
         """The labels of a field's or a cross's values, and a row of weights for each."""
         where = self.layout.ranges[position]
         if len(where.members) > 1:
@@ -95,14 +105,14 @@ class Explanation:
         values = [value for part in parts for value in part.entries.values()]
         ends = np.cumsum([0, *(len(part.entries) for part in parts)])
         sums = sp.csr_array((values, np.arange(len(values)), ends), (len(parts), len(values)))
-        return [part.label for part in parts], sums @ weights_of(self.coef, self._folded(columns))
+        return [part.label for part in parts], sums @ weights_of(coef, self._folded(columns))
 
-    def position_of(self, name: Name) -> int:
+    def _position_of(self, name: Name) -> int:
         """Of a field's range."""
         return self._ranges_of_fields[[field.name for field in self.layout.fields].index(name)]
 
     def axis(self, name: Name) -> np.ndarray | None:
-        (field,) = self.layout.ranges[self.position_of(name)].members
+        (field,) = self.layout.ranges[self._position_of(name)].members
         return self.layout.fields[field].axis(self._view(field))
 
     def _shown(self) -> list[int]:

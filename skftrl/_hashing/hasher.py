@@ -252,13 +252,14 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """Split each row's margin between the fields and the crosses.
 
         With the model's intercept, the parts add up to the margin. In a factorization machine,
-        each pair of features gives half of its term to the field of each.
+        each pair of features gives half of its term to the field of each. A NeuralFM's parts are
+        its integrated gradients from an empty row.
 
         Parameters
         ----------
         model : estimator
-            A linear model or a factorization machine fitted on this hasher's output, or a Pipeline
-            of the hasher and such a model.
+            An estimator of skftrl, or any linear model, fitted on this hasher's output, or a
+            Pipeline of the hasher and such a model.
         X : table or iterable of dicts
             The rows.
 

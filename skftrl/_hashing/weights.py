@@ -1,4 +1,4 @@
-"""A model's weights and factors for the columns of a matrix, in no more memory than those take."""
+"""A model's weights for the columns of a matrix, in no more memory than those take."""
 
 from typing import Any
 
@@ -21,18 +21,23 @@ def coefficients(model: Any, n_columns: int) -> Any:
     elif (coef := getattr(model, "coef_", None)) is None:
         raise ValueError(
             f"{type(model).__name__} has no `coef_`: `model` must be a fitted linear model or "
-            "factorization machine, or a Pipeline that ends in one."
+            "factorization machine, or a Pipeline that ends in one. For a fitted NeuralFM, use "
+            "`contributions`."
         )
     elif sp.issparse(coef):
         coef = sp.csr_array(coef.reshape(-1, coef.shape[-1]))
     else:
         coef = np.atleast_2d(coef)
-    if coef.shape[1] != n_columns:
+    _check_width(coef.shape[1], n_columns)
+    return coef.sorted_indices() if sp.issparse(coef) else coef
+
+
+def _check_width(n_features: int, n_columns: int) -> None:
+    if n_features != n_columns:
         raise ValueError(
-            f"The model has weights for {coef.shape[1]} columns, but this hasher makes "
+            f"The model has weights for {n_features} columns, but this hasher makes "
             f"{n_columns}. Use the hasher that the model was trained with."
         )
-    return coef.sorted_indices() if sp.issparse(coef) else coef
 
 
 def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
@@ -48,20 +53,23 @@ def has_factors(model: Any) -> bool:
     return hasattr(model, "_sparse_factors")
 
 
-def entry_contributions(model: Any, coef: Any, matrix: sp.csr_array) -> np.ndarray:
+def entry_contributions(model: Any, matrix: sp.csr_array) -> np.ndarray:
     """For each entry and output, its part of the margin of its row."""
-    values = matrix.data.astype(np.float64)[:, None]
+    if hasattr(model, "_entry_contributions") and hasattr(model, "n_features_in_"):
+        _check_width(model.n_features_in_, matrix.shape[1])
+        return model._entry_contributions(matrix)
+    weights = weights_of(coefficients(model, matrix.shape[1]), matrix.indices)
+    return matrix.data.astype(np.float64)[:, None] * weights
+
+
+def mean_weights(model: Any, matrix: sp.csr_array) -> sp.csr_array:
+    """What a unit of each column adds to these rows' margins: in a linear model, its weight."""
     columns, which = np.unique(matrix.indices, return_inverse=True)
-    parts = values * weights_of(coef, columns)[which]
-    if has_factors(model):
-        # Each entry takes half of its pair with every other entry, in whichever field.
-        features, factors = model._sparse_factors()
-        terms = values * look_up(features, factors, columns)[which]
-        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-        sums = np.zeros((matrix.shape[0], terms.shape[1]))
-        np.add.at(sums, rows, terms)
-        parts[:, 0] += np.einsum("ek,ek->e", terms, sums[rows] - terms) / 2
-    return parts
+    values = matrix.data.astype(np.float64)
+    sums = [np.bincount(which, values * parts) for parts in entry_contributions(model, matrix).T]
+    means = np.array(sums) / np.bincount(which, values**2)
+    arrays = means.ravel(), np.tile(columns, len(means)), np.arange(len(means) + 1) * len(columns)
+    return sp.csr_array(arrays, (len(means), matrix.shape[1]))
 
 
 def refuse_other_steps(model: Any) -> None:

@@ -12,7 +12,14 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
-from skftrl import FieldHasher, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import (
+    FieldHasher,
+    FMRegressor,
+    FTRLClassifier,
+    FTRLRegressor,
+    NeuralFMClassifier,
+    ProgressiveSearch,
+)
 
 ROWS = [
     {
@@ -43,6 +50,7 @@ def machine():
         FTRLClassifier(),
         Ridge(),
         machine(),
+        NeuralFMClassifier(random_state=0),
         ProgressiveSearch(FTRLRegressor(), {"l1": [0, 1]}),
     ],
     ids=lambda model: type(model).__name__,

@@ -15,7 +15,14 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skftrl import FieldHasher, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import (
+    FieldHasher,
+    FMRegressor,
+    FTRLClassifier,
+    FTRLRegressor,
+    NeuralFMRegressor,
+    ProgressiveSearch,
+)
 from skftrl.plotting import (
     plot_contributions,
     plot_effect,
@@ -214,3 +221,24 @@ def test_the_ticks_of_a_curve_do_not_overlap(values):
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) > 2
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_plots_of_a_network():
+    rows, hasher = (
+        [{"shop": "ab"[i % 2], "size": i % 7} for i in range(200)],
+        FieldHasher(infer=True),
+    )
+    y = [3 * (row["shop"] == "a") + row["size"] for row in rows]
+    model = NeuralFMRegressor(random_state=0).fit(hasher.fit_transform(rows), y)
+    shops, ax = hasher.contributions(model, rows)["shop"], plot_effect(hasher, model, rows, "shop")
+    bars = {
+        tick.get_text(): bar.get_width()
+        for tick, bar in zip(ax.get_yticklabels(), ax.patches, strict=True)
+    }
+    assert bars == pytest.approx({"a": shops[::2].mean(), "b": shops[1::2].mean()})
+    assert (np.diff(plot_effect(hasher, model, rows, "size").lines[0].get_ydata()) > 0).all()
+    assert len(plot_contributions(hasher, model, rows).patches) == 2
+    with pytest.raises(TypeError, match="use `plot_contributions`"):
+        plot_weights(model)
+    with pytest.raises(ValueError, match="use `contributions`"):
+        hasher.explain(model, rows)
