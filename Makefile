@@ -77,7 +77,7 @@ test-node: $(VENV)/.has-test
 
 # A peer that has no wheel for this Python is left out, and the benchmarks and tests say so.
 $(VENV)/.peers: | $(VENV)/.built
-	for peer in vowpalwabbit datatable river dask-ml; do \
+	for peer in vowpalwabbit datatable river dask-ml modern-fm; do \
 		$(INSTALL) --only-binary :all: $$peer || true; \
 	done
 	touch $@

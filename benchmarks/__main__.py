@@ -4,13 +4,16 @@ import argparse
 
 import skftrl
 
-from . import cases, cluster, files, scaling, streams, timing
+from . import accuracy, cases, cluster, files, scaling, serving, streams, timing
 
 CASES = {
     case.__name__: case
     for case in (
+        accuracy.accuracy,
         cases.one_pass,
+        cases.defaults,
         cases.options,
+        cases.classes,
         cases.shapes,
         cases.prediction,
         scaling.threads,
@@ -22,6 +25,7 @@ CASES = {
         files.hashing,
         streams.streams,
         cases.single_rows,
+        serving.onnx,
         cases.growth,
         cluster.cluster,
         cluster.blocks,

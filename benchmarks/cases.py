@@ -11,11 +11,28 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.model_selection import GridSearchCV
 
-from skftrl import FieldHasher, FMClassifier, FTRLClassifier, OnlinePipeline, ProgressiveSearch
+import skftrl
+from skftrl import (
+    FieldHasher,
+    FMClassifier,
+    FTRLClassifier,
+    NeuralFMClassifier,
+    OnlinePipeline,
+    ProgressiveSearch,
+)
 
 from . import peers
 from .baseline import baseline
-from .data import N_ROWS, click_ids, clicks, make_clicks, texts
+from .data import (
+    N_ROWS,
+    click_ids,
+    clicks,
+    hexadecimal,
+    later_clicks,
+    later_ids,
+    make_clicks,
+    texts,
+)
 from .peers import ONE_PASS, ftrl, sgd
 from .timing import Contender, Run, peer, print_table, race
 
@@ -25,7 +42,7 @@ def fitting(name: str, make: Any, X: Any, y: Any) -> Contender:
 
 
 def one_pass() -> None:
-    (X, y), ids = clicks(), click_ids()[0]
+    (X, y), ids, (later, y_later) = clicks(), click_ids()[0], later_ids()
     with TemporaryDirectory() as folder:
         race(
             "One pass over the click log, float32",
@@ -35,7 +52,12 @@ def one_pass() -> None:
                 Contender("the floor: only touching the state", peers.floor(X)),
                 fitting("SGDClassifier, L2", partial(sgd, "l2"), X, y),
                 fitting("SGDClassifier, elastic net", sgd, X, y),
-                peer("datatable", "on two threads", lambda: peers.datatable(ids.view("i4"), y, 2)),
+                peer(
+                    "datatable",
+                    "on two threads",
+                    lambda: peers.datatable(ids.view("i4"), y, 2),
+                    held_out=(later.view("i4"), y_later),
+                ),
                 peer("vowpalwabbit", "from its cache", lambda: peers.vowpal_wabbit(ids, y, folder)),
                 peer(
                     "river",
@@ -44,11 +66,13 @@ def one_pass() -> None:
                     0.01,
                 ),
             ],
+            held_out=later_clicks(),
         )
     X = X.astype(np.float64)
     race(
         "The same in float64",
         [fitting("skftrl", ftrl, X, y), fitting("SGDClassifier, elastic net", sgd, X, y)],
+        held_out=(later_clicks()[0].astype(np.float64), y_later),
     )
 
 
@@ -76,22 +100,60 @@ def options() -> None:
             Contender("``partial_fit_predict``", lambda: ftrl().partial_fit_predict(X, y)),
         ],
         rounds=11,
+        held_out=later_clicks(),
     )
+
+
+def defaults() -> None:
+    X, y = clicks()
+
+    def first_call(package: Any = skftrl, **params: Any) -> Run:
+        return lambda: package.FTRLClassifier(random_state=0, **params).partial_fit(X, y)
+
+    race(
+        "The click log with the defaults",
+        [
+            fitting("the plain pass", ftrl, X, y),
+            Contender("``partial_fit``", first_call()),
+            Contender("``partial_fit``, ``n_jobs=2``", first_call(n_jobs=2)),
+            *baseline(first_call, ", ``partial_fit``"),
+            fitting("``fit``", partial(FTRLClassifier, random_state=0), X, y),
+            fitting(
+                "``fit``, ``n_jobs=2``", partial(FTRLClassifier, random_state=0, n_jobs=2), X, y
+            ),
+        ],
+        held_out=later_clicks(),
+    )
+
+
+def classes() -> None:
+    (X, y), (later, y_later) = texts(), texts(seed=1)
+    for dtype in ("float64", "float32"):
+        rows = X.astype(dtype)
+        race(
+            f"One pass over texts of 20 classes, {dtype}",
+            [
+                fitting("skftrl", partial(ftrl, learning_rate=1, l1=0, l2=0), rows, y),
+                fitting("SGDClassifier, L2", partial(sgd, "l2"), rows, y),
+                fitting("SGDClassifier, elastic net", sgd, rows, y),
+            ],
+            held_out=(later.astype(dtype), y_later),
+        )
 
 
 def shapes() -> None:
-    X, y = texts()
-    passes = {"max_iter": 5, "shuffle": True}
+    X, y = clicks()
+    rows = np.repeat(np.arange(len(y)), np.diff(X.indptr))
+    order = np.argsort(rows + np.random.default_rng(0).random(X.nnz))
+    unsorted = sp.csr_matrix((X.data[order], X.indices[order], X.indptr), X.shape)
     race(
-        "Five passes over texts of 20 classes",
-        [
-            fitting("skftrl", partial(ftrl, **passes), X, y),
-            fitting("SGDClassifier, L2", partial(sgd, "l2", **passes), X, y),
-            fitting("SGDClassifier, elastic net", partial(sgd, **passes), X, y),
-        ],
+        "One pass over the click log",
+        [fitting("sorted indices", ftrl, X, y), fitting("unsorted indices", ftrl, unsorted, y)],
+        held_out=later_clicks(),
     )
-    X = np.random.default_rng(0).normal(size=(200_000, 100))
+    X = np.random.default_rng(0).normal(size=(220_000, 100))
     y = X[:, :10].sum(axis=1) > X[:, 10]
+    X, y, held_out = X[:200_000], y[:200_000], (X[200_000:], y[200_000:])
     race(
         "One pass over dense 200,000 x 100",
         [
@@ -99,6 +161,7 @@ def shapes() -> None:
             fitting("``standardize=True``", partial(ftrl, standardize=True), X, y),
             fitting("SGDClassifier, elastic net", sgd, X, y),
         ],
+        held_out=held_out,
     )
 
 
@@ -149,18 +212,33 @@ def factors() -> None:
         "One pass with 16 factors on 2**20 columns",
         [
             fitting("FMClassifier", partial(FMClassifier, **ONE_PASS), X, y),
+            *baseline(lambda old: lambda: old.FMClassifier(**ONE_PASS).fit(X, y)),
             fitting("the linear model", ftrl, X, y),
+            *(
+                peer("modern_fm", f"with {name}", partial(peers.modern_fm, X, y, name))
+                for name in ("ftrl", "adagrad")
+            ),
             peer(
                 "river", "(from 100 rows)", lambda: peers.river(X[:100], y[:100], 16), 100 / N_ROWS
             ),
         ],
+        rounds=3,
+        held_out=later_clicks(20),
+    )
+    kinds = FTRLClassifier, FMClassifier, NeuralFMClassifier
+    race(
+        "``fit`` with the defaults on 2**20 columns",
+        [fitting(kind.__name__, partial(kind, random_state=0), X, y) for kind in kinds],
+        rounds=2,
+        held_out=later_clicks(20),
     )
 
 
 def strings() -> None:
-    ids, y = click_ids()
-    digits = np.frombuffer(ids.astype(">u4").tobytes(order="F").hex().encode(), "S8")
-    table = pd.DataFrame({f"c{i}": c.astype(str) for i, c in enumerate(digits.reshape(-1, N_ROWS))})
+    (table, y), (later, y_later) = (
+        (pd.DataFrame(hexadecimal(ids).astype(str).T).add_prefix("c"), y)
+        for ids, y in (click_ids(), later_ids())
+    )
 
     def pipeline() -> OnlinePipeline:
         return OnlinePipeline([("hash", FieldHasher(n_jobs=2)), ("learn", ftrl(n_jobs=2))])
@@ -173,8 +251,10 @@ def strings() -> None:
                 "datatable",
                 "from its own Frame",
                 lambda: peers.datatable(table.astype(object), y, 2),
+                held_out=(later.astype(object), y_later),
             ),
         ],
+        held_out=(later, y_later),
     )
 
 
@@ -211,6 +291,15 @@ def single_rows() -> None:
     race("``partial_fit`` on one row", learning, 15, "µs")
     race("``predict_proba`` on one row", predicting, 15, "µs")
     race("The two in turn", both, 15, "µs")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 50))).add_prefix("c")
+    pipeline = OnlinePipeline([("hash", FieldHasher(infer=True)), ("learn", FTRLClassifier())])
+    predict, row = pipeline.fit(table, y).predict_proba, table[:1]
+    forms = [
+        calls("as a DataFrame", partial(predict, row)),
+        calls("turned into a dict first", lambda: predict(row.to_dict("records"))),
+        calls("as a dict", partial(predict, row.to_dict("records"))),
+    ]
+    race("``predict_proba`` on one row of 50 numbers", forms, 5, "µs")
 
 
 def growth() -> None:

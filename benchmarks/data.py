@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
-N_ROWS = 1_000_000
+N_ROWS, N_HELD_OUT = 1_000_000, 100_000
 
 # The distinct values of each field of Criteo's Kaggle log: 13 binned counts, then 26 categories.
 FIELD_SIZES = np.array([
@@ -52,9 +52,27 @@ def clicks(bits: int = 24) -> tuple[sp.csr_matrix, np.ndarray]:
     return make_clicks(N_ROWS, bits)
 
 
-def texts(n_texts: int = 11_000, n_words: int = 100_000) -> tuple[sp.csr_matrix, np.ndarray]:
+@cache
+def later_clicks(bits: int = 24) -> tuple[sp.csr_matrix, np.ndarray]:
+    """More rows of the same log, to measure losses on."""
+    return make_clicks(N_HELD_OUT, bits, seed=1)
+
+
+def later_ids() -> tuple[np.ndarray, np.ndarray]:
+    return click_ids(N_HELD_OUT, seed=1)
+
+
+def hexadecimal(ids: np.ndarray) -> np.ndarray:
+    """A row of eight-digit bytes for each field."""
+    digits = ids.astype(">u4").tobytes(order="F").hex().encode()
+    return np.frombuffer(digits, "S8").reshape(-1, len(ids))
+
+
+def texts(
+    n_texts: int = 11_000, n_words: int = 100_000, seed: int = 0
+) -> tuple[sp.csr_matrix, np.ndarray]:
     """Unit-norm word counts of texts on 20 topics, sized like the 20 Newsgroups."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     topics = rng.integers(0, 20, n_texts)
     words = zipf(rng, n_words, (n_texts, 150)).astype(int)
     words[:, :20] = (words[:, :20] + 1000 * topics[:, None]) % n_words

@@ -1,6 +1,6 @@
 """From files to a model, and the hasher by itself."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from skftrl import FieldHasher, OnlinePipeline, fit_stream
+from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline, fit_stream
 
-from .data import FIELD_SIZES, N_ROWS, click_ids, zipf
-from .peers import ftrl
+from .data import FIELD_SIZES, click_ids, hexadecimal, later_ids, zipf
+from .peers import datatable_model
 from .timing import Contender, Run, peer, race
 
 FIELDS = [f"c{i}" for i in range(len(FIELD_SIZES))]
@@ -24,33 +24,44 @@ BATCH_ROWS = 30_000
 
 
 def files() -> None:
-    ids, y = click_ids()
-    digits = np.frombuffer(ids.astype(">u4").tobytes(order="F").hex().encode(), "S8")
-    hexadecimal = [pa.array(column).cast(pa.string()) for column in digits.reshape(-1, N_ROWS)]
+    (ids, y), (later, y_later) = click_ids(), later_ids()
     with TemporaryDirectory() as folder:
-        text, parquet = Path(folder, "clicks.csv"), Path(folder, "clicks.parquet")
-        pl.DataFrame(pa.table([*hexadecimal, y], [*FIELDS, "y"])).write_csv(text)
-        pq.write_table(pa.table([*ids.T, y], [*FIELDS, "y"]), parquet)
-        as_text = csv.ConvertOptions(column_types=dict.fromkeys(FIELDS, pa.string()))
-        scan = pl.scan_csv(text, infer_schema=False, schema_overrides={"y": pl.Int8})
-        race(
-            f"From the click log's file to a model ({text.stat().st_size / 1e6:.0f} MB as CSV)",
-            [
-                Contender(
-                    "CSV, polars", lambda: _learn(scan.collect_batches(chunk_size=BATCH_ROWS))
+        path = Path(folder, "clicks.csv")
+        for title, spell, dtype in [
+            ("hexadecimal", lambda ids: hexadecimal(ids).astype(str), pl.String),
+            ("integer", lambda ids: ids.T.astype(np.int64), pl.Int64),
+        ]:
+            table = pa.table([*spell(ids), y], [*FIELDS, "y"])
+            pl.DataFrame(table).write_csv(path)
+            pq.write_table(table, path.with_suffix(".parquet"))
+            scan = pl.scan_csv(path, schema=dict.fromkeys(FIELDS, dtype) | {"y": pl.Int8})
+            held_out = pa.table(list(spell(later)), FIELDS)
+            routes = {
+                "CSV, polars": partial(scan.collect_batches, chunk_size=BATCH_ROWS),
+                "CSV, pyarrow": partial(
+                    csv.open_csv,
+                    path,
+                    convert_options=csv.ConvertOptions(column_types=table.schema),
                 ),
-                Contender(
-                    "CSV, pyarrow", lambda: _learn(csv.open_csv(text, convert_options=as_text))
-                ),
-                Contender("Parquet, pyarrow", lambda: _learn(_parquet_batches(parquet))),
-                Contender(
-                    "Parquet, hashed on the reader's thread",
-                    lambda: _hash_then_learn(_parquet_batches(parquet)),
-                ),
-                peer("datatable", "from CSV, on two threads", lambda: _datatable(text)),
-            ],
-            rounds=3,
-        )
+                "Parquet, pyarrow": lambda: _parquet_batches(path.with_suffix(".parquet")),
+            }
+            race(
+                f"From {title} ids to a default model ({path.stat().st_size / 1e6:.0f} MB as CSV)",
+                [
+                    *(Contender(name, partial(_learn, read)) for name, read in routes.items()),
+                    Contender(
+                        "CSV, polars, ``n_jobs=2``", partial(_learn, routes["CSV, polars"], 2)
+                    ),
+                    peer(
+                        "datatable",
+                        "from CSV, on two threads",
+                        lambda: _datatable(path),
+                        held_out=({name: held_out[name].to_pylist() for name in FIELDS}, y_later),
+                    ),
+                ],
+                rounds=3,
+                held_out=(held_out, y_later),
+            )
 
 
 def hashing() -> None:
@@ -88,24 +99,18 @@ def _parquet_batches(path: Path) -> Iterable[Any]:
     return pq.ParquetFile(path).iter_batches(BATCH_ROWS)
 
 
-def _learn(tables: Iterable[Any]) -> object:
-    model = OnlinePipeline([("hash", FieldHasher(fields=FIELDS)), ("learn", ftrl())])
-    return fit_stream(model, ((X, X["y"].to_numpy()) for X in tables), classes=[0, 1])
-
-
-def _hash_then_learn(tables: Iterable[Any]) -> object:
-    hasher = FieldHasher(fields=FIELDS)
-    batches = ((hasher.transform(X), X["y"].to_numpy()) for X in tables)
-    return fit_stream(ftrl(), batches, classes=[0, 1])
+def _learn(read: Callable[[], Iterable[Any]], n_jobs: int | None = None) -> object:
+    steps = [("hash", FieldHasher(fields=FIELDS)), ("learn", FTRLClassifier(n_jobs=n_jobs))]
+    batches = ((X, X["y"].to_numpy()) for X in read())
+    return fit_stream(OnlinePipeline(steps), batches, classes=[0, 1])
 
 
 def _datatable(path: Path) -> Run:
     import datatable as dt
-    from datatable.models import Ftrl
 
     def run() -> object:
         dt.options.nthreads, dt.options.progress.enabled = 2, False
         frame = dt.fread(path)
-        return Ftrl(alpha=0.1, lambda1=1, lambda2=1, nbins=2**24).fit(frame[:, FIELDS], frame["y"])
+        return datatable_model(frame[:, FIELDS], frame["y"])
 
     return run

@@ -1,6 +1,7 @@
 """The other learners, each set to the same task. A function prepares a run and returns it."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,35 @@ def floor(X: sp.csr_matrix) -> Run:
 def datatable(table: Any, y: np.ndarray, n_threads: int) -> Run:
     """It hashes the table's values itself, so it takes no matrix."""
     import datatable as dt
-    from datatable.models import Ftrl
 
     frame, labels = dt.Frame(table), dt.Frame(y.astype(bool))
     frame.materialize(to_memory=True)
 
     def run() -> object:
         dt.options.nthreads, dt.options.progress.enabled = n_threads, False
-        return Ftrl(alpha=0.1, lambda1=1, lambda2=1, nbins=2**24).fit(frame, labels)
+        return datatable_model(frame, labels)
 
     return run
+
+
+def datatable_model(frame: Any, labels: Any) -> object:
+    import datatable as dt
+    from datatable.models import Ftrl
+
+    model = Ftrl(alpha=0.1, lambda1=1, lambda2=1, nbins=2**24)
+    model.fit(frame, labels)
+
+    def predict_proba(table: Any) -> np.ndarray:
+        return model.predict(dt.Frame(table))[:, "True"].to_numpy()
+
+    return SimpleNamespace(classes_=[0, 1], predict_proba=predict_proba)
+
+
+def modern_fm(X: sp.csr_matrix, y: np.ndarray, optimizer: str) -> Run:
+    from modern_fm import FMClassifier
+
+    options = {"n_factors": 16, "optimizer": optimizer, "max_iter": 1, "n_jobs": 1}
+    return lambda: FMClassifier(**options, random_state=0).fit(X, y)
 
 
 def vowpal_wabbit(ids: np.ndarray, y: np.ndarray, folder: str) -> Run:

@@ -12,7 +12,7 @@ from skftrl import FMClassifier, FTRLClassifier, ProgressiveSearch
 from . import peers
 from .baseline import baseline
 from .cases import fitting
-from .data import click_ids, clicks, make_clicks
+from .data import click_ids, clicks, later_clicks, later_ids, make_clicks
 from .peers import ONE_PASS, ftrl
 from .timing import Contender, peer, print_table, race
 
@@ -55,14 +55,18 @@ def threads() -> None:
 
 
 def wide() -> None:
-    (X, y), raw = clicks(), _raw_ids(1_000_000)[0]
+    (X, y), raw, later = clicks(), _raw_ids(*click_ids())[0], _raw_ids(*later_ids())
     race(
         "One pass over the click log",
         [
-            fitting("hashed into 2**24 columns", ftrl, X, y),
+            Contender(
+                "hashed into 2**24 columns", lambda: ftrl().fit(X, y), held_out=later_clicks()
+            ),
             fitting("raw ids in 2**40 columns", ftrl, raw, y),
+            fitting("the same, ``n_jobs=2``", partial(ftrl, n_jobs=2), raw, y),
             fitting("the same, ``inclusion=0.1``", partial(ftrl, inclusion=0.1), raw, y),
         ],
+        held_out=later,
     )
     grid = {"learning_rate": [0.03, 0.1, 0.3, 1], "l1": [0, 0.1, 1, 10]}
     n_features = len(np.unique(raw.indices))
@@ -76,26 +80,23 @@ def wide() -> None:
     print_table(
         ("Peak memory of a fit", "MB"), [(n, f"{_peak(f) / 1e6:.0f}") for n, f in peaks.items()]
     )
-    narrow, _ = make_clicks(200_000, 14)
+    narrow, labels = make_clicks(200_000, 14)
     spread_out = sp.csr_matrix((narrow.data, narrow.indices * 610, narrow.indptr), (200_000, 10**7))
     forgetting = partial(ftrl, half_life=200)
     race(
         "``half_life=200`` on the same 16,384 features",
         [
-            Contender(
-                f"in {rows.shape[1]:,} columns", lambda r=rows: forgetting().fit(r, y[:200_000])
-            )
+            Contender(f"in {rows.shape[1]:,} columns", lambda r=rows: forgetting().fit(r, labels))
             for rows in (narrow, spread_out)
         ],
     )
 
 
-def _raw_ids(n_rows: int) -> tuple[sp.csr_matrix, np.ndarray]:
-    ids, y = click_ids(n_rows)
+def _raw_ids(ids: np.ndarray, y: np.ndarray) -> tuple[sp.csr_matrix, np.ndarray]:
     columns = ids + (np.arange(ids.shape[1]) << 32)
     indptr = np.arange(0, ids.size + 1, ids.shape[1])
     return sp.csr_matrix(
-        (np.ones(ids.size, np.float32), columns.ravel(), indptr), (n_rows, 2**40)
+        (np.ones(ids.size, np.float32), columns.ravel(), indptr), (len(y), 2**40)
     ), y
 
 

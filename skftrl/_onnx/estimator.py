@@ -33,7 +33,8 @@ class Estimator:
         self.parameters = _parameters(model)
         standardizer = self.parameters.standardizer
         terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
-        used = np.unique(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
+        used = np.sort(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
+        used = used[np.diff(used, prepend=-1) > 0]  # np.unique takes many times as long
         centers = _rows_of(used, standardizer.columns, standardizer.centers, 0)
         scales = _rows_of(used, standardizer.columns, standardizer.inverse_scales, 1)
         order = np.lexsort([scales == 1, centers == 0])
@@ -184,6 +185,7 @@ def _sigmoid(margins: Tensor) -> Tensor:
 def _rows_of(wanted: np.ndarray, keys: np.ndarray, rows: np.ndarray, default: float) -> np.ndarray:
     """The row of each wanted key among rising keys."""
     found = np.full((len(wanted), *rows.shape[1:]), default, rows.dtype)
-    is_known = np.isin(wanted, keys)
-    found[is_known] = rows[keys.searchsorted(wanted[is_known])]
+    places = keys.searchsorted(wanted)
+    is_known = np.append(keys, -2)[places] == wanted
+    found[is_known] = rows[places[is_known]]
     return found
