@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from .._base import model_of
 from .._classifier import FTRLClassifier
 from .._fm import FMClassifier, FMRegressor
+from .._neural import NeuralFMClassifier, NeuralFMRegressor
 from .._pipeline import OnlinePipeline
 from .._regressor import FTRLRegressor
 from .._search import ProgressiveSearch
@@ -138,11 +139,11 @@ def _convert_wrapper(scope: Any, operator: Any, container: Any) -> None:
 
 
 _kind: type
-for _kind in (FTRLRegressor, FMRegressor):
+for _kind in (FTRLRegressor, FMRegressor, NeuralFMRegressor):
     skl2onnx.update_registered_converter(
         _kind, f"Skftrl{_kind.__name__}", _regressor_shapes, _convert_regressor
     )
-for _kind in (FTRLClassifier, FMClassifier):
+for _kind in (FTRLClassifier, FMClassifier, NeuralFMClassifier):
     skl2onnx.update_registered_converter(
         _kind,
         f"Skftrl{_kind.__name__}",

@@ -1,7 +1,6 @@
 """From rows to an estimator's margins, and from those to what it predicts."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +29,7 @@ class Estimator:
         model = model_of(estimator)
         self.n_features, self.loss = model.schema.n_features, model.loss
         self.targets: Any = model.schema.targets
-        self.parameters = _parameters(model)
+        self.parameters = model.parameters()
         standardizer = self.parameters.standardizer
         terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
         used = np.sort(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
@@ -147,22 +146,6 @@ class Estimator:
         if parameters.center.any() or (parameters.unit != 1).any():
             margins = parameters.center + parameters.unit * margins
         return margins
-
-
-def _parameters(model: Any) -> Any:
-    if hasattr(model, "parameters"):
-        return model.parameters()
-    state, scaler = model.state, model.target_scaler
-    return SimpleNamespace(
-        standardizer=state.standardizer,
-        value_limit=np.inf,
-        weights=state.weights.weights(),
-        intercept=0 if state.intercept is None else state.intercept.weights()[1].sum(axis=0),
-        factors=state.factors and state.factors.weights(),
-        network=None,
-        center=scaler.center,
-        unit=scaler.spread,
-    )
 
 
 def classes_of(targets: Any) -> np.ndarray:

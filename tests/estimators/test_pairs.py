@@ -13,7 +13,7 @@ import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from support import assert_same_model, margins_of
 
 from skftrl import (
@@ -21,6 +21,8 @@ from skftrl import (
     FMRegressor,
     FTRLClassifier,
     FTRLRegressor,
+    NeuralFMClassifier,
+    NeuralFMRegressor,
     ProgressiveSearch,
     distributed,
     fit_stream,
@@ -35,20 +37,21 @@ SIGNAL = SIZES + np.sin(KINDS)
 BINARY, THREE = SIGNAL > 0, np.digitize(SIGNAL, [-0.5, 0.5])
 AMOUNTS = np.exp(SIGNAL / 2)
 
+# Each is exactly linear behind its link, so a model that works gets nearly all of it right.
 PROBLEMS = {
     "binary": (FTRLClassifier(), BINARY),
     "multiclass": (FTRLClassifier(), THREE),
     "multilabel": (FTRLClassifier(), np.c_[BINARY, THREE == 2]),
-    "hinge": (FTRLClassifier("hinge"), THREE),
+    "hinge": (FTRLClassifier("hinge"), KINDS % 3),
     "squared_hinge": (FTRLClassifier("squared_hinge"), BINARY),
     "multioutput": (FTRLRegressor(), np.c_[SIGNAL, 100 - 9 * SIGNAL]),
-    **{
-        loss: (FTRLRegressor(loss), AMOUNTS)
-        for loss in ("huber", "absolute_error", "quantile", "poisson", "tweedie")
-    },
+    **{loss: (FTRLRegressor(loss), SIGNAL) for loss in ("huber", "absolute_error", "quantile")},
+    **{loss: (FTRLRegressor(loss), AMOUNTS) for loss in ("poisson", "tweedie")},
     "rates": (FTRLRegressor("log_loss"), AMOUNTS / (1 + AMOUNTS)),
     "fm_classifier": (FMClassifier(n_factors=3), BINARY),
     "fm_tweedie": (FMRegressor("tweedie", n_factors=3), AMOUNTS),
+    "neural_multiclass": (NeuralFMClassifier(n_factors=8, n_hidden=8), THREE),
+    "neural_tweedie": (NeuralFMRegressor("tweedie", n_factors=8, n_hidden=8), AMOUNTS),
 }
 ADDITIONS = {"standardize": True, "inclusion": 0.5, "batch_size": 8, "new_classes": "add"}
 OPTIONS = {
@@ -63,31 +66,39 @@ OPTIONS = {
 }
 
 
+def has(problem, *options):
+    return PROBLEMS[problem][0].get_params().keys() >= set(options)
+
+
 def configured(problem, *options):
     estimator, y = PROBLEMS[problem]
-    params = {name: OPTIONS[name] for name in options if name in estimator.get_params()}
+    params = {name: OPTIONS[name] for name in options}
     return clone(estimator).set_params(random_state=0, max_iter=2, **params), y
 
 
-def batches(y):
-    return [(X[start : start + 500], y[start : start + 500]) for start in range(0, N_ROWS, 500)]
+def batches(estimator, y):
+    """For a model that takes new classes, the first batch lacks one."""
+    parts = np.split(np.arange(N_ROWS), [20, 500, 1000])
+    if getattr(estimator, "new_classes", None) == "add" and y.ndim == 1:
+        parts[0] = parts[0][y[:20] != y.max()]
+    return [(X[rows], y[rows]) for rows in parts]
 
 
 def assert_learned(model, y, rows=X):
-    assert model.score(rows, y) > (0.6 if is_classifier(model) else 0.4)
+    assert model.score(rows, y) > 0.9
 
 
 def in_a_stream(estimator, y, tmp_path):
     def interrupted():
-        yield from batches(y)[:2]
+        yield from batches(estimator, y)[:2]
         raise ConnectionError
 
     path, whole = tmp_path / "checkpoint", clone(estimator)
-    for batch in batches(y):
+    for batch in batches(estimator, y):
         whole.partial_fit_predict(*batch)
     with pytest.raises(ConnectionError):
         fit_stream(clone(estimator), interrupted(), checkpoint=path, checkpoint_every=0)
-    assert_same_model(fit_stream(estimator, batches(y), checkpoint=path), whole)
+    assert_same_model(fit_stream(estimator, batches(estimator, y), checkpoint=path), whole)
     assert_learned(whole, y)
 
 
@@ -95,7 +106,8 @@ def saved_and_compact(estimator, y, tmp_path):
     for model in (estimator.fit(X, y), estimator.compact(0)):
         content = skops.io.dumps(model)
         loaded = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
-        assert_array_equal(margins_of(loaded, X), margins_of(estimator, X))
+        assert_array_equal(margins_of(loaded, X), margins_of(model, X))
+        assert_allclose(margins_of(model, X), margins_of(estimator, X), atol=1e-12)
     assert_same_model(
         *(m.partial_fit(X, y) for m in (pickle.loads(pickle.dumps(estimator)), estimator))
     )
@@ -145,6 +157,8 @@ TOOLS = [
 REFUSED = {
     ("fm", in_a_search): (ValueError, "not FM"),
     ("fm", with_uncertainty): (AttributeError, "predict_uncertainty"),
+    ("neural", in_a_search): (ValueError, "not NeuralFM"),
+    ("neural", with_uncertainty): (AttributeError, "predict_uncertainty"),
     ("half_life", on_dask): (ValueError, "`half_life`"),
 }
 
@@ -159,7 +173,9 @@ def run(tool, problem, options, tmp_path):
     tool(estimator, y, tmp_path)
 
 
-@pytest.mark.parametrize(("problem", "option"), list(product(PROBLEMS, ADDITIONS)))
+@pytest.mark.parametrize(
+    ("problem", "option"), [pair for pair in product(PROBLEMS, ADDITIONS) if has(*pair)]
+)
 def test_problem_with_addition(problem, option, tmp_path):
     run(in_a_stream, problem, [option], tmp_path)
 
@@ -167,24 +183,31 @@ def test_problem_with_addition(problem, option, tmp_path):
 @pytest.mark.parametrize("tool", TOOLS[1:])
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_problem_with_tool(problem, tool, tmp_path):
-    run(tool, problem, ADDITIONS, tmp_path)
+    run(tool, problem, [option for option in ADDITIONS if has(problem, option)], tmp_path)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
 @pytest.mark.parametrize("option", OPTIONS)
 def test_option_with_tool(option, tool, tmp_path):
-    run(tool, "binary" if option == "new_classes" else "tweedie", [option], tmp_path)
+    run(tool, "multiclass" if option == "new_classes" else "tweedie", [option], tmp_path)
 
 
-@pytest.mark.parametrize("options", list(combinations(OPTIONS, 2)), ids="+".join)
-def test_option_with_option(options):
-    for problem in ("binary", "fm_tweedie"):
-        estimator, y = configured(problem, *options)
-        if set(options) == {"half_life", "learning_rate_power"}:
-            with pytest.raises(ValueError, match="`half_life` needs learning_rate_power"):
-                estimator.fit(X, y)
-        else:
-            assert_learned(estimator.fit(X, y).partial_fit(X, y), y)
+@pytest.mark.parametrize(
+    ("problem", "first", "second"),
+    [
+        (problem, *options)
+        for problem in ("binary", "fm_tweedie", "neural_multiclass")
+        for options in combinations(OPTIONS, 2)
+        if has(problem, *options)
+    ],
+)
+def test_option_with_option(problem, first, second):
+    estimator, y = configured(problem, first, second)
+    if {first, second} == {"half_life", "learning_rate_power"}:
+        with pytest.raises(ValueError, match="`half_life` needs learning_rate_power"):
+            estimator.fit(X, y)
+    else:
+        assert_learned(estimator.fit(X, y).partial_fit(X, y), y)
 
 
 @pytest.mark.parametrize(

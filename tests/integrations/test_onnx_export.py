@@ -103,10 +103,7 @@ def make_rows(rng, n_rows, reach=1, misfits=False):
             "seldom": "yes" if rng.random() < 0.2 else None,
         }
 
-    rows = [
-        {k: v for k, v in row().items() if rng.random() > 0.07 or k == "stamp"}
-        for _ in range(n_rows)
-    ]
+    rows = [{k: v for k, v in row().items() if rng.random() > 0.07} for _ in range(n_rows)]
     for name, values in MISFITS.items() if misfits else ():
         for value in values:
             rows[rng.integers(n_rows)][name] = value

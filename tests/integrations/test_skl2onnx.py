@@ -27,6 +27,7 @@ from skftrl import (
     FMRegressor,
     FTRLClassifier,
     FTRLRegressor,
+    NeuralFMClassifier,
     OnlinePipeline,
     ProgressiveSearch,
 )
@@ -206,7 +207,8 @@ def test_after_a_column_transformer():
 @pytest.mark.parametrize("options", [{}, {"zipmap": False}])
 @pytest.mark.parametrize("in_pipeline", [False, True])
 @pytest.mark.parametrize(
-    "model", [FMClassifier(), ProgressiveSearch(FTRLClassifier(), {"l1": [0, 1]})]
+    "model",
+    [FMClassifier(), NeuralFMClassifier(), ProgressiveSearch(FTRLClassifier(), {"l1": [0, 1]})],
 )
 def test_other_estimators(model, in_pipeline, options):
     fitted = (make_pipeline(StandardScaler(), model) if in_pipeline else model).fit(X, X[:, 0] > 0)
