@@ -18,7 +18,7 @@ from .timing import Contender, peer, print_table, race
 
 
 def threads() -> None:
-    (X, y), ids = clicks(), click_ids()[0]
+    (X, y), ids, (later, y_later) = clicks(), click_ids()[0], later_ids()
     race(
         "One pass over the click log",
         [
@@ -29,20 +29,26 @@ def threads() -> None:
                 for n in (2, 1, 8)
             ),
             fitting("``n_jobs=2``", partial(ftrl, n_jobs=2), X, y),
-            fitting("the defaults", ftrl, X, y),
+            fitting("row by row", ftrl, X, y),
             *baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS).fit(X, y)),
-            peer("datatable", "on two threads", lambda: peers.datatable(ids.view("i4"), y, 2)),
+            peer(
+                "datatable",
+                "on two threads",
+                lambda: peers.datatable(ids.view("i4"), y, 2),
+                held_out=(later.view("i4"), y_later),
+            ),
         ],
+        held_out=later_clicks(),
     )
     classes = np.random.default_rng(0).integers(20, size=len(y))
-    for title, kind, labels in [
-        ("16 factors", FMClassifier, y),
-        ("20 classes", FTRLClassifier, classes),
+    for title, kind, labels, held_out in [
+        ("16 factors", FMClassifier, y, later_clicks()),
+        ("20 classes", FTRLClassifier, classes, None),  # which are random
     ]:
         options = {
             "``batch_size=128, n_jobs=2``": {"batch_size": 128, "n_jobs": 2},
             "``batch_size=128``": {"batch_size": 128},
-            "the defaults": {},
+            "row by row": {},
         }
         race(
             f"One pass with {title}",
@@ -51,6 +57,7 @@ def threads() -> None:
                 for name, more in options.items()
             ],
             rounds=3,
+            held_out=held_out,
         )
 
 

@@ -4,7 +4,7 @@ Where skl2onnx is installed, importing this module also registers the estimators
 """
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from ._onnx.feed import inputs_of, matrix_feed, matrix_ports, table_feed
 from ._onnx.fields import Entries, hashed_entries
 from ._onnx.graph import Graph, Port, Tensor, onnx
 from ._onnx.steps import parts_of
+from ._pipeline import OnlinePipeline
 from ._utils.locks import locks_of
 from ._utils.types import MatrixLike
 
@@ -57,7 +58,8 @@ def export(model: BaseEstimator) -> "ModelProto":
     >>> session.run(["label"], inputs(model, rows))[0].tolist()
     [0, 1]
     """
-    with locks_of(model).snapshot():  # another thread may be training it
+    # Another thread may be training it. Only skftrl's own classes know to save without locks.
+    with locks_of(model).snapshot() if isinstance(model, OnlinePipeline) else nullcontext():
         encoder, final = parts_of(model)
         with locks_of(final).snapshot():
             estimator = Estimator(final)

@@ -234,7 +234,8 @@ def pipeline(estimator=None, **hasher):
     ],
 )
 def test_wrapped_and_empty_models(make):
-    assert_same(make(), ROWS)
+    assert_same(model := make(), ROWS)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(ROWS), model.predict(ROWS))
 
 
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame])
