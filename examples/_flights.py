@@ -4,6 +4,8 @@ from importlib.metadata import distribution
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 
 def load_raw_flights() -> tuple[pd.DataFrame, np.ndarray]:
@@ -21,6 +23,20 @@ def load_flights() -> tuple[pd.DataFrame, np.ndarray]:
     frame = pd.DataFrame({"date": date, "date_origin": date.astype(str) + table["origin"]})
     frame = frame.join(table[["hour", "carrier", "flight", "tailnum", "origin", "dest"]])
     return frame, table["arr_delay"].to_numpy()
+
+
+def for_boosting() -> ColumnTransformer:
+    """The raw table as numbers: a timestamp in its parts, and a name as its mean target."""
+
+    def parts(departure: pd.Series) -> np.ndarray:
+        time = departure.dt
+        return np.c_[time.dayofyear, time.dayofweek, 60 * time.hour + time.minute]
+
+    return make_column_transformer(
+        (FunctionTransformer(parts), "departure"),
+        (TargetEncoder(), ["carrier", "flight", "tailnum", "origin", "dest"]),
+        remainder="passthrough",
+    )
 
 
 def _read() -> pd.DataFrame:

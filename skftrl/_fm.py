@@ -39,7 +39,7 @@ class FMClassifier(_WithFactors, BaseClassifier):
     """A factorization machine for two classes, learned with FTRL-Proximal.
 
     The margin is ``b + w . x + sum((v[i] . v[j]) * x[i] * x[j] for i < j)``, so that every pair
-    of features has a weight, even a pair that was never seen. See :doc:`/factors`.
+    of features has a weight, even a pair that was never seen. See :doc:`/models`.
 
     Parameters
     ----------
@@ -124,7 +124,7 @@ class FMRegressor(_WithFactors, BaseRegressor):
     """A factorization machine for one target, learned with FTRL-Proximal.
 
     The margin is ``b + w . x + sum((v[i] . v[j]) * x[i] * x[j] for i < j)``. With a column for
-    each user and each item, this is matrix factorization with biases. See :doc:`/factors`.
+    each user and each item, this is matrix factorization with biases. See :doc:`/models`.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ X = RNG.normal(size=(1000, 5)).astype(np.float32)
 NUMBERS = X @ [15, -15, 5, 0, 0] + RNG.normal(size=1000)
 LABELS = NUMBERS + RNG.normal(0, 5, size=1000) > 0
 RULE = {"learning_rate": 0.2, "beta": 0.7, "l1": 2, "l2": 3}
-ONE_PASS = {**RULE, "max_iter": 1, "shuffle": False, "fit_intercept": False}
+ONE_PASS = {**RULE, "max_iter": 1, "shuffle": False, "fit_intercept": False, "standardize": False}
 
 
 def with_constant(rows):
