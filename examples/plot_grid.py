@@ -11,7 +11,8 @@ named ``init`` is close to zero.
 # The search
 # ----------
 # A grid may mix strings and objects. ``Space`` spreads the objects over a range. The rate is
-# fixed, as ``"auto"`` might choose another for each candidate and so hide their differences.
+# fixed, as ``"auto"`` might choose another for each candidate and so hide their differences. The
+# scaler takes the place of ``standardize``.
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -26,7 +27,7 @@ from skftrl.schedules import InverseSchedule
 from skftrl.spaces import Space
 
 X, y = load_digits(return_X_y=True)
-classifier = FTRLClassifier(learning_rate=2.0, random_state=0)
+classifier = FTRLClassifier(learning_rate=2.0, standardize=False, random_state=0)
 pipeline = Pipeline([("scale", MaxAbsScaler()), ("ftrl", classifier)])
 inverse = Space(InverseSchedule, gamma=loguniform(1e-3, 1e-1)).grid(3)
 grid = {
