@@ -41,6 +41,7 @@ from .memory cimport (
 )
 from .moments cimport make_window
 from .rows cimport open_matrix, sorting_bytes
+from .terms.factors cimport FACTOR_SCRATCH
 from .terms.model cimport count_sums
 from .terms.sums cimport make_grid
 from .update cimport COMPACT, ROOT
@@ -180,8 +181,8 @@ cdef int allocate_scratch(Job* job, list owner) except -1:
     table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
     table = &job.tables[FACTORS]
     if table.cells != NULL:
-        table.scratch = allocate(owner, longest * table.real_size)
-        job.factor_gradients = allocate_zeros(owner, 3 * table.stride * table.real_size)
+        table.scratch = allocate(owner, FACTOR_SCRATCH * longest * table.real_size)
+        job.factor_gradients = allocate_zeros(owner, 2 * table.stride * table.real_size)
     for term in range(FIRST_BIAS, N_TERMS):
         table = &job.tables[term]
         if table.cells != NULL:

@@ -6,7 +6,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from .index cimport Index
-from .memory cimport LINE, prefetch, prefetch_bytes, real
+from .memory cimport LINE, prefetch, real
 from .random cimport mix, uniform
 from .update cimport COMPACT, PLAIN, POWER, RULE_SIZE, divisor, finite
 
@@ -57,8 +57,11 @@ cdef inline void draw_cell(const Table* table, real* cell, int64_t feature) noex
     cdef uint64_t seed = mix(table.seed, feature)
     cdef Py_ssize_t k, piece, output = 0
     cdef const double* pieces = table.pieces
-    cdef double place, w
+    cdef double place, w, gain = 0
     for k in range(table.n_outputs):
+        if k == 0 or not table.is_vector:
+            gain = divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
+            gain /= table.scale[0]
         if output == table.outputs_per_lane:
             output = 0
             pieces += 2 * table.n_pieces
@@ -66,8 +69,7 @@ cdef inline void draw_cell(const Table* table, real* cell, int64_t feature) noex
             place = uniform(seed, output) * table.n_pieces
             piece = <Py_ssize_t>place
             w = pieces[2 * piece] + pieces[2 * piece + 1] * (place - piece)
-            w *= divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
-            cell[k] = finite(<real>(0 - w / table.scale[0]))
+            cell[k] = finite(<real>(0 - w * gain))
         output += 1
 
 
@@ -83,12 +85,15 @@ cdef inline const int64_t* prefetch_some(
     const real* cells, Py_ssize_t cell_length, const int64_t* pending, const int64_t* end,
     Py_ssize_t count,
 ) noexcept nogil:
-    """Ask for `count` more cells of one output. Past the end, a row's slots are zeros."""
-    cdef Py_ssize_t j
+    """Ask for 1, 2 or 4 more cells of one output. Past the end, a row's slots are zeros."""
     if pending >= end:
         return pending
-    for j in range(count):
-        prefetch(&cells[cell_length * pending[j]])
+    prefetch(&cells[cell_length * pending[0]])
+    if count > 1:
+        prefetch(&cells[cell_length * pending[1]])
+    if count > 2:
+        prefetch(&cells[cell_length * pending[2]])
+        prefetch(&cells[cell_length * pending[3]])
     return pending + count
 
 
@@ -98,7 +103,12 @@ cdef inline const int64_t* prefetch_cell(
     """Ask for one more cell of several outputs."""
     if pending >= end:
         return pending
-    prefetch_bytes(<const char*>cells + pending[0] * cell_size, cell_size)
+    cdef const char* cell = <const char*>cells + pending[0] * cell_size
+    cdef Py_ssize_t offset = 0
+    while offset < cell_size:  # as often for every cell, so that the branch is predicted
+        prefetch(cell + offset)
+        offset += LINE
+    prefetch(cell + cell_size - 1)
     return pending + 1
 
 

@@ -79,7 +79,7 @@ cdef void derive_all(
         for k in range(n_outputs):
             root, rule = cells[root_of(table, k)], rule_of(<const real*>table.rules, k)
             if table.is_vector:
-                w = vector_factor(cells, table.stride, rule, scale, form)
+                w = vector_factor(root, rule, scale, form)
                 w = finite(<real>(w * vector_part(cells[k], rule, scale, form)))
             else:
                 w = weight(cells[k], root, rule, scale, form)

@@ -72,7 +72,7 @@ cdef inline void take_aim(
         if loss.kind <= HUBER:
             aim.loss_unit, aim.loss_limit = unit * unit, limit * limit / 2
         if loss.has_unit and level.spread == 0:
-            aim.gradient_limit = 0  # an error has no size yet, and only moves the centre
+            aim.gradient_limit = aim.loss_limit = 0  # an error has no size yet; the centre moves
         elif loss.clips and loss.kind == SQUARED_ERROR:
             aim.gradient_limit = limit
         return

@@ -171,6 +171,9 @@ class Storage:
             features.sort()
         return features, self.cells.take(slots, axis=0)
 
+    def count_seen(self) -> int:
+        return len(self._used()[1])
+
     def pieces(self) -> Iterator[Cells]:
         """The same in any order, a few at a time."""
         return self._pieces(*self._used())

@@ -38,6 +38,7 @@ class Race:
     n_calls: int = 0
     n_updates: int = 0
     n_steady: int = 0  # reviews
+    budget: int = 0  # of updates, if it has been extended
 
 
 class Evaluation(NamedTuple):

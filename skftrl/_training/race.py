@@ -17,6 +17,8 @@ from .learner import Learner, Race
 from .scores import Scores
 
 _ENOUGH_UPDATES = 2**22  # of one lane; they take some tens of milliseconds
+_ENOUGH_IF_SMALL = 2**26  # lanes whose cells stay in the cache cost far less
+_SMALL_BYTES = 2**22
 _ENOUGH_CALLS = 4
 _ENOUGH_ROWS = 2000
 _STEADY_REVIEWS = 2
@@ -76,8 +78,11 @@ def after_call(learner: Learner, batch: Batch, is_due: bool) -> None:
             race.n_steady = 0
         has_lasted = race.n_calls >= _ENOUGH_CALLS and state.t - race.opens_at >= _ENOUGH_ROWS
         is_steady = race.n_steady >= _STEADY_REVIEWS or race.n_calls >= 4 * _ENOUGH_CALLS
-        if has_lasted and is_steady and race.n_updates >= _ENOUGH_UPDATES:
-            close(learner)
+        if has_lasted and is_steady and race.n_updates >= (race.budget or _ENOUGH_UPDATES):
+            if not race.budget and _is_small(learner.state):
+                race.budget = _ENOUGH_IF_SMALL
+            else:
+                close(learner)
 
 
 def take_lead(learner: Learner) -> None:
@@ -131,6 +136,11 @@ def _set_lanes(
     if batch is not None:
         state.reserve(batch.X, len(batch.rows))
     learner.state, learner.choices = state, choices
+
+
+def _is_small(state: State) -> bool:
+    storage = state.tables["weights"].storage
+    return storage.count_seen() * storage.shape.cell_bytes <= _SMALL_BYTES
 
 
 def _fits(state: State, batch: Batch, n_lanes: int) -> bool:

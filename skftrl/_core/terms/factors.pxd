@@ -5,11 +5,53 @@
 
 from libc.stdint cimport int64_t
 
-from ..memory cimport LINE, LINE_FLOATS, add_up, real
+from ..memory cimport LINE, LINE_FLOATS, add_up, real, round_up
 from ..table cimport Table, prefetch_cell, scale_of
-from ..update cimport SHRINKAGE, add_to_z, at_most
+from ..update cimport COMPACT, SHRINKAGE, add_to_z, at_most
 from .sums cimport on_grid
 from .vectors cimport add_to_vector_n, vector_factor, vector_part
+
+
+# What an entry needs once is worked out for the whole row, in flat loops that vectorise. The
+# table's scratch holds these arrays. The squared gradients take half a line for each entry.
+cdef enum:
+    ROOTS, FACTORS_OF_Z, SHRINKAGES, SIGMAS, SQUARES
+    FACTOR_SCRATCH = SQUARES + 8
+
+
+cdef inline real* by_entry(real* scratch, int array, Py_ssize_t size) noexcept nogil:
+    return scratch + array * round_up(size, LINE_FLOATS)
+
+
+cdef inline void prefetch_in_turn(Table* table, Py_ssize_t i) noexcept nogil:
+    """Each of the four passes over a row asks for a quarter of a coming row's cells."""
+    cdef const int64_t* end = table.pending_end
+    if i % 4 == 0:
+        table.pending = prefetch_cell(table.cells, table.cell_size, table.pending, end)
+
+
+cdef inline void weigh_factors(
+    Table* table, const int64_t* slots, Py_ssize_t size, real* scratch, int form
+) noexcept nogil:
+    """Leave each entry's root and `vector_factor` in the table's scratch, for both steps."""
+    cdef Py_ssize_t i, length = table.cell_length
+    cdef const real* cell_roots = <const real*>table.cells + table.stride
+    cdef real* roots = by_entry(scratch, ROOTS, size)
+    cdef real* factors = by_entry(scratch, FACTORS_OF_Z, size)
+    cdef real scale = <real>scale_of(table, form)
+    for i in range(size):
+        roots[i] = <real>0 if form == COMPACT else cell_roots[slots[i] * length]
+        prefetch_in_turn(table, i)
+    find_factors(roots, factors, size, <const real*>table.rules, scale, form)
+
+
+cdef inline void find_factors(
+    const real* restrict roots, real* restrict factors, Py_ssize_t size, const real* restrict rule,
+    real scale, int form,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        factors[i] = vector_factor(roots[i], rule, scale, form)
 
 
 cdef inline void add_products(
@@ -35,7 +77,8 @@ cdef inline void forward_some_factors(
 ) noexcept nogil:
     cdef Py_ssize_t i, j, length = table.cell_length
     cdef const real* cells = <const real*>table.cells + first
-    cdef const real* factors = <const real*>table.scratch
+    cdef const real* factors = by_entry(<real*>table.scratch, FACTORS_OF_Z, size)
+    cdef const real* rule = <const real*>table.rules
     cdef real scale = <real>scale_of(table, form)
     cdef real s[LINE_FLOATS]
     cdef real q[LINE_FLOATS]
@@ -45,29 +88,13 @@ cdef inline void forward_some_factors(
         s[j] = q[j] = exact_s[j] = exact_q[j] = 0
     for i in range(size):
         add_products(
-            cells + slots[i] * length, factors[i], x[i], s, q, exact_s, exact_q,
-            <const real*>table.rules, scale, width, form, grid,
+            cells + slots[i] * length, factors[i], x[i], s, q, exact_s, exact_q, rule, scale, width,
+            form, grid,
         )
+        prefetch_in_turn(table, i)
     for j in range(width):
         sums[first + j] = s[j] if grid == NULL else exact_s[j]
         sums[table.stride + first + j] = q[j] if grid == NULL else exact_q[j]
-
-
-cdef inline void weigh_factors(
-    Table* table, const int64_t* slots, Py_ssize_t size, real* restrict factors, int form
-) noexcept nogil:
-    """Leave the `vector_factor` of each entry in the table's scratch, for both steps."""
-    cdef Py_ssize_t i, stride = table.stride, length = table.cell_length
-    cdef const real* cells = <const real*>table.cells
-    cdef const real* rule = <const real*>table.rules
-    cdef const int64_t* pending = table.pending
-    cdef const int64_t* end = table.pending_end
-    cdef real scale = <real>scale_of(table, form)
-    for i in range(size):
-        factors[i] = vector_factor(cells + slots[i] * length, stride, rule, scale, form)
-        if i % 4 == 0:
-            pending = prefetch_cell(cells, length * sizeof(real), pending, end)
-    table.pending = pending
 
 
 cdef inline void forward_factors(
@@ -84,61 +111,89 @@ cdef inline void forward_factors(
         forward_some_factors(table, slots, x, size, sums, first, line // 2, form, grid)
 
 
-cdef inline void update_vector(
-    real* restrict z, real factor, real x, real shrinkage, const real* restrict by_sum,
-    const real* restrict by_pairs, real* restrict g, real multiplier, real to_mean,
-    const real* restrict rule, real scale, real dither, Py_ssize_t stride, int form,
+cdef inline void visit_half_line(
+    real* restrict z, real* restrict squares, const real* restrict by_sum,
+    const real* restrict by_pairs, real factor, real x, real shrinkage, real sigma, real multiplier,
+    const real* restrict rule, real scale, real dither, bint is_first, bint steps, int form,
 ) noexcept nogil:
-    cdef Py_ssize_t j, k, first = 0, width = LINE // 2 // sizeof(real)
-    cdef real squares[LINE_FLOATS]
-    cdef real v, x_squared = x * x
-    for j in range(width):
-        squares[j] = 0
-    while first < stride:
-        for j in range(width):
-            k = first + j
-            v = factor * vector_part(z[k], rule, scale, form)
-            g[k] = x * by_sum[k] + (shrinkage - x_squared * by_pairs[k]) * v
-            squares[j] += g[k] * g[k]
-        first += width
-    cdef real mean_square = add_up(&squares[0], width) * to_mean
-    cdef real sigma = add_to_vector_n(&z[stride], mean_square, rule, scale, form)
-    first = 0
-    while first < stride:
-        for j in range(width):
-            k = first + j
-            v = factor * vector_part(z[k], rule, scale, form)
-            z[k] = add_to_z(z[k], <real>(multiplier * g[k]), sigma, v, rule, scale, dither)
-        first += width
+    """Add up the squares of the gradients or, once those have given sigma, take the step."""
+    cdef Py_ssize_t j
+    cdef real v, g
+    for j in range(LINE // 2 // <Py_ssize_t>sizeof(real)):
+        v = factor * vector_part(z[j], rule, scale, form)
+        g = x * by_sum[j] + (shrinkage - x * x * by_pairs[j]) * v
+        if steps:
+            z[j] = add_to_z(z[j], <real>(multiplier * g), sigma, v, rule, scale, dither)
+        else:
+            squares[j] = g * g if is_first else squares[j] + g * g
+
+
+cdef inline void visit_factors(
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, const real* gradients,
+    real multiplier, real dither, Py_ssize_t stride, bint steps, int form,
+) noexcept nogil:
+    cdef Py_ssize_t i, first, half = LINE // 2 // sizeof(real)
+    cdef real* cells = <real*>table.cells
+    cdef real* scratch = <real*>table.scratch
+    cdef const real* factors = by_entry(scratch, FACTORS_OF_Z, size)
+    cdef const real* shrinkages = by_entry(scratch, SHRINKAGES, size)
+    cdef const real* sigmas = by_entry(scratch, SIGMAS, size)
+    cdef const real* rule = <const real*>table.rules
+    cdef real scale = <real>scale_of(table, form), factor, value, shrinkage, sigma
+    cdef real* squares = by_entry(scratch, SQUARES, size)
+    cdef real* roots = by_entry(scratch, ROOTS, size)
+    cdef real* z
+    for i in range(size):
+        z, factor, value = cells + slots[i] * (stride + 1), factors[i], x[i]
+        shrinkage, sigma = shrinkages[i], sigmas[i] if steps else <real>0
+        first = 0
+        while first < stride:
+            visit_half_line(
+                z + first, squares + i * half, gradients + first, gradients + stride + first, factor,
+                value, shrinkage, sigma, multiplier, rule, scale, dither, first == 0, steps, form,
+            )
+            first += half
+        if steps:
+            z[stride] = roots[i]
+        prefetch_in_turn(table, i)
+
+
+cdef inline void find_sigmas(
+    real* restrict roots, real* restrict sigmas, const real* restrict squares, Py_ssize_t size,
+    real to_mean, const real* restrict rule, real scale, int form,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, half = LINE // 2 // sizeof(real)
+    cdef real total
+    for i in range(size):
+        j = i * half
+        total = (squares[j] + squares[j + 1]) + (squares[j + 2] + squares[j + 3])
+        if real is float:
+            total += (squares[j + 4] + squares[j + 5]) + (squares[j + 6] + squares[j + 7])
+        sigmas[i] = add_to_vector_n(&roots[i], <real>(total * to_mean), rule, scale, form)
 
 
 cdef inline void update_factors(
-    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, real* gradients,
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, const real* gradients,
     real multiplier, real dither, bint shrinks_by_value, Py_ssize_t stride, int form,
 ) noexcept nogil:
-    """`gradients` holds the loss's derivative in each s, then in each factor's pairs, then room.
+    """`gradients` holds the loss's derivative in each s, and then in each factor's pairs.
 
     With `shrinks_by_value`, a feature whose value is below 1 is shrunk that much less.
     """
     cdef Py_ssize_t i
-    cdef real* cells = <real*>table.cells
-    cdef const real* factors = <const real*>table.scratch
+    cdef real* scratch = <real*>table.scratch
+    cdef real* shrinkages = by_entry(scratch, SHRINKAGES, size)
     cdef const real* rule = <const real*>table.rules
-    cdef const int64_t* pending = table.pending
-    cdef const int64_t* end = table.pending_end
-    cdef real scale = <real>scale_of(table, form), to_mean = <real>1 / table.n_outputs, shrinkage
+    cdef real shrinkage = rule[SHRINKAGE], least = 0 if shrinks_by_value else 1
     for i in range(size):
-        shrinkage = rule[SHRINKAGE]
-        if shrinks_by_value:
-            shrinkage *= at_most(<real>(x[i] * x[i]), <real>1)
-        update_vector(
-            cells + slots[i] * (stride + 1), factors[i], x[i], shrinkage, gradients,
-            gradients + stride, gradients + 2 * stride, multiplier, to_mean, rule, scale, dither,
-            stride, form,
-        )
-        if i % 4:
-            pending = prefetch_cell(cells, (stride + 1) * sizeof(real), pending, end)
-    table.pending = pending
+        shrinkages[i] = shrinkage * at_most(<real>(x[i] * x[i] + least), <real>1)
+    visit_factors(table, slots, x, size, gradients, multiplier, dither, stride, False, form)
+    find_sigmas(
+        by_entry(scratch, ROOTS, size), by_entry(scratch, SIGMAS, size),
+        by_entry(scratch, SQUARES, size), size, <real>1 / table.n_outputs, rule,
+        <real>scale_of(table, form), form,
+    )
+    visit_factors(table, slots, x, size, gradients, multiplier, dither, stride, True, form)
 
 
 # A factorization machine adds the pairs of all factors to its margin.

@@ -121,16 +121,24 @@ cdef inline void update_sparse(
     cdef Table* factors = &job.tables[FACTORS]
     cdef const int64_t* slots = row.slots[WEIGHTS]
     cdef real multiplier = <real>job.multipliers[0]
+    cdef bint deep = job.tables[OUTPUT].cells != NULL
+    cdef const real* gradients
+    cdef Py_ssize_t term, size = row.size
     if linear or weights.stride == 1:
         update_single(weights, slots, x, row.size, <real>job.gradients[0], multiplier, dither, form)
     else:
         update_several(weights, slots, x, row.size, job.gradients, job.multipliers, dither, form)
     if not linear and factors.cells != NULL:
-        update_factors(
-            factors, row.slots[FACTORS], x, row.size, <real*>job.factor_gradients, multiplier,
-            dither, job.tables[OUTPUT].cells != NULL, factors.stride, form,
-        )
-    cdef Py_ssize_t term
+        slots, gradients = row.slots[FACTORS], <const real*>job.factor_gradients
+        # The default lengths are compiled as constants, which lets their loops unroll.
+        if form == PLAIN and factors.stride == 16:
+            update_factors(factors, slots, x, size, gradients, multiplier, dither, deep, 16, form)
+        elif form == PLAIN and factors.stride == 32:
+            update_factors(factors, slots, x, size, gradients, multiplier, dither, deep, 32, form)
+        else:
+            update_factors(
+                factors, slots, x, size, gradients, multiplier, dither, deep, factors.stride, form
+            )
     if form != PLAIN and job.loss.decay != 1:
         for term in range(N_TERMS):
             if job.tables[term].cells != NULL:

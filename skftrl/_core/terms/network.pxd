@@ -11,7 +11,7 @@ from ..memory cimport real
 from ..table cimport Table, scale_of
 from ..update cimport COMPACT, add_to_z, at_least
 from .factors cimport pairs_of
-from .vectors cimport add_to_vector_n, dot_parts, vector_factor, vector_part
+from .vectors cimport add_to_vector_n, dot_parts, factor_of, vector_part
 
 # A layer's scratch holds its inputs, and after `stride` numbers the loss's derivative in them.
 # Padding stays 0.
@@ -23,7 +23,7 @@ cdef inline real forward_unit(
     cdef const real* cell = <const real*>layer.cells + unit * layer.cell_length
     cdef const real* rule = <const real*>layer.rules
     cdef real scale = <real>scale_of(layer, form)
-    cdef real factor = vector_factor(cell, layer.stride, rule, scale, form)
+    cdef real factor = factor_of(cell, layer.stride, rule, scale, form)
     return factor * dot_parts(cell, inputs, layer.stride, rule, scale, form)
 
 
@@ -31,7 +31,7 @@ cdef inline void read_bias(const Table* bias, real* restrict values, int form) n
     cdef const real* cell = <const real*>bias.cells
     cdef const real* rule = <const real*>bias.rules
     cdef real scale = <real>scale_of(bias, form)
-    cdef real factor = vector_factor(cell, bias.stride, rule, scale, form)
+    cdef real factor = factor_of(cell, bias.stride, rule, scale, form)
     cdef Py_ssize_t j
     for j in range(bias.n_outputs):
         values[j] = factor * vector_part(cell[j], rule, scale, form)
@@ -68,7 +68,7 @@ cdef inline void update_unit(
     cdef const real* rule = <const real*>layer.rules
     cdef Py_ssize_t j, stride = layer.stride
     cdef real scale = <real>scale_of(layer, form), w, step = multiplier * gradient
-    cdef real factor = vector_factor(z, stride, rule, scale, form)
+    cdef real factor = factor_of(z, stride, rule, scale, form)
     cdef real sigma = add_to_vector_n(
         &z[stride], <real>(gradient * gradient * inputs_square), rule, scale, form
     )

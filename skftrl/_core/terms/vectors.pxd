@@ -7,16 +7,19 @@ from ..memory cimport LINE, LINE_FLOATS, add_up, real
 from ..update cimport COMPACT, MAX_GRADIENT, PLAIN, add_to_n, at_most, beyond_l1, divisor
 
 
-cdef inline real vector_factor(
-    const real* cell, Py_ssize_t stride, const real* rule, real scale, int form
-) noexcept nogil:
+cdef inline real vector_factor(real root, const real* rule, real scale, int form) noexcept nogil:
     """What turns each `vector_part` of a cell into its weight."""
     if form == COMPACT:
         return 1
-    cdef real below = divisor(cell[stride], rule, scale, form)
-    if not below > 0:
-        return 0
-    return (<real>-1 if form == PLAIN else <real>1) / below
+    cdef real below = divisor(root, rule, scale, form)
+    cdef real factor = (<real>-1 if form == PLAIN else <real>1) / below
+    return factor if below > 0 else <real>0
+
+
+cdef inline real factor_of(
+    const real* cell, Py_ssize_t stride, const real* rule, real scale, int form
+) noexcept nogil:
+    return <real>1 if form == COMPACT else vector_factor(cell[stride], rule, scale, form)
 
 
 cdef inline real vector_part(real z, const real* rule, real scale, int form) noexcept nogil:

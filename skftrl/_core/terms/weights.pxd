@@ -23,6 +23,12 @@ cdef inline real* after_cells(Py_ssize_t size, real* cells) noexcept nogil:
     return cells + 2 * round_up(size, LINE // sizeof(real)) + 2 * (LINE // sizeof(real))
 
 
+cdef inline void copy_cell(
+    real* target, int64_t to, const real* source, int64_t slot, Py_ssize_t length
+) noexcept nogil:
+    memcpy(&target[length * to], &source[length * slot], length * sizeof(real))
+
+
 cdef inline void weigh_entries(
     const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
     double* restrict exact_sums, const real* restrict rule, real scale, int form, bint keeps,
@@ -75,8 +81,9 @@ cdef inline double forward_single(
     cdef real sums[LINE_FLOATS]
     cdef double exact_sums[LINE_FLOATS]
     while i < size:
-        for j in range(4):  # past the row's end this reads slot 0, where x is 0
-            memcpy(&copies[length * (i + j)], &cells[length * slots[i + j]], length * sizeof(real))
+        for j in range(2):  # past the row's end this reads slot 0, where x is 0
+            copy_cell(copies, i + 2 * j, cells, slots[i + 2 * j], length)
+            copy_cell(copies, i + 2 * j + 1, cells, slots[i + 2 * j + 1], length)
         i += 4
         pending = prefetch_some(base, length, pending, end, 1)
     memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
@@ -116,13 +123,14 @@ cdef inline void update_single(
         pending = prefetch_some(base, 2, pending, end, width // 4)
     i = 0
     while i + 4 <= size:
-        for j in range(4):
-            memcpy(&cells[2 * slots[i + j]], &copies[2 * (i + j)], 2 * sizeof(real))
+        for j in range(2):
+            copy_cell(cells, slots[i + 2 * j], copies, i + 2 * j, 2)
+            copy_cell(cells, slots[i + 2 * j + 1], copies, i + 2 * j + 1, 2)
         i += 4
         pending = prefetch_some(base, 2, pending, end, 1)
     table.pending = pending
     for i in range(i, size):
-        memcpy(&cells[2 * slots[i]], &copies[2 * i], 2 * sizeof(real))
+        copy_cell(cells, slots[i], copies, i, 2)
 
 
 # Several outputs, `width` of them at a time: whole lines, and then a half and a quarter of one.
