@@ -25,7 +25,7 @@ SANITIZE = os.environ.get("SKFTRL_SANITIZE") == "1"
 UNIX_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
 # GCC would unroll the loops over lanes before it tries to vectorise them.
 UNIX_FLAGS += ["--param=max-completely-peel-times=2", "-Wno-unused-command-line-argument"]
-UNIX_FLAGS += ["--param=unroll-jam-max-unroll=0"]
+UNIX_FLAGS += ["--param=unroll-jam-max-unroll=0", "--param=loop-interchange-max-num-stmts=0"]
 # GCC would also merge the commonest loops into one function with all the others.
 UNIX_FLAGS += ["-fno-inline-functions-called-once", "-Wno-ignored-optimization-argument"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]

@@ -180,8 +180,9 @@ class BaseFTRL(LargeEstimator):
             (schema, batch), multipliers = data, None
             with locks.model:
                 if learner is not None and learner.goes_on_as_it_is(settings, schema):
-                    learner.state.reserve(batch.X, len(batch.rows))
-                    stream_pass.warn_of_one_label(learner, batch)
+                    learner.state.reserve(batch.X, n_rows := len(batch.rows))
+                    if n_rows > 1:
+                        stream_pass.warn_of_one_label(learner, batch)
                     self.__dict__["n_iter_"] = 1
                 else:
                     seed = settings.draw_seed() if learner is None else learner.choices.seed

@@ -133,7 +133,7 @@ _PARTS = {
     "neural": """
         n_factors : int, default=32
             The length of each feature's vector of factors. Time and memory follow it.
-        n_hidden : int, default=32
+        n_hidden : int, default=64
             The number of hidden units.
         learning_rate : float or "auto", default="auto"
             The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows.
@@ -147,7 +147,7 @@ _PARTS = {
             The L1 penalty of the linear weights, against the loss summed over rows.
         l2 : float, default=0.0
             Their L2 penalty, likewise.
-        factor_l2_shrinkage : float, default=0.003
+        factor_l2_shrinkage : float, default=0.01 for classes and 0.002 for numbers
             Pulls a feature's factors towards 0 in each row that has it. Raise it against
             overfitting.
         init : str or frozen scipy.stats distribution, default="zeros"

@@ -49,7 +49,7 @@ cdef struct Average:
 
 cdef struct Moments:  # see moments.pxd
     Average all
-    Average later  # of the values since their number was last a power of two
+    Average later  # of the latest values alone
     double n_values, n_later, n_changes
     double reach  # of the far values that have recurred
     double fingerprint  # four bits of a hash of the latest value

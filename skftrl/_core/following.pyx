@@ -81,6 +81,7 @@ def follow_columns(watch, X, rows, double share, int64_t step):
     cdef bint is_sampled, is_number, is_large, insists = watch.insists
     cdef bint reads_all = X.largest > LARGE or step == 0
     cdef Window window = make_window(SAMPLED_WINDOW, share * job.n_rows)
+    window.keeps_doubting = window.size <= 8 * SAMPLED_WINDOW  # a long call may be sorted
     cdef Span span
     cdef list seen = []
     cdef set others = set()

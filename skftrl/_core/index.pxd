@@ -63,14 +63,13 @@ cdef inline void prefetch_index(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef const Bucket* buckets = index.buckets
-    cdef const Word* words = index.words
     cdef int shift = index.shift
     if buckets != NULL:
         for i in range(size):
             prefetch(&buckets[home_bucket(columns[i], shift)])
-    elif words != NULL:
+    elif index.words != NULL:
         for i in range(size):
-            prefetch(&words[columns[i] >> 5])
+            prefetch(&index.words[columns[i] >> 5])
 
 
 cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
@@ -83,7 +82,7 @@ cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
 cdef inline int64_t count_slot(const Word* words, int64_t column) noexcept nogil:
     cdef Word word = words[column >> 5]
     cdef uint32_t up_to_here = word.bits << (31 - (column & 31))
-    return (word.first_slot + count_bits(up_to_here) - 1) & -(up_to_here >> 31)
+    return <uint32_t>(word.first_slot + count_bits(up_to_here) - 1) & -(up_to_here >> 31)
 
 
 cdef inline int64_t find_slot(

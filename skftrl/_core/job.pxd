@@ -33,7 +33,7 @@ cdef struct Job:
     bint learns
     bint follows  # the centres and units follow the targets
     bint filters  # features enter the model only by chance
-    double inclusion
+    double inclusion, dropout
     # The block of rows.
     Matrix X
     int64_t n_rows, first_row

@@ -216,18 +216,19 @@ cdef int open_learning(Job* job, state, lesson, list owner) except -1:
     if job.form == COMPACT:
         raise ValueError("A compact model cannot learn.")
     open_targets(job, lesson.targets, owner)
-    open_totals(job, lesson.totals, lesson.scores)
+    how = lesson.how
+    open_totals(job, lesson.totals, how.scores)
     multipliers = lesson.multipliers
     if multipliers is not None:
         job.n_schedules = 1 if cnp.PyArray_NDIM(multipliers) == 1 else job.n_lanes
         job.schedule = doubles(multipliers, job.n_rows * job.n_schedules)
     job.margins_out = doubles(lesson.margins, job.n_rows * job.loss.n_outputs)
-    job.learns, job.follows = True, lesson.follows
+    job.learns, job.follows = True, how.follows
     job.seed, job.inclusion = state.seed, state.inclusion
     job.first_step, job.first_dithered_step = state.t, state.first_dithered_step
     job.filters = job.inclusion < 1
-    if job.filters and not lesson.admits:
-        job.inclusion = 0
+    if how.repeated:
+        job.inclusion, job.dropout = 0, state.dropout
     if job.loss.decay != 1 or job.first_step + job.n_rows > job.first_dithered_step:
         job.form = max(job.form, ROOT)
     return 0
@@ -250,7 +251,7 @@ cdef int allocate_rows(Job* job, Py_ssize_t n_rows, Py_ssize_t length, list owne
 
 cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
     job.ring_mask = n_rows - 1
-    return allocate_rows(job, min(n_rows, max(job.n_rows, 1)), longest_row(job), owner)
+    return allocate_rows(job, 1 if job.n_rows == 1 and n_rows == RING else n_rows, longest_row(job), owner)
 
 
 cdef int allocate_batches(Job* job, list owner) except -1:

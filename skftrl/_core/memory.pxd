@@ -16,8 +16,14 @@ cdef extern from *:
     #else
     #define prefetch(address) ((void)(address))
     #endif
+    #if defined(__GNUC__) && defined(__x86_64__)
+    #define claim(address) __asm__("prefetchw %0" : : "m"(*(const char *)(address)))
+    #else
+    #define claim(address) prefetch(address)
+    #endif
     """
     void prefetch(const void* address) noexcept nogil
+    void claim(const void* address) noexcept nogil
 
 # The type of the state, and so of the arithmetic.
 ctypedef fused real:
@@ -45,6 +51,12 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nog
     while line < <size_t>start + size:
         prefetch(<const void*>line)
         line += LINE
+
+
+cdef inline void prefetch_to_write(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(size // LINE + 1):
+        claim(<const char*>start + line * LINE)
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:

@@ -5,7 +5,7 @@
 # value changes: a column that holds the month would otherwise seem to have no spread at all.
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from .codes cimport FAR, Average, Moments
@@ -22,11 +22,12 @@ cdef struct Window:
     double size  # in changes of the value
     double reach_decay  # for each change
     uint64_t fingerprint_mask
+    bint keeps_doubting  # the later values are asked for ever, so a fall in the spread shows soon
 
 
 cdef inline Window make_window(double size, double n_values) noexcept nogil:
     """For moments that remember about `size` values, or all `n_values` of a call that has more."""
-    return Window(at_least(size, 1.25 * n_values), 1 - 1 / size, 15)
+    return Window(at_least(size, 1.25 * n_values), 1 - 1 / size, 15, False)
 
 
 cdef inline bint is_constant(const Average* average) noexcept nogil:
@@ -46,7 +47,7 @@ cdef inline double fingerprint(double value, double salt, uint64_t mask) noexcep
     cdef uint64_t bits
     memcpy(&bits, &value, 8)
     bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL
-    return <double><long long>(((bits ^ (bits >> 32)) * (2 * <long long>salt + 1)) >> 16 & mask)
+    return <double><int64_t>(((bits ^ (bits >> 32)) * (2 * <int64_t>salt + 1)) >> 16 & mask)
 
 
 cdef inline void add_to_average(Average* average, double value, double weight) noexcept nogil:
@@ -65,7 +66,7 @@ cdef inline void add_to_later(Moments* m, double value, double weight, bint robu
 
 
 cdef inline void compare_with_later(Moments* m) noexcept nogil:
-    """If the later half of the values has far less spread, the earlier half held a wild one."""
+    """If the later values have far less spread, the earlier held a wild one, or another unit."""
     cdef bint may_tell = not is_constant(&m.later) or (m.later.mean != 0 and m.n_values <= N_YOUNG)
     if may_tell and m.n_later >= N_UNCLIPPED and FAR * FAR * m.later.variance < m.all.variance:
         m.all, m.reach = m.later, 0
@@ -79,10 +80,12 @@ cdef inline double observe(
     cdef bint has_changed = fingerprint(value, m.n_values, window.fingerprint_mask) != m.fingerprint
     cdef double limit = limit_of(m), deviation = value - m.all.mean
     m.n_values += 1
+    cdef int64_t count = <int64_t>m.n_values
+    cdef bint doubts = count <= N_DOUBTED or window.keeps_doubting
     m.fingerprint = fingerprint(value, m.n_values, window.fingerprint_mask)
     # A target that is mostly 0 would have no bulk but that, if its repeats counted.
     if has_changed or not robust or m.n_values <= N_YOUNG:
-        if m.n_values <= N_DOUBTED:
+        if doubts:
             add_to_later(m, value, weight, robust)
         if robust and m.n_changes > N_UNCLIPPED and not is_constant(&m.all):
             limit = <double>ROBUST_LIMIT * sqrt(m.all.variance)
@@ -95,6 +98,6 @@ cdef inline double observe(
                 m.all.weight *= window.size / m.n_changes
                 m.n_changes = window.size
         add_to_average(&m.all, value, weight)
-    if m.n_values <= N_DOUBTED and <int>m.n_values & (<int>m.n_values - 1) == 0:
+    if doubts and (count & (count - 1) == 0 or count % (N_DOUBTED // 2) == 0):
         compare_with_later(m)
     return value

@@ -8,9 +8,9 @@ from .codes cimport FACTORS, FINISHED, FULL, N_SPARSE_TERMS, NEW_UNIT, WEIGHTS
 from .gradients cimport compute_gradients, report_margins
 from .index cimport prefetch_index
 from .job cimport CHUNK, Job
-from .memory cimport LINE, prefetch, prefetch_bytes, real
+from .memory cimport LINE, prefetch, prefetch_bytes, prefetch_to_write, real
 from .rows cimport Row
-from .slots cimport locate_row, prefetch_buckets_next
+from .slots cimport locate_row, prefetch_index_next
 from .table cimport Table, prefetch_next, rule_of
 from .terms.model cimport forward_dense, forward_sparse
 from .update cimport COMPACT, FIRST_ROOT, PLAIN
@@ -38,14 +38,14 @@ cdef inline void fetch_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noe
     """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
     cdef Table* weights = &job.tables[WEIGHTS]
     cdef bint linear = plain or (weights.stride == 1 and job.tables[FACTORS].cells == NULL)
-    cdef bint waits_for_index = linear and weights.index.buckets != NULL
+    cdef bint waits_for_index = linear and weights.index.exists
     cdef bint has_index = weights.index.exists or (not plain and job.tables[FACTORS].index.exists)
     cdef Py_ssize_t term, coming = i + LOAD_AHEAD
     cdef Row* row = row_at(job, coming)
     if coming < job.n_rows:
         load_row(job, locate_row(job, coming), row, <real*>row.values)
         if waits_for_index:
-            prefetch_buckets_next(weights, row, cells)
+            prefetch_index_next(weights, row, cells)
         elif has_index:
             for term in range(N_SPARSE_TERMS):
                 prefetch_index(&job.tables[term].index, row.columns, row.size)
@@ -54,7 +54,7 @@ cdef inline void fetch_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noe
     if 0 <= coming < job.n_rows:
         if has_index and not find_row_slots(job, coming, row):
             job.n_rows, job.outcome = coming, FULL
-        elif not (linear and has_index):  # whose look-up has asked for the cells
+        elif not waits_for_index:  # whose look-up has asked for the cells
             prefetch_cells_next(job, row, cells, plain)
 
 
@@ -65,6 +65,9 @@ cdef void load_for_learner(Job* job, real* cells) noexcept nogil:
     cdef Row* row
     for i in range(-SLOTS_AHEAD, job.n_rows):
         if i + SLOTS_AHEAD < job.n_rows:
+            row = row_at(job, i + SLOTS_AHEAD + 3)  # the learner's core has its lines
+            prefetch_to_write(row.slots[WEIGHTS], 8 * min(job.X.longest, 64) + LINE)
+            prefetch_to_write(row.values, sizeof(real) * min(job.X.longest, 64) + LINE)
             row = row_at(job, i + SLOTS_AHEAD)
             load_row(job, locate_row(job, i + SLOTS_AHEAD), row, <real*>row.values)
             for term in range(N_SPARSE_TERMS):

@@ -133,6 +133,14 @@ cdef inline int compare_entries(const void* left, const void* right) noexcept no
     return (a > b) - (a < b)
 
 
+cdef inline void count_above(
+    integer* restrict counts, const integer* restrict keys, integer key
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(LINE // <Py_ssize_t>sizeof(integer)):
+        counts[j] += keys[j] > key
+
+
 cdef inline Py_ssize_t count_ranks(
     const int64_t* columns, Py_ssize_t size, integer* restrict keys, integer* restrict ranks
 ) noexcept nogil:
@@ -148,8 +156,7 @@ cdef inline Py_ssize_t count_ranks(
         for j in range(width):
             counts[j] = 0
         for i in range(size):
-            for j in range(width):
-                counts[j] += keys[first + j] > keys[i]
+            count_above(&counts[0], keys + first, keys[i])
         for j in range(width):
             ranks[first + j] = counts[j]
         first += width

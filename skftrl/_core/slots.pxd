@@ -86,17 +86,34 @@ cdef inline bint find_slots(
     return True
 
 
-cdef inline void prefetch_buckets_next(Table* table, Row* row, real* cells) noexcept nogil:
-    """`prefetch_next` for the buckets of a row, whose places wait where its slots will be."""
+cdef inline void prefetch_index_next(Table* table, Row* row, real* cells) noexcept nogil:
+    """`prefetch_next` for a row's buckets or words, whose places wait where its slots will be."""
     cdef Py_ssize_t j, size = row.size
-    cdef Py_ssize_t cells_per_bucket = sizeof(Bucket) // <size_t>table.cell_size
+    cdef Py_ssize_t cells_per_bucket = sizeof(Bucket) // sizeof(real) >> (table.cell_length - 1)
     cdef const int64_t* columns = row.columns
     cdef int64_t* places = row.slots[WEIGHTS]
     cdef int shift = table.index.shift
-    for j in range(size):
-        places[j] = home_bucket(columns[j], shift) * cells_per_bucket
+    if table.index.words != NULL:
+        cells = <real*>table.index.words
+        for j in range(size):
+            places[j] = (<uint64_t>columns[j] >> 5) * (sizeof(Word) // sizeof(real))
+    else:
+        cells = <real*>table.index.buckets
+        for j in range(size):
+            places[j] = home_bucket(columns[j], shift) * cells_per_bucket
     memset(&places[size], 0, LINE)
-    prefetch_next(table, <const real*>table.index.buckets, places, size)
+    prefetch_next(table, cells, places, size)
+
+
+cdef inline void drop_out(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
+    """Hide some entries at random, so that a row that comes again is not learned by heart."""
+    cdef uint64_t seed = mix(~job.seed, job.first_step + i)
+    cdef const int64_t* columns = row.columns
+    cdef double dropout = job.dropout
+    cdef real gain = <real>(1 / (1 - dropout))
+    cdef Py_ssize_t j
+    for j in range(row.size):
+        x[j] *= gain * (uniform(seed, columns[j]) >= dropout)
 
 
 cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
@@ -105,6 +122,8 @@ cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexc
     cdef bint has_slots
     cdef const Table* table
     cdef real* cell
+    if job.dropout:
+        drop_out(job, i, row, x)
     if job.filters:
         for j in range(row.size):
             has_slots = True

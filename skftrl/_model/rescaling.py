@@ -9,7 +9,8 @@ from .terms import Term
 
 # A weight that was learned on small values says little about large ones: the column may only have
 # changed its unit. So in standardised units, a new scale may raise a weight only as far as this.
-_MAX_EXTRAPOLATED_WEIGHT = 0.5
+# One column may well explain all of a target that has units, but hardly all of a class.
+_MOST_FOR_CLASSES, _MOST_FOR_NUMBERS = 0.5, 2.0
 
 
 def _shrinks(ratios: np.ndarray) -> np.ndarray:
@@ -23,6 +24,7 @@ def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> Non
     old_centers, old_inverses = state.standardizer.of(columns)[:, :, None]
     centers, inverses = new.of(columns)[:, :, None]
     ratios = np.divide(old_inverses, inverses, out=np.zeros_like(inverses), where=inverses > 0)
+    cap = _MOST_FOR_NUMBERS if state.levels.loss.margin_has_units else _MOST_FOR_CLASSES
     writes = []
     for name in state.sparse_terms:
         table = state.tables[name]
@@ -30,7 +32,7 @@ def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> Non
         if not (seen := cells.any(axis=1)).any():
             continue
         old = table.weights_of(cells[seen]).astype(np.float64)
-        most = np.maximum(np.abs(old), _MAX_EXTRAPOLATED_WEIGHT if name == "weights" else 0)
+        most = np.maximum(np.abs(old), cap if name == "weights" else 0)
         weights = (old * ratios[seen]).clip(-most, most)
         cells = table.rewritten(cells[seen], weights, _shrinks(ratios[seen]))
         writes.append((table, columns[seen], cells))

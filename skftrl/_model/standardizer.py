@@ -48,6 +48,14 @@ class Standardizer:
         places[np.append(self.columns, -1)[places] != columns] = -1
         return table.take(places, axis=1)
 
+    def has_leapt_from(self, earlier: "Standardizer") -> bool:
+        """Whether a column that most rows have has changed its scale more than tenfold."""
+        if self is earlier:
+            return False
+        before = earlier.inverse_scales[earlier.centered]
+        now = self.of(earlier.columns[earlier.centered])[1]
+        return bool(((np.maximum(before, now) > 10 * np.minimum(before, now)) & (before > 0)).any())
+
     def transform(self, rows: sp.csr_array) -> sp.csr_array:
         """Some rows as the model sees them."""
         if n_centered := len(self.centered):

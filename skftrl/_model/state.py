@@ -51,6 +51,7 @@ class State:
     folded_at: int = 0
     # These follow from the estimator's parameters, and are not saved.
     inclusion: float = 1.0
+    dropout: float = 0.0  # in the later passes of a fit
     seed: int = 0
 
     def __post_init__(self) -> None:

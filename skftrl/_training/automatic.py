@@ -11,6 +11,7 @@ from .._model.state import NEVER, State
 from . import race
 from .call import Call
 from .choices import Choices
+from .factor_rate import checked_factor_rate
 from .history import History
 from .learner import Learner, Race
 from .line_search import FIRST_TRIAL, TRIAL_ROWS, counted_passes, measure_sizes, try_rates
@@ -30,7 +31,7 @@ _MAX_FACTOR_RATE = 0.1  # when a single row, which may be unusually small, is al
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
 _ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
 _NEURAL_RATE, _NEURAL_BETA = 0.5, 1.0
-_NEURAL_STREAM_RATE, _NEURAL_STREAM_BETA = 0.25, 0.1
+_NEURAL_STREAM_RATE, _NEURAL_STREAM_BETA = 0.1, 0.1
 _NEURAL_WEIGHT_RATE = 0.2  # beside a network, the linear term only has to take what that leaves
 
 
@@ -38,13 +39,17 @@ def start_learner(call: Call) -> Learner:
     """A learner that has learned nothing. For a stream, it has not seen a target either."""
     leader, batch, given = call.leader, call.batch, given_rates(call)
     # Steps do not grow with the sample weights, but beside `beta` they shrink with them.
-    weights = batch.targets_of(batch.rows[:TRIAL_ROWS])[1]
-    weight_size = 1.0 if weights is None else weights.mean().clip(_LEAST_WEIGHT, 1).item()
+    y, weights, _ = batch.targets_of(batch.rows[:TRIAL_ROWS])
+    mean_weight = 1.0 if weights is None else max(weights.mean().item(), _LEAST_WEIGHT)
+    weight_size, count_size = min(mean_weight, 1.0), 1.0
+    if leader.loss.name == "poisson":  # counts have no unit to be divided by
+        count_size = max(np.median(y).item(), 1.0)
     choices = Choices(
         call.seed,
         np.where(given == AUTO, 1, given),
         given == AUTO,
         weight_size=weight_size,
+        gradient_size=mean_weight * count_size,
         draws=call.initial_coef is None or call.initial_coef.coef is None,
     )
     levels = _new_levels(call, weight_size)
@@ -63,19 +68,34 @@ def start_learner(call: Call) -> Learner:
         rows = rows[: followed_at_once(learner)]
         learner.watch.follow(state, batch.X, rows)
     learner.choices = sized_for(learner, batch, rows, counted_passes(call))
-    learner.race, is_linear = new_race(call), leader.factors is None
+    learner.race = new_race(call)
     if call.is_search:
         learner.scores = Scores.new(len(given))
-    # Eight lanes cover more rates than a trial would try, unless the target has no known size.
-    races_now = learner.race is not None and call.n_passes is None and not race.is_large(batch)
-    is_sized = levels.has_unit or not leader.loss.margin_has_units
-    if choices.is_chosen.any() and not (races_now and is_sized and state.n_outputs == 1):
-        if is_linear or not state.has_network:
-            learner.choices = _with_tried_rates(learner, call, choices.is_chosen)
-    elif choices.is_chosen.any():
-        learner.choices = replace(learner.choices, rates=learner.choices.rates * FIRST_TRIAL)
+    if choices.is_chosen.any() and not state.has_network:
+        learner.choices = _with_first_rates(learner, call)
     learner.state = _new_state(learner, call, learner.choices, call.candidates)
     return learner
+
+
+def _with_first_rates(learner: Learner, call: Call) -> Choices:
+    choices, state, factors = learner.choices, learner.state, call.leader.factors
+    # Eight lanes cover more rates than a trial would try, unless the target has no known size.
+    races_now = learner.race is not None and call.n_passes is None and not race.is_large(call.batch)
+    if (
+        races_now
+        and state.n_outputs == 1
+        and (state.levels.has_unit or not learner.loss.margin_has_units)
+    ):
+        return replace(choices, rates=choices.rates * FIRST_TRIAL)
+    choices = _with_tried_rates(learner, call, choices.is_chosen)
+    if factors is None or factors.rule.learning_rate != AUTO or counted_passes(call) == 1:
+        return choices
+
+    def new_trial(rate: float) -> Learner:
+        tried = replace(choices, factor_rate=rate)
+        return learner.side_copy(_new_state(learner, call, tried, call.candidates))
+
+    return replace(choices, factor_rate=checked_factor_rate(new_trial, choices.factor_rate, call))
 
 
 def followed_at_once(learner: Learner) -> int:
@@ -130,10 +150,10 @@ def sized_for(learner: Learner, batch: Batch, rows: Rows, n_passes: int) -> Choi
     rate, factor_rate, factor_beta = 1 / (norm * choices.weight_size), _FACTOR_RATE / norm, 1.0
     if state.has_network:
         rate *= _NEURAL_WEIGHT_RATE
-        factor_rate, factor_beta = _NEURAL_RATE / norm, _NEURAL_BETA * choices.weight_size
+        factor_rate, factor_beta = _NEURAL_RATE / norm, _NEURAL_BETA * choices.gradient_size
         if n_passes == 1:
             factor_rate = _NEURAL_STREAM_RATE / norm
-            factor_beta = _NEURAL_STREAM_BETA * choices.weight_size
+            factor_beta = _NEURAL_STREAM_BETA * choices.gradient_size
     elif not settings.chooses_rate:
         factor_rate = min(factor_rate, _MAX_FACTOR_RATE, settings.rule.learning_rate)
     elif n_passes == 1:

@@ -24,6 +24,7 @@ _MAX_INTERCEPT_RATE = 4.0
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 _NEURAL_DEVIATION = 0.1  # over the rows' norm
 _NETWORK_BETA = 0.1
+_DROPOUT = 0.1  # of a row's entries; it blurs amounts, and so is only for classes
 
 
 class _TableSettings(NamedTuple):
@@ -40,6 +41,7 @@ class Choices:
     row_norm: float = 1.0  # the root mean square of the rows' norms
     value_size: float = 1.0  # and that of their non-zero values
     weight_size: float = 1.0  # the mean sample weight, or 1 if that is more
+    gradient_size: float = 1.0  # beside that of a standardised target, for a network
     factor_rate: float = 1.0  # what "auto" stands for
     factor_beta: float = 1.0  # beside that rate, the factors' `beta` as a multiple of the weights'
     draws: bool = True  # False after `coef_init`, which replaces `init`
@@ -82,6 +84,7 @@ class Choices:
         return {
             "half_life": settings.half_life,
             "inclusion": settings.inclusion,
+            "dropout": _DROPOUT if settings.has_network and settings.reader.is_classifier else 0.0,
             "seed": self.seed + 3,
         }
 
@@ -106,7 +109,7 @@ class Choices:
         if first.factors is not None:
             found["factors"] = self._factor_settings(first.factors, n_features)
             if first.factors.n_hidden:
-                rule = Rule(first.factors.network_rate, beta=_NETWORK_BETA * self.weight_size)
+                rule = Rule(first.factors.network_rate, beta=_NETWORK_BETA * self.gradient_size)
                 layers = "first_bias", "hidden", "hidden_bias", "output"
                 found |= dict.fromkeys(layers, _TableSettings([rule]))
         return found
@@ -134,7 +137,14 @@ class Choices:
         rates, is_chosen = (
             saved_array(plain[k], (n_lanes,), "rates") for k in ("rates", "is_chosen")
         )
-        names = "row_norm", "value_size", "weight_size", "factor_rate", "factor_beta"
+        names = (
+            "row_norm",
+            "value_size",
+            "weight_size",
+            "gradient_size",
+            "factor_rate",
+            "factor_beta",
+        )
         sizes, seed = {name: float(plain[name]) for name in names}, int(plain["seed"])
         intact(all(0 < size < np.inf for size in (*rates, *sizes.values())), "rates")
         intact(0 <= seed < 2**63, "seed")

@@ -1,6 +1,7 @@
 """A model in training, and its passes over rows."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ class Race:
     n_calls: int = 0
     n_updates: int = 0
     n_steady: int = 0  # reviews
+    refreshed_at: int = 0  # the step
     budget: int = 0  # of updates, if it has been extended
 
 
@@ -48,7 +50,8 @@ class Evaluation(NamedTuple):
     scores: np.ndarray  # in those of learning, and with each row's loss limited
 
 
-class Pass(NamedTuple):
+@dataclass(slots=True)
+class Pass:
     """How some rows are to be learned."""
 
     multipliers: Multipliers | None = None
@@ -114,30 +117,24 @@ class Learner(Fitted):
     def learn_rows(self, batch: Batch, rows: Rows, how: Pass) -> None:
         """Learn from these rows in turn, in blocks that end where something falls due."""
         state, history, n_rows, settings = self.state, self.history, len(rows), self.candidates[0]
-        threads, learn, size = None, _core.loops.learn, n_rows
-        if n_rows > 1:
-            # A block ends a mini-batch, so it may not depend on the lanes beside this one.
-            one_lane = state.n_per_entry // state.n_lanes if settings.batch_size > 1 else None
-            size = state.block_size(batch.X, one_lane)
-            if settings.batch_size > 1 or settings.n_jobs not in (None, 1):
-                threads = Threads(settings, state, batch, rows)
-                learn = threads.learn
         history.make_room(state.t + n_rows)
-        start = 0
-        try:
+        if n_rows == 1 and how.report is None:  # which takes less time than setting up blocks
+            state.sweep()
+            self._learn_block(_core.loops.learn, batch, rows, how)
+            return history.reach(self.state.t)
+        # A block ends a mini-batch, so it may not depend on the lanes beside this one.
+        one_lane = state.n_per_entry // state.n_lanes if settings.batch_size > 1 else None
+        start, size = 0, state.block_size(batch.X, one_lane)
+        with closing(Threads(settings, state, batch, rows)) as threads:
             while start < n_rows:
-                if n_rows > 1:
-                    stop_if_cancelled()
+                stop_if_cancelled()
                 count = min(size, n_rows - start, self.state.sweep())
                 count = history.steps_until_mark(self.state.t, count)
-                self._learn_block(learn, batch, rows[start : start + count], how)
+                self._learn_block(threads.learn, batch, rows[start : start + count], how)
                 start += count
                 history.reach(self.state.t)
                 if how.report is not None:
                     how.report(count)
-        finally:
-            if threads is not None:
-                threads.close()
 
     def _learn_block(self, learn: Callable[..., int], batch: Batch, rows: Rows, how: Pass) -> None:
         """Run the loop, and do for it what it cannot: grow a table, or change the target's unit."""
@@ -149,8 +146,7 @@ class Learner(Fitted):
                 multipliers = how.multipliers.for_rows(step, len(rows), self.n_passes - 1)
             if how.margins is not None:
                 margins = np.empty((len(rows), state.n_outputs))
-            targets, admits = batch.targets_of(rows), not how.repeated
-            lesson = Lesson(targets, multipliers, how.follows, admits, totals, how.scores, margins)
+            lesson = Lesson(batch.targets_of(rows), multipliers, how, totals, margins)
             outcome = learn(state, batch.X, index, lesson)
             if how.margins is not None:
                 how.margins[index] = margins

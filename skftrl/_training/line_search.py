@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from .._input.batch import some_rows
+from .._input.batch import Batch, Rows, some_rows
 from .call import Call
 from .history import mean_losses
 from .learner import Learner, Pass
@@ -59,10 +59,10 @@ def line_search(
             is_moving = better
         if not is_moving.any():
             break
-    return rates * ratio ** _vertex(behind, best, ahead), best
+    return rates * ratio ** vertex(behind, best, ahead), best
 
 
-def _vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+def vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
     """Where a parabola through losses at -1, 0 and 1 is lowest, or 0 if they form no valley.
 
     Doubling the rate can cost a tenth of the loss, so whole steps are too coarse. Quarters are
@@ -90,8 +90,7 @@ def try_rates(
         trial.learn_rows(batch, rows[len(rows) // 2 :], how)
         return mean_losses(scores)
 
-    y = batch.targets_of(rows)[0]
-    if len(y) >= _FEWEST_ROWS and (y != y[0]).any():
+    if can_tell(batch, rows):
         rates, losses = line_search(start * FIRST_TRIAL, loss_at)
         floor = start * _FLOOR_WITHOUT_SIGNAL
         if is_stream and (rates < floor).any():
@@ -104,3 +103,8 @@ def try_rates(
 def counted_passes(call: Call) -> int:
     n_passes = call.n_passes or 1
     return min(n_passes, _MAX_PASSES) if call.leader.early_stopping else n_passes
+
+
+def can_tell(batch: Batch, rows: Rows) -> bool:
+    y = batch.targets_of(rows)[0]
+    return len(y) >= _FEWEST_ROWS and bool((y != y[0]).any())

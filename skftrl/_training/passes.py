@@ -1,5 +1,6 @@
 """The passes of a `fit`, whether the rows lie in memory or on a cluster."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from .early_stopping import EarlyStopping
 from .learner import Evaluation, Learner, Pass, Report
 from .multipliers import Multipliers, fading
 from .settings import Settings
+
+_ENDING = 0.5
 
 
 class Trainer(Protocol):
@@ -52,7 +55,9 @@ def run_passes(trainer: Trainer, settings: Settings, n_rows: int) -> Learner:
                     earlier = before or trainer.result().state.copy()
                 if stopping.is_done():
                     break
-            n_passes = max((stopping.best_pass + 1) // 2, 1) if settings.has_network else 0
+            n_passes = (
+                max(math.ceil(_ENDING * stopping.best_pass), 1) if settings.has_network else 0
+            )
         learner = trainer.result()
         if earlier is not None:
             learner.go_back_to(earlier)

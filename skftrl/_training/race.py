@@ -22,13 +22,18 @@ _SMALL_BYTES = 2**22
 _ENOUGH_CALLS = 4
 _ENOUGH_ROWS = 2000
 _STEADY_REVIEWS = 2
-_LARGE_CALL = 2**21  # entries; the trial on a sample of such a first call is as good as a race
+# A first call with so many entries chooses by a trial on a sample, as `fit` does. If its features
+# are many too, a race would cost as much as a dozen calls, and waits until that is a small share.
+_LARGE_CALL = 2**20
+_LARGE_WAIT = 64  # calls
 _REST = 16  # times the length of the last race
 
 # As ratios of two scores. While rows show no signal yet, each lower rate gains a little, down to
 # one that would never learn. And a rate that is too high costs ever less as a stream goes on.
 _GAIN_OF_RISING = 0.999
 _GAIN_OF_FALLING = 0.997
+_BEHIND = 1.02
+_REFRESHED_AFTER = 1.1  # times the rows at the last time
 _NEARLY_AS_GOOD = 1.001
 _BEYOND_ROUNDING = 0.99999
 FEWEST_ROWS = 200  # on which the ladder moves
@@ -46,14 +51,18 @@ def is_large(batch: Batch) -> bool:
     return len(batch.rows) * batch.X.mean_length > _LARGE_CALL
 
 
-def before_call(learner: Learner, batch: Batch) -> None:
-    """Open the race, if that is due and there is room."""
+def open_if_closed(learner: Learner, batch: Batch) -> None:
+    """Open the race before this batch, unless that would cost too much time or memory."""
     state, race = learner.state, learner.race
-    if race is None or state.n_lanes > 1 or state.t < race.opens_at:
+    if race is None or state.n_lanes > 1:
         return
     multiples = ladder(state.n_outputs)
-    race.opens_at = state.t + 8 * len(batch.rows)
-    if (state.t or not is_large(batch)) and _fits(state, batch, len(multiples)):
+    is_early = is_large(batch) and state.t < _LARGE_WAIT * len(batch.rows)
+    if is_early and (state.t == 0 or not _is_small(state, len(multiples))):
+        race.opens_at = _LARGE_WAIT * len(batch.rows) if state.t else 1
+        return
+    race.opens_at = 2 * state.t + 1
+    if _fits(state, batch, len(multiples)):
         with suppress(TooLargeError):
             _set_lanes(learner, [0] * len(multiples), learner.choices.rates * multiples, batch)
             learner.state.leader = int(multiples.searchsorted(1))
@@ -76,6 +85,8 @@ def after_call(learner: Learner, batch: Batch, is_due: bool) -> None:
     with suppress(TooLargeError):
         if _move_ladder(learner, scores):
             race.n_steady = 0
+        elif state.t >= _REFRESHED_AFTER * race.refreshed_at and _refresh(learner, scores):
+            race.refreshed_at = state.t
         has_lasted = race.n_calls >= _ENOUGH_CALLS and state.t - race.opens_at >= _ENOUGH_ROWS
         is_steady = race.n_steady >= _STEADY_REVIEWS or race.n_calls >= 4 * _ENOUGH_CALLS
         if has_lasted and is_steady and race.n_updates >= (race.budget or _ENOUGH_UPDATES):
@@ -124,6 +135,24 @@ def _move_ladder(learner: Learner, scores: Scores) -> bool:
     return True
 
 
+def _refresh(learner: Learner, scores: Scores) -> bool:
+    """Let the slower lanes start from the leader, if they have fallen behind.
+
+    Errors in a number have no bound. A spell of large ones swells n, and a slow lane would never
+    catch up. Among classes it does, and may then be the better for what it has not chased.
+    """
+    leader, means = learner.state.leader, scores.means()
+    if not (learner.loss.margin_has_units and leader and learner.state.t >= FEWEST_ROWS):
+        return False
+    if means[leader - 1] < _BEHIND * means[leader]:
+        return False
+    sources = np.arange(len(means)).clip(leader)
+    _set_lanes(learner, sources.tolist(), learner.choices.rates)
+    learner.state.leader = leader
+    scores.totals[:-1] = scores.totals[sources]
+    return True
+
+
 def _set_lanes(
     learner: Learner, sources: list[int], rates: np.ndarray, batch: Batch | None = None
 ) -> None:
@@ -138,9 +167,9 @@ def _set_lanes(
     learner.state, learner.choices = state, choices
 
 
-def _is_small(state: State) -> bool:
+def _is_small(state: State, n_copies: int = 1) -> bool:
     storage = state.tables["weights"].storage
-    return storage.count_seen() * storage.shape.cell_bytes <= _SMALL_BYTES
+    return n_copies * storage.count_seen() * storage.shape.cell_bytes <= _SMALL_BYTES
 
 
 def _fits(state: State, batch: Batch, n_lanes: int) -> bool:

@@ -1,7 +1,7 @@
 """Scales that follow the data.
 
 Only columns that may need a scale are watched: the numbers of dense rows, and those that have shown
-a large value or hardly any spread. Indicators, tf-idf and hashed tables cost nothing. A watched
+a large value or only tiny ones. Indicators, tf-idf and hashed tables cost nothing. A watched
 column has a running mean and variance (``_core/moments.pxd``), and gets a new centre and scale when
 those have moved far from the ones in use (``_core/following.pyx``).
 """
@@ -25,7 +25,7 @@ _SLACK = 2.0  # the ratio by which a spread may grow before it becomes the scale
 _YOUNG_SLACK = 1.25  # each time that a young stream has doubled
 _N_CONVINCING = 16  # values
 _ABSENT_ROWS = 32  # at most, that a column counts from before it was watched
-_NARROW = 0.02  # a spread
+_TINY = 0.01
 
 
 @dataclass(eq=False)
@@ -43,17 +43,18 @@ class Watch:
         """Look at the rows that the state is about to learn, and give it the scales they need."""
         step, n_rows = state.t, len(rows)
         self.followed_until = step + n_rows
-        doubles = has_doubled(step, step + n_rows)
-        narrow = _narrow_columns(X, rows) if doubles and n_rows >= _N_CONVINCING else ()
+        tiny = _tiny_columns(X, rows) if step < codes.WINDOW and n_rows >= _N_CONVINCING else ()
         is_dense = codes.DENSE_SHARE * X.longest > X.n_columns
-        may_find = len(narrow) or is_dense or self.insists or X.largest > codes.LARGE
-        if not (may_find or len(self.columns)):
+        if not (
+            len(self.columns) or is_dense or X.largest > codes.LARGE or len(tiny) or self.insists
+        ):
             return
+        doubles = has_doubled(step, step + n_rows)
         n_wanted = max(_SAMPLED_SHARE * n_rows, codes.WINDOW - (0 if is_fit else step))
         sample = as_index(rows), min(min(n_wanted, _MOST_SAMPLED) / n_rows, 1), step
         n_sampled, seen, others = following.follow_columns(self, X, *sample)
-        if len(narrow):
-            others.update(np.setdiff1d(narrow, self.columns).tolist())
+        if len(tiny):
+            others.update(np.setdiff1d(tiny, self.columns).tolist())
         if others:
             seen = self._add(np.sort(np.fromiter(others, np.int64)), seen, X, sample)
         if not len(self.columns):
@@ -82,7 +83,7 @@ class Watch:
         )
         self.columns = np.insert(self.columns, places, columns)
         self.array = np.insert(self.array, places, new.array)
-        return list(np.searchsorted(self.columns, seen_columns))
+        return list(np.atleast_1d(self.columns.searchsorted(seen_columns)))
 
     def _rescale(self, state: State, places: np.ndarray, centers: Any, scales: Any) -> None:
         places = places.astype(np.intp)
@@ -128,13 +129,8 @@ def has_doubled(step: int, later_step: int) -> bool:
     return step.bit_length() != later_step.bit_length()
 
 
-def _narrow_columns(X: Matrix, rows: Rows) -> np.ndarray:
-    """Those that most rows have, and that vary, but only a little."""
+def _tiny_columns(X: Matrix, rows: Rows) -> np.ndarray:
+    """Those that have a tiny value in nearly every row."""
     sample = X.take_spaced(rows, 2 * _N_CONVINCING)
-    is_number = np.abs(sample.data) != 1
-    columns, which, counts = np.unique(sample.indices[is_number], False, True, True)
-    values = sample.data[is_number]
-    deviations = values - (np.bincount(which, values) / counts)[which]
-    spreads = np.sqrt(np.bincount(which, np.minimum(np.abs(deviations), 1) ** 2) / counts)
-    is_common = counts > 0.9 * sample.shape[0]
-    return columns[is_common & (spreads > 1e-13) & (spreads < _NARROW)].astype(np.int64)
+    columns, counts = np.unique(sample.indices[np.abs(sample.data) < _TINY], return_counts=True)
+    return columns[counts > 0.9 * sample.shape[0]].astype(np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from .._saving import saved_array
 
 # Old scores count half after this share of the stream's rows.
-_MEMORY = 0.25
+_MEMORY = 0.5
 _FEW_BEFORE = 8  # a call that has this many times the rows before it is like a first one
 _BY_ROW = 0.25  # what the scores of such a call count for, once there are served ones
 _FEWEST_ROWS = 32  # between two reviews

@@ -21,6 +21,7 @@ from .settings import Settings
 _SCORED_ROWS = 2**13  # of a call, at most
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
+_AFTER_A_LEAP = 1e-3  # what scores count for once a column has changed its unit
 _RESIZING = 1.5  # the ratio of two norms of the rows that is worth new rates
 
 
@@ -59,7 +60,8 @@ def _learn(
     report: Report | None,
     margins: np.ndarray | None,
 ) -> None:
-    race.before_call(learner, batch)
+    if learner.race is not None and learner.state.t >= learner.race.opens_at:
+        race.open_if_closed(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
     if scores is not None:
         is_due = scores.begin_call(learner.state.t, n_rows)
@@ -73,15 +75,19 @@ def _learn(
             report = _leading_on_the_way(learner, report)
     rows = learner.next_order(batch.rows)
     how = Pass(multipliers, report, False, True, by_row, margins)
-    size = n_rows if n_rows == 1 else followed_at_once(learner)
+    size, watch = n_rows if n_rows == 1 else followed_at_once(learner), learner.watch
     for start in range(0, n_rows, size):
-        piece = rows[start : start + size]
-        if learner.watch is not None and learner.watch.followed_until <= learner.state.t:
-            learner.watch.follow(learner.state, batch.X, batch.rows[start : start + size])
+        piece = rows if n_rows <= size else rows[start : start + size]
+        if watch is not None and watch.followed_until <= learner.state.t:
+            scales = learner.state.standardizer
+            watch.follow(learner.state, batch.X, batch.rows[start : start + size])
+            if scores is not None and learner.state.standardizer.has_leapt_from(scales):
+                scores.totals *= _AFTER_A_LEAP
             if learner.state.t < codes.WINDOW:
                 _resize(learner, batch, piece)
         learner.learn_rows(batch, piece, how)
-    race.after_call(learner, batch, is_due)
+    if scores is not None:
+        race.after_call(learner, batch, is_due)
 
 
 def _leading_on_the_way(learner: Learner, report: Report | None) -> Report:

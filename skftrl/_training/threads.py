@@ -1,7 +1,8 @@
 """Running the loop on a block of rows: alone, with a thread that loads them, or in mini-batches."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
@@ -20,15 +21,14 @@ _LONGEST_LOADED_ROW = 2048  # a ring of longer rows would not stay in the cache
 _BALANCING_ROWS = 256
 
 
-class Lesson(NamedTuple):
+@dataclass(slots=True)
+class Lesson:
     """What the loop needs to learn a block, beside the state and X, and where its results go."""
 
     targets: RowTargets
     multipliers: np.ndarray | None
-    follows: bool  # the centres and units follow the targets
-    admits: bool  # new features may enter the model
+    how: Any  # the `Pass` that the block is part of
     totals: np.ndarray
-    scores: np.ndarray | None
     margins: np.ndarray | None
 
 
@@ -51,7 +51,7 @@ class Threads:
             columns = np.sort(np.r_[0, batch.X.take_spaced(rows, _BALANCING_ROWS).indices])
             cuts = columns[np.arange(1, n_threads) * len(columns) // n_threads]
             self.boundaries[1:-1] = cuts.tolist()
-        self.pool = ThreadPoolExecutor(max(n_threads - 1, 1))
+        self.pool = ThreadPoolExecutor(n_threads - 1) if n_threads > 1 else None
 
     def learn(self, state: State, X: Matrix, rows: slice | np.ndarray, lesson: Lesson) -> int:
         if self.batch_size == 1 and len(self.boundaries) == 2:
@@ -60,6 +60,7 @@ class Threads:
         run, others = _core.loops.learn_in_team, []
         try:
             for rank in range(1, team.size):
+                assert self.pool is not None
                 others.append(self.pool.submit(run, team, rank))
             return run(team, 0)
         finally:
@@ -68,12 +69,14 @@ class Threads:
                 other.result()
 
     def close(self) -> None:
-        self.pool.shutdown()
+        if self.pool is not None:
+            self.pool.shutdown()
 
 
 def count_threads(n_jobs: int | None, n_updates: int) -> int:
     """The threads wait for each other all the time, so more of them than cores would only harm."""
-    wanted = min(n_updates // _UPDATES_PER_THREAD, effective_threads(n_jobs))
+    wanted = n_updates // _UPDATES_PER_THREAD
+    wanted = wanted and min(wanted, effective_threads(n_jobs))
     return 1 if wanted < 2 else min(wanted, cpu_count())
 
 
