@@ -129,6 +129,11 @@ class BaseFTRL(LargeEstimator):
         with locks.training:
             settings = self._settings
             has_initial_coef = coef_init is not None or intercept_init is not None
+            if has_initial_coef and settings.has_network:
+                raise ValueError(
+                    f"{type(self).__name__} has no `coef_`, so it takes neither `coef_init` nor "
+                    "`intercept_init`. Use `init` and `factor_init`, or `offset`."
+                )
             before = learner_of(self) if settings.warm_start and not has_initial_coef else None
             schema, batch = settings.reader.read_for_fit(
                 None if before is None else before.schema, X, y, sample_weight, offset

@@ -136,20 +136,20 @@ _PARTS = {
         n_hidden : int, default=64
             The number of hidden units.
         learning_rate : float or "auto", default="auto"
-            The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows.
+            The size of the linear weights' steps. ``"auto"`` is a part of a linear model's.
         factor_learning_rate : float or "auto", default="auto"
-            That of the factors, likewise.
-        network_learning_rate : float, default=0.05
-            That of the network above them.
+            That of the factors. ``"auto"`` is sized by the norm of the rows.
+        network_learning_rate : float or "auto", default="auto"
+            That of the network above them. ``"auto"`` is 0.05, or 0.1 in a classifier's `fit`.
         schedule : str or Schedule, default="constant"
             A multiplier of all steps over time, as for :class:`FTRLClassifier`.
         l1 : float, default=0.0
             The L1 penalty of the linear weights, against the loss summed over rows.
         l2 : float, default=0.0
             Their L2 penalty, likewise.
-        factor_l2_shrinkage : float, default=0.01 for classes and 0.002 for numbers
-            Pulls a feature's factors towards 0 in each row that has it. Raise it against
-            overfitting.
+        factor_l2_shrinkage : float or "auto", default="auto"
+            Pulls a feature's factors towards 0 in each row that has it, against overfitting.
+            ``"auto"`` is about 0.003, and up to ten times that if a `fit` has few events.
         init : str or frozen scipy.stats distribution, default="zeros"
             A linear weight's start, as for :class:`FTRLClassifier`.
         factor_init : str or frozen scipy.stats distribution, default="auto"
@@ -157,7 +157,7 @@ _PARTS = {
             sized by the norm of the rows.
         half_life : float, default=None
             The number of rows after which evidence counts half.
-        max_iter : int, default=40
+        max_iter : int, default=30
             The most passes that `fit` tries. Without `early_stopping`, it makes just so many, while
             the steps fall to 0.
         shuffle : bool, default=True

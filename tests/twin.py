@@ -108,3 +108,22 @@ class Twin:
                 for part in filter(None, (self.weights, self.intercept, self.factors)):
                     part.forget(2 ** (-1 / self.half_life))
         return self
+
+
+def network(v, x, first_bias, hidden, hidden_bias, output):
+    """The network's part of the margins, and what its gradients need."""
+    s = x @ v
+    u = np.r_[np.maximum(s + first_bias[0], 0), (s**2 - x**2 @ v**2) / 2]
+    top = np.r_[u, np.maximum(hidden @ u + hidden_bias[0], 0)]
+    return output @ top, s, u, top
+
+
+def network_gradients(derivative, v, x, first_bias, hidden, hidden_bias, output):
+    """In the factors and in each layer, from the loss's derivative in the margins."""
+    _, s, u, top = network(v, x, first_bias, hidden, hidden_bias, output)
+    by_top = derivative @ output
+    by_h = by_top[len(u) :] * (top[len(u) :] > 0)
+    by_s, by_pairs = np.split(by_top[: len(u)] + by_h @ hidden, 2)
+    by_s = by_s * (u[: len(s)] > 0)
+    by_v = x[:, None] * (by_s + by_pairs * (s - x[:, None] * v))
+    return by_v, by_s[None], np.outer(by_h, u), by_h[None], np.outer(derivative, top)

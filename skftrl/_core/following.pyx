@@ -5,7 +5,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from .codes cimport DENSE_SHARE, LARGE, WINDOW, Column, Level
+from .codes cimport DENSE_SHARE, LARGE, WINDOW, Average, Column, Level
 from .gradients cimport read_labels
 from .job cimport Job, open_loss, open_rows, open_targets
 from .memory cimport LINE_FLOATS, allocate, allocate_zeros, longs, records
@@ -116,6 +116,10 @@ def follow_columns(watch, X, rows, double share, int64_t step):
                     states[k].seen_at = step + job.n_rows
                     seen.append(k)
             k += 1
+    if n_sampled - first >= 3:  # the mean of a value or two would be a part of a row, and is saved
+        for k in seen:
+            if states[k].moments.n_later < 3:
+                states[k].moments.later, states[k].moments.n_later = Average(0, 0, 0), 0
     return n_sampled - first, seen, others
 
 

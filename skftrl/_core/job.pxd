@@ -28,6 +28,7 @@ cdef struct Job:
     Py_ssize_t first_output, last_output  # of the tables; those that this job needs
     double value_limit
     bint clips_values, clips_steps
+    bint prefetches  # the cells in use are too many to stay in the cache
     int64_t first_step, first_dithered_step
     uint64_t seed
     bint learns

@@ -26,7 +26,7 @@ from .codes cimport (
     WINDOW,
     Level,
 )
-from .index cimport open_index
+from .index cimport Bucket, open_index
 from .memory cimport (
     LINE,
     LINE_FLOATS,
@@ -43,10 +43,14 @@ from .moments cimport make_window
 from .rows cimport open_matrix, sorting_bytes
 from .terms.factors cimport FACTOR_SCRATCH
 from .terms.model cimport count_sums
+from .terms.network cimport UNIT_SCRATCH
 from .terms.sums cimport make_grid
 from .update cimport COMPACT, ROOT
 
 cnp.import_array()
+
+cdef enum:
+    CACHE_BYTES = 1048576
 
 cdef dict TERMS = {
     "weights": WEIGHTS,
@@ -139,6 +143,12 @@ cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list o
     return 0
 
 
+cdef double bytes_in_use(const Table* table) noexcept:
+    if table.index.buckets == NULL:
+        return <double>table.n_features * table.cell_size
+    return <double>table.index.n_used[0] * (table.cell_size + 2 * sizeof(Bucket))
+
+
 cdef int open_job(Job* job, state, X, rows, list owner) except -1:
     """Point at a state and some rows, to predict with its leading lane."""
     open_rows(job, X, rows, owner)
@@ -149,6 +159,8 @@ cdef int open_job(Job* job, state, X, rows, list owner) except -1:
         term = TERMS[name]
         open_table(&job.tables[term], table, owner)
         job.form = max(job.form, job.tables[term].form)
+    for term in range(N_SPARSE_TERMS):
+        job.prefetches |= bytes_in_use(&job.tables[term]) > CACHE_BYTES
     places = state.places
     owner.append(places)
     job.n_lanes, job.leader = len(places), state.leader
@@ -186,7 +198,7 @@ cdef int allocate_scratch(Job* job, list owner) except -1:
     for term in range(FIRST_BIAS, N_TERMS):
         table = &job.tables[term]
         if table.cells != NULL:
-            size = 2 * table.stride + table.n_features
+            size = 2 * table.stride + UNIT_SCRATCH * table.n_features
             table.scratch = allocate_zeros(owner, size * table.real_size)
     return 0
 

@@ -29,7 +29,7 @@ cdef inline Row* row_at(const Job* job, Py_ssize_t i) noexcept nogil:
 cdef inline void prefetch_cells_next(Job* job, Row* row, real* cells, bint plain) noexcept nogil:
     cdef Py_ssize_t term
     for term in range(1 if plain else N_SPARSE_TERMS):
-        if job.tables[term].cells != NULL and job.X.indices != NULL:
+        if job.tables[term].cells != NULL and job.X.indices != NULL and job.prefetches:
             cells = <real*>job.tables[term].cells
             prefetch_next(&job.tables[term], cells, row.slots[term], row.size)
 
@@ -44,9 +44,9 @@ cdef inline void fetch_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noe
     cdef Row* row = row_at(job, coming)
     if coming < job.n_rows:
         load_row(job, locate_row(job, coming), row, <real*>row.values)
-        if waits_for_index:
+        if waits_for_index and job.prefetches:
             prefetch_index_next(weights, row, cells)
-        elif has_index:
+        elif has_index and job.prefetches:
             for term in range(N_SPARSE_TERMS):
                 prefetch_index(&job.tables[term].index, row.columns, row.size)
     coming = i + SLOTS_AHEAD

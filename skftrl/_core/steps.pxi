@@ -45,7 +45,7 @@ cdef inline void load_row(Job* job, Span span, Row* row, real* x) noexcept nogil
 
 cdef bint find_row_slots(Job* job, Py_ssize_t i, Row* row) noexcept nogil:
     """False if a table has no room. A thread that only loads rows has no use for their cells."""
-    cdef bint prefetches = job.rank == 0 or job.batch_size > 1
+    cdef bint prefetches = job.prefetches and (job.rank == 0 or job.batch_size > 1)
     cdef Py_ssize_t term
     for term in range(N_SPARSE_TERMS):
         if job.tables[term].index.exists and not find_slots(job, term, i, row, prefetches):

@@ -1,10 +1,12 @@
 """A new learner, with its scales measured and its first rates chosen."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._input.batch import Batch, Rows
+from .._input.targets import Labels
 from .._model.levels import Levels
 from .._model.standardizer import Standardizer
 from .._model.state import NEVER, State
@@ -30,9 +32,27 @@ _MAX_FACTOR_RATE = 0.1  # when a single row, which may be unusually small, is al
 # so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
 _ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
-_NEURAL_RATE, _NEURAL_BETA = 0.5, 1.0
-_NEURAL_STREAM_RATE, _NEURAL_STREAM_BETA = 0.1, 0.1
-_NEURAL_WEIGHT_RATE = 0.2  # beside a network, the linear term only has to take what that leaves
+
+
+class _NeuralRates(NamedTuple):
+    weights: float  # as a share of a linear model's, as they only take what the network leaves
+    factors: float  # times the norm of the rows
+    factor_beta: float
+    network: float
+    shrinkage: float
+
+
+# A stream cannot go back to its best pass, and errors in a number have no bound.
+_NEURAL_STREAM = _NeuralRates(0.25, 0.1, 0.1, 0.05, 0.004)
+_NEURAL_NUMBERS = _NeuralRates(0.5, 0.3, 1.0, 0.05, 0.002)
+_NEURAL_CLASSES = _NeuralRates(0.5, 0.5, 1.0, 0.1, 0.003)
+_FEW_EVENTS = 1000  # with fewer rows outside the commonest class, the shrinkage grows
+
+
+def _neural_rates(settings: Settings, n_passes: int) -> _NeuralRates:
+    if n_passes == 1:
+        return _NEURAL_STREAM
+    return _NEURAL_CLASSES if settings.reader.is_classifier else _NEURAL_NUMBERS
 
 
 def start_learner(call: Call) -> Learner:
@@ -71,7 +91,7 @@ def start_learner(call: Call) -> Learner:
     learner.race = new_race(call)
     if call.is_search:
         learner.scores = Scores.new(len(given))
-    if choices.is_chosen.any() and not state.has_network:
+    if choices.is_chosen.any():
         learner.choices = _with_first_rates(learner, call)
     learner.state = _new_state(learner, call, learner.choices, call.candidates)
     return learner
@@ -88,7 +108,12 @@ def _with_first_rates(learner: Learner, call: Call) -> Choices:
     ):
         return replace(choices, rates=choices.rates * FIRST_TRIAL)
     choices = _with_tried_rates(learner, call, choices.is_chosen)
-    if factors is None or factors.rule.learning_rate != AUTO or counted_passes(call) == 1:
+    if (
+        state.has_network
+        or factors is None
+        or factors.rule.learning_rate != AUTO
+        or counted_passes(call) == 1
+    ):
         return choices
 
     def new_trial(rate: float) -> Learner:
@@ -148,12 +173,9 @@ def sized_for(learner: Learner, batch: Batch, rows: Rows, n_passes: int) -> Choi
         few.data = few.data.clip(-state.value_limit, state.value_limit)
     norm, value_size = measure_sizes(few)
     rate, factor_rate, factor_beta = 1 / (norm * choices.weight_size), _FACTOR_RATE / norm, 1.0
+    neural = _neural_rates(settings, n_passes)
     if state.has_network:
-        rate *= _NEURAL_WEIGHT_RATE
-        factor_rate, factor_beta = _NEURAL_RATE / norm, _NEURAL_BETA * choices.gradient_size
-        if n_passes == 1:
-            factor_rate = _NEURAL_STREAM_RATE / norm
-            factor_beta = _NEURAL_STREAM_BETA * choices.gradient_size
+        factor_rate, factor_beta = neural.factors / norm, neural.factor_beta * choices.gradient_size
     elif not settings.chooses_rate:
         factor_rate = min(factor_rate, _MAX_FACTOR_RATE, settings.rule.learning_rate)
     elif n_passes == 1:
@@ -166,7 +188,18 @@ def sized_for(learner: Learner, batch: Batch, rows: Rows, n_passes: int) -> Choi
         value_size=value_size,
         factor_rate=factor_rate,
         factor_beta=factor_beta,
+        network_rate=neural.network,
+        factor_shrinkage=neural.shrinkage * _scarcity(learner, n_passes),
     )
+
+
+def _scarcity(learner: Learner, n_passes: int) -> float:
+    """Few events cannot support factors, so the model then leans towards a linear one."""
+    labels = learner.schema.targets
+    if n_passes == 1 or not isinstance(labels, Labels) or labels.multilabel:
+        return 1.0
+    counts = learner.state.levels.class_counts(len(labels.classes))
+    return 1 + min(_FEW_EVENTS / (counts.sum() - counts.max() + 1), 10)
 
 
 def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choices:
@@ -178,9 +211,12 @@ def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choic
         return learner.side_copy(state, candidates=plain)
 
     start = learner.choices.rates
-    return replace(
-        learner.choices, rates=np.where(wanted, try_rates(new_trial, start, call), start)
-    )
+    # Each pass adds as much to z as the first, so more of them need smaller steps.
+    share = counted_passes(call) ** -0.5
+    if learner.state.has_network:
+        share = _neural_rates(call.leader, counted_passes(call)).weights
+    rates = share * try_rates(new_trial, start, call)
+    return replace(learner.choices, rates=np.where(wanted, rates, start))
 
 
 def given_rates(call: Call) -> np.ndarray:
@@ -198,7 +234,7 @@ def with_settings(learner: Learner, call: Call) -> Learner:
     is_new = is_auto & ~choices.is_chosen
     rates = np.where(is_auto, choices.rates, given_rates(call))
     learner.choices = replace(choices, rates=rates, is_chosen=np.resize(is_auto, len(rates)))
-    if is_new.any() and not learner.state.has_network:
+    if is_new.any():
         learner.choices = _with_tried_rates(learner, call, is_new)
     learner.race = fresh_race and (learner.race or fresh_race)
     return learner.under(call.candidates)

@@ -1,7 +1,7 @@
 """The rates that a model has chosen, and how those and its settings make its tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -44,6 +44,8 @@ class Choices:
     gradient_size: float = 1.0  # beside that of a standardised target, for a network
     factor_rate: float = 1.0  # what "auto" stands for
     factor_beta: float = 1.0  # beside that rate, the factors' `beta` as a multiple of the weights'
+    network_rate: float = 1.0  # what "auto" stands for
+    factor_shrinkage: float = 1.0  # likewise
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
     def new_state(
@@ -109,7 +111,10 @@ class Choices:
         if first.factors is not None:
             found["factors"] = self._factor_settings(first.factors, n_features)
             if first.factors.n_hidden:
-                rule = Rule(first.factors.network_rate, beta=_NETWORK_BETA * self.gradient_size)
+                rule = Rule(
+                    first.factors.network_rate or self.network_rate,
+                    beta=_NETWORK_BETA * self.gradient_size,
+                )
                 layers = "first_bias", "hidden", "hidden_bias", "output"
                 found |= dict.fromkeys(layers, _TableSettings([rule]))
         return found
@@ -118,6 +123,8 @@ class Choices:
         rule, init = factors.rule, factors.init
         if rule.learning_rate == AUTO:
             rule = rule._replace(learning_rate=self.factor_rate, beta=rule.beta * self.factor_beta)
+        if factors.chooses_shrinkage:
+            rule = rule._replace(l2_shrinkage=self.factor_shrinkage)
         if is_auto(init) and factors.n_hidden:
             init = _standard_normal() * (_NEURAL_DEVIATION / self.row_norm)
         elif is_auto(init):
@@ -137,15 +144,8 @@ class Choices:
         rates, is_chosen = (
             saved_array(plain[k], (n_lanes,), "rates") for k in ("rates", "is_chosen")
         )
-        names = (
-            "row_norm",
-            "value_size",
-            "weight_size",
-            "gradient_size",
-            "factor_rate",
-            "factor_beta",
-        )
-        sizes, seed = {name: float(plain[name]) for name in names}, int(plain["seed"])
+        names = [field.name for field in fields(Choices) if field.type is float]
+        sizes, seed = {name: float(plain.get(name, 1)) for name in names}, int(plain["seed"])
         intact(all(0 < size < np.inf for size in (*rates, *sizes.values())), "rates")
         intact(0 <= seed < 2**63, "seed")
         return Choices(seed, rates, is_chosen != 0, draws=bool(plain["draws"]), **sizes)

@@ -7,6 +7,7 @@ from .history import mean_losses
 from .learner import Evaluation
 from .settings import Settings
 
+_PATIENT_ROWS = 20_000
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
 
@@ -30,8 +31,8 @@ def hold_out(batch: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
 class EarlyStopping:
     """Judges the model after each pass."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, n_rows: int) -> None:
+        self.settings, self.n_rows = settings, n_rows
         self.losses: list[float] = []  # in the user's units
         self.best_score, self.best_pass = np.inf, 0
         self.n_idle = 0
@@ -46,8 +47,8 @@ class EarlyStopping:
         return is_best
 
     def is_done(self) -> bool:
-        """A network that has gained slowly for many passes gets more time to gain again."""
+        """A network gets more time if it has gained for many passes, or if each is short."""
         patience = self.settings.n_iter_no_change
         if self.settings.has_network:
-            patience = max(patience, self.best_pass // 2)
+            patience = max(patience, self.best_pass // 2, min(_PATIENT_ROWS // self.n_rows, 10))
         return self.n_idle >= patience

@@ -96,8 +96,7 @@ def try_rates(
         if is_stream and (rates < floor).any():
             has_signal = losses < (1 - _LEAST_GAIN_OF_HALVING) * loss_at(start * _NO_STEPS)
             rates = np.maximum(rates, np.where(has_signal, 0, floor))
-    # Each pass adds as much to z as the first, so more of them need smaller steps.
-    return rates / np.sqrt(counted_passes(call))
+    return rates
 
 
 def counted_passes(call: Call) -> int:

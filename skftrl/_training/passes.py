@@ -1,6 +1,5 @@
 """The passes of a `fit`, whether the rows lie in memory or on a cluster."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,8 +12,6 @@ from .early_stopping import EarlyStopping
 from .learner import Evaluation, Learner, Pass, Report
 from .multipliers import Multipliers, fading
 from .settings import Settings
-
-_ENDING = 0.5
 
 
 class Trainer(Protocol):
@@ -43,7 +40,7 @@ def run_passes(trainer: Trainer, settings: Settings, n_rows: int) -> Learner:
     A network ends with passes over all rows, while its steps fall to 0. They start from before its
     best pass, as it learns rare features by heart from the second on.
     """
-    stopping, n_passes = EarlyStopping(settings), settings.max_iter
+    stopping, n_passes = EarlyStopping(settings, n_rows), settings.max_iter
     earlier: State | None = None
     with progress_bar(n_passes * n_rows, trainer.latest_loss, bool(settings.verbose)) as report:
         if settings.early_stopping:
@@ -55,9 +52,7 @@ def run_passes(trainer: Trainer, settings: Settings, n_rows: int) -> Learner:
                     earlier = before or trainer.result().state.copy()
                 if stopping.is_done():
                     break
-            n_passes = (
-                max(math.ceil(_ENDING * stopping.best_pass), 1) if settings.has_network else 0
-            )
+            n_passes = max((stopping.best_pass + 1) // 2, 1) if settings.has_network else 0
         learner = trainer.result()
         if earlier is not None:
             learner.go_back_to(earlier)

@@ -27,7 +27,8 @@ class Factors:
     rule: Rule
     init: Init
     n_hidden: int = 0
-    network_rate: float = 0.0
+    network_rate: float = AUTO
+    chooses_shrinkage: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,21 +160,22 @@ def _read_loss(given: Mapping[str, Any], is_classifier: bool) -> Loss:
     return make_loss(kind, parameters)
 
 
+def _read_rate(given: Mapping[str, Any], name: str) -> float:
+    if isinstance(given[name], str):
+        choice(name, given[name], ["auto"], "a number above 0 (for decay, see `schedule`)")
+        return AUTO
+    number(name, given[name], above=0)
+    return number(name, given[name], at_least=1 / _LARGEST, at_most=_LARGEST)
+
+
 def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[Rule, Init]:
     """The rule and the start of the weights or, with a prefix, of the factors."""
 
     def size(name: str) -> float:
         return number(name, given[name], at_least=0, at_most=_LARGEST)
 
-    name = f"{prefix}learning_rate"
-    if isinstance(given[name], str):
-        choice(name, given[name], ["auto"], "a number above 0 (for decay, see `schedule`)")
-        rate = AUTO
-    else:
-        number(name, given[name], above=0)
-        rate = number(name, given[name], at_least=1 / _LARGEST, at_most=_LARGEST)
     rule = Rule(
-        rate,
+        _read_rate(given, f"{prefix}learning_rate"),
         number("learning_rate_power", given["learning_rate_power"], at_most=0),
         size("beta"),
         size("initial_accumulator"),
@@ -188,6 +190,8 @@ def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[Rule, Init]:
 
 
 def _read_factors(given: Mapping[str, Any]) -> Factors:
+    chooses_shrinkage = "n_hidden" in given and is_auto(given["factor_l2_shrinkage"])
+    given = {**given, "factor_l2_shrinkage": 0} if chooses_shrinkage else given
     rule, init = _read_update(given, "factor_")
     if is_zero(init):
         raise ValueError(
@@ -200,6 +204,5 @@ def _read_factors(given: Mapping[str, Any]) -> Factors:
         return Factors(count, rule, init)
     n_hidden = integer("n_hidden", given["n_hidden"], at_least=1)
     number("n_hidden", n_hidden, at_most=_MAX_HIDDEN)
-    name = "network_learning_rate"
-    rate = number(name, given[name], at_least=1 / _LARGEST, at_most=_LARGEST)
-    return Factors(count, rule, init, n_hidden, rate)
+    rate = _read_rate(given, "network_learning_rate")
+    return Factors(count, rule, init, n_hidden, rate, chooses_shrinkage)

@@ -6,7 +6,15 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import (
+    FMClassifier,
+    FMRegressor,
+    FTRLClassifier,
+    FTRLRegressor,
+    NeuralFMClassifier,
+    NeuralFMRegressor,
+    ProgressiveSearch,
+)
 
 # The regressor's log_loss is left out, as the checks' targets are not rates.
 ESTIMATORS = [
@@ -17,6 +25,8 @@ ESTIMATORS = [
     ),
     FMClassifier(),
     FMRegressor(),
+    NeuralFMClassifier(n_factors=4, n_hidden=4, max_iter=5),
+    NeuralFMRegressor(n_factors=4, n_hidden=4, max_iter=5),
     FTRLClassifier(standardize=True, batch_size=8, new_classes="add"),
     ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 1]}),
     ProgressiveSearch(FTRLRegressor(random_state=0), {"l1": [0, 1]}),

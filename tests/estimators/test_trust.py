@@ -120,3 +120,12 @@ def test_rare_features_are_more_uncertain():
     with pytest.raises(ValueError, match="compact model has no uncertainty"):
         model.compact().predict_uncertainty(rows)
     assert not hasattr(FMClassifier(), "predict_uncertainty")
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_uncertainty_grows_with_a_target_that_is_not_normalised(loss):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 1))
+    y, model = rows[:, 0] + rng.normal(size=2000), FTRLRegressor(loss, normalize_y=False)
+    small, large = (model.fit(rows, unit * y).predict_uncertainty([[1.0]])[0] for unit in (1, 100))
+    assert 0.5 < small * 2000**0.5 < 2 and 50 < large / small < 200

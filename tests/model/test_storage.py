@@ -8,7 +8,17 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
-from support import ALL, bits, feed, in_order, make_ids, margins_of, use_storage, widened
+from support import (
+    ALL,
+    bits,
+    feed,
+    in_order,
+    make_ids,
+    margins_of,
+    storage_of,
+    use_storage,
+    widened,
+)
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
 from skftrl._model import state, storage
@@ -184,3 +194,49 @@ def test_forgetting_keeps_tiny_weights_that_are_alive():
         for unit in (1, 1e10)
     )
     assert_allclose(tiny.predict(X[-200:]) * 1e10, usual.predict(X[-200:]), rtol=0.01, atol=1e-13)
+
+
+@pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier])
+def test_a_compact_model_with_many_features_uses_a_bitmap(kind):
+    rows = widened(X, 60_000)
+    model = kind(random_state=0).fit(rows, Y)
+    small = pickle.loads(pickle.dumps(model.compact(0)))
+    assert isinstance(storage_of(small), storage.BitmapStorage)
+    others = sp.csr_matrix(
+        (rows.data, rows.indices + (rows.indices % 7 == 0), rows.indptr), rows.shape
+    )
+    assert_array_equal(small.decision_function(others), model.decision_function(others))
+    assert_array_equal(small.coef_, model.coef_)
+
+
+@pytest.mark.parametrize("stride", [1, 75_025, 2**20, 2**32 + 1])
+def test_ids_with_a_stride_spread_over_the_index(stride):
+    cells = storage.SparseStorage(storage.Shape(2**62, 1, np.dtype(np.float32)), 20_000)
+    cells.put(stride * np.arange(20_000), np.ones((20_000, 2)))
+    assert np.diff(np.flatnonzero(cells.index.buckets[:, 0] == 0)).max() < 200
+
+
+def test_the_widest_matrix_loads():
+    rows = sp.csr_matrix((np.ones(2), [1, 2**63 - 2], [0, 1, 2]), (2, 2**63 - 1))
+    model = pickle.loads(pickle.dumps(FTRLClassifier().fit(rows, [0, 1])))
+    assert model.predict(rows).tolist() == [0, 1]
+
+
+def test_with_forgetting_a_call_that_cannot_fit_learns_nothing(monkeypatch):
+    model = FTRLClassifier(half_life=50_000).partial_fit(new_ids(0, 10), np.arange(10) % 2)
+    for module in (state, storage):
+        monkeypatch.setattr(module, "free_memory", lambda: 20 * 2**20)
+    with pytest.raises(MemoryError, match="memory left"):
+        model.partial_fit(new_ids(10, 300_000), np.arange(300_000) % 2)
+    assert pickle.loads(pickle.dumps(model)).t_ == 10
+
+
+def test_not_every_late_class_makes_new_tables():
+    model, made = FTRLClassifier(learning_rate=0.3, new_classes="add"), set()
+    for label in np.random.default_rng(0).permutation(60):
+        model.partial_fit(np.eye(60)[[label] * 3], [label] * 3)
+        made.add(storage_of(model).shape.n_outputs)
+    assert len(made) < 12
+    assert model.coef_.argmax(axis=0)[model.coef_.any(axis=0)].tolist() == [
+        label for label in range(60) if model.coef_[:, label].any()
+    ]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from skftrl import FTRLClassifier, FTRLRegressor
 
@@ -107,3 +108,49 @@ def test_one_wild_target_costs_little(row, half_life):
 def test_rate_does_not_collapse_before_ids_repeat(seed):
     X, margins = ids(rng := np.random.default_rng(seed), 5000)
     assert_near_the_best_rate(FTRLRegressor, X, X, targets(FTRLRegressor, margins, rng), 1.01)
+
+
+def excess_at_the_end(X, y, truth):
+    """The squared error on the last tenth of a stream, over that of the true model."""
+    model = FTRLRegressor(shuffle=False, random_state=0)
+    parts = np.split(np.arange(len(y)), len(y) // 1000)
+    found = np.concatenate([model.partial_fit_predict(X[part], y[part]) for part in parts])
+    late = slice(-len(y) // 10, None)
+    return np.mean((found - y)[late] ** 2) / np.mean((truth - y)[late] ** 2)
+
+
+@pytest.mark.parametrize("factor", [0.01, 100])
+@pytest.mark.parametrize("where", ["column", "target"])
+def test_a_new_unit_half_way(where, factor):
+    rng = np.random.default_rng(0)
+    X = rng.normal(50, 10, (60_000, 4))
+    truth, unit = (X - 50) @ [0.15, 0.1, -0.05, 0], np.repeat([1, factor], 30_000)
+    y = truth + 0.3 * rng.normal(size=60_000)
+    if where == "column":
+        X[:, 0] *= unit
+    else:
+        y, truth = y * unit, truth * unit
+    assert excess_at_the_end(X, y, truth) < 1.1
+
+
+def test_long_tails_that_are_truly_linear():
+    X = (rng := np.random.default_rng(0)).lognormal(0, 1.5, (40_000, 3))
+    assert excess_at_the_end(X, X @ [3, 1, 0] + rng.normal(size=40_000), X @ [3, 1, 0]) < 1.06
+
+
+def test_rare_amounts_are_not_clipped_away():
+    y = 1000.0 * (np.random.default_rng(0).random(200_000) < 0.001)
+    for model in (FTRLRegressor().fit, FTRLRegressor().partial_fit):
+        assert 0.7 < model(np.zeros((len(y), 1)), y).intercept_ / y.mean() < 1.3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_far_rows_that_are_the_frauds_rank_first(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.lognormal(size=(N_ROWS, 30)), rng.random(N_ROWS) < 0.002
+    X[y, 0] *= 200
+    stream = FTRLClassifier(random_state=0)
+    for part in np.split(np.arange(N_ROWS), 20):
+        stream.partial_fit(X[part], y[part], classes=[False, True])
+    for model in (stream, FTRLClassifier(random_state=0).fit(X, y)):
+        assert roc_auc_score(y, model.decision_function(X)) > 0.98

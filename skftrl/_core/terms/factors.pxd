@@ -9,7 +9,7 @@ from ..memory cimport LINE, LINE_FLOATS, add_up, real, round_up
 from ..table cimport Table, prefetch_cell, scale_of
 from ..update cimport COMPACT, SHRINKAGE, add_to_z, at_most
 from .sums cimport on_grid
-from .vectors cimport add_to_vector_n, vector_factor, vector_part
+from .vectors cimport add_half_line, add_to_vector_n, find_factors, vector_part
 
 
 # What an entry needs once is worked out for the whole row, in flat loops that vectorise. The
@@ -43,15 +43,6 @@ cdef inline void weigh_factors(
         roots[i] = <real>0 if form == COMPACT else cell_roots[slots[i] * length]
         prefetch_in_turn(table, i)
     find_factors(roots, factors, size, <const real*>table.rules, scale, form)
-
-
-cdef inline void find_factors(
-    const real* restrict roots, real* restrict factors, Py_ssize_t size, const real* restrict rule,
-    real scale, int form,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        factors[i] = vector_factor(roots[i], rule, scale, form)
 
 
 cdef inline void add_products(
@@ -158,18 +149,15 @@ cdef inline void visit_factors(
         prefetch_in_turn(table, i)
 
 
-cdef inline void find_sigmas(
+cdef inline void sigmas_of_entries(
     real* restrict roots, real* restrict sigmas, const real* restrict squares, Py_ssize_t size,
     real to_mean, const real* restrict rule, real scale, int form,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, half = LINE // 2 // sizeof(real)
-    cdef real total
+    cdef Py_ssize_t i, half = LINE // 2 // sizeof(real)
+    cdef real square
     for i in range(size):
-        j = i * half
-        total = (squares[j] + squares[j + 1]) + (squares[j + 2] + squares[j + 3])
-        if real is float:
-            total += (squares[j + 4] + squares[j + 5]) + (squares[j + 6] + squares[j + 7])
-        sigmas[i] = add_to_vector_n(&roots[i], <real>(total * to_mean), rule, scale, form)
+        square = add_half_line(squares + i * half) * to_mean
+        sigmas[i] = add_to_vector_n(&roots[i], square, rule, scale, form)
 
 
 cdef inline void update_factors(
@@ -188,7 +176,7 @@ cdef inline void update_factors(
     for i in range(size):
         shrinkages[i] = shrinkage * at_most(<real>(x[i] * x[i] + least), <real>1)
     visit_factors(table, slots, x, size, gradients, multiplier, dither, stride, False, form)
-    find_sigmas(
+    sigmas_of_entries(
         by_entry(scratch, ROOTS, size), by_entry(scratch, SIGMAS, size),
         by_entry(scratch, SQUARES, size), size, <real>1 / table.n_outputs, rule,
         <real>scale_of(table, form), form,

@@ -3,7 +3,7 @@
 # So a vector is its z times one number, and costs one division and one square root, however long
 # it is. Its length is padded to half lines.
 
-from ..memory cimport LINE, LINE_FLOATS, add_up, real
+from ..memory cimport real
 from ..update cimport COMPACT, MAX_GRADIENT, PLAIN, add_to_n, at_most, beyond_l1, divisor
 
 
@@ -26,19 +26,20 @@ cdef inline real vector_part(real z, const real* rule, real scale, int form) noe
     return z if form == COMPACT or form == PLAIN else beyond_l1(<real>(z * scale), rule)
 
 
-cdef inline real dot_parts(
-    const real* restrict z, const real* restrict x, Py_ssize_t stride, const real* restrict rule,
+cdef inline void find_factors(
+    const real* restrict roots, real* restrict factors, Py_ssize_t size, const real* restrict rule,
     real scale, int form,
 ) noexcept nogil:
-    cdef Py_ssize_t j, first = 0, width = LINE // 2 // sizeof(real)
-    cdef real sums[LINE_FLOATS]
-    for j in range(width):
-        sums[j] = 0
-    while first < stride:
-        for j in range(width):
-            sums[j] += vector_part(z[first + j], rule, scale, form) * x[first + j]
-        first += width
-    return add_up(&sums[0], width)
+    cdef Py_ssize_t i
+    for i in range(size):
+        factors[i] = vector_factor(roots[i], rule, scale, form)
+
+
+cdef inline real add_half_line(const real* parts) noexcept nogil:
+    cdef real total = (parts[0] + parts[1]) + (parts[2] + parts[3])
+    if real is float:
+        total += (parts[4] + parts[5]) + (parts[6] + parts[7])
+    return total
 
 
 cdef inline real add_to_vector_n(

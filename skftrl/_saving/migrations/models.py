@@ -71,7 +71,7 @@ def _learner(old: Plain, parameters: Plain, is_search: bool) -> Plain:
     races = choices["is_chosen"][0] and not is_search and not fixed["n_factors"]
     scores = _by_lane(fresh, np.ones(n_outputs))
     return new | {
-        "choices": choices | {"row_norm": 1 / choices["rates"][0], "gradient_size": 1.0},
+        "choices": choices | {"row_norm": 1 / choices["rates"][0]},
         "watch": _watch(state["standardizer"], choices, fixed, t) if follows else None,
         "race": {"opens_at": t} if races else None,
         "scores": {"totals": scores, "are_served": False, "reviewed_at": t} if is_search else None,
