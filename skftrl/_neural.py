@@ -62,6 +62,7 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
     --------
     No linear model can tell the inside of a ring from the outside:
 
+    >>> import numpy as np
     >>> X = np.random.RandomState(0).randn(3000, 2)
     >>> y = (X**2).sum(axis=1) > 1.4
     >>> NeuralFMClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
@@ -130,6 +131,7 @@ class NeuralFMRegressor(_WithNetwork, BaseRegressor):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.RandomState(0).randn(3000, 2)
     >>> y = np.abs(X[:, 0]) + X[:, 0] * X[:, 1]
     >>> NeuralFMRegressor(random_state=0).fit(X, y).score(X, y) > 0.98
