@@ -45,7 +45,7 @@ class Threads:
         if self.batch_size > 1:
             self.unit = _margin_unit(state, batch)
         else:
-            n_threads = min(n_threads, 2 if batch.X.longest <= _LONGEST_LOADED_ROW else 1)
+            n_threads = min(n_threads, 2 if _is_slow_to_load(state, batch.X, rows) else 1)
         self.boundaries = [0] * n_threads + [state.n_features]
         if self.batch_size > 1 and n_threads > 1:
             columns = np.sort(np.r_[0, batch.X.take_spaced(rows, _BALANCING_ROWS).indices])
@@ -78,6 +78,13 @@ def count_threads(n_jobs: int | None, n_updates: int) -> int:
     wanted = n_updates // _UPDATES_PER_THREAD
     wanted = wanted and min(wanted, effective_threads(n_jobs))
     return 1 if wanted < 2 else min(wanted, cpu_count())
+
+
+def _is_slow_to_load(state: State, X: Matrix, rows: Rows) -> bool:
+    """Rows that only have to be copied take longer to pass from one core to another."""
+    has_index = state.tables["weights"].storage.index is not None
+    has_work = X.findings & codes.UNSORTED or state.standardizer.n_columns or has_index
+    return X.longest <= _LONGEST_LOADED_ROW and bool(has_work or not isinstance(rows, range))
 
 
 def _margin_unit(state: State, batch: Batch) -> float:

@@ -141,7 +141,7 @@ def n_rows_learned(model):
 
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("container", ["pickle", "skops"])
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_models_predict_the_same_and_go_on_learning(number, container):
     for name, record in read(number).items():
         content, (rows, y) = record[container], DATA[name]
@@ -171,13 +171,14 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("n_batches", [3, 60])
-def test_a_checkpoint_of_format_2_resumes(tmp_path, n_batches):
-    checkpoint = shutil.copy(SAVED / "events-2.checkpoint", tmp_path)
+@pytest.mark.parametrize("number", [2, 3])
+def test_a_checkpoint_of_events_resumes(tmp_path, number, n_batches):
+    checkpoint = shutil.copy(SAVED / f"events-{number}.checkpoint", tmp_path)
     model = on_events(FTRLClassifier(random_state=0))
     fit_stream(model, STREAMS["events-2"][:n_batches], checkpoint=checkpoint)
     assert model[-1].t_ == 40 * n_batches
     if n_batches == 3:
-        assert_allclose(outputs("events", model), read(2)["events"]["checkpoint"], 1e-5, 1e-5)
+        assert_allclose(outputs("events", model), read(number)["events"]["checkpoint"], 1e-5, 1e-5)
     else:
         assert model.score(EVENTS, LABELS[:2400] > 0) > 0.8
 

@@ -17,6 +17,8 @@ from skftrl import (
     FMRegressor,
     FTRLClassifier,
     FTRLRegressor,
+    NeuralFMClassifier,
+    NeuralFMRegressor,
     OnlinePipeline,
     ProgressiveSearch,
 )
@@ -38,8 +40,18 @@ ROWS = [
     | {"note": f"word{i} and {label} again", "user": f"u{i % 7}"}
     for i, (row, label) in enumerate(zip(X.tolist(), LABELS.tolist(), strict=True))
 ]
+SPELLED = [
+    {
+        "cost": f"${1000 + 900 * row[0]:,.2f}",
+        "day": f"{13 + i % 15}/03/2026",
+        "tags": "a|b|c"[: 1 + i % 3 * 2],
+    }
+    | {"place": [row[1] + 0.25, row[2] + 0.5, row[3] - 0.75], "user": {"age": 20 + 50 * row[7]}}
+    | ({"late": f"v{i % 3}"} if i >= 150 else {})
+    for i, row in enumerate(X.tolist())
+]
 # A model whose name starts with one of these words reads that data, and any other reads X.
-DATA = {"raw": RAW, "wide": WIDE, "rows": ROWS}
+DATA = {"raw": RAW, "wide": WIDE, "rows": ROWS, "spelled": SPELLED}
 
 
 def make_models_of_format_2():
@@ -64,6 +76,33 @@ def make_models_of_format_2():
         "wide_compact": (sparse.compact(), None),
         "tweedie": (FTRLRegressor("tweedie", power=1.2, random_state=0).fit(X, X[:, 0]), X[:, 0]),
         "rows_inferred": (pipeline.partial_fit(ROWS, NUMBERS), NUMBERS),
+    }
+
+
+def make_models_of_format_3():
+    """One for each kind of state that format 2 did not have."""
+    seeded, small = {"random_state": 0}, {"n_factors": 3, "n_hidden": 4, "random_state": 0}
+    network = NeuralFMClassifier(**small).fit(RAW, LABELS)
+    racing, late = FTRLRegressor(**seeded), FTRLClassifier(new_classes="add", **seeded)
+    search = ProgressiveSearch(FTRLRegressor(**seeded), {"l1": [0, 1]})
+    pipeline = OnlinePipeline(
+        [("hash", FieldHasher(infer=True)), ("ftrl", FTRLRegressor(**seeded))]
+    )
+    fifths = 4 - np.digitize(NUMBERS, [-4, -2, 0, 1])
+    for part in (slice(0, 150), slice(150, 300)):
+        racing.partial_fit(RAW[part], NUMBERS[part])
+        search.partial_fit(RAW[part], NUMBERS[part])
+        pipeline.partial_fit(SPELLED[part], NUMBERS[part])
+    for lowest in (2, 1, 0):
+        late.partial_fit(X[fifths >= lowest], fifths[fifths >= lowest])
+    return {
+        "raw_network": (network, LABELS),
+        "raw_network_compact": (network.compact(), None),
+        "network_stream": (NeuralFMRegressor(**small).partial_fit(X, NUMBERS), NUMBERS),
+        "raw_racing": (racing, NUMBERS),
+        "raw_search_stream": (search, NUMBERS),
+        "late_classes": (late, fifths),
+        "spelled": (pipeline, NUMBERS),
     }
 
 
@@ -92,6 +131,7 @@ def make_models():
         "fm_regressor": (FMRegressor(n_factors=3, **seeded).fit(X, NUMBERS), NUMBERS),
         "search": (ProgressiveSearch(FTRLClassifier(**seeded), grid).fit(X, LABELS), LABELS),
         **make_models_of_format_2(),
+        **make_models_of_format_3(),
     }
 
 
@@ -116,8 +156,8 @@ def test_saved_models_predict_the_same_and_go_on_learning(path):
             assert not np.array_equal(outputs(name, model), expected), name
 
 
-def test_every_earlier_format_has_its_file():
-    assert all((SAVED / f"models-{number}.pkl").exists() for number in range(1, FORMAT))
+def test_every_format_has_its_file():
+    assert all((SAVED / f"models-{number}.pkl").exists() for number in range(1, FORMAT + 1))
 
 
 if __name__ == "__main__":

@@ -80,8 +80,8 @@ def test_defaults_are_near_the_best_rate(name, kind):
     (make, change, disguise), rng = STREAMS[name], np.random.default_rng(0)
     X, margins = make(rng)
     y = targets(kind, change(margins) if change else margins, rng)
-    # The first rows cannot show a drift, and steps hardly adapt to gradients far below `beta`.
-    ratio = 1.1 if name in ("drifting", "tiny ids") else 1.05
+    # A drift or a new unit has to be learned, and steps hardly adapt to gradients far below `beta`.
+    ratio = 1.1 if name in ("drifting", "tiny ids", "new unit") else 1.05
     assert_near_the_best_rate(kind, disguise(X) if disguise else X, X, y, ratio)
 
 
