@@ -65,7 +65,7 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
     >>> import numpy as np
     >>> X = np.random.RandomState(0).randn(3000, 2)
     >>> y = (X**2).sum(axis=1) > 1.4
-    >>> NeuralFMClassifier(random_state=0).fit(X, y).score(X, y) > 0.9
+    >>> NeuralFMClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
     True
     """
 

@@ -55,7 +55,7 @@ class State:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        self.n_features, _, self.dtype, _, self.is_compact = self.tables["weights"].shape
+        self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
         self.n_lanes, self.n_outputs = self.places.shape
         self.has_network = "output" in self.tables
         self.value_limit = codes.LARGE if self.has_network else codes.FAR
@@ -188,10 +188,10 @@ class State:
         plain: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Any
     ) -> "State":
         tables = {
-            name: table_from_plain(saved, term_of(name, False).is_vector)
+            name: table_from_plain(saved, term_of(name, False))
             for name, saved in plain["tables"].items()
         }
-        n_features, width, dtype, _, is_compact = tables["weights"].shape
+        n_features, width, dtype, _, is_compact, _ = tables["weights"].shape
         sizes = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
         shapes = {name: table.shape[:2] for name, table in tables.items()}
         intact(shapes == term_sizes(n_features, width, *sizes), "terms")

@@ -53,6 +53,7 @@ class Shape(NamedTuple):
     dtype: np.dtype
     is_vector: bool = False  # the outputs share one n
     is_compact: bool = False  # a cell holds only the weights
+    by_column: bool = True  # the loops look up only the columns of X, so other tables are dense
 
     @property
     def stride(self) -> int:
@@ -109,7 +110,7 @@ class Shape(NamedTuple):
 
 def new_storage(shape: Shape, n_seen: int = 0) -> "Storage":
     """Empty storage of the better kind, with room for `n_seen` features."""
-    if shape.prefers_dense(n_seen):
+    if not shape.by_column or shape.prefers_dense(n_seen):
         return DenseStorage(shape)
     return SparseStorage(shape, n_seen)
 
@@ -351,7 +352,7 @@ class BitmapStorage(Storage):
 def final_storage(shape: Shape, features: np.ndarray, cells: np.ndarray) -> Storage:
     """The smallest storage for these cells, if no feature will ever be added."""
     storage: Storage
-    if 4 * len(features) >= shape.n_features or shape.n_features == 1:
+    if 4 * len(features) >= shape.n_features or not shape.by_column:
         storage = DenseStorage(shape)
     elif _BITMAP_SHARE * shape.n_features <= len(features) < 2**32 - 1:
         storage = BitmapStorage(shape, np.sort(features))

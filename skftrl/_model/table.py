@@ -10,6 +10,7 @@ import numpy as np
 from .._core import tables
 from .._saving import intact, saved_array
 from .storage import NO_WORK, Cells, Shape, Storage, Work, final_storage, new_storage
+from .terms import Term
 
 NO_DIVISOR = (
     "Weights cannot start away from 0 while `beta`, `initial_accumulator` and the L2 penalty are "
@@ -265,11 +266,11 @@ def _plain_shape(shape: Shape, features: np.ndarray) -> dict[str, Any]:
     }
 
 
-def table_from_plain(plain: dict[str, Any], is_vector: bool) -> Any:
+def table_from_plain(plain: dict[str, Any], term: Term) -> Any:
     """Of either kind. Initial weights are not saved: they follow from the parameters."""
     features = np.array(plain["features"]).astype(np.int64, casting="same_kind")
     numbers = np.asarray(plain["weights" if "weights" in plain else "cells"])
-    shape = Shape(int(plain["n_features"]), int(plain["n_outputs"]), numbers.dtype, is_vector)
+    shape = term.shape(int(plain["n_features"]), int(plain["n_outputs"]), numbers.dtype)
     intact(features.ndim == 1 and 0 < shape.n_features < 2**63 and shape.n_outputs > 0, "shape")
     rising = np.sort(features, kind="stable")
     intact((rising[:-1] < rising[1:]).all() and (features >= 0).all(), "features")

@@ -2,12 +2,19 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from .storage import Shape
+
 
 class Term(NamedTuple):
     by_column: bool = False  # its table has a cell for each column of X
     is_vector: bool = False  # the numbers in a cell share one n
     outputs: str | None = None  # whether the model's outputs are its "outputs" or its "features"
     degree: float = 0  # a margin grows by a ratio if its weights grow by this power of the ratio
+
+    def shape(self, n_features: int, n_outputs: int, dtype: np.dtype) -> Shape:
+        return Shape(n_features, n_outputs, dtype, self.is_vector, by_column=self.by_column)
 
 
 _TERMS = {

@@ -108,12 +108,7 @@ def _with_first_rates(learner: Learner, call: Call) -> Choices:
     ):
         return replace(choices, rates=choices.rates * FIRST_TRIAL)
     choices = _with_tried_rates(learner, call, choices.is_chosen)
-    if (
-        state.has_network
-        or factors is None
-        or factors.rule.learning_rate != AUTO
-        or counted_passes(call) == 1
-    ):
+    if state.has_network or factors is None or factors.rule.learning_rate != AUTO:
         return choices
 
     def new_trial(rate: float) -> Learner:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import codes
 from .._model.initial_weights import draw_network, pieces_of, stack_pieces
 from .._model.levels import Levels
 from .._model.standardizer import Standardizer
 from .._model.state import State, lay_out
-from .._model.storage import Shape, new_storage
+from .._model.storage import new_storage
 from .._model.table import Rule, Table
 from .._model.terms import term_of, term_sizes
 from .._saving import intact, saved_array
@@ -24,7 +25,8 @@ _MAX_INTERCEPT_RATE = 4.0
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 _NEURAL_DEVIATION = 0.1  # over the rows' norm
 _NETWORK_BETA = 0.1
-_DROPOUT = 0.1  # of a row's entries; it blurs amounts, and so is only for classes
+# Of a row's entries. It blurs amounts, and in a short or a dense row no entry stands in for another.
+_DROPOUT, _FEWEST_ENTRIES = 0.1, 8
 
 
 class _TableSettings(NamedTuple):
@@ -61,14 +63,16 @@ class Choices:
         sizes, tables = term_sizes(n_features, n_lanes * n_outputs, *terms), {}
         for name, settings in self._table_settings(candidates, n_features, n_outputs).items():
             kind = np.dtype(np.float64) if name == "intercept" else dtype
-            shape = Shape(*sizes[name], kind, term_of(name, False).is_vector)
+            shape = term_of(name, False).shape(*sizes[name], kind)
             tables[name] = Table(new_storage(shape), *settings)
         if fixed["n_hidden"]:
             network = draw_network(fixed["n_factors"], fixed["n_hidden"], n_outputs, self.seed + 4)
             for name, weights in network.items():
                 tables[name].set_weights(np.arange(len(weights)), weights)
         places = lay_out(n_lanes, n_outputs, np.arange(n_outputs))
-        return State(tables, standardizer, levels, places, **self._shared_settings(candidates[0]))
+        return State(
+            tables, standardizer, levels, places, **self._shared_settings(candidates[0], n_features)
+        )
 
     def applied_to(self, state: State, candidates: Sequence[Settings]) -> State:
         """`state` under these settings. The two may share their cells."""
@@ -79,14 +83,17 @@ class Choices:
             state,
             tables={name: table.with_rules(*found[name]) for name, table in state.tables.items()},
             levels=replace(state.levels.copy(), loss=candidates[0].loss),
-            **self._shared_settings(candidates[0]),
+            **self._shared_settings(candidates[0], state.n_features),
         )
 
-    def _shared_settings(self, settings: Settings) -> dict[str, Any]:
+    def _shared_settings(self, settings: Settings, n_features: int) -> dict[str, Any]:
+        row_length = (self.row_norm / self.value_size) ** 2
+        can_spare = _FEWEST_ENTRIES <= row_length < n_features / codes.DENSE_SHARE
+        drops = settings.has_network and settings.reader.is_classifier and can_spare
         return {
             "half_life": settings.half_life,
             "inclusion": settings.inclusion,
-            "dropout": _DROPOUT if settings.has_network and settings.reader.is_classifier else 0.0,
+            "dropout": _DROPOUT if drops else 0.0,
             "seed": self.seed + 3,
         }
 

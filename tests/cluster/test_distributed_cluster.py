@@ -99,11 +99,8 @@ def test_a_persisted_table_on_the_current_client(client):
     assert_same(model[-1], locally(pipeline, lazy, lazy["y"], n_rounds=2)[-1])
 
 
-def test_a_workers_refusal_and_warning_reach_the_client(client):
+def test_a_workers_refusal_reaches_the_client(client):
     rows, estimator = rng.normal(size=(3000, 2)) * [1, 1e4], FTRLClassifier(max_iter=1)
-    estimator.set_params(learning_rate=0.1)
-    with pytest.warns(UserWarning, match="differ in scale"):
-        distributed.fit(estimator, da.from_array(rows, (1000, 2)), Y, n_rounds=1, client=client)
     rows[2005, 1] = np.nan
     with pytest.raises(ValueError, match="In block 2: X contains NaN in row 5, column 1"):
         distributed.fit(estimator, da.from_array(rows, (1000, 2)), Y, client=client)

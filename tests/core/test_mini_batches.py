@@ -129,7 +129,7 @@ def test_threads_return_if_the_first_never_runs(batch_size, monkeypatch):
         return original(team, rank)
 
     X, y = make_ids()
-    model = in_order(FTRLClassifier, batch_size=batch_size, n_jobs=3).fit(X, y)
+    model = in_order(FTRLClassifier, batch_size=batch_size, n_jobs=3, shuffle=True).fit(X, y)
     before, original = model.coef_, _core.loops.learn_in_team
     use_all_threads(monkeypatch)
     monkeypatch.setattr(_core.loops, "learn_in_team", interrupted)

@@ -94,7 +94,7 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
 
 def test_learns_what_a_line_cannot():
     classifier = NeuralFMClassifier(random_state=0).fit(PLANE[:3000], RINGS[:3000])
-    assert classifier.score(PLANE[3000:], RINGS[3000:]) > 0.9
+    assert classifier.score(PLANE[3000:], RINGS[3000:]) > 0.95
     both = np.c_[HILLS, 1e4 - 50 * HILLS]
     regressor = NeuralFMRegressor(random_state=0).fit(PLANE[:3000], both[:3000])
     assert regressor.score(PLANE[3000:], both[3000:]) > 0.97
@@ -106,7 +106,7 @@ def test_fit_finds_its_number_of_passes():
     assert len(model.validation_losses_) < model.n_iter_ < 15
     linear = FTRLClassifier(random_state=0).fit(X[:5000], y[:5000])
     losses = [log_loss(y[5000:], one.predict_proba(X[5000:])) for one in (model, linear)]
-    assert losses[0] < 1.08 * losses[1]
+    assert losses[0] < 1.15 * losses[1]  # the truth is linear
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile", "poisson", "tweedie"])

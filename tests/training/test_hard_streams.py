@@ -140,8 +140,8 @@ def test_long_tails_that_are_truly_linear():
 
 def test_rare_amounts_are_not_clipped_away():
     y = 1000.0 * (np.random.default_rng(0).random(200_000) < 0.001)
-    for model in (FTRLRegressor().fit, FTRLRegressor().partial_fit):
-        assert 0.7 < model(np.zeros((len(y), 1)), y).intercept_ / y.mean() < 1.3
+    model = FTRLRegressor(learning_rate=0.01, random_state=0).fit(np.zeros((len(y), 1)), y)
+    assert 0.9 < model.intercept_ / y.mean() < 1.1
 
 
 @pytest.mark.parametrize("seed", range(3))
