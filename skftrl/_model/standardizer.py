@@ -50,8 +50,6 @@ class Standardizer:
 
     def has_leapt_from(self, earlier: "Standardizer") -> bool:
         """Whether a column that most rows have has changed its scale more than tenfold."""
-        if self is earlier:
-            return False
         before = earlier.inverse_scales[earlier.centered]
         now = self.of(earlier.columns[earlier.centered])[1]
         return bool(((np.maximum(before, now) > 10 * np.minimum(before, now)) & (before > 0)).any())

@@ -114,14 +114,23 @@ class Learner(Fitted):
         """Rows change places only within stretches of this many."""
         return self.state.in_steps(_SHUFFLED_HALF_LIVES) if self.candidates[0].shuffle else 1
 
+    def learn_row(self, batch: Batch, how: Pass) -> None:
+        """A pass over one row, which takes less time than setting up blocks."""
+        history, state = self.history, self.state
+        self.n_passes += 1
+        if state.half_life is not None:
+            state.sweep()
+        self._learn_block(_core.loops.learn, batch, batch.rows, how)
+        if history.stride and state.t % history.stride == 0:
+            history.make_room(state.t)
+            history.reach(state.t)
+        if how.report is not None:
+            how.report(1)
+
     def learn_rows(self, batch: Batch, rows: Rows, how: Pass) -> None:
         """Learn from these rows in turn, in blocks that end where something falls due."""
         state, history, n_rows, settings = self.state, self.history, len(rows), self.candidates[0]
         history.make_room(state.t + n_rows)
-        if n_rows == 1 and how.report is None:  # which takes less time than setting up blocks
-            state.sweep()
-            self._learn_block(_core.loops.learn, batch, rows, how)
-            return history.reach(self.state.t)
         # A block ends a mini-batch, so it may not depend on the lanes beside this one.
         one_lane = state.n_per_entry // state.n_lanes if settings.batch_size > 1 else None
         start, size = 0, state.block_size(batch.X, one_lane)

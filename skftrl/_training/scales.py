@@ -19,7 +19,7 @@ from .._model.standardizer import Standardizer, saved_columns
 from .._model.state import FADED_AFTER, State
 from .._saving import records_to_plain, saved_records
 
-_SAMPLED_SHARE = 1 / 8  # of the rows, after the first few thousand
+_SAMPLED_SHARE = 1 / 8  # of the rows after the first few thousand, and less of a long call's
 _MOST_SAMPLED = 2**14  # of one call
 _SLACK = 2.0  # the ratio by which a spread may grow before it becomes the scale
 _YOUNG_SLACK = 1.25  # each time that a young stream has doubled
@@ -50,7 +50,10 @@ class Watch:
         ):
             return
         doubles = has_doubled(step, step + n_rows)
-        n_wanted = max(_SAMPLED_SHARE * n_rows, codes.WINDOW - (0 if is_fit else step))
+        n_wanted = min(
+            _SAMPLED_SHARE * n_rows, 128 + _SAMPLED_SHARE * n_rows / (1 if is_fit else 8)
+        )
+        n_wanted = max(n_wanted, codes.WINDOW - (0 if is_fit else step))
         sample = as_index(rows), min(min(n_wanted, _MOST_SAMPLED) / n_rows, 1), step
         n_sampled, seen, others = following.follow_columns(self, X, *sample)
         if len(tiny):

@@ -36,11 +36,11 @@ class Scores:
 
     def begin_call(self, step: int, n_rows: int) -> bool:
         """Discount the scores so far, if enough rows have come. Then the lanes are due a review."""
-        are_served = _FEW_BEFORE * step >= n_rows
-        if are_served and not self.are_served:
-            self.totals *= _BY_ROW
-        self.are_served, step = are_served, step + n_rows
-        if step - self.reviewed_at < max(_FEWEST_ROWS, step >> 7):
+        if self.are_served != (_FEW_BEFORE * step >= n_rows):
+            self.are_served = not self.are_served
+            self.totals *= _BY_ROW if self.are_served else 1
+        step += n_rows
+        if step - self.reviewed_at < _FEWEST_ROWS + (step >> 7):
             return False
         self.totals *= 0.5 ** ((step - self.reviewed_at) / (_MEMORY * step))
         self.reviewed_at = step

@@ -73,21 +73,29 @@ def _learn(
             by_row = scores.totals
         if learner.race is not None and not scores.are_served:
             report = _leading_on_the_way(learner, report)
-    rows = learner.next_order(batch.rows)
     how = Pass(multipliers, report, False, True, by_row, margins)
-    size, watch = n_rows if n_rows == 1 else followed_at_once(learner), learner.watch
-    for start in range(0, n_rows, size):
-        piece = rows if n_rows <= size else rows[start : start + size]
-        if watch is not None and watch.followed_until <= learner.state.t:
-            scales = learner.state.standardizer
-            watch.follow(learner.state, batch.X, batch.rows[start : start + size])
-            if scores is not None and learner.state.standardizer.has_leapt_from(scales):
-                scores.totals *= _AFTER_A_LEAP
-            if learner.state.t < codes.WINDOW:
-                _resize(learner, batch, piece)
-        learner.learn_rows(batch, piece, how)
+    if n_rows == 1:
+        _follow_columns(learner, batch, batch.rows)
+        learner.learn_row(batch, how)
+    else:
+        rows, size = learner.next_order(batch.rows), followed_at_once(learner)
+        for start in range(0, n_rows, size):
+            _follow_columns(learner, batch, batch.rows[start : start + size])
+            learner.learn_rows(batch, rows[start : start + size], how)
     if scores is not None:
         race.after_call(learner, batch, is_due)
+
+
+def _follow_columns(learner: Learner, batch: Batch, rows: Rows) -> None:
+    watch, state = learner.watch, learner.state
+    if watch is None or watch.followed_until > state.t:
+        return
+    scales = state.standardizer
+    watch.follow(state, batch.X, rows)
+    if state.standardizer is not scales and learner.scores is not None:
+        learner.scores.totals *= _AFTER_A_LEAP if state.standardizer.has_leapt_from(scales) else 1
+    if state.t < codes.WINDOW:
+        _resize(learner, batch, rows)
 
 
 def _leading_on_the_way(learner: Learner, report: Report | None) -> Report:
