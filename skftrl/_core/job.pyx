@@ -263,7 +263,9 @@ cdef int allocate_rows(Job* job, Py_ssize_t n_rows, Py_ssize_t length, list owne
 
 cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
     job.ring_mask = n_rows - 1
-    return allocate_rows(job, 1 if job.n_rows == 1 and n_rows == RING else n_rows, longest_row(job), owner)
+    if job.n_rows == 1 and n_rows == RING:
+        n_rows = 1
+    return allocate_rows(job, n_rows, longest_row(job), owner)
 
 
 cdef int allocate_batches(Job* job, list owner) except -1:

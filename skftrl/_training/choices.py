@@ -25,7 +25,7 @@ _MAX_INTERCEPT_RATE = 4.0
 _FACTOR_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 _NEURAL_DEVIATION = 0.1  # over the rows' norm
 _NETWORK_BETA = 0.1
-# Of a row's entries. It blurs amounts, and in a short or a dense row no entry stands in for another.
+# Of a row's entries. It blurs amounts, and in a short or dense row no entry stands in for another.
 _DROPOUT, _FEWEST_ENTRIES = 0.1, 8
 
 

@@ -20,7 +20,7 @@ from .._model.state import FADED_AFTER, State
 from .._saving import records_to_plain, saved_records
 
 _SAMPLED_SHARE = 1 / 8  # of the rows after the first few thousand, and less of a long call's
-_MOST_SAMPLED = 2**14  # of one call
+_MOST_SAMPLED = 2**12  # of one call
 _SLACK = 2.0  # the ratio by which a spread may grow before it becomes the scale
 _YOUNG_SLACK = 1.25  # each time that a young stream has doubled
 _N_CONVINCING = 16  # values

@@ -140,8 +140,9 @@ cdef inline void visit_factors(
         first = 0
         while first < stride:
             visit_half_line(
-                z + first, squares + i * half, gradients + first, gradients + stride + first, factor,
-                value, shrinkage, sigma, multiplier, rule, scale, dither, first == 0, steps, form,
+                z + first, squares + i * half, gradients + first, gradients + stride + first,
+                factor, value, shrinkage, sigma, multiplier, rule, scale, dither, first == 0,
+                steps, form,
             )
             first += half
         if steps:
