@@ -1,0 +1,135 @@
+"""Factors, networks and `batch_size`, as format 3 saved them.
+
+Never write these files anew. Run as a script at 358ec83, this module wrote them.
+"""
+
+import pickle
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import skops.io
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from skftrl import (
+    FMClassifier,
+    FMRegressor,
+    FTRLClassifier,
+    NeuralFMClassifier,
+    NeuralFMRegressor,
+    ProgressiveSearch,
+    fit_stream,
+)
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+# No random generator, whose stream a later NumPy might change.
+IDS = np.arange(12_000).reshape(3000, 4) ** 2 % 10_007 % 9 + 9 * np.arange(4)
+NUMBERS = IDS[:, 0] % 3 * (IDS[:, 1] % 2) + IDS[:, 2] / 4 + np.arange(3000) ** 3 % 101 / 200
+LABELS = np.digitize(NUMBERS, [5.6, 6.6])
+BINARY = NUMBERS > 6
+
+
+def one_hot(n_columns, dtype):
+    columns, starts = IDS.ravel() * (n_columns // 36), 4 * np.arange(3001)
+    return sp.csr_matrix((np.ones(IDS.size, dtype), columns, starts), (3000, n_columns))
+
+
+NARROW, HASHED, RAW_IDS = one_hot(36, "f8"), one_hot(2**18, "f4"), one_hot(2**50, "f4")
+BATCHES = [(HASHED[i : i + 100], BINARY[i : i + 100]) for i in range(0, 3000, 100)]
+DATA = {
+    "network": (HASHED, LABELS),
+    "network_compact": (HASHED, None),
+    "network_half_life": (NARROW, NUMBERS),
+    "factor_l1": (RAW_IDS, BINARY),
+    "factor_l1_compact": (RAW_IDS, None),
+    "factors_half_life": (RAW_IDS, NUMBERS),
+    "batch_size": (HASHED, BINARY),
+    "batch_size_search": (HASHED, BINARY),
+}
+
+
+def outputs(name, model):
+    return getattr(model, "decision_function", model.predict)(DATA[name][0][:20])
+
+
+def write_files():
+    models = {
+        "network": NeuralFMClassifier(random_state=0),
+        "network_half_life": NeuralFMRegressor(
+            n_factors=5, n_hidden=7, half_life=700, random_state=0
+        ),
+        "factor_l1": FMClassifier(factor_l1=0.2, l1=3, random_state=0),
+        "factors_half_life": FMRegressor(n_factors=3, half_life=700, random_state=0),
+        "batch_size": FMClassifier(batch_size=8, n_jobs=2, random_state=0),
+        "batch_size_search": ProgressiveSearch(
+            FTRLClassifier(batch_size=4, random_state=0), {"l1": [0, 1], "batch_size": [8]}
+        ),
+    }
+    for name, model in models.items():
+        model.fit(*DATA[name])
+    for name in ("network", "factor_l1"):
+        models[f"{name}_compact"] = models[name].compact()
+    records = {
+        name: {
+            "pickle": pickle.dumps(model, protocol=4),
+            "skops": skops.io.dumps(model, compression=8),
+            "before": outputs(name, model),
+        }
+        for name, model in models.items()
+    }
+
+    def interrupted():
+        yield from BATCHES[:25]
+        raise ConnectionError
+
+    model, path = FMClassifier(batch_size=8, random_state=0), SAVED / "batch-size-3.checkpoint"
+    with open(SAVED / "factors-3.pkl", "xb") as file:
+        with suppress(ConnectionError):
+            fit_stream(model, interrupted(), checkpoint=path, checkpoint_every=0)
+        records["batch_size"]["checkpoint"] = outputs("batch_size", model)
+        pickle.dump(records, file, protocol=4)
+
+
+def read(name):
+    return pickle.loads((SAVED / "factors-3.pkl").read_bytes())[name]
+
+
+def load(name, container):
+    content = read(name)[container]
+    if container == "pickle":
+        return pickle.loads(content)
+    return skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+
+
+@pytest.mark.parametrize("container", ["pickle", "skops"])
+@pytest.mark.parametrize("name", DATA)
+def test_models_predict_the_same_and_go_on_learning(name, container):
+    model, (rows, y), before = load(name, container), DATA[name], read(name)["before"]
+    for loaded in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(outputs(name, loaded), before, 1e-5, 1e-5)
+    if y is not None:
+        score = model.score(rows, y)
+        assert model.partial_fit(rows, y).score(rows, y) > score - 0.02
+        assert not np.allclose(outputs(name, model), before)
+        assert clone(model).fit(rows, y).score(rows, y) > score - 0.02
+
+
+@pytest.mark.parametrize("n_batches", [25, 30])
+def test_a_checkpoint_with_batch_size_resumes(tmp_path, n_batches):
+    checkpoint = shutil.copy(SAVED / "batch-size-3.checkpoint", tmp_path)
+    model = FMClassifier(batch_size=8, random_state=0)
+    fit_stream(model, BATCHES[:n_batches], checkpoint=checkpoint)
+    assert model.t_ == 100 * n_batches
+    if n_batches == 25:
+        assert_allclose(outputs("batch_size", model), read("batch_size")["checkpoint"], 1e-5, 1e-5)
+    else:
+        assert model.score(HASHED, BINARY) > 0.9
+
+
+if __name__ == "__main__":
+    write_files()
