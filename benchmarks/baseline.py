@@ -11,11 +11,22 @@ from types import ModuleType
 from .timing import Contender, Run
 
 
+def _unload_skftrl() -> dict[str, ModuleType]:
+    names = [name for name in sys.modules if name.partition(".")[0] == "skftrl"]
+    return {name: sys.modules.pop(name) for name in names}
+
+
 @cache
 def _package(checkout: str) -> ModuleType:
-    spec = spec_from_file_location("skftrl_baseline", Path(checkout, "skftrl", "__init__.py"))
-    sys.modules[spec.name] = package = module_from_spec(spec)
-    spec.loader.exec_module(package)
+    """Compiled modules import each other by their full names, so ours must step aside."""
+    ours = _unload_skftrl()
+    try:
+        spec = spec_from_file_location("skftrl", Path(checkout, "skftrl", "__init__.py"))
+        sys.modules["skftrl"] = package = module_from_spec(spec)
+        spec.loader.exec_module(package)
+    finally:
+        _unload_skftrl()
+        sys.modules.update(ours)
     return package
 
 
