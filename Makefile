@@ -9,7 +9,7 @@ PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pyx */*.pxd))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test test-oldest test-peers test-node lint doc sanitize bench clean
+.PHONY: demo test test-oldest test-peers test-node lint doc sanitize bench compare clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
@@ -59,6 +59,11 @@ sanitize: $(VENV)/.has-sanitize
 # BASELINE=<commit> adds that commit of skftrl to the contenders.
 bench: $(VENV)/.has-bench $(VENV)/.peers $(BASELINE:%=build/baseline/%)
 	SKFTRL_BASELINE=$(BASELINE:%=build/baseline/%) $(BIN)/python -m benchmarks $(CASES)
+
+# Which results differ from those of BASELINE=<commit>. MODELS=<words> picks some by their names.
+compare: $(VENV)/.has-bench $(BASELINE:%=build/baseline/%)
+	$(if $(BASELINE),,$(error Name the commit to compare with: make compare BASELINE=<commit>))
+	$(BIN)/python -m benchmarks.compare build/baseline/$(BASELINE) $(MODELS)
 
 build/baseline/%: | $(VENV)/.has-bench
 	mkdir -p $@.partial
