@@ -60,7 +60,7 @@ def make_models_of_format_2():
     with_outliers = FTRLRegressor(**seeded).fit(RAW, NUMBERS)
     with_outliers.partial_fit(RAW[:4] + 1e9 * np.eye(8)[[0, 0, 0, 1]], NUMBERS[:4])
     machine = FMClassifier(n_factors=2, **seeded).fit(RAW, NUMBERS > 0)
-    sparse = FTRLClassifier(inclusion=0.5, batch_size=4, half_life=900, random_state=0)
+    sparse = FTRLClassifier(inclusion=0.5, half_life=900, random_state=0)
     one_class = FTRLClassifier(new_classes="add", **seeded).partial_fit(RAW[:9], ["mid"] * 9)
     search = ProgressiveSearch(FTRLClassifier(**seeded), {"l1": [0, 1]}).fit(RAW, LABELS)
     pipeline = OnlinePipeline(
@@ -156,8 +156,8 @@ def test_saved_models_predict_the_same_and_go_on_learning(path):
             assert not np.array_equal(outputs(name, model), expected), name
 
 
-def test_every_format_has_its_file():
-    assert all((SAVED / f"models-{number}.pkl").exists() for number in range(1, FORMAT + 1))
+def test_every_released_format_has_its_file():
+    assert all((SAVED / f"models-{number}.pkl").exists() for number in range(1, FORMAT))
 
 
 if __name__ == "__main__":
