@@ -1,4 +1,4 @@
-"""More threads on one model, and more columns than memory could hold."""
+"""A second thread for one model, and more columns than memory could hold."""
 
 import tracemalloc
 from functools import partial
@@ -7,57 +7,27 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from skftrl import FMClassifier, FTRLClassifier, ProgressiveSearch
+from skftrl import FMClassifier, ProgressiveSearch
 
-from . import peers
-from .baseline import baseline
 from .cases import fitting
 from .data import click_ids, clicks, later_clicks, later_ids, make_clicks
 from .peers import ONE_PASS, ftrl
-from .timing import Contender, peer, print_table, race
+from .timing import Contender, print_table, race
 
 
 def threads() -> None:
-    (X, y), ids, (later, y_later) = clicks(), click_ids()[0], later_ids()
-    race(
-        "One pass over the click log",
-        [
-            *(
-                fitting(
-                    f"``batch_size=128, n_jobs={n}``", partial(ftrl, batch_size=128, n_jobs=n), X, y
-                )
-                for n in (2, 1, 8)
-            ),
-            fitting("``n_jobs=2``", partial(ftrl, n_jobs=2), X, y),
-            fitting("row by row", ftrl, X, y),
-            *baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS).fit(X, y)),
-            peer(
-                "datatable",
-                "on two threads",
-                lambda: peers.datatable(ids.view("i4"), y, 2),
-                held_out=(later.view("i4"), y_later),
-            ),
-        ],
-        held_out=later_clicks(),
-    )
-    classes = np.random.default_rng(0).integers(20, size=len(y))
-    for title, kind, labels, held_out in [
-        ("16 factors", FMClassifier, y, later_clicks()),
-        ("20 classes", FTRLClassifier, classes, None),  # which are random
+    (X, y), raw = clicks(), _raw_ids(*click_ids())[0]
+    for title, make, rows in [
+        ("The plain pass", ftrl, X),
+        ("A shuffled pass", partial(ftrl, shuffle=True), X),
+        ("The plain pass over raw ids", ftrl, raw),
+        ("A shuffled pass over raw ids", partial(ftrl, shuffle=True), raw),
+        ("The plain pass with 16 factors", partial(FMClassifier, **ONE_PASS), X),
     ]:
-        options = {
-            "``batch_size=128, n_jobs=2``": {"batch_size": 128, "n_jobs": 2},
-            "``batch_size=128``": {"batch_size": 128},
-            "row by row": {},
-        }
         race(
-            f"One pass with {title}",
-            [
-                fitting(name, partial(kind, **ONE_PASS, **more), X, labels)
-                for name, more in options.items()
-            ],
-            rounds=3,
-            held_out=held_out,
+            title,
+            [fitting(f"``n_jobs={n}``", partial(make, n_jobs=n), rows, y) for n in (1, 2)],
+            rounds=5,
         )
 
 

@@ -254,7 +254,6 @@ class FTRLClassifier(BaseClassifier, LinearMixin):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())

@@ -66,8 +66,8 @@ _PARTS = {
         warm_start : bool, default=False
             Whether `fit` goes on from the fitted model, with its step count and schedule.
         n_jobs : int, default=None
-            The threads that check the input, predict, load rows ahead of the learner and, with
-            `batch_size`, learn; -1 is all cores. It never changes the result.
+            The threads that check the input, predict, and load rows ahead of the learner; -1 is all
+            cores. It never changes the result.
         random_state : int, RandomState or None, default=None
             The source of the one seed behind shuffling, initial weights and the held-out rows.
         verbose : int, default=0
@@ -80,9 +80,6 @@ _PARTS = {
         inclusion : float, default=1.0
             The probability that a feature which is not yet in the model enters it when it occurs.
             Below 1, most rare features stay out. See :doc:`/memory`.
-        batch_size : int, default=1
-            The most rows that are predicted from the same weights. Above 1, `n_jobs` threads can
-            share one model. See :doc:`/threads`.
     """,
     "normalize_y": """
         normalize_y : bool, default=True

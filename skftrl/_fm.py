@@ -108,7 +108,6 @@ class FMClassifier(_WithFactors, BaseClassifier):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())
@@ -189,7 +188,6 @@ class FMRegressor(_WithFactors, BaseRegressor):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,

@@ -96,7 +96,6 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())
@@ -166,7 +165,6 @@ class NeuralFMRegressor(_WithNetwork, BaseRegressor):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         epsilon: float = 1.35,
         quantile: float = 0.5,
         power: float = 1.5,

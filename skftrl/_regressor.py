@@ -185,7 +185,6 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
-        batch_size: int = 1,
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,

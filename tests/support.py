@@ -76,8 +76,8 @@ def use_storage(monkeypatch, kind):
 
 
 def use_all_threads(monkeypatch):
-    """Start as many threads as `n_jobs` says, however few the cores and the rows."""
-    monkeypatch.setattr(threads, "count_threads", lambda n_jobs, n_updates: n_jobs or 1)
+    """With `n_jobs` above 1, start the thread that loads rows, whether or not that pays."""
+    monkeypatch.setattr(threads, "wants_loader", lambda n_jobs, *_: (n_jobs or 1) > 1)
 
 
 def make_ids(n_rows=3000, n_columns=4000, n_classes=2, seed=0, dtype=np.float32):

@@ -11,18 +11,14 @@ cdef extern from *:
     #define store_relaxed(p, value) __iso_volatile_store64((volatile __int64 *)(p), value)
     #define load_ordered(p) _InterlockedOr64((volatile __int64 *)(p), 0)
     #define exchange(p, value) _InterlockedExchange64((volatile __int64 *)(p), value)
-    #define replace_if(p, old, value) \\
-        (_InterlockedCompareExchange64((volatile __int64 *)(p), value, old) == (old))
     #else
     #define load_relaxed(p) __atomic_load_n(p, __ATOMIC_RELAXED)
     #define store_relaxed(p, value) __atomic_store_n(p, value, __ATOMIC_RELAXED)
     #define load_ordered(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
     #define exchange(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
-    #define replace_if(p, old, value) __sync_bool_compare_and_swap(p, old, value)
     #endif
     """
     int64_t load_relaxed(const int64_t* p) noexcept nogil
     void store_relaxed(int64_t* p, int64_t value) noexcept nogil
     int64_t load_ordered(const int64_t* p) noexcept nogil
     int64_t exchange(int64_t* p, int64_t value) noexcept nogil
-    bint replace_if(int64_t* p, int64_t old, int64_t value) noexcept nogil

@@ -1,5 +1,5 @@
-# Where the threads of one model meet. A waiting thread spins briefly, then offers its core to
-# others, and then sleeps: users nest `n_jobs`, and containers have CPU quotas.
+# Where the thread that learns and the one that loads its rows meet. A waiting thread spins briefly,
+# then offers its core to others, and then sleeps: users nest `n_jobs`, and containers have quotas.
 
 from cpython.pythread cimport (
     WAIT_LOCK,
@@ -38,6 +38,9 @@ cdef extern from *:
     void spin_once() noexcept nogil
 
 cdef enum:
+    LEARNER, LOADER  # their ranks
+
+cdef enum:
     N_SPINS = 200  # some microseconds, which is the usual wait
     N_OFFERS = 400  # longer than waking takes, or two threads would put each other to sleep
 
@@ -49,44 +52,38 @@ cdef struct Seat:
     char[2 * LINE - 24] padding
 
 
-cdef inline void announce(
-    Seat* seats, Py_ssize_t n_seats, Py_ssize_t rank, int64_t n_arrivals
-) noexcept nogil:
-    """Publish all that this thread has written so far, and wake those who wait for it."""
-    cdef Py_ssize_t other
+cdef inline void announce(Seat* seats, Py_ssize_t rank, int64_t n_arrivals) noexcept nogil:
+    """Publish all that this thread has written so far, and wake the other if it waits for that."""
+    cdef Seat* other = &seats[1 - rank]
     exchange(&seats[rank].n_arrivals, n_arrivals)
-    for other in range(n_seats):
-        if load_ordered(&seats[other].is_asleep) and exchange(&seats[other].is_asleep, 0):
-            PyThread_release_lock(seats[other].alarm)
+    if load_ordered(&other.is_asleep) and exchange(&other.is_asleep, 0):
+        PyThread_release_lock(other.alarm)
 
 
-cdef inline void leave(Seat* seats, Py_ssize_t n_seats, Py_ssize_t rank) noexcept nogil:
-    """From now on, nobody waits for this thread. Once the first has left, nobody waits at all."""
-    announce(seats, n_seats, rank, INT64_MAX)
+cdef inline void leave(Seat* seats, Py_ssize_t rank) noexcept nogil:
+    """From now on, the other thread does not wait for this one."""
+    announce(seats, rank, INT64_MAX)
 
 
-cdef inline bint is_over(const Seat* seats) noexcept nogil:
-    return load_ordered(&seats[0].n_arrivals) == INT64_MAX
+cdef inline bint has_left(const Seat* seats, Py_ssize_t rank) noexcept nogil:
+    return load_ordered(&seats[rank].n_arrivals) == INT64_MAX
 
 
-cdef inline bint is_late(const Seat* seats, Py_ssize_t other, int64_t n_arrivals) noexcept nogil:
-    return load_ordered(&seats[other].n_arrivals) < n_arrivals and not is_over(seats)
-
-
-cdef inline void meet(Seat* seats, Py_ssize_t n_seats, Py_ssize_t rank) noexcept nogil:
-    """Return when every thread has arrived as often as this one."""
-    cdef int64_t n_arrivals = load_relaxed(&seats[rank].n_arrivals) + 1
-    cdef Py_ssize_t other, n_tries = 0
-    announce(seats, n_seats, rank, n_arrivals)
-    for other in range(n_seats):
-        while is_late(seats, other, n_arrivals):
-            n_tries += 1
-            if n_tries < N_SPINS:
-                spin_once()
-            elif n_tries < N_SPINS + N_OFFERS:
-                offer_core()
-            else:
-                exchange(&seats[rank].is_asleep, 1)
-                # If the other came meanwhile, take that back, unless the alarm is already released.
-                if is_late(seats, other, n_arrivals) or not exchange(&seats[rank].is_asleep, 0):
-                    PyThread_acquire_lock(seats[rank].alarm, WAIT_LOCK)
+cdef inline void meet(Seat* seats, Py_ssize_t rank) noexcept nogil:
+    """Return when the other thread has arrived as often as this one."""
+    cdef Seat* own = &seats[rank]
+    cdef const int64_t* others = &seats[1 - rank].n_arrivals
+    cdef int64_t n_arrivals = load_relaxed(&own.n_arrivals) + 1
+    cdef Py_ssize_t n_tries = 0
+    announce(seats, rank, n_arrivals)
+    while load_ordered(others) < n_arrivals:
+        n_tries += 1
+        if n_tries < N_SPINS:
+            spin_once()
+        elif n_tries < N_SPINS + N_OFFERS:
+            offer_core()
+        else:
+            exchange(&own.is_asleep, 1)
+            # If the other came meanwhile, take that back, unless the alarm is already released.
+            if load_ordered(others) < n_arrivals or not exchange(&own.is_asleep, 0):
+                PyThread_acquire_lock(own.alarm, WAIT_LOCK)

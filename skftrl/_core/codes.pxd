@@ -29,7 +29,6 @@ cpdef enum:
     FAR = 16  # spreads: further out, values and errors are clipped
     LARGE = 8  # indicators, tf-idf and hashed tables have no larger values, and need no scale
     DENSE_SHARE = 8  # a row that has more than this part of the columns is dense
-    STEPS_PER_BATCH_ROW = 1000  # a young model cannot take full mini-batches, so they grow with it
 
 cdef enum:  # a model's tables; the first have a cell for each column of X
     WEIGHTS

@@ -97,7 +97,7 @@ def follow_columns(watch, X, rows, double share, int64_t step):
             if not has_news(&job.X, span, open_columns, limits, n_open):
                 continue
         n_sampled += is_sampled
-        size = read_row(&job.X, span, NULL, found, values, job.sorting, job.X.unsorted)
+        size = read_row(&job.X, span, found, values, job.sorting, job.X.unsorted)
         is_number, k = insists or DENSE_SHARE * size > job.X.n_columns, 0
         for j in range(size):
             is_large = fabs(values[j]) > LARGE

@@ -10,8 +10,8 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from .atomics cimport load_relaxed, replace_if, store_relaxed
-from .memory cimport address, longs, prefetch, round_up
+from .atomics cimport load_relaxed, store_relaxed
+from .memory cimport address, longs, prefetch
 
 
 cdef struct Word:
@@ -30,8 +30,6 @@ cdef struct Index:
     int shift
     int64_t* n_used  # slots
     int64_t n_slots
-    # Threads take slots a run at a time, so that no two write to one cache line.
-    int64_t next_slot, run_end, run_length
 
 cdef enum:
     NO_ROOM = -1
@@ -47,8 +45,6 @@ cdef inline int open_index(Index* index, source) except -1:
     index.buckets = <Bucket*>longs(buckets, 0)
     index.mask, index.shift = len(buckets) - 1, source.shift
     index.n_used, index.n_slots = longs(source.n_used, 1), source.n_slots
-    index.next_slot = index.run_end = 0
-    index.run_length = 1
     return 0
 
 
@@ -99,36 +95,22 @@ cdef inline int64_t find_slot(
 
 
 cdef inline void write_bucket(Index* index, int64_t column, int64_t slot) noexcept nogil:
-    """Threads may add different columns at once. A reader who sees no slot yet gets slot 0."""
+    """Only one thread writes. A reader who sees the key but no slot yet gets slot 0."""
     cdef uint64_t place = home_bucket(column, index.shift)
-    while True:
-        if load_relaxed(&index.buckets[place].key) == 0:
-            if index.run_length == 1:  # no other thread writes
-                store_relaxed(&index.buckets[place].key, column + 1)
-                break
-            if replace_if(&index.buckets[place].key, 0, column + 1):
-                break
+    while index.buckets[place].key != 0:
         place = (place + 1) & index.mask
+    store_relaxed(&index.buckets[place].key, column + 1)
     store_relaxed(&index.buckets[place].slot, slot)
 
 
 cdef inline int64_t add_column(Index* index, int64_t column) noexcept nogil:
     """Give an absent column the next slot, and return that or NO_ROOM."""
-    cdef int64_t n_used, first
-    while index.next_slot == index.run_end:
-        first = n_used = load_relaxed(index.n_used)
-        if index.run_length > 1:
-            first = round_up(n_used, index.run_length)
-        if first + index.run_length > index.n_slots:
-            return NO_ROOM
-        if index.run_length == 1:
-            store_relaxed(index.n_used, first + 1)
-        elif not replace_if(index.n_used, n_used, first + index.run_length):
-            continue
-        index.next_slot, index.run_end = first, first + index.run_length
-    write_bucket(index, column, index.next_slot)
-    index.next_slot += 1
-    return index.next_slot - 1
+    cdef int64_t slot = index.n_used[0]
+    if slot == index.n_slots:
+        return NO_ROOM
+    store_relaxed(index.n_used, slot + 1)
+    write_bucket(index, column, slot)
+    return slot
 
 
 cdef inline int64_t slot_of(const Index* index, int64_t column) noexcept nogil:

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from .barrier cimport Seat
 from .codes cimport N_TERMS
-from .rows cimport ColumnRange, Matrix, Row
+from .rows cimport Matrix, Row
 from .standardize cimport Standardizer
 from .table cimport Table
 from .targets cimport Aim, Loss
@@ -13,8 +13,6 @@ from .targets cimport Aim, Loss
 cdef enum:
     RING = 8  # rows in scratch at once
     CHUNK = 64  # rows that a second thread loads between two meetings; it has a ring of four
-    MAX_BATCH_ENTRIES = 16384  # a mini-batch ends once it has this many, to stay in the cache
-    SLOT_RUN = 32  # slots that a thread takes at once
 
 cdef struct Job:
     # The model.
@@ -56,7 +54,6 @@ cdef struct Job:
     Py_ssize_t ring_mask
     void* sorting
     double* sums
-    double grid[2]  # of sums.pxd: for a margin, and for a factor
     # Scratch for each of the tables' outputs.
     double* outputs
     double* gradients
@@ -70,20 +67,13 @@ cdef struct Job:
     double* typical
     double* derivatives
     double* losses
-    # The threads that share this block, each with a job of its own.
-    Job** team
+    # If a second thread loads the rows, it has a job of its own, with the same scratch for them.
+    const Job* loader
     Seat* seats
-    Py_ssize_t team_size, rank, batch_size
-    ColumnRange columns  # that this thread has in a mini-batch
-    double* batch_sums[2]  # which the others read; used in turn, so that one meeting is enough
 
 
 cdef inline Py_ssize_t longest_row(const Job* job) noexcept nogil:
     return job.X.longest + (job.standardizer.n_centered if job.X.indices != NULL else 0)
-
-
-cdef inline Py_ssize_t most_batch_entries(const Job* job) noexcept nogil:
-    return min(job.batch_size * longest_row(job), MAX_BATCH_ENTRIES + longest_row(job))
 
 
 cdef int open_storage(Table* table, source, list owner) except -1
@@ -98,8 +88,7 @@ cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1
 
 
 cdef class Team:
-    cdef Job** jobs
+    cdef Job* jobs[2]  # by rank
     cdef Seat* seats
-    cdef readonly Py_ssize_t size
     cdef list owner
     cdef object state

@@ -8,10 +8,9 @@ from cpython.pythread cimport (
     PyThread_allocate_lock,
     PyThread_free_lock,
 )
-from libc.math cimport sqrt
 from libc.string cimport memset
 
-from .barrier cimport leave
+from .barrier cimport LEARNER, LOADER, leave
 from .codes cimport (
     FACTORS,
     FIRST_BIAS,
@@ -35,7 +34,6 @@ from .memory cimport (
     doubles,
     floats,
     longs,
-    private_copy,
     records,
     round_up,
 )
@@ -44,7 +42,6 @@ from .rows cimport open_matrix, sorting_bytes
 from .terms.factors cimport FACTOR_SCRATCH
 from .terms.model cimport count_sums
 from .terms.network cimport UNIT_SCRATCH
-from .terms.sums cimport make_grid
 from .update cimport COMPACT, ROOT
 
 cnp.import_array()
@@ -173,7 +170,6 @@ cdef int open_job(Job* job, state, X, rows, list owner) except -1:
     )
     if job.tables[OUTPUT].cells != NULL:  # a network is no guide far from the rows that it has met
         job.clips_values, job.clips_steps = job.clips_steps, False
-    job.grid[0] = job.grid[1] = make_grid(1)
     allocate_scratch(job, owner)
     return 0
 
@@ -246,10 +242,13 @@ cdef int open_learning(Job* job, state, lesson, list owner) except -1:
     return 0
 
 
-cdef int allocate_rows(Job* job, Py_ssize_t n_rows, Py_ssize_t length, list owner) except -1:
-    """Scratch for rows of some length, each with spare lines for loops that run past its end."""
+cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
+    """Scratch for rows, each with spare lines for loops that run past its end."""
+    job.ring_mask = n_rows - 1
+    if job.n_rows == 1 and n_rows == RING:
+        n_rows = 1
     cdef Py_ssize_t i, term, n_arrays = 2 + N_SPARSE_TERMS
-    length = round_up(length, LINE_FLOATS) + 2 * LINE_FLOATS
+    cdef Py_ssize_t length = round_up(longest_row(job), LINE_FLOATS) + 2 * LINE_FLOATS
     cdef Py_ssize_t size = n_rows * n_arrays * length
     cdef int64_t* scratch = <int64_t*>allocate(owner, 8 * size + n_rows * sizeof(Row))
     job.rows = <Row*>(scratch + size)
@@ -261,85 +260,35 @@ cdef int allocate_rows(Job* job, Py_ssize_t n_rows, Py_ssize_t length, list owne
     return 0
 
 
-cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
-    job.ring_mask = n_rows - 1
-    if job.n_rows == 1 and n_rows == RING:
-        n_rows = 1
-    return allocate_rows(job, n_rows, longest_row(job), owner)
-
-
-cdef int allocate_batches(Job* job, list owner) except -1:
-    """The rows of a mini-batch lie end to end, in the scratch of one row that follows them."""
-    cdef Py_ssize_t turn, n_rows = job.batch_size
-    allocate_rows(job, 1, most_batch_entries(job) + 2 * LINE_FLOATS * n_rows, owner)
-    cdef Row* rows = <Row*>allocate(owner, (n_rows + 1) * sizeof(Row))
-    rows[n_rows], job.rows = job.rows[0], rows
-    for turn in range(2):
-        job.batch_sums[turn] = <double*>allocate_zeros(owner, 8 * (n_rows * count_sums(job) + 1))
-    return 0
-
-
-cdef int keep_results_private(Job* job, list owner) except -1:
-    """Let a thread other than the first repeat the dense terms on copies of its own."""
-    cdef Py_ssize_t term
-    cdef Table* table
-    for term in range(N_TERMS):
-        table = &job.tables[term]
-        table.scale = <double*>private_copy(owner, table.scale, 8)
-        if term >= N_SPARSE_TERMS:
-            table.cells = private_copy(owner, table.cells, table.n_features * table.cell_size)
-    cdef Py_ssize_t size = job.loss.n_outputs * sizeof(Level)
-    job.loss.levels = <Level*>private_copy(owner, job.loss.levels, size)
-    job.totals = <double*>private_copy(owner, job.totals, 8 * job.n_totals + 8)
-    job.scores = job.margins_out = NULL
-    return 0
-
-
 @cython.final
 @cython.auto_pickle(False)
 cdef class Team:
-    """The jobs of threads that learn one block together.
+    """The jobs of two threads, one of which loads the rows that the other learns."""
 
-    With a `batch_size` of 1, there are two, and the second loads rows for the first. Otherwise
-    `boundaries` cuts the columns into a range for each, and `unit` is a power of four near the size
-    of a margin.
-    """
-
-    def __cinit__(self, state, X, rows, lesson, Py_ssize_t batch_size, boundaries, double unit):
-        cdef Py_ssize_t rank, term, n_threads = len(boundaries) - 1
+    def __cinit__(self, state, X, rows, lesson):
         cdef Job* job
         self.state, self.owner = state, [X, rows, lesson]
-        self.jobs = <Job**>allocate(self.owner, n_threads * sizeof(Job*))
-        self.seats = <Seat*>allocate_zeros(self.owner, n_threads * sizeof(Seat))
-        for rank in range(n_threads):
+        self.seats = <Seat*>allocate_zeros(self.owner, 2 * sizeof(Seat))
+        for rank in (LEARNER, LOADER):
             self.seats[rank].alarm = PyThread_allocate_lock()
             if self.seats[rank].alarm == NULL:
                 raise MemoryError
-            self.size += 1
             PyThread_acquire_lock(self.seats[rank].alarm, WAIT_LOCK)
             job = self.jobs[rank] = <Job*>allocate(self.owner, sizeof(Job) + LINE)
             open_job(job, state, X, rows, self.owner)
             open_learning(job, state, lesson, self.owner)
-            job.team, job.seats, job.team_size, job.rank = self.jobs, self.seats, n_threads, rank
-            job.batch_size = batch_size
-            if batch_size == 1:
-                if rank == 0:
-                    allocate_ring(job, 4 * CHUNK, self.owner)
-                job.rows, job.ring_mask = self.jobs[0].rows, self.jobs[0].ring_mask
-                continue
-            job.columns = ColumnRange(boundaries[rank], boundaries[rank + 1])
-            job.grid[0], job.grid[1] = make_grid(unit), make_grid(sqrt(unit))
-            allocate_batches(job, self.owner)
-            if rank:
-                keep_results_private(job, self.owner)
-            if n_threads > 1:
-                for term in range(N_SPARSE_TERMS):
-                    job.tables[term].index.run_length = SLOT_RUN
+            job.seats = self.seats
+        cdef Job* learner = self.jobs[LEARNER]
+        cdef Job* loader = self.jobs[LOADER]
+        allocate_ring(learner, 4 * CHUNK, self.owner)
+        loader.rows, loader.ring_mask, learner.loader = learner.rows, learner.ring_mask, loader
+        loader.prefetches = False  # it has no use for the cells
 
     def __dealloc__(self):
-        for rank in range(self.size):
-            PyThread_free_lock(self.seats[rank].alarm)
+        for rank in (LEARNER, LOADER):
+            if self.seats != NULL and self.seats[rank].alarm != NULL:
+                PyThread_free_lock(self.seats[rank].alarm)
 
     def release(self):
-        """Let the other threads return, whether or not the first has run."""
-        leave(self.seats, self.size, 0)
+        """Let the loader return, whether or not the learner has run."""
+        leave(self.seats, LEARNER)

@@ -8,6 +8,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
+from .barrier cimport LEARNER, LOADER
 from .codes cimport WEIGHTS
 from .job cimport RING, Job, Team, allocate_ring, open_job, open_learning, open_targets, open_totals
 from .losses cimport logistic
@@ -30,21 +31,13 @@ cdef extern from *:
 include "scan.pxi"
 include "steps.pxi"
 include "row_by_row.pxi"
-include "mini_batch.pxi"
-
-
-cdef void run_as(Job* job, real* cells) noexcept nogil:
-    if job.batch_size > 1:
-        run_batches(job, cells)
-    else:
-        run_rows(job, cells)
 
 
 cdef void run(Job* job) noexcept nogil:
     if job.tables[WEIGHTS].real_size == 4:
-        run_as(job, <float*>job.tables[WEIGHTS].cells)
+        run_rows(job, <float*>job.tables[WEIGHTS].cells)
     else:
-        run_as(job, <double*>job.tables[WEIGHTS].cells)
+        run_rows(job, <double*>job.tables[WEIGHTS].cells)
 
 
 cdef int run_alone(Job* job, list owner) except -1:
@@ -84,14 +77,22 @@ def learn(state, X, rows, lesson):
     return job.outcome
 
 
-def learn_in_team(Team team, Py_ssize_t rank):
-    """Do one thread's share of `learn`. That of rank 0 counts the rows, and says why it stopped."""
-    cdef Job* job = team.jobs[rank]
+def learn_in_team(Team team):
+    """As `learn`, while another thread runs `load_in_team`."""
+    cdef Job* job = team.jobs[LEARNER]
     with nogil:
         run(job)
-    if rank == 0:
-        team.state.t += job.n_rows
+    team.state.t += job.n_rows
     return job.outcome
+
+
+def load_in_team(Team team):
+    cdef Job* job = team.jobs[LOADER]
+    with nogil:
+        if job.tables[WEIGHTS].real_size == 4:
+            load_for_learner(job, <float*>job.tables[WEIGHTS].cells)
+        else:
+            load_for_learner(job, <double*>job.tables[WEIGHTS].cells)
 
 
 def variances(state, X, rows, results, gains, priors):

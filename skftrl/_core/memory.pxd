@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 
 cdef extern from *:
@@ -84,10 +84,6 @@ cdef inline void* allocate(list owner, Py_ssize_t size) except NULL:
 
 cdef inline void* allocate_zeros(list owner, Py_ssize_t size) except NULL:
     return memset(allocate(owner, size), 0, size)
-
-
-cdef inline void* private_copy(list owner, const void* source, Py_ssize_t size) except? NULL:
-    return NULL if source == NULL else memcpy(allocate(owner, size), source, size)
 
 
 cdef inline void* address(cnp.ndarray array, int type_number, Py_ssize_t n_bytes) except? NULL:

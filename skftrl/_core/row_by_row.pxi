@@ -1,9 +1,9 @@
-# The exact loop: predict a row, compute its loss, learn from it, and go on to the next.
+# The loop: predict a row, compute its loss, learn from it, and go on to the next.
 
 from libc.stdint cimport int64_t
 
 from .atomics cimport load_relaxed, store_relaxed
-from .barrier cimport is_over, leave, meet
+from .barrier cimport LEARNER, LOADER, has_left, leave, meet
 from .codes cimport FACTORS, FINISHED, FULL, N_SPARSE_TERMS, NEW_UNIT, WEIGHTS
 from .gradients cimport compute_gradients, report_margins
 from .index cimport prefetch_index
@@ -76,10 +76,10 @@ cdef void load_for_learner(Job* job, real* cells) noexcept nogil:
             store_relaxed(&job.n_rows, i)
             break
         if i >= 0 and (i + 1) % CHUNK == 0:
-            meet(job.seats, 2, 1)
-            if is_over(job.seats):
+            meet(job.seats, LOADER)
+            if has_left(job.seats, LEARNER):
                 break
-    leave(job.seats, 2, 1)
+    leave(job.seats, LOADER)
 
 
 cdef inline void receive_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noexcept nogil:
@@ -87,8 +87,8 @@ cdef inline void receive_rows(Job* job, Py_ssize_t i, real* cells, bint plain) n
     cdef Py_ssize_t coming = i + LOAD_AHEAD, n_loaded
     cdef Row* row = row_at(job, coming)
     if coming % CHUNK == 0 and coming < job.n_rows:
-        meet(job.seats, 2, 0)
-        n_loaded = load_relaxed(&job.team[1].n_rows)
+        meet(job.seats, LEARNER)
+        n_loaded = load_relaxed(&job.loader.n_rows)
         if n_loaded < job.n_rows:
             job.n_rows, job.outcome = n_loaded, FULL
     if coming < job.n_rows:
@@ -108,7 +108,7 @@ cdef inline void learn_rows(Job* job, real* cells, bint plain) noexcept nogil:
     cdef Row* row
     cdef real* x
     while i < job.n_rows:  # which fetching may lower
-        if job.team == NULL:
+        if job.loader == NULL:
             fetch_rows(job, i, cells, plain)
         else:
             receive_rows(job, i, cells, plain)
@@ -118,7 +118,7 @@ cdef inline void learn_rows(Job* job, real* cells, bint plain) noexcept nogil:
             if admits:
                 admit_any_features(job, i, row, x)
             if plain:
-                forward_sparse(job, row, x, job.sums, True, PLAIN, True, NULL)
+                forward_sparse(job, row, x, job.sums, True, PLAIN, True)
                 forward_dense(job, job.sums, x, True, PLAIN)
                 if job.margins_out != NULL:
                     report_margins(job, i, True)
@@ -142,7 +142,7 @@ cdef inline void predict_rows(Job* job, real* cells, int form) noexcept nogil:
         fetch_rows(job, i, cells, True)
         if i >= 0:
             row = row_at(job, i)
-            forward_sparse(job, row, <real*>row.values, job.sums, True, form, False, NULL)
+            forward_sparse(job, row, <real*>row.values, job.sums, True, form, False)
             forward_dense(job, job.sums, cells, True, form)
             report_margins(job, i, True)
 
@@ -168,9 +168,7 @@ cdef void predict_compact(Job* job, real* cells) noexcept nogil:
 cdef void run_rows(Job* job, real* cells) noexcept nogil:
     cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
     job.outcome = FINISHED
-    if job.rank:
-        load_for_learner(job, cells)
-    elif linear and job.form == PLAIN and job.learns:
+    if linear and job.form == PLAIN and job.learns:
         learn_plain(job, cells)
     elif linear and job.form == PLAIN and job.y == NULL:
         predict_plain(job, cells)
@@ -188,7 +186,7 @@ cdef void add_variances(
     cdef double x, root, n
     cdef Row* row = job.rows
     for i in range(job.n_rows):
-        load_any_row(job, locate_row(job, i), NULL, row, <real*>row.values)
+        load_any_row(job, locate_row(job, i), row, <real*>row.values)
         find_row_slots(job, i, row)
         for j in range(row.size):
             x = (<const real*>row.values)[j]

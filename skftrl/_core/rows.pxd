@@ -42,9 +42,6 @@ cdef struct Row:
 cdef struct Span:
     Py_ssize_t start, size  # of entries
 
-cdef struct ColumnRange:
-    int64_t start, stop
-
 cdef struct Entry:
     int64_t column
     double value
@@ -220,48 +217,15 @@ cdef inline Py_ssize_t drop_zeros(int64_t* columns, real* values, Py_ssize_t siz
     return kept
 
 
-cdef inline Py_ssize_t count_below(
-    const integer* columns, Py_ssize_t size, int64_t bound
-) noexcept nogil:
-    """A bisection whose branches do not depend on the columns, as those could not be predicted."""
-    cdef Py_ssize_t half, low = 0
-    while size > 1:
-        half = size >> 1
-        low += half & -<Py_ssize_t>(columns[low + half - 1] < bound)
-        size -= half
-    return low + (columns[low] < bound) if size else 0
-
-
-cdef inline Py_ssize_t entries_below(const Matrix* matrix, Span span, int64_t bound) noexcept nogil:
-    """How many entries of a sorted row lie in columns below `bound`."""
-    if bound == 0:
-        return 0
-    if bound >= matrix.n_columns:
-        return span.size
-    if matrix.indices == NULL:
-        return bound
-    if matrix.index_size == 4:
-        return count_below(<const int32_t*>matrix.indices + span.start, span.size, bound)
-    return count_below(<const int64_t*>matrix.indices + span.start, span.size, bound)
-
-
-cdef inline Span narrow_span(const Matrix* matrix, Span span, ColumnRange part) noexcept nogil:
-    cdef Py_ssize_t first = entries_below(matrix, span, part.start)
-    return Span(span.start + first, max(entries_below(matrix, span, part.stop) - first, 0))
-
-
 cdef inline Py_ssize_t read_row(
-    const Matrix* matrix, Span span, const ColumnRange* part, int64_t* columns, real* values,
-    void* scratch, bint unsorted,
+    const Matrix* matrix, Span span, int64_t* columns, real* values, void* scratch, bint unsorted
 ) noexcept nogil:
-    """Copy the entries of a row, or those in `part` of the columns, and return their number.
+    """Copy the entries of a row, and return their number.
 
     However a row was stored, it leaves here the same, and so gives the same bits.
     """
-    if part != NULL and not unsorted:
-        span = narrow_span(matrix, span, part[0])
     cdef Py_ssize_t i, start = span.start, size = span.size
-    cdef int64_t first = 0 if part == NULL else part.start, last = matrix.n_columns - 1
+    cdef int64_t last = matrix.n_columns - 1
     cdef bint spare = start + size + LINE_FLOATS <= matrix.n_stored
     if matrix.value_size == 4:
         copy_values(values, <const float*>matrix.values + start, size, spare)
@@ -269,7 +233,7 @@ cdef inline Py_ssize_t read_row(
         copy_values(values, <const double*>matrix.values + start, size, spare)
     if matrix.indices == NULL:
         for i in range(size):
-            columns[i] = first + i
+            columns[i] = i
     elif matrix.index_size == 4:
         last = min(last, INT32_MAX)
         copy_columns(columns, <const int32_t*>matrix.indices + start, size, spare, last)
@@ -277,10 +241,6 @@ cdef inline Py_ssize_t read_row(
         copy_columns(columns, <const int64_t*>matrix.indices + start, size, spare, last)
     if unsorted:
         size = sort_row(matrix, columns, values, size, scratch)
-        if part != NULL:
-            for i in range(size):
-                if not part.start <= columns[i] < part.stop:
-                    values[i] = 0
-    if matrix.has_zeros or (unsorted and part != NULL):
+    if matrix.has_zeros:
         size = drop_zeros(columns, values, size)
     return size

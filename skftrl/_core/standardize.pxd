@@ -1,9 +1,9 @@
 # Centring and scaling a row's numbers on their way in.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 
 from .memory cimport number, real
-from .rows cimport ColumnRange, Matrix, Span, drop_zeros, read_row
+from .rows cimport Matrix, Span, drop_zeros, read_row
 
 
 cdef struct Standardizer:
@@ -46,28 +46,26 @@ cdef inline bint is_centered(const Standardizer* standardizer, int64_t column) n
 
 cdef inline Py_ssize_t standardize_dense(
     const double* restrict by_column, Py_ssize_t width, const number* restrict raw,
-    ColumnRange part, int64_t* restrict columns, real* restrict values,
+    int64_t* restrict columns, real* restrict values,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, size = part.stop - part.start
+    cdef Py_ssize_t i
     cdef int64_t n_zeros = 0
-    for i in range(size):
-        j = columns[i] = part.start + i
-        values[i] = <real>standardized(raw[j], by_column[j], by_column[width + j])
+    for i in range(width):
+        columns[i] = i
+        values[i] = <real>standardized(raw[i], by_column[i], by_column[width + i])
         n_zeros += values[i] == 0
-    return drop_zeros(columns, values, size) if n_zeros else size
+    return drop_zeros(columns, values, width) if n_zeros else width
 
 
 cdef inline Py_ssize_t standardize_sparse(
-    const Standardizer* s, Py_ssize_t n_raw, ColumnRange part, int64_t* columns, real* values
+    const Standardizer* s, Py_ssize_t n_raw, int64_t* columns, real* values
 ) noexcept nogil:
     """Merge the row with the centred columns, in which an absent entry is not 0 any more."""
     cdef Py_ssize_t i, k = 0, absent, c = 0, size = 0
     cdef int64_t column
     cdef double value
-    while c < s.n_centered and s.columns[s.centered[c]] < part.start:
-        c += 1
     for i in range(n_raw + 1):
-        column = s.raw_columns[i] if i < n_raw else part.stop
+        column = s.raw_columns[i] if i < n_raw else INT64_MAX
         while c < s.n_centered and s.columns[s.centered[c]] < column:
             absent = s.centered[c]
             columns[size] = s.columns[absent]
@@ -87,19 +85,18 @@ cdef inline Py_ssize_t standardize_sparse(
 
 
 cdef inline Py_ssize_t read_standardized(
-    const Standardizer* s, const Matrix* matrix, Span span, const ColumnRange* part,
-    int64_t* columns, real* values, void* scratch,
+    const Standardizer* s, const Matrix* matrix, Span span, int64_t* columns, real* values,
+    void* scratch,
 ) noexcept nogil:
     """As `read_row`, in standardised units."""
     cdef Py_ssize_t width = matrix.n_columns, n_raw
-    cdef ColumnRange wanted = ColumnRange(0, width) if part == NULL else part[0]
     if matrix.indices != NULL:
-        n_raw = read_row(matrix, span, part, s.raw_columns, s.raw_values, scratch, matrix.unsorted)
-        return standardize_sparse(s, n_raw, wanted, columns, values)
+        n_raw = read_row(matrix, span, s.raw_columns, s.raw_values, scratch, matrix.unsorted)
+        return standardize_sparse(s, n_raw, columns, values)
     if matrix.value_size == 4:
         return standardize_dense(
-            s.by_column, width, <const float*>matrix.values + span.start, wanted, columns, values
+            s.by_column, width, <const float*>matrix.values + span.start, columns, values
         )
     return standardize_dense(
-        s.by_column, width, <const double*>matrix.values + span.start, wanted, columns, values
+        s.by_column, width, <const double*>matrix.values + span.start, columns, values
     )

@@ -7,29 +7,18 @@ from .codes cimport N_SPARSE_TERMS
 from .gradients cimport compute_gradients, dither_at, load_multipliers, report_margins
 from .job cimport Job
 from .memory cimport real
-from .rows cimport ColumnRange, Row, Span, read_row
+from .rows cimport Row, Span, read_row
 from .slots cimport admit_features, find_slots, pad_row
 from .standardize cimport read_standardized
-from .terms.model cimport (
-    clip_values,
-    forward_dense,
-    forward_sparse,
-    update_dense,
-    update_sparse,
-    weigh_sparse,
-)
+from .terms.model cimport clip_values, forward_dense, forward_sparse, update_dense, update_sparse
 from .update cimport COMPACT, PLAIN, POWER, ROOT
 
 
-cdef void load_any_row(
-    Job* job, Span span, const ColumnRange* part, Row* row, real* x
-) noexcept nogil:
+cdef void load_any_row(Job* job, Span span, Row* row, real* x) noexcept nogil:
     if job.standardizer.n_columns:
-        row.size = read_standardized(
-            &job.standardizer, &job.X, span, part, row.columns, x, job.sorting
-        )
+        row.size = read_standardized(&job.standardizer, &job.X, span, row.columns, x, job.sorting)
     else:
-        row.size = read_row(&job.X, span, part, row.columns, x, job.sorting, job.X.unsorted)
+        row.size = read_row(&job.X, span, row.columns, x, job.sorting, job.X.unsorted)
     if job.clips_values:
         clip_values(job, x, row.size)
     pad_row(row, x)
@@ -37,18 +26,17 @@ cdef void load_any_row(
 
 cdef inline void load_row(Job* job, Span span, Row* row, real* x) noexcept nogil:
     if job.standardizer.n_columns or job.X.unsorted or job.clips_values:
-        load_any_row(job, span, NULL, row, x)
+        load_any_row(job, span, row, x)
     else:
-        row.size = read_row(&job.X, span, NULL, row.columns, x, NULL, False)
+        row.size = read_row(&job.X, span, row.columns, x, NULL, False)
         pad_row(row, x)
 
 
 cdef bint find_row_slots(Job* job, Py_ssize_t i, Row* row) noexcept nogil:
-    """False if a table has no room. A thread that only loads rows has no use for their cells."""
-    cdef bint prefetches = job.prefetches and (job.rank == 0 or job.batch_size > 1)
+    """False if a table has no room."""
     cdef Py_ssize_t term
     for term in range(N_SPARSE_TERMS):
-        if job.tables[term].index.exists and not find_slots(job, term, i, row, prefetches):
+        if job.tables[term].index.exists and not find_slots(job, term, i, row, job.prefetches):
             return False
     return True
 
@@ -59,32 +47,13 @@ cdef void admit_any_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept
 
 cdef void sum_row(Job* job, const Row* row, real* x, double* sums) noexcept nogil:
     if job.form == COMPACT:
-        forward_sparse(job, row, x, sums, False, COMPACT, False, NULL)
+        forward_sparse(job, row, x, sums, False, COMPACT, False)
     elif job.form == PLAIN:
-        forward_sparse(job, row, x, sums, False, PLAIN, True, NULL)
+        forward_sparse(job, row, x, sums, False, PLAIN, True)
     elif job.form == ROOT:
-        forward_sparse(job, row, x, sums, False, ROOT, True, NULL)
+        forward_sparse(job, row, x, sums, False, ROOT, True)
     else:
-        forward_sparse(job, row, x, sums, False, POWER, True, NULL)
-
-
-cdef void sum_row_on_grid(Job* job, const Row* row, real* x, double* sums) noexcept nogil:
-    cdef double[2] grid = [job.grid[0], job.grid[1]]
-    if job.form == PLAIN:
-        forward_sparse(job, row, x, sums, False, PLAIN, True, grid)
-    elif job.form == ROOT:
-        forward_sparse(job, row, x, sums, False, ROOT, True, grid)
-    else:
-        forward_sparse(job, row, x, sums, False, POWER, True, grid)
-
-
-cdef void weigh_row(Job* job, const Row* row, real* x) noexcept nogil:
-    if job.form == PLAIN:
-        weigh_sparse(job, row, x, PLAIN)
-    elif job.form == ROOT:
-        weigh_sparse(job, row, x, ROOT)
-    else:
-        weigh_sparse(job, row, x, POWER)
+        forward_sparse(job, row, x, sums, False, POWER, True)
 
 
 cdef void finish_row(Job* job, Py_ssize_t i, const double* sums, real* x) noexcept nogil:

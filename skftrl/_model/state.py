@@ -75,8 +75,8 @@ class State:
         """The tables' outputs for each lane."""
         return self.tables["weights"].shape.n_outputs // self.n_lanes
 
-    def block_size(self, X: Matrix, n_per_entry: int | None = None) -> int:
-        n_updates = (X.mean_length + 1) * (n_per_entry or self.n_per_entry)
+    def block_size(self, X: Matrix) -> int:
+        n_updates = (X.mean_length + 1) * self.n_per_entry
         return min(_BLOCK_UPDATES // n_updates + 1, _BLOCK_ROWS)
 
     def in_steps(self, n_half_lives: float) -> int:

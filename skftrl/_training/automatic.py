@@ -198,8 +198,8 @@ def _scarcity(learner: Learner, n_passes: int) -> float:
 
 
 def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choices:
-    """A trial has so few rows that factors would only add noise, and mini-batches hardly begin."""
-    plain = tuple(replace(s, batch_size=1, factors=None, n_jobs=1) for s in call.candidates)
+    """A trial has so few rows that factors would only add noise."""
+    plain = tuple(replace(s, factors=None, n_jobs=1) for s in call.candidates)
 
     def new_trial(rates: np.ndarray) -> Learner:
         state = _new_state(learner, call, replace(learner.choices, rates=rates), plain)

@@ -131,10 +131,8 @@ class Learner(Fitted):
         """Learn from these rows in turn, in blocks that end where something falls due."""
         state, history, n_rows, settings = self.state, self.history, len(rows), self.candidates[0]
         history.make_room(state.t + n_rows)
-        # A block ends a mini-batch, so it may not depend on the lanes beside this one.
-        one_lane = state.n_per_entry // state.n_lanes if settings.batch_size > 1 else None
-        start, size = 0, state.block_size(batch.X, one_lane)
-        with closing(Threads(settings, state, batch, rows)) as threads:
+        start, size = 0, state.block_size(batch.X)
+        with closing(Threads(settings.n_jobs, state, batch.X, rows)) as threads:
             while start < n_rows:
                 stop_if_cancelled()
                 count = min(size, n_rows - start, self.state.sweep())

@@ -43,7 +43,6 @@ class Settings:
     normalize_y: bool
     standardize: bool | str
     inclusion: float
-    batch_size: int
     factors: Factors | None
     max_iter: int
     shuffle: bool
@@ -132,7 +131,6 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         normalize_y=flag("normalize_y", given.get("normalize_y", False)),
         standardize=standardize,
         inclusion=number("inclusion", given["inclusion"], above=0, at_most=1),
-        batch_size=integer("batch_size", given["batch_size"], at_least=1),
         factors=factors,
         max_iter=integer("max_iter", given["max_iter"], at_least=1),
         shuffle=flag("shuffle", given["shuffle"]),

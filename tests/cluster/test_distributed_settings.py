@@ -1,4 +1,4 @@
-"""Warm starts, factors, scales, sparse storage and mini-batches on Dask."""
+"""Warm starts, factors, scales, sparse storage and threads on Dask."""
 
 import dask
 import dask.array as da
@@ -116,7 +116,7 @@ def test_wild_targets_cost_little():
 
 @pytest.mark.parametrize(
     "estimator",
-    [classifier(max_iter=2, inclusion=0.3, l1=0.1), factors(early_stopping=True, batch_size=4)],
+    [classifier(max_iter=2, inclusion=0.3, l1=0.1), factors(early_stopping=True)],
 )
 def test_sparse_storage_gives_the_same_bits_at_any_width(estimator, monkeypatch):
     expected = distributed.fit(estimator, split(X), Y, n_rounds=3)
@@ -135,12 +135,10 @@ def test_columns_beyond_32_bits_are_learned():
     assert_array_equal(model.decision_function(wide), expected.decision_function(X))
 
 
-def test_mini_batches_give_the_same_bits_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(threads, "_UPDATES_PER_THREAD", 100)
-    exact, one, two = (
-        distributed.fit(classifier(max_iter=2, **params), split(X), Y, n_rounds=2)
-        for params in ({}, {"batch_size": 8}, {"batch_size": 8, "n_jobs": 2})
+def test_threads_give_the_same_bits(monkeypatch):
+    monkeypatch.setattr(threads, "_FEWEST_UPDATES", 100)
+    one, two = (
+        distributed.fit(classifier(max_iter=2, n_jobs=n_jobs), split(X), Y, n_rounds=2)
+        for n_jobs in (1, 2)
     )
     assert_same(one, two)
-    assert (one.coef_ != exact.coef_).any()
-    assert error(one, "binary") < 1.01 * error(exact, "binary")

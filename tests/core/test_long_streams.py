@@ -22,12 +22,11 @@ def aged(dtype, n_outputs, t, **params):
     return model
 
 
-@pytest.mark.parametrize("batch_size", [1, 8])
 @pytest.mark.parametrize("n_outputs", [1, 2])
-def test_small_steps_add_up_from_ten_million_rows_on(n_outputs, batch_size):
+def test_small_steps_add_up_from_ten_million_rows_on(n_outputs):
     X, y = np.ones((100_000, 1)), np.full((100_000, n_outputs), 1.02)
     single, double, young = (
-        aged(dtype, n_outputs, t, batch_size=batch_size).partial_fit(X, y).coef_[0, 0] - 1
+        aged(dtype, n_outputs, t).partial_fit(X, y).coef_[0, 0] - 1
         for dtype, t in [(np.float32, 10**7), (np.float64, 10**7), (np.float32, 10**6)]
     )
     assert single == approx(double, rel=0.03) and double > 1e-3

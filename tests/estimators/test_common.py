@@ -27,7 +27,7 @@ ESTIMATORS = [
     FMRegressor(),
     NeuralFMClassifier(n_factors=4, n_hidden=4, max_iter=5),
     NeuralFMRegressor(n_factors=4, n_hidden=4, max_iter=5),
-    FTRLClassifier(standardize=True, batch_size=8, new_classes="add"),
+    FTRLClassifier(standardize=True, new_classes="add"),
     ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 1]}),
     ProgressiveSearch(FTRLRegressor(random_state=0), {"l1": [0, 1]}),
 ]

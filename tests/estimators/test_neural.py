@@ -81,7 +81,7 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
 @pytest.mark.parametrize("seed", range(6))
 def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monkeypatch):
     X, y = make_ids(2500, n_classes=2 + seed % 3, dtype=(np.float32, np.float64)[seed // 3])
-    options = [{}, {"batch_size": 3}, {"half_life": 900, "inclusion": 0.5}][seed % 3]
+    options = [{}, {"schedule": "inverse"}, {"half_life": 900, "inclusion": 0.5}][seed % 3]
     use_all_threads(monkeypatch)
     found = set()
     for i, name in enumerate(_core.instruction_sets() * 2):

@@ -53,7 +53,7 @@ PROBLEMS = {
     "neural_multiclass": (NeuralFMClassifier(n_factors=8, n_hidden=8), THREE),
     "neural_tweedie": (NeuralFMRegressor("tweedie", n_factors=8, n_hidden=8), AMOUNTS),
 }
-ADDITIONS = {"standardize": True, "inclusion": 0.5, "batch_size": 8, "new_classes": "add"}
+ADDITIONS = {"standardize": True, "inclusion": 0.5, "new_classes": "add"}
 OPTIONS = {
     **ADDITIONS,
     "schedule": "inverse",
@@ -215,7 +215,6 @@ def test_option_with_option(problem, first, second):
     [
         ("standardize", [True, False]),
         ("inclusion", [1, 0.5]),
-        ("batch_size", [1, 8]),
         ("power", [1.5, 2]),
     ],
 )

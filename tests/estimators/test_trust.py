@@ -16,7 +16,7 @@ X, Y = make_data(3000)
 THREE = make_data(3000, n_classes=3)[1]
 
 
-@pytest.mark.parametrize("params", [{}, {"batch_size": 4}, {"standardize": True}], ids=str)
+@pytest.mark.parametrize("params", [{}, {"standardize": True}], ids=str)
 @pytest.mark.parametrize("kind", ALL)
 def test_learns_the_bits_of_partial_fit(kind, params):
     one, other = (kind(random_state=0, **params) for _ in range(2))
@@ -39,7 +39,7 @@ def test_returns_what_the_method_gave_just_before(y, method):
     assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("params", [{}, {"batch_size": 3}, {"inclusion": 0.5}], ids=str)
+@pytest.mark.parametrize("params", [{}, {"inclusion": 0.5}], ids=str)
 def test_loss_agrees_with_the_progressive_loss_despite_shuffling(params):
     rows, weights = X.copy(), np.arange(3000) % 3
     rows.data[1000] = 300  # an outlier is predicted too

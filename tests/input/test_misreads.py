@@ -308,7 +308,7 @@ def test_ids_as_labels_draw_a_warning():
 @pytest.mark.parametrize("value", [2**31, 2**63, 10**30, 10**400], ids=range(4))
 @pytest.mark.parametrize("schedule", ["constant", "cosine", StepSchedule(0.5, 1, unit="epoch")])
 @pytest.mark.parametrize(
-    "name", ["max_iter", "n_iter_no_change", "n_factors", "batch_size", "n_jobs", "half_life", "l1"]
+    "name", ["max_iter", "n_iter_no_change", "n_factors", "n_jobs", "half_life", "l1"]
 )
 def test_a_huge_integer_works_or_is_refused_by_name(name, schedule, value):
     model = FMClassifier(schedule=schedule, early_stopping=True, tol=1, random_state=0)

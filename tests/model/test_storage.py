@@ -30,7 +30,6 @@ OPTIONS = {
     "init": "vi",
     "half_life": 30,
     "inclusion": 0.3,
-    "batch_size": 8,
     "standardize": True,
     "early_stopping": True,
     "schedule": "inverse",
@@ -153,10 +152,9 @@ def test_running_out_of_memory_refuses_the_whole_call(kind, monkeypatch):
     assert model.partial_fit(sp.vstack([new_ids(0, 1000)] * 300), np.ones(300_000)).t_ == 300_100
 
 
-@pytest.mark.parametrize("batch_size", [1, 16])
-def test_inclusion_admits_by_chance_in_the_first_pass_only(batch_size):
+def test_inclusion_admits_by_chance_in_the_first_pass_only():
     rows, y = new_ids(0, 20_000), np.arange(20_000) % 2
-    model = in_order(FTRLClassifier, inclusion=0.1, batch_size=batch_size)
+    model = in_order(FTRLClassifier, inclusion=0.1)
     n_held = n_features_held(model.fit(rows, y))
     assert n_held == approx(2000, rel=0.1)
     assert model.coef_[0, 0] != 0

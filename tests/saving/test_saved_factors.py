@@ -119,10 +119,18 @@ def test_models_predict_the_same_and_go_on_learning(name, container):
         assert clone(model).fit(rows, y).score(rows, y) > score - 0.02
 
 
+def test_batch_size_is_lost_on_loading():
+    search = load("batch_size_search", "pickle")
+    assert search.param_grid == {"l1": [0, 1]}
+    assert search.best_params_.keys() == {"l1"}
+    for model in (load("batch_size", "pickle"), search.estimator, search.best_estimator_):
+        assert not hasattr(model, "batch_size")
+
+
 @pytest.mark.parametrize("n_batches", [25, 30])
 def test_a_checkpoint_with_batch_size_resumes(tmp_path, n_batches):
     checkpoint = shutil.copy(SAVED / "batch-size-3.checkpoint", tmp_path)
-    model = FMClassifier(batch_size=8, random_state=0)
+    model = FMClassifier(random_state=0)
     fit_stream(model, BATCHES[:n_batches], checkpoint=checkpoint)
     assert model.t_ == 100 * n_batches
     if n_batches == 25:

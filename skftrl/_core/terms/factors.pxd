@@ -8,7 +8,6 @@ from libc.stdint cimport int64_t
 from ..memory cimport LINE, LINE_FLOATS, add_up, real, round_up
 from ..table cimport Table, prefetch_cell, scale_of
 from ..update cimport COMPACT, SHRINKAGE, add_to_z, at_most
-from .sums cimport on_grid
 from .vectors cimport add_half_line, add_to_vector_n, find_factors, vector_part
 
 
@@ -47,24 +46,19 @@ cdef inline void weigh_factors(
 
 cdef inline void add_products(
     const real* restrict z, real factor, real x, real* restrict s, real* restrict q,
-    double* restrict exact_s, double* restrict exact_q, const real* restrict rule, real scale,
-    Py_ssize_t width, int form, const double* grid,
+    const real* restrict rule, real scale, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     cdef real product
     for j in range(width):
         product = factor * vector_part(z[j], rule, scale, form) * x
-        if grid == NULL:
-            s[j] += product
-            q[j] += product * product
-        else:
-            exact_s[j] += on_grid(product, grid[1])
-            exact_q[j] += on_grid(product * product, grid[0])
+        s[j] += product
+        q[j] += product * product
 
 
 cdef inline void forward_some_factors(
     Table* table, const int64_t* slots, const real* x, Py_ssize_t size, double* sums,
-    Py_ssize_t first, Py_ssize_t width, int form, const double* grid,
+    Py_ssize_t first, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, length = table.cell_length
     cdef const real* cells = <const real*>table.cells + first
@@ -73,33 +67,29 @@ cdef inline void forward_some_factors(
     cdef real scale = <real>scale_of(table, form)
     cdef real s[LINE_FLOATS]
     cdef real q[LINE_FLOATS]
-    cdef double exact_s[LINE_FLOATS]
-    cdef double exact_q[LINE_FLOATS]
     for j in range(width):
-        s[j] = q[j] = exact_s[j] = exact_q[j] = 0
+        s[j] = q[j] = 0
     for i in range(size):
         add_products(
-            cells + slots[i] * length, factors[i], x[i], s, q, exact_s, exact_q, rule, scale, width,
-            form, grid,
+            cells + slots[i] * length, factors[i], x[i], s, q, rule, scale, width, form
         )
         prefetch_in_turn(table, i)
     for j in range(width):
-        sums[first + j] = s[j] if grid == NULL else exact_s[j]
-        sums[table.stride + first + j] = q[j] if grid == NULL else exact_q[j]
+        sums[first + j] = s[j]
+        sums[table.stride + first + j] = q[j]
 
 
 cdef inline void forward_factors(
-    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, double* sums, int form,
-    const double* grid,
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, double* sums, int form
 ) noexcept nogil:
     """s of each factor, and after `stride` numbers q."""
     cdef Py_ssize_t first = 0, line = LINE // sizeof(real)
     weigh_factors(table, slots, size, <real*>table.scratch, form)
     while first + line <= table.stride:
-        forward_some_factors(table, slots, x, size, sums, first, line, form, grid)
+        forward_some_factors(table, slots, x, size, sums, first, line, form)
         first += line
     if first < table.stride:
-        forward_some_factors(table, slots, x, size, sums, first, line // 2, form, grid)
+        forward_some_factors(table, slots, x, size, sums, first, line // 2, form)
 
 
 cdef inline void visit_half_line(

@@ -13,10 +13,9 @@ from ..memory cimport real
 from ..rows cimport Row
 from ..table cimport Table
 from ..update cimport PLAIN, at_least, clip
-from .factors cimport backward_pairs, forward_factors, forward_pairs, update_factors, weigh_factors
+from .factors cimport backward_pairs, forward_factors, forward_pairs, update_factors
 from .intercept cimport forward_intercept, update_intercept
 from .network cimport forward_network, update_network
-from .sums cimport on_grid
 from .weights cimport forward_several, forward_single, update_several, update_single
 
 # A row's sums are: w . x of each output, how far its values lie beyond the limit, and the factors'.
@@ -36,45 +35,27 @@ cdef inline double clip_values(const Job* job, real* x, Py_ssize_t size) noexcep
         n_far += x[i] > limit or x[i] < -limit
     if n_far:
         for i in range(size):
-            excess += on_grid(at_least(fabs(x[i]) - limit, 0.0), job.grid[0])
+            excess += at_least(fabs(x[i]) - limit, 0.0)
             x[i] = clip(x[i], limit)
     return excess
 
 
-cdef inline void forward_weights(
-    Job* job, const Row* row, real* x, double* sums, bint linear, int form, bint keeps,
-    const double* grid,
-) noexcept nogil:
-    cdef Table* table = &job.tables[WEIGHTS]
-    cdef const int64_t* slots = row.slots[WEIGHTS]
-    if linear or table.stride == 1:
-        sums[0] = forward_single(table, slots, x, row.size, form, keeps, grid)
-    else:
-        forward_several(
-            table, slots, x, row.size, sums, job.first_output, job.last_output, form, grid
-        )
-
-
 cdef inline void forward_sparse(
-    Job* job, const Row* row, real* x, double* sums, bint linear, int form, bint keeps,
-    const double* grid,
+    Job* job, const Row* row, real* x, double* sums, bint linear, int form, bint keeps
 ) noexcept nogil:
     """The sums of a row. Errors come from its true values, and steps from clipped ones."""
-    cdef Py_ssize_t stride = 1 if linear else job.tables[WEIGHTS].stride
-    forward_weights(job, row, x, sums, linear, form, keeps, grid)
+    cdef Table* table = &job.tables[WEIGHTS]
+    cdef const int64_t* slots = row.slots[WEIGHTS]
+    cdef Py_ssize_t stride = 1 if linear else table.stride
+    if stride == 1:
+        sums[0] = forward_single(table, slots, x, row.size, form, keeps)
+    else:
+        forward_several(table, slots, x, row.size, sums, job.first_output, job.last_output, form)
     if not linear and job.tables[FACTORS].cells != NULL:
         forward_factors(
-            &job.tables[FACTORS], row.slots[FACTORS], x, row.size, sums + stride + 1, form, grid
+            &job.tables[FACTORS], row.slots[FACTORS], x, row.size, sums + stride + 1, form
         )
     sums[stride] = clip_values(job, x, row.size) if keeps and job.clips_steps else 0.0
-
-
-cdef inline void weigh_sparse(Job* job, const Row* row, real* x, int form) noexcept nogil:
-    """The part of `forward_sparse` that the update needs."""
-    cdef Table* factors = &job.tables[FACTORS]
-    forward_weights(job, row, x, job.sums, False, form, True, NULL)
-    if factors.cells != NULL:
-        weigh_factors(factors, row.slots[FACTORS], row.size, <real*>factors.scratch, form)
 
 
 cdef inline void forward_dense(

@@ -11,7 +11,6 @@ from libc.string cimport memcpy, memset
 from ..memory cimport LINE, LINE_FLOATS, add_up, real, round_up
 from ..table cimport Table, prefetch_cell, prefetch_some, rule_of, scale_of
 from ..update cimport COMPACT, update, weight
-from .sums cimport on_grid
 
 
 # One output. For each line of entries, the scratch keeps three lines after the copied cells.
@@ -31,8 +30,7 @@ cdef inline void copy_cell(
 
 cdef inline void weigh_entries(
     const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
-    double* restrict exact_sums, const real* restrict rule, real scale, int form, bint keeps,
-    const double* grid,
+    const real* restrict rule, real scale, int form, bint keeps,
 ) noexcept nogil:
     cdef Py_ssize_t j, width = LINE // sizeof(real)
     cdef real z, root, w
@@ -45,10 +43,7 @@ cdef inline void weigh_entries(
             if keeps:
                 kept[KEPT_Z * width + j], kept[KEPT_ROOT * width + j] = z, root
                 kept[KEPT_W * width + j] = w
-        if grid == NULL:
-            sums[j] += w * x[j]
-        else:
-            exact_sums[j] += on_grid(w * x[j], grid[0])
+        sums[j] += w * x[j]
 
 
 cdef inline void update_entries(
@@ -67,8 +62,7 @@ cdef inline void update_entries(
 
 
 cdef inline double forward_single(
-    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, int form, bint keeps,
-    const double* grid,
+    Table* table, const int64_t* slots, const real* x, Py_ssize_t size, int form, bint keeps
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j, width = LINE // sizeof(real), length = 1 if form == COMPACT else 2
     cdef const real* cells = <const real*>table.cells
@@ -79,7 +73,6 @@ cdef inline double forward_single(
     cdef real* kept = after_cells(size, copies)
     cdef real scale = <real>scale_of(table, form)
     cdef real sums[LINE_FLOATS]
-    cdef double exact_sums[LINE_FLOATS]
     while i < size:
         for j in range(2):  # past the row's end this reads slot 0, where x is 0
             copy_cell(copies, i + 2 * j, cells, slots[i + 2 * j], length)
@@ -89,17 +82,17 @@ cdef inline double forward_single(
     memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
     memset(&copies[length * i + width], 0, LINE)
     for j in range(width):
-        sums[j] = exact_sums[j] = 0
+        sums[j] = 0
     i = 0
     while i < size:
         weigh_entries(
-            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, exact_sums,
-            <const real*>table.rules, scale, form, keeps, grid,
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, <const real*>table.rules, scale,
+            form, keeps,
         )
         i += width
         pending = prefetch_some(base, length, pending, end, width // 4)
     table.pending = pending
-    return add_up(&sums[0], width) if grid == NULL else add_up(&exact_sums[0], width)
+    return add_up(&sums[0], width)
 
 
 cdef inline void update_single(
@@ -137,21 +130,17 @@ cdef inline void update_single(
 
 cdef inline void weigh_outputs(
     const real* restrict z, const real* restrict root, real x, real* restrict w,
-    real* restrict sums, double* restrict exact_sums, const real* restrict rule, real scale,
-    Py_ssize_t width, int form, const double* grid,
+    real* restrict sums, const real* restrict rule, real scale, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(width):
         w[j] = z[j] if form == COMPACT else weight(z[j], root[j], &rule[j], scale, form)
-        if grid == NULL:
-            sums[j] += w[j] * x
-        else:
-            exact_sums[j] += on_grid(w[j] * x, grid[0])
+        sums[j] += w[j] * x
 
 
 cdef inline void forward_some(
     Table* table, const int64_t* slots, const real* x, Py_ssize_t size, double* results,
-    Py_ssize_t first, Py_ssize_t width, int form, const double* grid,
+    Py_ssize_t first, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, stride = table.stride, length = table.cell_length
     cdef const real* cells = <const real*>table.cells + first
@@ -160,37 +149,34 @@ cdef inline void forward_some(
     cdef real* kept = <real*>table.scratch + first * size
     cdef real scale = <real>scale_of(table, form)
     cdef real sums[LINE_FLOATS]
-    cdef double exact_sums[LINE_FLOATS]
     cdef const real* rule = rule_of(<const real*>table.rules, first)
     for j in range(width):
-        sums[j] = exact_sums[j] = 0
+        sums[j] = 0
     for i in range(size):
         z = cells + slots[i] * length
-        weigh_outputs(
-            z, z + stride, x[i], kept + i * width, sums, exact_sums, rule, scale, width, form, grid
-        )
+        weigh_outputs(z, z + stride, x[i], kept + i * width, sums, rule, scale, width, form)
         if i % 2:
             pending = prefetch_cell(table.cells, length * sizeof(real), pending, table.pending_end)
     table.pending = pending
     for j in range(width):
-        results[first + j] = sums[j] if grid == NULL else exact_sums[j]
+        results[first + j] = sums[j]
 
 
 cdef inline void forward_several(
     Table* table, const int64_t* slots, const real* x, Py_ssize_t size, double* results,
-    Py_ssize_t first, Py_ssize_t stop, int form, const double* grid,
+    Py_ssize_t first, Py_ssize_t stop, int form,
 ) noexcept nogil:
     """At least the outputs from `first` to `stop`."""
     cdef Py_ssize_t line = LINE // sizeof(real)
     first, stop = first // line * line, round_up(stop, line // 4)
     while first + line <= stop:
-        forward_some(table, slots, x, size, results, first, line, form, grid)
+        forward_some(table, slots, x, size, results, first, line, form)
         first += line
     if first + line // 2 <= stop:
-        forward_some(table, slots, x, size, results, first, line // 2, form, grid)
+        forward_some(table, slots, x, size, results, first, line // 2, form)
         first += line // 2
     if first < stop:
-        forward_some(table, slots, x, size, results, first, line // 4, form, grid)
+        forward_some(table, slots, x, size, results, first, line // 4, form)
 
 
 cdef inline void update_outputs(

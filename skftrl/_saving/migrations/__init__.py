@@ -8,6 +8,7 @@ from typing import Any
 
 from . import hashers, models
 from .format_1 import from_format_1
+from .format_3 import from_format_3
 
 
 def _from_format_2(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -18,4 +19,4 @@ def _from_format_2(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes
 
 
-MIGRATIONS = [from_format_1, _from_format_2]
+MIGRATIONS = [from_format_1, _from_format_2, from_format_3]
