@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,11 +24,16 @@ SANITIZE = os.environ.get("SKFTRL_SANITIZE") == "1"
 
 # Nothing here may reorder or fuse arithmetic: every instruction set must give the same bits.
 UNIX_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
-# GCC would unroll the loops over lanes before it tries to vectorise them.
-UNIX_FLAGS += ["--param=max-completely-peel-times=2", "-Wno-unused-command-line-argument"]
-UNIX_FLAGS += ["--param=unroll-jam-max-unroll=0", "--param=loop-interchange-max-num-stmts=0"]
-# GCC would also merge the commonest loops into one function with all the others.
-UNIX_FLAGS += ["-fno-inline-functions-called-once", "-Wno-ignored-optimization-argument"]
+GCC_FLAGS = [
+    # GCC would unroll or swap the loops over lanes before it tries to vectorise them.
+    "--param=max-completely-peel-times=2",
+    "--param=unroll-jam-max-unroll=0",
+    "--param=loop-interchange-max-num-stmts=0",
+    # It would copy short arrays in halves of a vector, and the next load would wait for those.
+    "-fno-tree-loop-distribute-patterns",
+    # It would merge the commonest loops into one function with all the others.
+    "-fno-inline-functions-called-once",
+]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 SANITIZE_FLAGS = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g1"] if SANITIZE else []
 
@@ -36,12 +42,21 @@ class BuildExt(build_ext):
     """Adds the flags of whichever compiler was found, and compiles in parallel."""
 
     def build_extensions(self) -> None:
-        flags = MSVC_FLAGS if self.compiler.compiler_type == "msvc" else UNIX_FLAGS
+        if self.compiler.compiler_type == "msvc":
+            flags = MSVC_FLAGS
+        else:
+            flags = UNIX_FLAGS + (GCC_FLAGS if self.is_gcc() else [])
         for extension in self.extensions:
             extension.extra_compile_args += flags + SANITIZE_FLAGS
             extension.extra_link_args += SANITIZE_FLAGS
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
+
+    def is_gcc(self) -> bool:
+        """Clang may be installed under that name too, so ask which macros it defines."""
+        command = [*self.compiler.compiler_so, "-dM", "-E", "-x", "c", os.devnull]
+        macros = subprocess.run(command, capture_output=True, text=True).stdout
+        return "__GNUC__" in macros and "__clang__" not in macros
 
 
 extensions = [

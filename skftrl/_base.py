@@ -182,13 +182,15 @@ class BaseFTRL(LargeEstimator):
                 if method is not None and learner is None:
                     return stream_pass.predict_unlearned(settings, method, X, y, classes, offset)
                 return None if method is None else self._predict(method, X, offset)
-            (schema, batch), multipliers = data, None
+            schema, batch = data
             with locks.model:
                 if learner is not None and learner.goes_on_as_it_is(settings, schema):
-                    learner.state.reserve(batch.X, n_rows := len(batch.rows))
+                    n_rows = len(batch.rows)
+                    multipliers = learner.next_multipliers(n_rows)
+                    learner.state.reserve(batch.X, n_rows)
                     if n_rows > 1:
                         stream_pass.warn_of_one_label(learner, batch)
-                    self.__dict__["n_iter_"] = 1
+                    learner.schema, self.__dict__["n_iter_"] = schema, 1
                 else:
                     seed = settings.draw_seed() if learner is None else learner.choices.seed
                     prepared = prepare(learner, Call((settings,), settings, schema, batch, seed))

@@ -76,6 +76,10 @@ class Schedule(BaseEstimator):
         """Whether good multipliers at two steps vouch for all those between them."""
         return type(self).__module__ == __name__
 
+    def _parameters(self) -> tuple[Any, ...]:
+        """What changes whenever one of this module's schedules does. It is quick to compare."""
+        return tuple(vars(self).values())
+
 
 class ConstantSchedule(Schedule):
     """The multiplier 1. Its string is ``"constant"``.
@@ -311,6 +315,9 @@ class PiecewiseSchedule(Schedule):
         )
         return values[np.searchsorted(starts, t, side="right") - 1]
 
+    def _parameters(self) -> tuple[Any, ...]:
+        return self.unit, dict(self.factors) if isinstance(self.factors, Mapping) else None
+
 
 class WarmupSchedule(Schedule):
     """A line from 0 to ``then(0)``, followed by ``then(t - steps)``.
@@ -363,6 +370,11 @@ class WarmupSchedule(Schedule):
 
     def _is_sound_between_ends(self) -> bool:
         return super()._is_sound_between_ends() and self._then()._is_sound_between_ends()
+
+    def _parameters(self) -> tuple[Any, ...]:
+        then = self.then
+        inner = (type(then), then._parameters()) if isinstance(then, Schedule) else then
+        return self.steps, self.unit, inner
 
 
 _BY_NAME = {

@@ -14,7 +14,7 @@ from skftrl import (
     NeuralFMRegressor,
 )
 from skftrl._input.matrix import Matrix
-from skftrl._model.storage import Shape
+from skftrl._model import index, layouts
 from skftrl._training import threads
 
 LINEAR = [FTRLClassifier, FTRLRegressor]
@@ -69,10 +69,16 @@ def assert_same_model(one, other):
 
 
 def use_storage(monkeypatch, kind):
-    """Make every table with more than one feature "dense" or "sparse"."""
-    monkeypatch.setattr(
-        Shape, "prefers_dense", lambda shape, *_: kind == "dense" or shape.n_features == 1
-    )
+    """Make every table by column "dense", "array" or "sparse", which is a hash map."""
+
+    def best_layout(shapes, n_seen, n_more, *_):
+        n_features = shapes[0].n_features
+        if kind == "dense":
+            return index.dense(n_features)
+        n_room = n_seen + n_more
+        return index.slot_array(n_features, n_room) if kind == "array" else index.hash_map(n_room)
+
+    monkeypatch.setattr(layouts, "best_layout", best_layout)
 
 
 def use_all_threads(monkeypatch):

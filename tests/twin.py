@@ -37,6 +37,18 @@ class Weights:
         self.z[at] += multiplier * g - (self.r(n + square) - self.r(n)) * w
         self.n[at] += square
 
+    def update_factors(self, at, x, gradient, multiplier=1.0, shares=1.0):
+        """Each vector's n adds the row's mean squared gradient, as if at its own value of x."""
+        if not len(x):
+            return
+        w, n = self.w(at), self.n[at]
+        square = x[:, None] ** 2 * np.mean((gradient / x[:, None]) ** 2)
+        shrinkage = np.minimum(
+            multiplier * self.l2_shrinkage * shares, self.r(n + square) + self.l2
+        )
+        self.z[at] += multiplier * gradient + (shrinkage - self.r(n + square) + self.r(n)) * w
+        self.n[at] += square
+
     def forget(self, decay):
         self.z *= decay
         self.n *= decay**2
@@ -103,7 +115,7 @@ class Twin:
             self.weights.update(at, np.outer(x, weight * derivative), multiplier)
             self.intercept.update(slice(None), weight * derivative, multiplier)
             if self.factors:
-                self.factors.update(at, weight * derivative * gradient, multiplier)
+                self.factors.update_factors(at, x, weight * derivative * gradient, multiplier)
             if self.half_life:
                 for part in filter(None, (self.weights, self.intercept, self.factors)):
                     part.forget(2 ** (-1 / self.half_life))

@@ -4,7 +4,7 @@ from numpy import ndarray
 
 from .job import Team
 
-_Rows = slice | ndarray
+_Rows = range | slice | ndarray
 _Targets = tuple[ndarray, ndarray | None, ndarray | None]
 
 def is_readable_csr(values: Any, indices: Any, indptr: Any, n_rows: int) -> bool: ...

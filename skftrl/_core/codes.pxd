@@ -24,6 +24,12 @@ cpdef enum:  # why learning stopped
     FULL  # a sparse table must grow
     NEW_UNIT  # the target has outgrown its unit
 
+cpdef enum:  # the kinds of index
+    DENSE
+    SLOT_ARRAY
+    HASH_MAP
+    BITMAP
+
 cpdef enum:
     WINDOW = 2000  # the rows that a running mean and variance remember
     FAR = 16  # spreads: further out, values and errors are clipped

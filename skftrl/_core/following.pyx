@@ -79,6 +79,7 @@ def follow_columns(watch, X, rows, double share, int64_t step):
     cdef double* limits = values + length
     cdef double first = watch.n_sampled, n_sampled = first
     cdef bint is_sampled, is_number, is_large, insists = watch.insists
+    cdef bint may_be_large = X.largest > LARGE or job.X.unsorted
     cdef bint reads_all = X.largest > LARGE or step == 0
     cdef Window window = make_window(SAMPLED_WINDOW, share * job.n_rows)
     window.keeps_doubting = window.size <= 8 * SAMPLED_WINDOW  # a long call may be sorted
@@ -90,6 +91,8 @@ def follow_columns(watch, X, rows, double share, int64_t step):
         if not (is_sampled or reads_all):
             continue
         span = row_span(&job.X, job.row_numbers[i] if job.row_numbers else job.first_row + i)
+        if not (is_sampled or may_be_large or insists or DENSE_SHARE * span.size > job.X.n_columns):
+            continue
         if job.X.indices == NULL and not is_sampled:  # most rows need no reading
             if i >= listed_until:
                 listed_until = 2 * i
@@ -99,7 +102,13 @@ def follow_columns(watch, X, rows, double share, int64_t step):
         n_sampled += is_sampled
         size = read_row(&job.X, span, found, values, job.sorting, job.X.unsorted)
         is_number, k = insists or DENSE_SHARE * size > job.X.n_columns, 0
-        for j in range(size):
+        j = -1
+        while j + 1 < size:
+            j += 1
+            if not (is_number or may_be_large):  # only a watched column can matter
+                j = size if k == n_watched else first_not_below(found, j, size, watched[k])
+                if j == size:
+                    break
             is_large = fabs(values[j]) > LARGE
             if not (is_sampled or is_large or is_number):
                 continue

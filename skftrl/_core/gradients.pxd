@@ -1,11 +1,11 @@
 # From a row's outputs to its margins, its loss and its gradients.
 
-from .codes cimport FAR, NEW_UNIT, SOFTMAX, WEIGHTS
+from .codes cimport FAR, NEW_UNIT, SOFTMAX
 from .job cimport Job
 from .losses cimport loss_and_gradient
 from .random cimport uniform
 from .targets cimport follow_targets, take_aim
-from .update cimport PLAIN, at_most, clip, finite
+from .update cimport at_most, clip, finite
 
 # `single` promises one lane with one output, so that the loops over them drop out.
 
@@ -43,7 +43,7 @@ cdef inline void compute_gradients(Job* job, Py_ssize_t i, bint single) noexcept
             &job.aims[k], &job.loss, &job.loss.levels[k], job.labels[k],
             0.0 if offsets == NULL else offsets[k],
         )
-        if job.sums[1 if single else job.tables[WEIGHTS].stride] > 0:
+        if job.excess > 0:
             job.aims[k].gradient_limit /= FAR  # times a far value, it would swell n for good
     for lane in range(n_lanes):
         for k in range(n_outputs):
@@ -83,7 +83,7 @@ cdef inline void load_multipliers(Job* job, Py_ssize_t i, bint single) noexcept 
             job.multipliers[lane * per_lane + k] = job.schedule[i * job.n_schedules + lane]
 
 
-cdef inline double dither_at(const Job* job, Py_ssize_t i, int form) noexcept nogil:
-    if form == PLAIN or job.first_step + i < job.first_dithered_step:
+cdef inline double dither_at(const Job* job, Py_ssize_t i) noexcept nogil:
+    if job.first_step + i < job.first_dithered_step:
         return 0
     return uniform(~job.seed, job.first_step + i) - 0.5

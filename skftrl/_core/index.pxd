@@ -1,16 +1,21 @@
-# The index of sparse storage: a hash map from a column to the slot of its cell.
+# The index, which gives each column the slot of its cell. It is one of four kinds:
 #
-# It uses open addressing with linear probing. Slots are handed out in order of first appearance,
-# so frequent features share cache lines. Slot 0 is never handed out: its cell stays zero, and
-# stands for every absent feature. An index never grows; Python replaces it by a larger one.
+# DENSE       The slot is the column.
+# SLOT_ARRAY  An array holds the slot of every column, for widths such as a hasher's.
+# HASH_MAP    Open addressing with linear probing, for any width.
+# BITMAP      For a compact model that has many features for its width, and never gains one. Slots
+#             are in the order of the columns, and are found by counting bits.
 #
-# A compact model never gains a feature. If it has many for its width, its slots are in the order
-# of the columns, and are found by counting the bits of a bitmap, which is far smaller than a map.
+# An array or a map hands out slots in order of first appearance, so frequent features share cache
+# lines. Unless the index is dense, the cell of slot 0 stays zero, and stands for every absent
+# feature. An index never grows; Python replaces it by a larger one. One thread adds to it, while
+# others may read it.
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .atomics cimport load_relaxed, store_relaxed
+from .codes cimport BITMAP, DENSE, HASH_MAP, SLOT_ARRAY
 from .memory cimport address, longs, prefetch
 
 
@@ -23,11 +28,11 @@ cdef struct Bucket:
     int64_t slot
 
 cdef struct Index:
-    bint exists  # not in dense storage, where a feature's slot is its column
-    const Word* words  # of a bitmap; the rest is of a hash map
-    Bucket* buckets
-    uint64_t mask
-    int shift
+    int kind
+    void* array  # of slots, buckets or words
+    Py_ssize_t n_bytes
+    uint64_t mask  # of a hash map: the number of its buckets, less one
+    int shift  # likewise: from a hash to a bucket
     int64_t* n_used  # slots
     int64_t n_slots
 
@@ -36,15 +41,15 @@ cdef enum:
 
 
 cdef inline int open_index(Index* index, source) except -1:
-    """Point at an `Index` or a `Bitmap` of `skftrl._model.storage`."""
-    index.exists, index.words, index.buckets = True, NULL, NULL
-    cdef cnp.ndarray buckets = source.buckets
-    if buckets is None:
-        index.words = <Word*>address(source.words, cnp.NPY_UINT32, 0)
+    """Point at a `skftrl._model.index.Index`."""
+    index.kind, index.n_slots, index.n_bytes, array, n_used = <tuple>source.for_core
+    if index.kind == DENSE:
         return 0
-    index.buckets = <Bucket*>longs(buckets, 0)
-    index.mask, index.shift = len(buckets) - 1, source.shift
-    index.n_used, index.n_slots = longs(source.n_used, 1), source.n_slots
+    index.array = address(array, cnp.NPY_UINT8, index.n_bytes)
+    index.n_used = longs(n_used, 1)
+    index.mask, index.shift = index.n_bytes // sizeof(Bucket) - 1, 64
+    while index.kind == HASH_MAP and index.mask >> (64 - index.shift):
+        index.shift -= 1
     return 0
 
 
@@ -54,18 +59,22 @@ cdef inline uint64_t home_bucket(int64_t column, int shift) noexcept nogil:
     return ((mixed ^ (mixed >> 32)) * 0xBF58476D1CE4E5B9ULL) >> shift
 
 
+cdef inline size_t first_byte(const Index* index, int kind, int64_t column) noexcept nogil:
+    """Where in the index's array the search for a column begins."""
+    if kind == SLOT_ARRAY:
+        return <size_t>column * sizeof(int32_t)
+    if kind == HASH_MAP:
+        return home_bucket(column, index.shift) * sizeof(Bucket)
+    return (<size_t>column >> 5) * sizeof(Word)
+
+
 cdef inline void prefetch_index(
     const Index* index, const int64_t* columns, Py_ssize_t size
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef const Bucket* buckets = index.buckets
-    cdef int shift = index.shift
-    if buckets != NULL:
+    if index.kind != DENSE:
         for i in range(size):
-            prefetch(&buckets[home_bucket(columns[i], shift)])
-    elif index.words != NULL:
-        for i in range(size):
-            prefetch(&index.words[columns[i] >> 5])
+            prefetch(<const char*>index.array + first_byte(index, index.kind, columns[i]))
 
 
 cdef inline uint32_t count_bits(uint32_t bits) noexcept nogil:
@@ -81,26 +90,42 @@ cdef inline int64_t count_slot(const Word* words, int64_t column) noexcept nogil
     return <uint32_t>(word.first_slot + count_bits(up_to_here) - 1) & -(up_to_here >> 31)
 
 
-cdef inline int64_t find_slot(
-    const Bucket* buckets, uint64_t mask, int shift, int64_t column
-) noexcept nogil:
-    cdef uint64_t place = home_bucket(column, shift)
+cdef inline int64_t probe(const Index* index, int64_t column) noexcept nogil:
+    cdef const Bucket* buckets = <const Bucket*>index.array
+    cdef uint64_t place = home_bucket(column, index.shift)
     cdef int64_t key = load_relaxed(&buckets[place].key)
     while key != column + 1:
         if key == 0:
             return 0
-        place = (place + 1) & mask
+        place = (place + 1) & index.mask
         key = load_relaxed(&buckets[place].key)
     return load_relaxed(&buckets[place].slot)
 
 
-cdef inline void write_bucket(Index* index, int64_t column, int64_t slot) noexcept nogil:
-    """Only one thread writes. A reader who sees the key but no slot yet gets slot 0."""
+cdef inline int64_t slot_in(const Index* index, int kind, int64_t column) noexcept nogil:
+    """`kind` is that of the index. A loop gives it as a constant."""
+    if kind == SLOT_ARRAY:
+        return (<const int32_t*>index.array)[column]
+    if kind == HASH_MAP:
+        return probe(index, column)
+    return count_slot(<const Word*>index.array, column) if kind == BITMAP else column
+
+
+cdef inline int64_t slot_of(const Index* index, int64_t column) noexcept nogil:
+    return slot_in(index, index.kind, column)
+
+
+cdef inline void write_slot(Index* index, int64_t column, int64_t slot) noexcept nogil:
+    """Of an absent column. A reader who sees its key but no slot yet gets slot 0."""
+    if index.kind == SLOT_ARRAY:
+        (<int32_t*>index.array)[column] = <int32_t>slot
+        return
+    cdef Bucket* buckets = <Bucket*>index.array
     cdef uint64_t place = home_bucket(column, index.shift)
-    while index.buckets[place].key != 0:
+    while buckets[place].key != 0:
         place = (place + 1) & index.mask
-    store_relaxed(&index.buckets[place].key, column + 1)
-    store_relaxed(&index.buckets[place].slot, slot)
+    store_relaxed(&buckets[place].key, column + 1)
+    store_relaxed(&buckets[place].slot, slot)
 
 
 cdef inline int64_t add_column(Index* index, int64_t column) noexcept nogil:
@@ -109,11 +134,5 @@ cdef inline int64_t add_column(Index* index, int64_t column) noexcept nogil:
     if slot == index.n_slots:
         return NO_ROOM
     store_relaxed(index.n_used, slot + 1)
-    write_bucket(index, column, slot)
+    write_slot(index, column, slot)
     return slot
-
-
-cdef inline int64_t slot_of(const Index* index, int64_t column) noexcept nogil:
-    if index.buckets != NULL:
-        return find_slot(index.buckets, index.mask, index.shift, column)
-    return count_slot(index.words, column) if index.exists else column

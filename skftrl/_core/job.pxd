@@ -53,12 +53,13 @@ cdef struct Job:
     Row* rows
     Py_ssize_t ring_mask
     void* sorting
-    double* sums
+    double excess  # how far the row's values lie beyond the limit
+    void* factor_sums  # see terms/factors.pxd
+    void* factor_gradients
     # Scratch for each of the tables' outputs.
     double* outputs
     double* gradients
     double* multipliers
-    void* factor_gradients
     # Scratch for the loss: for each output, or for each output of each lane.
     double* labels
     Aim* aims
@@ -80,6 +81,7 @@ cdef int open_storage(Table* table, source, list owner) except -1
 cdef int open_table(Table* table, source, list owner) except -1
 cdef int open_loss(Loss* loss, state, list owner) except -1
 cdef int open_rows(Job* job, X, rows, list owner) except -1
+cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list owner) except -1
 cdef int open_job(Job* job, state, X, rows, list owner) except -1
 cdef int open_targets(Job* job, targets, list owner) except -1
 cdef int open_totals(Job* job, totals, scores) except -1

@@ -12,23 +12,24 @@ from libc.string cimport memset
 
 from .barrier cimport LEARNER, LOADER, leave
 from .codes cimport (
+    DENSE,
     FACTORS,
     FIRST_BIAS,
     HAS_ZEROS,
     HIDDEN,
     HIDDEN_BIAS,
     INTERCEPT,
-    N_SPARSE_TERMS,
     OUTPUT,
     UNSORTED,
     WEIGHTS,
     WINDOW,
     Level,
 )
-from .index cimport Bucket, open_index
+from .index cimport Index, open_index
 from .memory cimport (
     LINE,
     LINE_FLOATS,
+    address,
     allocate,
     allocate_zeros,
     doubles,
@@ -40,14 +41,13 @@ from .memory cimport (
 from .moments cimport make_window
 from .rows cimport open_matrix, sorting_bytes
 from .terms.factors cimport FACTOR_SCRATCH
-from .terms.model cimport count_sums
-from .terms.network cimport UNIT_SCRATCH
+from .terms.layers cimport UNIT_SCRATCH
 from .update cimport COMPACT, ROOT
 
 cnp.import_array()
 
 cdef enum:
-    CACHE_BYTES = 1048576
+    CACHE_BYTES = 2097152
 
 cdef dict TERMS = {
     "weights": WEIGHTS,
@@ -65,23 +65,27 @@ cdef int open_storage(Table* table, source, list owner) except -1:
     memset(table, 0, sizeof(Table))
     storage = source.storage
     # Another thread may give the model a new table, or the table new storage, while we read.
-    owner.append((source, storage))
-    cdef cnp.ndarray cells = storage.cells
+    owner.append(source)
+    owner.append(storage)
+    cdef list arrays
+    arrays, table.n_features, table.n_outputs, table.stride, index = <tuple>storage.for_core
+    cdef cnp.ndarray cells = arrays[0]
     table.pending_base = table.cells = floats(cells, 0)
-    table.n_features, table.n_outputs, table.stride = storage.sizes
     table.cell_length, table.real_size = cells.shape[1], cnp.PyArray_ITEMSIZE(cells)
-    table.cell_size = table.cell_length * table.real_size
-    table.is_vector = table.stride > 1 and table.cell_length == table.stride + 1
-    index = storage.index
-    if index is not None:
-        open_index(&table.index, index)
+    table.cell_size, table.is_vector = table.cell_length * table.real_size, len(arrays) > 1
+    if table.is_vector:
+        table.roots, table.roots_length = floats(arrays[1], len(cells)), 1
+    elif table.cell_length > table.stride:
+        table.roots = <char*>table.cells + table.stride * table.real_size
+        table.roots_length = table.cell_length
+    open_index(&table.index, index)
     return 0
 
 
 cdef int open_table(Table* table, source, list owner) except -1:
     """Point at its cells and, unless it is compact, at its rules and initial weights."""
     open_storage(table, source, owner)
-    if table.cell_length == table.stride:
+    if table.roots == NULL:
         return 0
     table.form, rules = source.spread_rules
     table.rules, table.scale = floats(rules, 0), doubles(source.scale, 1)
@@ -91,6 +95,8 @@ cdef int open_table(Table* table, source, list owner) except -1:
     if pieces is not None:
         table.pieces, table.n_pieces = doubles(pieces, 2), pieces.shape[1]
         table.outputs_per_lane, table.seed = table.n_outputs // pieces.shape[0], source.seed
+        if table.is_vector:
+            table.middles = <float*>address(source.middles, cnp.NPY_FLOAT32, 4 * table.n_pieces)
     return 0
 
 
@@ -107,16 +113,19 @@ cdef int open_loss(Loss* loss, state, list owner) except -1:
 
 
 cdef int open_rows(Job* job, X, rows, list owner) except -1:
-    """Begin a job on a slice or an array of row numbers."""
+    """Begin a job on a range, a slice or an array of row numbers."""
     memset(job, 0, sizeof(Job))
     open_matrix(&job.X, X)
     cdef int findings = X.findings
     job.X.unsorted, job.X.has_zeros = findings & UNSORTED, findings & HAS_ZEROS
     job.X.longest = X.longest
-    if type(rows) is slice:
-        job.first_row, job.n_rows = rows.start, rows.stop - rows.start
-    else:
+    if cnp.PyArray_Check(rows):
+        rows = cnp.PyArray_FROM_OTF(rows, cnp.NPY_INT64, cnp.NPY_ARRAY_CARRAY_RO)
+        owner.append(rows)
         job.row_numbers, job.n_rows = longs(rows, 0), len(rows)
+    else:
+        job.first_row = rows.start
+        job.n_rows = <int64_t>rows.stop - job.first_row
     if job.X.unsorted:
         job.sorting = allocate(owner, sorting_bytes(&job.X))
     return 0
@@ -135,15 +144,14 @@ cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list o
         owner.append(by_column)
         s.by_column = doubles(by_column, 2 * matrix.n_columns)
     else:
-        s.raw_columns = <int64_t*>allocate(owner, (matrix.longest + LINE_FLOATS) * 8)
-        s.raw_values = <double*>allocate(owner, (matrix.longest + LINE_FLOATS) * 8)
+        s.raw_values = <double*>allocate(owner, (matrix.longest + s.n_centered + LINE_FLOATS) * 8)
     return 0
 
 
-cdef double bytes_in_use(const Table* table) noexcept:
-    if table.index.buckets == NULL:
-        return <double>table.n_features * table.cell_size
-    return <double>table.index.n_used[0] * (table.cell_size + 2 * sizeof(Bucket))
+cdef double bytes_in_use(const Job* job) noexcept:
+    cdef const Index* index = &job.tables[WEIGHTS].index
+    cdef double n_cells = index.n_slots if index.kind == DENSE else index.n_used[0]
+    return n_cells * (job.tables[WEIGHTS].cell_size + job.tables[FACTORS].cell_size)
 
 
 cdef int open_job(Job* job, state, X, rows, list owner) except -1:
@@ -156,8 +164,7 @@ cdef int open_job(Job* job, state, X, rows, list owner) except -1:
         term = TERMS[name]
         open_table(&job.tables[term], table, owner)
         job.form = max(job.form, job.tables[term].form)
-    for term in range(N_SPARSE_TERMS):
-        job.prefetches |= bytes_in_use(&job.tables[term]) > CACHE_BYTES
+    job.prefetches = job.tables[FACTORS].is_large = bytes_in_use(job) > CACHE_BYTES
     places = state.places
     owner.append(places)
     job.n_lanes, job.leader = len(places), state.leader
@@ -177,20 +184,21 @@ cdef int open_job(Job* job, state, X, rows, list owner) except -1:
 cdef int allocate_scratch(Job* job, list owner) except -1:
     cdef Py_ssize_t k, term, longest = longest_row(job) + 4 * LINE_FLOATS
     cdef Py_ssize_t size = round_up(job.tables[WEIGHTS].stride, LINE_FLOATS)
-    cdef double* scratch = <double*>allocate_zeros(owner, 8 * (10 * size + count_sums(job)))
+    cdef double* scratch = <double*>allocate_zeros(owner, 8 * 10 * size)
     job.outputs, job.gradients, job.multipliers = scratch, scratch + size, scratch + 2 * size
     job.labels, job.margins = scratch + 3 * size, scratch + 4 * size
     job.targets, job.typical = scratch + 5 * size, scratch + 6 * size
     job.derivatives, job.losses = scratch + 7 * size, scratch + 8 * size
-    job.tables[INTERCEPT].scratch, job.sums = scratch + 9 * size, scratch + 10 * size
+    job.tables[INTERCEPT].scratch = scratch + 9 * size
     for k in range(size):
         job.multipliers[k] = 1
     cdef Table* table = &job.tables[WEIGHTS]
     table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
     table = &job.tables[FACTORS]
     if table.cells != NULL:
-        table.scratch = allocate(owner, FACTOR_SCRATCH * longest * table.real_size)
-        job.factor_gradients = allocate_zeros(owner, 2 * table.stride * table.real_size)
+        table.scratch = allocate(owner, FACTOR_SCRATCH * (longest + LINE_FLOATS) * table.real_size)
+        size = 2 * table.stride * table.real_size
+        job.factor_sums, job.factor_gradients = allocate(owner, size), allocate_zeros(owner, size)
     for term in range(FIRST_BIAS, N_TERMS):
         table = &job.tables[term]
         if table.cells != NULL:
@@ -247,15 +255,14 @@ cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
     job.ring_mask = n_rows - 1
     if job.n_rows == 1 and n_rows == RING:
         n_rows = 1
-    cdef Py_ssize_t i, term, n_arrays = 2 + N_SPARSE_TERMS
+    cdef Py_ssize_t i, n_arrays = 2 if job.tables[WEIGHTS].index.kind == DENSE else 3
     cdef Py_ssize_t length = round_up(longest_row(job), LINE_FLOATS) + 2 * LINE_FLOATS
     cdef Py_ssize_t size = n_rows * n_arrays * length
     cdef int64_t* scratch = <int64_t*>allocate(owner, 8 * size + n_rows * sizeof(Row))
     job.rows = <Row*>(scratch + size)
     for i in range(n_rows):
         job.rows[i].size, job.rows[i].columns, job.rows[i].values = 0, scratch, scratch + length
-        for term in range(N_SPARSE_TERMS):
-            job.rows[i].slots[term] = scratch + job.tables[term].index.exists * (2 + term) * length
+        job.rows[i].slots = scratch if n_arrays == 2 else scratch + 2 * length
         scratch += n_arrays * length
     return 0
 

@@ -23,6 +23,7 @@ cdef extern from *:
     #endif
     """
     void prefetch(const void* address) noexcept nogil
+    bint unlikely(bint condition) noexcept nogil  # Cython defines it
     void claim(const void* address) noexcept nogil
 
 # The type of the state, and so of the arithmetic.
@@ -60,7 +61,7 @@ cdef inline void prefetch_to_write(const void* start, Py_ssize_t size) noexcept 
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
-    return (count + multiple - 1) // multiple * multiple
+    return <size_t>(count + multiple - 1) // <size_t>multiple * <size_t>multiple
 
 
 cdef inline real add_up(real* parts, Py_ssize_t count) noexcept nogil:
@@ -86,12 +87,17 @@ cdef inline void* allocate_zeros(list owner, Py_ssize_t size) except NULL:
     return memset(allocate(owner, size), 0, size)
 
 
+cdef inline bint has_type(cnp.ndarray array, int type_number) noexcept:
+    cdef int found = cnp.PyArray_TYPE(array)
+    return found == type_number or cnp.PyArray_EquivTypenums(found, type_number)
+
+
 cdef inline void* address(cnp.ndarray array, int type_number, Py_ssize_t n_bytes) except? NULL:
     """Where an array's items lie, once sure that the unchecked loops may read so many bytes."""
     if array is None:
         return NULL
     if not (
-        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), type_number)
+        has_type(array, type_number)
         and cnp.PyArray_ISCARRAY_RO(array)
         and cnp.PyArray_NBYTES(array) >= n_bytes
     ):

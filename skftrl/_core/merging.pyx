@@ -8,10 +8,11 @@ from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from .codes cimport DENSE
 from .index cimport NO_ROOM, add_column, prefetch_index, slot_of
 from .job cimport open_storage, open_table
 from .memory cimport allocate, allocate_zeros, floats, longs, real
-from .table cimport Table, draw_cell, is_unseen, root_of, rule_of
+from .table cimport Table, cell_at, draw_cell, draw_vector, is_unseen, root_of, roots_at, rule_of
 from .update cimport FIRST_ROOT, POWER, add_to_n, inverse_step_size
 
 cnp.import_array()
@@ -26,14 +27,19 @@ cdef inline real ratio(real value, real divisor) noexcept nogil:
 
 
 cdef inline const real* starting_cell(
-    const Table* table, const real* cells, int64_t feature
+    const Table* table, int64_t feature, const real** roots
 ) noexcept nogil:
-    """Every copy gives a new feature the same initial draw, which must count only once."""
-    cdef const real* cell = &cells[slot_of(&table.index, feature) * table.cell_length]
-    if table.pieces == NULL or not is_unseen(table, cell):
+    """A feature's z and roots. Every copy draws a new one alike, which must count only once."""
+    cdef int64_t slot = slot_of(&table.index, feature)
+    cdef const real* cell = <const real*>cell_at(table, slot)
+    roots[0] = <const real*>roots_at(table, slot)
+    if table.pieces == NULL or not is_unseen(cell, roots[0]):
         return cell
     memcpy(table.scratch, cell, table.cell_size)
-    draw_cell(table, <real*>table.scratch, feature)
+    if table.is_vector:
+        draw_vector(table, <real*>table.scratch, feature)
+    else:
+        draw_cell(table, <real*>table.scratch, roots[0], feature)
     return <const real*>table.scratch
 
 
@@ -42,18 +48,21 @@ cdef void subtract(
 ) noexcept nogil:
     cdef Py_ssize_t i, k, n_outputs = table.n_outputs
     cdef const real* old
+    cdef const real* roots
     cdef const real* new
+    cdef const real* new_roots
+    cdef int64_t slot
     cdef const real* rule
     cdef real root, new_root, r, new_r, dn, pull
     for i in range(size):
         if i + AHEAD < size:
             prefetch_index(&table.index, &features[i + AHEAD], 1)
             prefetch_index(&after.index, &features[i + AHEAD], 1)
-        old = starting_cell(table, <const real*>table.cells, features[i])
-        new = <const real*>after.cells + slot_of(&after.index, features[i]) * table.cell_length
+        old, slot = starting_cell(table, features[i], &roots), slot_of(&after.index, features[i])
+        new, new_roots = <const real*>cell_at(after, slot), <const real*>roots_at(after, slot)
         for k in range(n_outputs):
             rule = rule_of(<const real*>table.rules, k)
-            root, new_root = old[root_of(table, k)], new[root_of(table, k)]
+            root, new_root = roots[root_of(table, k)], new_roots[root_of(table, k)]
             r = inverse_step_size(root, rule, POWER)
             new_r = inverse_step_size(new_root, rule, POWER)
             dn = (new_root - root) * (new_root + root + 2 * rule[FIRST_ROOT])
@@ -133,21 +142,23 @@ cdef bint merge(
     cdef int64_t slot
     cdef const real* old
     cdef const real* rule
+    cdef const real* roots
     cdef real* new
+    cdef real* new_roots
     cdef real root, r, sigma, du, z
     for i in range(sums.size):
         if i + AHEAD < sums.size:
             prefetch_index(&table.index, &sums.features[i + AHEAD], 1)
             prefetch_index(&result.index, &columns[i + AHEAD], 1)
         slot = slot_of(&result.index, columns[i])
-        if slot == 0 and result.index.exists:
+        if slot == 0 and result.index.kind != DENSE:
             slot = add_column(&result.index, columns[i])
             if slot == NO_ROOM:
                 return False
-        old = starting_cell(table, <const real*>table.cells, sums.features[i])
-        new = <real*>result.cells + slot * table.cell_length
+        old = starting_cell(table, sums.features[i], &roots)
+        new, new_roots = <real*>cell_at(result, slot), <real*>roots_at(result, slot)
         for k in range(n_outputs):
-            rule, root = rule_of(<const real*>table.rules, k), old[root_of(table, k)]
+            rule, root = rule_of(<const real*>table.rules, k), roots[root_of(table, k)]
             r = inverse_step_size(root, rule, POWER)
             sigma = add_to_n(&root, values[k], rule, <real>1, POWER)
             du = ratio(
@@ -156,7 +167,7 @@ cdef bint merge(
             )
             z = old[k] + (ratio(old[k], r) * sigma - du * (r + sigma))
             # Whatever was accepted must leave a finite model: a step that overflows is dropped.
-            new[k], new[root_of(table, k)] = z if isfinite(z) else old[k], root
+            new[k], new_roots[root_of(table, k)] = z if isfinite(z) else old[k], root
         values += 3 * n_outputs
     return True
 

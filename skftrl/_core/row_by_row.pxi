@@ -4,15 +4,16 @@ from libc.stdint cimport int64_t
 
 from .atomics cimport load_relaxed, store_relaxed
 from .barrier cimport LEARNER, LOADER, has_left, leave, meet
-from .codes cimport FACTORS, FINISHED, FULL, N_SPARSE_TERMS, NEW_UNIT, WEIGHTS
-from .gradients cimport compute_gradients, report_margins
+from .codes cimport DENSE, FACTORS, FINISHED, FULL, NEW_UNIT, OUTPUT, WEIGHTS
+from .gradients cimport report_margins
 from .index cimport prefetch_index
 from .job cimport CHUNK, Job
 from .memory cimport LINE, prefetch, prefetch_bytes, prefetch_to_write, real
 from .rows cimport Row
-from .slots cimport locate_row, prefetch_index_next
+from .slots cimport is_slow, locate_row, prefetch_index_next
 from .table cimport Table, prefetch_next, rule_of
-from .terms.model cimport forward_dense, forward_sparse
+from .terms.factors cimport prefetch_factors_next
+from .terms.model cimport forward_linear
 from .update cimport COMPACT, FIRST_ROOT, PLAIN
 
 
@@ -26,52 +27,53 @@ cdef inline Row* row_at(const Job* job, Py_ssize_t i) noexcept nogil:
     return &job.rows[i & job.ring_mask]
 
 
-cdef inline void prefetch_cells_next(Job* job, Row* row, real* cells, bint plain) noexcept nogil:
-    cdef Py_ssize_t term
-    for term in range(1 if plain else N_SPARSE_TERMS):
-        if job.tables[term].cells != NULL and job.X.indices != NULL and job.prefetches:
-            cells = <real*>job.tables[term].cells
-            prefetch_next(&job.tables[term], cells, row.slots[term], row.size)
+cdef inline void prefetch_cells_next(
+    Job* job, Row* row, real* cells, bint plain, bint has_weights
+) noexcept nogil:
+    """`has_weights` says that a look-up has already asked for those."""
+    if job.X.indices == NULL:
+        return
+    if job.prefetches and not has_weights:
+        prefetch_next(&job.tables[WEIGHTS], cells, row.slots, row.size)
+    if not plain and job.tables[FACTORS].cells != NULL:
+        prefetch_factors_next(&job.tables[FACTORS], row.slots, row.size)
 
 
 cdef inline void fetch_rows(Job* job, Py_ssize_t i, real* cells, bint plain) noexcept nogil:
     """Bring each row after row i one stage nearer. The block ends at one that cannot be learned."""
     cdef Table* weights = &job.tables[WEIGHTS]
     cdef bint linear = plain or (weights.stride == 1 and job.tables[FACTORS].cells == NULL)
-    cdef bint waits_for_index = linear and weights.index.exists
-    cdef bint has_index = weights.index.exists or (not plain and job.tables[FACTORS].index.exists)
-    cdef Py_ssize_t term, coming = i + LOAD_AHEAD
+    cdef bint has_index = weights.index.kind != DENSE
+    cdef Py_ssize_t coming = i + LOAD_AHEAD
     cdef Row* row = row_at(job, coming)
     if coming < job.n_rows:
         load_row(job, locate_row(job, coming), row, <real*>row.values)
-        if waits_for_index and job.prefetches:
+        if linear and has_index and job.prefetches:
             prefetch_index_next(weights, row, cells)
         elif has_index and job.prefetches:
-            for term in range(N_SPARSE_TERMS):
-                prefetch_index(&job.tables[term].index, row.columns, row.size)
+            prefetch_index(&job.tables[WEIGHTS].index, row.columns, row.size)
     coming = i + SLOTS_AHEAD
     row = row_at(job, coming)
     if 0 <= coming < job.n_rows:
         if has_index and not find_row_slots(job, coming, row):
             job.n_rows, job.outcome = coming, FULL
-        elif not waits_for_index:  # whose look-up has asked for the cells
-            prefetch_cells_next(job, row, cells, plain)
+        else:
+            prefetch_cells_next(job, row, cells, plain, is_slow(weights.index.kind))
 
 
 # With a second thread, that one loads the rows and finds their slots, a chunk ahead of the first.
 
 cdef void load_for_learner(Job* job, real* cells) noexcept nogil:
-    cdef Py_ssize_t i, term
+    cdef Py_ssize_t i
     cdef Row* row
     for i in range(-SLOTS_AHEAD, job.n_rows):
         if i + SLOTS_AHEAD < job.n_rows:
             row = row_at(job, i + SLOTS_AHEAD + 3)  # the learner's core has its lines
-            prefetch_to_write(row.slots[WEIGHTS], 8 * min(job.X.longest, 64) + LINE)
+            prefetch_to_write(row.slots, 8 * min(job.X.longest, 64) + LINE)
             prefetch_to_write(row.values, sizeof(real) * min(job.X.longest, 64) + LINE)
             row = row_at(job, i + SLOTS_AHEAD)
             load_row(job, locate_row(job, i + SLOTS_AHEAD), row, <real*>row.values)
-            for term in range(N_SPARSE_TERMS):
-                prefetch_index(&job.tables[term].index, row.columns, row.size)
+            prefetch_index(&job.tables[WEIGHTS].index, row.columns, row.size)
         if i >= 0 and not find_row_slots(job, i, row_at(job, i)):
             store_relaxed(&job.n_rows, i)
             break
@@ -93,44 +95,37 @@ cdef inline void receive_rows(Job* job, Py_ssize_t i, real* cells, bint plain) n
             job.n_rows, job.outcome = n_loaded, FULL
     if coming < job.n_rows:
         prefetch(row + 2)
-        prefetch_bytes(row.slots[WEIGHTS], 8 * row.size + LINE)
+        prefetch_bytes(row.slots, 8 * row.size + LINE)
         prefetch_bytes(row.values, sizeof(real) * row.size + LINE)
     if 0 <= i + SLOTS_AHEAD < job.n_rows:
-        prefetch_cells_next(job, row_at(job, i + SLOTS_AHEAD), cells, plain)
+        prefetch_cells_next(job, row_at(job, i + SLOTS_AHEAD), cells, plain, False)
 
 
-cdef inline void learn_rows(Job* job, real* cells, bint plain) noexcept nogil:
+cdef inline void learn_rows(Job* job, real* cells, int model) noexcept nogil:
     """A job that does not learn only predicts, or adds up its losses."""
     cdef Py_ssize_t i = -LOAD_AHEAD
+    cdef bint plain = model == PLAIN_LINEAR
     cdef bint admits = job.learns and (
-        job.filters or job.tables[WEIGHTS].pieces != NULL or job.tables[FACTORS].pieces != NULL
+        job.filters or job.dropout != 0 or job.tables[WEIGHTS].pieces != NULL
     )
     cdef Row* row
-    cdef real* x
+    cdef real* x = NULL
     while i < job.n_rows:  # which fetching may lower
+        row = row_at(job, i)
+        if i >= 0:
+            x = <real*>row.values
+            if admits:
+                admit_any_features(job, i, row, x)
+            forward_row(job, i, row, x, model)
+        # The update has to wait for the loss, so this is done meanwhile.
         if job.loader == NULL:
             fetch_rows(job, i, cells, plain)
         else:
             receive_rows(job, i, cells, plain)
-        if 0 <= i < job.n_rows:
-            row = row_at(job, i)
-            x = <real*>row.values
-            if admits:
-                admit_any_features(job, i, row, x)
-            if plain:
-                forward_sparse(job, row, x, job.sums, True, PLAIN, True)
-                forward_dense(job, job.sums, x, True, PLAIN)
-                if job.margins_out != NULL:
-                    report_margins(job, i, True)
-                compute_gradients(job, i, True)
-                update_row_as(job, i, row, x, job.sums, True, PLAIN)
-            else:
-                sum_row(job, row, x, job.sums)
-                finish_row(job, i, job.sums, x)
-                if job.learns:
-                    update_row(job, i, row, x, job.sums)
-            if job.outcome == NEW_UNIT:
-                job.n_rows = i + 1
+        if i >= 0 and (model != ANY_MODEL or job.learns):
+            update_row(job, i, row, x, model)
+        if job.outcome == NEW_UNIT:
+            job.n_rows = i + 1
         i += 1
 
 
@@ -142,19 +137,22 @@ cdef inline void predict_rows(Job* job, real* cells, int form) noexcept nogil:
         fetch_rows(job, i, cells, True)
         if i >= 0:
             row = row_at(job, i)
-            forward_sparse(job, row, <real*>row.values, job.sums, True, form, False)
-            forward_dense(job, job.sums, cells, True, form)
+            forward_linear(job, row, <real*>row.values, True, form, False)
             report_margins(job, i, True)
 
 
 # Each case is a function of its own, where the compiler has more registers to spare.
 
 cdef void learn_plain(Job* job, real* cells) noexcept nogil:
-    learn_rows(job, cells, True)
+    learn_rows(job, cells, PLAIN_LINEAR)
+
+
+cdef void learn_plain_machine(Job* job, real* cells) noexcept nogil:
+    learn_rows(job, cells, PLAIN_MACHINE)
 
 
 cdef void learn_any(Job* job, real* cells) noexcept nogil:
-    learn_rows(job, cells, False)
+    learn_rows(job, cells, ANY_MODEL)
 
 
 cdef void predict_plain(Job* job, real* cells) noexcept nogil:
@@ -167,9 +165,14 @@ cdef void predict_compact(Job* job, real* cells) noexcept nogil:
 
 cdef void run_rows(Job* job, real* cells) noexcept nogil:
     cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
+    cdef bint is_machine = (
+        job.tables[FACTORS].stride == USUAL_FACTORS and job.tables[OUTPUT].cells == NULL
+    )
     job.outcome = FINISHED
     if linear and job.form == PLAIN and job.learns:
         learn_plain(job, cells)
+    elif is_machine and job.form == PLAIN and job.learns:
+        learn_plain_machine(job, cells)
     elif linear and job.form == PLAIN and job.y == NULL:
         predict_plain(job, cells)
     elif linear and job.form == COMPACT and job.y == NULL:
@@ -192,7 +195,7 @@ cdef void add_variances(
             x = (<const real*>row.values)[j]
             for k in range(n_outputs):
                 place = job.places[job.leader * n_outputs + k]
-                root = cells[row.slots[WEIGHTS][j] * table.cell_length + table.stride + place]
+                root = cells[row.slots[j] * table.cell_length + table.stride + place]
                 root *= table.scale[0]
                 n = root * (root + 2 * rule_of(<const real*>table.rules, place)[FIRST_ROOT])
                 results[i * n_outputs + k] += x * x / (n * gains[k] + priors[k])

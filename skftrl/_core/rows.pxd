@@ -8,7 +8,6 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from .codes cimport N_SPARSE_TERMS
 from .memory cimport (
     LINE,
     LINE_FLOATS,
@@ -36,8 +35,8 @@ cdef struct Row:
     Py_ssize_t size
     int64_t* columns
     void* values
-    # Where each column's cell lies in each table. With dense storage, these are `columns`.
-    int64_t* slots[N_SPARSE_TERMS]
+    # Where each column's cell lies in the tables. With dense storage, these are `columns`.
+    int64_t* slots
 
 cdef struct Span:
     Py_ssize_t start, size  # of entries

@@ -6,7 +6,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from .codes cimport BAD_INDEX, BAD_INDPTR, BAD_VALUE, HAS_ZEROS, UNSORTED
-from .memory cimport integer, is_64_bit
+from .memory cimport has_type, integer, is_64_bit
 from .rows cimport Matrix, open_matrix, prefetch_entries, row_start
 from .update cimport at_most
 
@@ -51,10 +51,7 @@ cdef inline int scan_indices(
 cdef inline bint is_readable(array, int narrow_type, int wide_type) noexcept:
     return (
         cnp.PyArray_Check(array) and cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_ISCARRAY_RO(array)
-        and (
-            cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), narrow_type)
-            or cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), wide_type)
-        )
+        and (has_type(array, narrow_type) or has_type(array, wide_type))
     )
 
 

@@ -4,14 +4,14 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from .codes cimport N_SPARSE_TERMS, WEIGHTS
-from .index cimport NO_ROOM, Bucket, Word, add_column, count_slot, find_slot, home_bucket
+from .codes cimport BITMAP, DENSE, HASH_MAP, SLOT_ARRAY, WEIGHTS
+from .index cimport NO_ROOM, Index, add_column, first_byte, slot_in
 from .job cimport Job
-from .memory cimport LINE, prefetch, real
+from .memory cimport LINE, prefetch, real, unlikely
 from .random cimport mix, uniform
-from .rows cimport Row, Span, prefetch_row, row_span
+from .rows cimport Row, Span, prefetch_entries, prefetch_row, row_span
 from .standardize cimport is_centered
-from .table cimport Table, draw_cell, is_nonzero, is_unseen, prefetch_next
+from .table cimport Table, cell_at, draw_unseen, is_nonzero, prefetch_next
 
 
 # Memory is slow, so each row is asked for in stages, this many rows before it is loaded.
@@ -22,10 +22,11 @@ cdef enum:
 
 cdef inline Span locate_row(const Job* job, Py_ssize_t i) noexcept nogil:
     """Where row i of the block lies in X. Also asks for the memory that the next rows will need."""
+    cdef Span span
     if job.row_numbers == NULL:
-        if i + ENTRIES_AHEAD < job.n_rows:
-            prefetch_row(&job.X, job.first_row + i + ENTRIES_AHEAD)
-        return row_span(&job.X, job.first_row + i)
+        span = row_span(&job.X, job.first_row + i)
+        prefetch_entries(&job.X, span.start + ENTRIES_AHEAD * span.size, min(span.size, 256))
+        return span
     if i + INDPTR_AHEAD < job.n_rows:
         prefetch(job.X.indptr + job.row_numbers[i + INDPTR_AHEAD] * job.X.indptr_size)
     if i + ENTRIES_AHEAD < job.n_rows:
@@ -44,7 +45,7 @@ cdef inline bint is_included(
 ) noexcept nogil:
     """Whether an entry's feature is in the model, or enters it at row i (McMahan et al., 4.1)."""
     cdef const Table* table = &job.tables[WEIGHTS]
-    cdef const char* cell = <const char*>table.cells + row.slots[WEIGHTS][j] * table.cell_size
+    cdef const void* cell = cell_at(table, row.slots[j])
     return (
         uniform(mix(job.seed, job.first_step + i), row.columns[j]) < job.inclusion
         or is_centered(&job.standardizer, row.columns[j])
@@ -55,54 +56,72 @@ cdef inline bint is_included(
     )
 
 
-cdef inline bint find_slots(
-    Job* job, Py_ssize_t term, Py_ssize_t i, Row* row, bint prefetches
-) noexcept nogil:
-    """Look up the columns of row i, adding those that it will learn. False if there is no room."""
-    cdef Table* table = &job.tables[term]
-    cdef const Bucket* buckets = table.index.buckets
-    cdef const Word* words = table.index.words
-    cdef uint64_t mask = table.index.mask
-    cdef int shift = table.index.shift
-    cdef const char* cells = <const char*>table.cells
+cdef inline Py_ssize_t count_known(const Index* index, Row* row) noexcept nogil:
+    """Read an array of slots, four columns at a time, until one of those has none."""
     cdef const int64_t* columns = row.columns
-    cdef int64_t* slots = row.slots[term]
-    cdef Py_ssize_t j, size = row.size, cell_size = table.cell_size
+    cdef int64_t* slots = row.slots
+    cdef Py_ssize_t j, k, count = 0, size = row.size
     cdef int64_t slot
-    if words != NULL:
-        for j in range(size):
-            slot = slots[j] = count_slot(words, columns[j])
+    while count + 4 <= size:
+        for j in range(2):
+            for k in range(2):
+                slot = slot_in(index, SLOT_ARRAY, columns[count + 2 * j + k])
+                slots[count + 2 * j + k] = slot
+                if unlikely(slot == 0):
+                    return count
+        count += 4
+    return count
+
+
+cdef inline bint find_slots_in(Job* job, int kind, Py_ssize_t i, Row* row) noexcept nogil:
+    cdef Index index = job.tables[WEIGHTS].index  # a copy, which can stay in registers
+    cdef const char* cells = <const char*>job.tables[WEIGHTS].cells
+    cdef const int64_t* columns = row.columns
+    cdef int64_t* slots = row.slots
+    cdef Py_ssize_t j, size = row.size, cell_size = job.tables[WEIGHTS].cell_size
+    cdef bint prefetches = job.prefetches and is_slow(kind)
+    cdef int64_t slot
+    for j in range(count_known(&index, row) if kind == SLOT_ARRAY else 0, size):
+        slot = slots[j] = slot_in(&index, kind, columns[j])
+        if kind != BITMAP and unlikely(slot == 0) and job.learns:
+            if not job.filters or is_included(job, i, row, j):
+                slot = slots[j] = add_column(&job.tables[WEIGHTS].index, columns[j])
+            if slot == NO_ROOM:
+                return False
+        if prefetches:
             prefetch(cells + slot * cell_size)
-    else:
-        for j in range(size):
-            slot = slots[j] = find_slot(buckets, mask, shift, columns[j])
-            if slot == 0 and job.learns and (not job.filters or is_included(job, i, row, j)):
-                slot = slots[j] = add_column(&table.index, columns[j])
-                if slot == NO_ROOM:
-                    return False
-            if prefetches:
-                prefetch(cells + slot * cell_size)
     memset(&slots[size], 0, LINE)
     return True
 
 
+cdef inline bint is_slow(int kind) noexcept nogil:
+    """Whether a look-up in such an index leaves time to prefetch the weights that it finds."""
+    return kind == HASH_MAP or kind == BITMAP
+
+
+cdef inline bint find_slots(Job* job, Py_ssize_t i, Row* row) noexcept nogil:
+    """Look up the columns of row i, adding those that it will learn. False if there is no room."""
+    cdef int kind = job.tables[WEIGHTS].index.kind
+    if kind == SLOT_ARRAY:
+        return find_slots_in(job, SLOT_ARRAY, i, row)
+    if kind == HASH_MAP:
+        return find_slots_in(job, HASH_MAP, i, row)
+    return kind == DENSE or find_slots_in(job, BITMAP, i, row)
+
+
 cdef inline void prefetch_index_next(Table* table, Row* row, real* cells) noexcept nogil:
-    """`prefetch_next` for a row's buckets or words, whose places wait where its slots will be."""
-    cdef Py_ssize_t j, size = row.size
-    cdef Py_ssize_t cells_per_bucket = sizeof(Bucket) // sizeof(real) >> (table.cell_length - 1)
+    """`prefetch_next` for a row's places in the index, which wait where its slots will be.
+
+    The table has one output, and the places are counted in its cells.
+    """
+    cdef Index index = table.index
+    cdef Py_ssize_t j, size = row.size, halves = table.cell_length - 1
     cdef const int64_t* columns = row.columns
-    cdef int64_t* places = row.slots[WEIGHTS]
-    cdef int shift = table.index.shift
-    if table.index.words != NULL:
-        cells = <real*>table.index.words
-        for j in range(size):
-            places[j] = (<uint64_t>columns[j] >> 5) * (sizeof(Word) // sizeof(real))
-    else:
-        cells = <real*>table.index.buckets
-        for j in range(size):
-            places[j] = home_bucket(columns[j], shift) * cells_per_bucket
+    cdef int64_t* places = row.slots
+    for j in range(size):
+        places[j] = first_byte(&index, index.kind, columns[j]) // sizeof(real) >> halves
     memset(&places[size], 0, LINE)
-    prefetch_next(table, cells, places, size)
+    prefetch_next(table, <real*>index.array, places, size)
 
 
 cdef inline void drop_out(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
@@ -116,30 +135,22 @@ cdef inline void drop_out(const Job* job, Py_ssize_t i, Row* row, real* x) noexc
         x[j] *= gain * (uniform(seed, columns[j]) >= dropout)
 
 
+cdef inline void drop_excluded(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
+    cdef bint is_dense = job.tables[WEIGHTS].index.kind == DENSE
+    cdef Py_ssize_t j, kept = 0
+    for j in range(row.size):
+        if (is_dense or row.slots[j] != 0) and is_included(job, i, row, j):
+            row.columns[kept], row.slots[kept], x[kept] = row.columns[j], row.slots[j], x[j]
+            kept += 1
+    row.size = kept
+    memset(&x[kept], 0, LINE)
+
+
 cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
     """Drop the entries that the model leaves out, and draw the weights of those that are new."""
-    cdef Py_ssize_t j, term, kept = 0
-    cdef bint has_slots
-    cdef const Table* table
-    cdef real* cell
     if job.dropout:
         drop_out(job, i, row, x)
     if job.filters:
-        for j in range(row.size):
-            has_slots = True
-            for term in range(N_SPARSE_TERMS):
-                has_slots &= row.slots[term][j] != 0 or not job.tables[term].index.exists
-            if has_slots and is_included(job, i, row, j):
-                row.columns[kept], x[kept] = row.columns[j], x[j]
-                for term in range(N_SPARSE_TERMS):
-                    row.slots[term][kept] = row.slots[term][j]
-                kept += 1
-        row.size = kept
-        memset(&x[kept], 0, LINE)
-    for term in range(N_SPARSE_TERMS):
-        table = &job.tables[term]
-        if table.pieces != NULL:
-            for j in range(row.size):
-                cell = <real*>table.cells + row.slots[term][j] * table.cell_length
-                if is_unseen(table, cell):
-                    draw_cell(table, cell, row.columns[j])
+        drop_excluded(job, i, row, x)
+    if job.tables[WEIGHTS].pieces != NULL:
+        draw_unseen(&job.tables[WEIGHTS], row, <real*>job.tables[WEIGHTS].cells)

@@ -1,17 +1,36 @@
 # The steps of a row, compiled once for each form of the arithmetic, and chosen as the loop runs.
 #
-# Beside a row of several outputs, a call and a choice cost nothing. Only the commonest model, which
-# is `plain` (linear, with one output and the PLAIN form), has loops with the steps inlined.
+# Each term's step is a function of its own, in which the compiler has registers to spare. The
+# default sizes are passed as constants, which lets their loops unroll.
 
-from .codes cimport N_SPARSE_TERMS
+from .codes cimport FACTORS, HIDDEN, OUTPUT, WEIGHTS
 from .gradients cimport compute_gradients, dither_at, load_multipliers, report_margins
 from .job cimport Job
 from .memory cimport real
 from .rows cimport Row, Span, read_row
 from .slots cimport admit_features, find_slots, pad_row
 from .standardize cimport read_standardized
-from .terms.model cimport clip_values, forward_dense, forward_sparse, update_dense, update_sparse
+from .terms.model cimport (
+    clip_values,
+    forget,
+    forward_linear,
+    forward_sums,
+    update_linear,
+    update_sums,
+)
+from .terms.network cimport forward_network, update_network
 from .update cimport COMPACT, PLAIN, POWER, ROOT
+
+
+cdef enum:
+    USUAL_FACTORS = 16  # of a factorization machine
+    NEURAL_FACTORS = 32
+    NEURAL_HIDDEN = 64
+
+# What a loop is compiled for. The two commonest models, which have one output and the PLAIN form,
+# have their steps inlined in a loop of their own.
+cdef enum:
+    ANY_MODEL, PLAIN_LINEAR, PLAIN_MACHINE
 
 
 cdef void load_any_row(Job* job, Span span, Row* row, real* x) noexcept nogil:
@@ -33,61 +52,168 @@ cdef inline void load_row(Job* job, Span span, Row* row, real* x) noexcept nogil
 
 
 cdef bint find_row_slots(Job* job, Py_ssize_t i, Row* row) noexcept nogil:
-    """False if a table has no room."""
-    cdef Py_ssize_t term
-    for term in range(N_SPARSE_TERMS):
-        if job.tables[term].index.exists and not find_slots(job, term, i, row, job.prefetches):
-            return False
-    return True
+    return find_slots(job, i, row)
 
 
 cdef void admit_any_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
     admit_features(job, i, row, x)
 
 
-cdef void sum_row(Job* job, const Row* row, real* x, double* sums) noexcept nogil:
+cdef inline void forward_linear_as(Job* job, const Row* row, real* x, bint single) noexcept nogil:
     if job.form == COMPACT:
-        forward_sparse(job, row, x, sums, False, COMPACT, False)
+        forward_linear(job, row, x, single, COMPACT, False)
     elif job.form == PLAIN:
-        forward_sparse(job, row, x, sums, False, PLAIN, True)
+        forward_linear(job, row, x, single, PLAIN, True)
     elif job.form == ROOT:
-        forward_sparse(job, row, x, sums, False, ROOT, True)
+        forward_linear(job, row, x, single, ROOT, True)
     else:
-        forward_sparse(job, row, x, sums, False, POWER, True)
+        forward_linear(job, row, x, single, POWER, True)
 
 
-cdef void finish_row(Job* job, Py_ssize_t i, const double* sums, real* x) noexcept nogil:
-    """From a row's sums to its margins and, if it has a target, its gradients."""
-    if job.form == COMPACT:
-        forward_dense(job, sums, x, False, COMPACT)
+cdef inline void update_linear_as(
+    Job* job, const Row* row, const real* x, real dither, bint single
+) noexcept nogil:
+    if job.form == PLAIN:
+        update_linear(job, row, x, <real>0, single, PLAIN)
+    elif job.form == ROOT:
+        update_linear(job, row, x, dither, single, ROOT)
+    else:
+        update_linear(job, row, x, dither, single, POWER)
+
+
+cdef void forward_one_output(Job* job, const Row* row, real* x) noexcept nogil:
+    forward_linear_as(job, row, x, True)
+
+
+cdef void forward_outputs(Job* job, const Row* row, real* x) noexcept nogil:
+    forward_linear_as(job, row, x, False)
+
+
+cdef void update_one_output(Job* job, const Row* row, const real* x, real dither) noexcept nogil:
+    update_linear_as(job, row, x, dither, True)
+
+
+cdef void update_outputs(Job* job, const Row* row, const real* x, real dither) noexcept nogil:
+    update_linear_as(job, row, x, dither, False)
+
+
+cdef void forward_any_sums(Job* job, const Row* row, real* x) noexcept nogil:
+    cdef Py_ssize_t stride = job.tables[FACTORS].stride
+    cdef bint has_network = job.tables[OUTPUT].cells != NULL
+    if job.form == PLAIN and stride == USUAL_FACTORS:
+        forward_sums(job, row, x, USUAL_FACTORS, has_network, PLAIN)
+    elif job.form == PLAIN and stride == NEURAL_FACTORS:
+        forward_sums(job, row, x, NEURAL_FACTORS, has_network, PLAIN)
     elif job.form == PLAIN:
-        forward_dense(job, sums, x, False, PLAIN)
+        forward_sums(job, row, x, stride, has_network, PLAIN)
+    elif job.form == COMPACT:
+        forward_sums(job, row, x, stride, has_network, COMPACT)
     else:
-        forward_dense(job, sums, x, False, POWER)
-    if job.margins_out != NULL:
-        report_margins(job, i, False)
-    if job.y != NULL and job.last_output == 1:
+        forward_sums(job, row, x, stride, has_network, POWER)
+
+
+cdef void update_any_sums(Job* job, const Row* row, const real* x, real dither) noexcept nogil:
+    cdef Py_ssize_t stride = job.tables[FACTORS].stride
+    cdef bint has_network = job.tables[OUTPUT].cells != NULL
+    if job.form == PLAIN and has_network and stride == NEURAL_FACTORS:
+        update_sums(job, row, x, <real>0, NEURAL_FACTORS, True, PLAIN)
+    elif job.form == PLAIN and has_network:
+        update_sums(job, row, x, <real>0, stride, True, PLAIN)
+    elif job.form == PLAIN:
+        update_sums(job, row, x, <real>0, stride, False, PLAIN)
+    elif has_network:
+        update_sums(job, row, x, dither, stride, True, POWER)
+    else:
+        update_sums(job, row, x, dither, stride, False, POWER)
+
+
+cdef void forward_any_network(Job* job, real* sums) noexcept nogil:
+    cdef Py_ssize_t n_factors = job.tables[FACTORS].n_outputs
+    cdef Py_ssize_t n_hidden = job.tables[HIDDEN].n_features
+    if job.form == PLAIN and n_factors == NEURAL_FACTORS and n_hidden == NEURAL_HIDDEN:
+        forward_network(job.tables, sums, job.outputs, NEURAL_FACTORS, NEURAL_HIDDEN, PLAIN)
+    elif job.form == PLAIN:
+        forward_network(job.tables, sums, job.outputs, n_factors, n_hidden, PLAIN)
+    elif job.form == COMPACT:
+        forward_network(job.tables, sums, job.outputs, n_factors, n_hidden, COMPACT)
+    else:
+        forward_network(job.tables, sums, job.outputs, n_factors, n_hidden, POWER)
+
+
+cdef void update_any_network(Job* job, real dither) noexcept nogil:
+    cdef Py_ssize_t n_factors = job.tables[FACTORS].n_outputs
+    cdef Py_ssize_t n_hidden = job.tables[HIDDEN].n_features
+    if job.form == PLAIN and n_factors == NEURAL_FACTORS and n_hidden == NEURAL_HIDDEN:
+        update_network(job, <real>0, NEURAL_FACTORS, NEURAL_HIDDEN, PLAIN)
+    elif job.form == PLAIN:
+        update_network(job, <real>0, n_factors, n_hidden, PLAIN)
+    else:
+        update_network(job, dither, n_factors, n_hidden, POWER)
+
+
+cdef void compute_any_gradients(Job* job, Py_ssize_t i) noexcept nogil:
+    if job.last_output == 1:
         compute_gradients(job, i, True)
-    elif job.y != NULL:
+    else:
         compute_gradients(job, i, False)
 
 
-cdef inline void update_row_as(
-    Job* job, Py_ssize_t i, const Row* row, const real* x, const double* sums, bint plain, int form
-) noexcept nogil:
-    cdef real dither = <real>dither_at(job, i, form)
-    if job.schedule != NULL:
-        load_multipliers(job, i, plain)
-    update_dense(job, sums, dither, plain, form)
-    update_sparse(job, row, x, dither, plain, form)
-
-
-cdef void update_row(
-    Job* job, Py_ssize_t i, const Row* row, const real* x, const double* sums
-) noexcept nogil:
-    if job.form == PLAIN:
-        update_row_as(job, i, row, x, sums, False, PLAIN)
-    elif job.form == ROOT:
-        update_row_as(job, i, row, x, sums, False, ROOT)
+cdef inline void forward_any_model(Job* job, const Row* row, real* x) noexcept nogil:
+    if job.tables[WEIGHTS].stride == 1:
+        forward_one_output(job, row, x)
     else:
-        update_row_as(job, i, row, x, sums, False, POWER)
+        forward_outputs(job, row, x)
+    if job.tables[FACTORS].cells != NULL:
+        forward_any_sums(job, row, x)
+    if job.tables[OUTPUT].cells != NULL:
+        forward_any_network(job, <real*>job.factor_sums)
+
+
+cdef inline void update_any_model(
+    Job* job, const Row* row, const real* x, real dither
+) noexcept nogil:
+    if job.tables[WEIGHTS].stride == 1:
+        update_one_output(job, row, x, dither)
+    else:
+        update_outputs(job, row, x, dither)
+    if job.tables[OUTPUT].cells != NULL:
+        update_any_network(job, dither)
+    if job.tables[FACTORS].cells != NULL:
+        update_any_sums(job, row, x, dither)
+    if job.loss.decay != 1:
+        forget(job)
+
+
+cdef inline void forward_row(
+    Job* job, Py_ssize_t i, const Row* row, real* x, int model
+) noexcept nogil:
+    """From a row to its margins and, if it has a target, its gradients."""
+    if model == ANY_MODEL:
+        forward_any_model(job, row, x)
+    else:
+        forward_linear(job, row, x, True, PLAIN, True)
+        if model == PLAIN_MACHINE:
+            forward_sums(job, row, x, USUAL_FACTORS, False, PLAIN)
+    if job.margins_out != NULL:
+        report_margins(job, i, model != ANY_MODEL)
+    if model == ANY_MODEL and job.y == NULL:
+        return
+    if job.clips_steps:  # errors come from the true values, and steps from clipped ones
+        job.excess = clip_values(job, x, row.size)
+    if model == ANY_MODEL:
+        compute_any_gradients(job, i)
+    else:
+        compute_gradients(job, i, True)
+
+
+cdef inline void update_row(
+    Job* job, Py_ssize_t i, const Row* row, const real* x, int model
+) noexcept nogil:
+    if job.schedule != NULL:
+        load_multipliers(job, i, model != ANY_MODEL)
+    if model == ANY_MODEL:
+        update_any_model(job, row, x, <real>dither_at(job, i))
+    else:
+        update_linear(job, row, x, <real>0, True, PLAIN)
+        if model == PLAIN_MACHINE:
+            update_sums(job, row, x, <real>0, USUAL_FACTORS, False, PLAIN)

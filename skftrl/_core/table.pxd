@@ -2,22 +2,27 @@
 #
 # A cell holds z of every output, padded with zeros to `stride` numbers. Then come as many roots,
 # or only one if the outputs form a vector, or none in a compact table, whose z are the weights.
+# The roots of vectors lie in an array of their own, so that the vectors fill whole cache lines.
 
 from libc.stdint cimport int64_t, uint64_t
 
 from .index cimport Index
 from .memory cimport LINE, prefetch, real
 from .random cimport mix, uniform
+from .rows cimport Row
 from .update cimport COMPACT, PLAIN, POWER, RULE_SIZE, divisor, finite
 
 
 cdef struct Table:
     void* cells  # NULL if the model lacks this term
+    void* roots  # the first of slot 0
     Index index
     Py_ssize_t n_features, n_outputs
-    Py_ssize_t stride, cell_length  # in numbers
+    Py_ssize_t stride  # in numbers
+    Py_ssize_t cell_length, roots_length  # from one slot to the next, in numbers
     Py_ssize_t real_size, cell_size  # in bytes
     bint is_vector
+    bint is_large  # even its roots do not stay in the cache
     int form  # the simplest that its rules allow
     const void* rules  # one for each line of outputs
     double* scale  # of forgetting
@@ -29,7 +34,9 @@ cdef struct Table:
     const int64_t* pending
     const int64_t* pending_end
     # Initial weights: for each lane, equally likely pieces (start, width) of a distribution.
+    # Vectors need many draws, so they take the middles of those pieces, which stay in the cache.
     const double* pieces
+    const float* middles
     Py_ssize_t n_pieces, outputs_per_lane
     uint64_t seed
 
@@ -39,38 +46,74 @@ cdef inline const real* rule_of(const real* rules, Py_ssize_t output) noexcept n
     return &rules[<size_t>output // width * RULE_SIZE + <size_t>output % width]
 
 
+cdef inline void* cell_at(const Table* table, int64_t slot) noexcept nogil:
+    return <char*>table.cells + slot * table.cell_size
+
+
+cdef inline void* roots_at(const Table* table, int64_t slot) noexcept nogil:
+    return <char*>table.roots + slot * table.roots_length * table.real_size
+
+
 cdef inline Py_ssize_t root_of(const Table* table, Py_ssize_t output) noexcept nogil:
-    """Where an output's root lies in a cell."""
-    return table.stride + (0 if table.is_vector else output)
+    """Which of a cell's roots is that of an output."""
+    return 0 if table.is_vector else output
 
 
 cdef inline double scale_of(const Table* table, int form) noexcept nogil:
     return 1.0 if form == PLAIN or form == COMPACT else table.scale[0]
 
 
-cdef inline bint is_unseen(const Table* table, const real* cell) noexcept nogil:
-    return cell[table.stride] == 0 and cell[0] == 0
+cdef inline bint is_unseen(const real* cell, const real* roots) noexcept nogil:
+    return roots[0] == 0 and cell[0] == 0
 
 
-cdef inline void draw_cell(const Table* table, real* cell, int64_t feature) noexcept nogil:
+cdef inline void draw_cell(
+    const Table* table, real* cell, const real* roots, int64_t feature
+) noexcept nogil:
     """Write a feature's initial weights into z, where z and n are still 0."""
     cdef uint64_t seed = mix(table.seed, feature)
     cdef Py_ssize_t k, piece, output = 0
     cdef const double* pieces = table.pieces
-    cdef double place, w, gain = 0
+    cdef double place, w, gain
     for k in range(table.n_outputs):
-        if k == 0 or not table.is_vector:
-            gain = divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
-            gain /= table.scale[0]
+        gain = divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
+        gain /= table.scale[0]
         if output == table.outputs_per_lane:
             output = 0
             pieces += 2 * table.n_pieces
-        if cell[k] == 0 and cell[root_of(table, k)] == 0:
+        if cell[k] == 0 and roots[k] == 0:
             place = uniform(seed, output) * table.n_pieces
             piece = <Py_ssize_t>place
             w = pieces[2 * piece] + pieces[2 * piece + 1] * (place - piece)
             cell[k] = finite(<real>(0 - w * gain))
         output += 1
+
+
+cdef inline void draw_vector(const Table* table, real* z, int64_t feature) noexcept nogil:
+    """As `draw_cell`, with a quarter of a random number for each draw."""
+    cdef uint64_t bits, seed = mix(table.seed, feature), n_pieces = table.n_pieces
+    cdef Py_ssize_t j, k, first, size = table.n_outputs
+    cdef const float* middles = table.middles
+    cdef real gain = divisor(<real>0, <const real*>table.rules, <real>1, POWER) / table.scale[0]
+    for first in range(0, size, 4):  # the padding is a multiple of four
+        bits = mix(seed, first)
+        for j in range(2):
+            for k in range(2):
+                z[first + 2 * j + k], bits = middles[(bits & 0xFFFF) * n_pieces >> 16], bits >> 16
+    for k in range(size):
+        z[k] = finite(<real>(-gain * z[k]))
+    for k in range(size, table.stride):
+        z[k] = 0
+
+
+cdef inline void draw_unseen(const Table* table, const Row* row, real* cells) noexcept nogil:
+    """Of a table that does not hold vectors."""
+    cdef real* cell
+    cdef Py_ssize_t j
+    for j in range(row.size):
+        cell = &cells[row.slots[j] * table.cell_length]
+        if is_unseen(cell, &cell[table.stride]):
+            draw_cell(table, cell, &cell[table.stride], row.columns[j])
 
 
 cdef inline bint is_nonzero(const real* cell, Py_ssize_t size) noexcept nogil:

@@ -2,14 +2,25 @@
 
 cimport numpy as cnp
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from .atomics cimport load_relaxed
-from .index cimport NO_ROOM, Index, add_column, open_index, prefetch_index, slot_of, write_bucket
+from .codes cimport BITMAP, HASH_MAP, SLOT_ARRAY
+from .index cimport (
+    NO_ROOM,
+    Bucket,
+    Index,
+    Word,
+    add_column,
+    open_index,
+    prefetch_index,
+    slot_of,
+    write_slot,
+)
 from .job cimport open_table
 from .memory cimport LINE, floats, is_64_bit, longs, real, round_up
-from .table cimport Table, is_nonzero, root_of, rule_of
-from .terms.vectors cimport vector_factor, vector_part
+from .table cimport Table, is_nonzero, rule_of
+from .terms.vectors cimport bounds_of, vector_factor, vector_part
 from .update cimport (
     BETA,
     EXPONENT,
@@ -70,22 +81,25 @@ def spread_rules(list rules, shape):
 
 
 cdef void derive_all(
-    const Table* table, const real* cells, Py_ssize_t size, real* weights, real* divisors, int form
+    const Table* table, const real* cells, Py_ssize_t size, Py_ssize_t length, real* weights,
+    real* divisors,
 ) noexcept nogil:
     cdef Py_ssize_t i, k, n_outputs = table.n_outputs
     cdef real w, root, scale = <real>table.scale[0]
     cdef const real* rule
+    cdef int form = table.form
     for i in range(size):
         for k in range(n_outputs):
-            root, rule = cells[root_of(table, k)], rule_of(<const real*>table.rules, k)
+            root = cells[table.stride + (0 if table.is_vector else k)]
+            rule = rule_of(<const real*>table.rules, k)
             if table.is_vector:
                 w = vector_factor(root, rule, scale, form)
-                w = finite(<real>(w * vector_part(cells[k], rule, scale, form)))
+                w = finite(<real>(w * vector_part(cells[k], bounds_of(table, rule, form), form)))
             else:
                 w = weight(cells[k], root, rule, scale, form)
             weights[i * n_outputs + k] = w
             divisors[i * n_outputs + k] = divisor(root, rule, scale, form)
-        cells += table.cell_length
+        cells += length
 
 
 def derive(source, cnp.ndarray cells):
@@ -93,18 +107,18 @@ def derive(source, cnp.ndarray cells):
     cdef list owner = []
     cdef Table table
     open_table(&table, source, owner)
-    cdef Py_ssize_t size = len(cells)
-    if cnp.PyArray_NBYTES(cells) != size * table.cell_size:
+    cdef Py_ssize_t size = len(cells), length = source.shape.cell_length
+    if cnp.PyArray_NBYTES(cells) != size * length * table.real_size:
         raise ValueError("The cells do not belong to this table.")
     weights, divisors = np.empty((2, size, table.n_outputs), cells.dtype)
-    cdef void* given = floats(cells, size * table.cell_length)
+    cdef void* given = floats(cells, size * length)
     cdef void* w = floats(weights, 0)
     cdef void* d = floats(divisors, 0)
     with nogil:
         if table.real_size == 4:
-            derive_all(&table, <float*>given, size, <float*>w, <float*>d, table.form)
+            derive_all(&table, <float*>given, size, length, <float*>w, <float*>d)
         else:
-            derive_all(&table, <double*>given, size, <double*>w, <double*>d, table.form)
+            derive_all(&table, <double*>given, size, length, <double*>w, <double*>d)
     return weights, divisors
 
 
@@ -134,23 +148,22 @@ def are_nonzero(cnp.ndarray cells):
     return result
 
 
-def find_changed(cnp.ndarray before, cnp.ndarray after):
-    """The slots whose cells differ."""
-    cdef Py_ssize_t i, k, count = 0, size = len(before)
+def are_changed(cnp.ndarray before, cnp.ndarray after):
+    """For each cell, whether any of its bits differ."""
+    cdef Py_ssize_t i, k, size = len(before)
     cdef Py_ssize_t length = before.shape[1] * cnp.PyArray_ITEMSIZE(before) // 4
     cdef const uint32_t* old = <uint32_t*>floats(before, 0)
     cdef const uint32_t* new = <uint32_t*>floats(after, cnp.PyArray_SIZE(before))
-    result = np.empty(size + 1, np.int64)
-    cdef int64_t* found = longs(result, 0)
+    cdef cnp.ndarray result = np.empty(size, np.bool_)
+    cdef char* found = <char*>cnp.PyArray_DATA(result)
     cdef uint32_t difference
     with nogil:
         for i in range(size):
-            difference = (old[0] ^ new[0]) | (old[1] ^ new[1])
-            for k in range(2, length):
+            difference = 0
+            for k in range(i * length, (i + 1) * length):
                 difference |= old[k] ^ new[k]
-            found[count] = i
-            count, old, new = count + (difference != 0), old + length, new + length
-    return result[:count]
+            found[i] = difference != 0
+    return result
 
 
 def look_up(source, cnp.ndarray features, bint add):
@@ -173,32 +186,46 @@ def look_up(source, cnp.ndarray features, bint add):
     return result
 
 
-def rehash(source, target):
-    """Fill an empty index with the contents of one that is no larger."""
+def copy_buckets(source, target):
+    """Fill an empty array of slots or hash map from a hash map."""
     cdef Index old, new
     open_index(&old, source)
     open_index(&new, target)
-    if new.n_slots < old.n_slots:
-        raise ValueError("The new index is too small.")
-    cdef uint64_t place
+    if old.kind != HASH_MAP or new.n_slots < old.n_used[0]:
+        raise ValueError("The new index cannot take the place of the old.")
+    cdef const Bucket* buckets = <const Bucket*>old.array
+    cdef size_t place
     with nogil:
         for place in range(old.mask + 1):
-            if old.buckets[place].key != 0:
-                write_bucket(&new, old.buckets[place].key - 1, old.buckets[place].slot)
-    new.n_used[0] = old.n_used[0]
+            if buckets[place].key != 0:
+                write_slot(&new, buckets[place].key - 1, buckets[place].slot)
+
+
+cdef inline void note_column(
+    int64_t* columns, int64_t n_used, int64_t slot, int64_t column
+) noexcept nogil:
+    if 0 < slot < n_used:  # a training thread may have added more since
+        columns[slot] = column
 
 
 def columns_by_slot(source):
-    """The column that has each slot, or -1."""
+    """The column that has each slot of a sparse index, or -1."""
     cdef Index index
     open_index(&index, source)
-    cdef int64_t slot, n_used = index.n_used[0]
+    cdef int64_t slot, column, n_used = index.n_used[0]
     result = np.full(n_used, -1, np.int64)
     cdef int64_t* columns = longs(result, 0)
-    cdef uint64_t place
+    cdef const Bucket* buckets = <const Bucket*>index.array
+    cdef size_t place
     with nogil:
-        for place in range(index.mask + 1):
-            slot = load_relaxed(&index.buckets[place].slot)
-            if 0 < slot < n_used:  # a training thread may have added more since
-                columns[slot] = load_relaxed(&index.buckets[place].key) - 1
+        if index.kind == HASH_MAP:
+            for place in range(index.mask + 1):
+                slot = load_relaxed(&buckets[place].slot)
+                note_column(columns, n_used, slot, load_relaxed(&buckets[place].key) - 1)
+        elif index.kind == SLOT_ARRAY:
+            for column in range(<int64_t>(index.n_bytes // sizeof(int32_t))):
+                note_column(columns, n_used, slot_of(&index, column), column)
+        elif index.kind == BITMAP:
+            for column in range(<int64_t>(32 * (index.n_bytes // sizeof(Word)))):
+                note_column(columns, n_used, slot_of(&index, column), column)
     return result

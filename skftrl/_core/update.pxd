@@ -85,9 +85,9 @@ cdef inline real divisor(real root, const real* rule, real scale, int form) noex
     return inverse_step_size(<real>(root * scale), rule, form) + rule[L2]
 
 
-cdef inline real beyond_l1(real z, const real* rule) noexcept nogil:
+cdef inline real beyond_l1(real z, real l1) noexcept nogil:
     """-z, less the part that the L1 penalty removes."""
-    return clip(z, rule[L1]) - z
+    return clip(z, l1) - z
 
 
 cdef inline real weight(real z, real root, const real* rule, real scale, int form) noexcept nogil:
@@ -95,7 +95,7 @@ cdef inline real weight(real z, real root, const real* rule, real scale, int for
     if form == COMPACT:
         return z
     cdef real below = divisor(root, rule, scale, form)
-    cdef real w = clip(<real>(beyond_l1(<real>(z * scale), rule) / below), rule[MAX_Z])
+    cdef real w = clip(<real>(beyond_l1(<real>(z * scale), rule[L1]) / below), rule[MAX_Z])
     return w if below > 0 else <real>0
 
 
@@ -115,19 +115,16 @@ cdef inline real add_to_n(
     return (new - old) * scale * rule[INVERSE_RATE]
 
 
-cdef inline real add_to_z(
-    real z, real g, real sigma, real w, const real* rule, real scale, real dither
-) noexcept nogil:
-    """The new z, from a gradient that has been multiplied by the schedule.
+cdef inline real add_to_z(real z, real change, real bound, real dither) noexcept nogil:
+    """The new z.
 
     On a long stream, z grows until float32 would round small changes away. A `dither` that is
     uniform in (-1/2, 1/2) makes the rounding stochastic, so that the sum is right on average.
     """
-    cdef real change = (g - sigma * w) * (<real>1 / scale)
     if real is float:
         if dither != 0:
             change += dither * last_place(z)
-    return clip(<real>(z + change), rule[MAX_Z])
+    return clip(<real>(z + change), bound)
 
 
 cdef inline float last_place(float value) noexcept nogil:
@@ -146,4 +143,5 @@ cdef inline void update(
     """Learn from one gradient. `multiplier` is the schedule's."""
     cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), rule[MAX_GRADIENT])
     cdef real sigma = add_to_n(root, <real>(g * g), rule, scale, form)
-    z[0] = add_to_z(z[0], <real>(multiplier * g), sigma, w, rule, scale, dither)
+    cdef real change = (multiplier * g - sigma * w) * (<real>1 / scale)
+    z[0] = add_to_z(z[0], change, rule[MAX_Z], dither)

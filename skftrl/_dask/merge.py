@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._core import merging
-from .._model.storage import DenseStorage
+from .._model.storage import dense_storage, with_room
 from .._model.table import Table
 
 
@@ -60,11 +60,11 @@ def _add_two(left: Sums, right: Sums) -> Sums:
 
 def merged(table: Table, sums: Sums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
-    result = table.copy()
-    result.make_room(result.storage.count_absent(sums.features))
+    n_new = table.storage.index.count_absent(sums.features)
+    result = table.with_storage(*with_room([table.storage.copy()], n_new))
     merging.write_merged(table, sums, damping, result, sums.features)
-    result.make_room(0)  # if dense storage is better by now, each copy need not find that out
-    return result
+    # If dense storage is better by now, each copy need not find that out.
+    return result.with_storage(*with_room([result.storage], 0))
 
 
 def excerpts(
@@ -75,7 +75,7 @@ def excerpts(
     found = np.flatnonzero(places < len(sums.features))
     found = found[sums.features[places[found]] == features[found]]
     some = Sums(features[found], sums.values.take(places[found], axis=0))
-    unchanged = Table(DenseStorage(table.shape._replace(n_features=len(features))), table.rules)
+    unchanged = Table(dense_storage(table.shape._replace(n_features=len(features))), table.rules)
     unchanged.storage.put(np.arange(len(features)), table.storage.take(features))
     for damping in dampings:
         excerpt = unchanged.copy()

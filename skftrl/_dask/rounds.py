@@ -38,7 +38,7 @@ class Model:
     dampings: tuple[float, ...] = ()  # that the rounds of the first pass chose
 
     def __sizeof__(self) -> int:
-        return sum(table.storage.cells.nbytes for table in self.learner.state.tables.values())
+        return sum(table.storage.nbytes for table in self.learner.state.tables.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cells travel apart, without the sorting and the checks that a saved model's get.
@@ -63,8 +63,8 @@ def _load_model(
     dampings: tuple[float, ...],
 ) -> Model:
     learner = Learner.from_plain(plain, names).under(candidates)
-    for name, table in learner.state.tables.items():
-        table.storage = storages[name]
+    tables = {k: table.with_storage(storages[k]) for k, table in learner.state.tables.items()}
+    learner.state = replace(learner.state, tables=tables)
     return Model(learner, dampings)
 
 
@@ -103,7 +103,7 @@ class Round(NamedTuple):
 def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     rows = join(list(copies))
     # The excerpts of a table are numbered anew, so their rows are standardised beforehand.
-    standardized = model.learner.state.standardizer.transform(rows.X)
+    standardized = rows.as_batch().X.take(np.arange(len(rows.y)), model.learner.state.standardizer)
     # Column 0 is added so that the matrix has one, even if these rows hold nothing.
     features, columns = np.unique(np.append(standardized.indices, 0), return_inverse=True)
     X = sp.csr_array(

@@ -24,11 +24,16 @@ class Batch(NamedTuple):
 
     def targets_of(self, rows: Rows) -> RowTargets:
         """The targets, sample weights and offsets of some rows, as the loops read them."""
-        index = as_index(rows)
+        _, y, sample_weight, offsets, _ = self
+        if type(rows) is not range or len(rows) < len(y):
+            index = as_index(rows)
+            y = y[index]
+            sample_weight = None if sample_weight is None else sample_weight[index]
+            offsets = None if offsets is None else offsets[index]
         return (
-            np.ascontiguousarray(self.y[index], np.float64),
-            None if self.sample_weight is None else self.sample_weight[index],
-            None if self.offsets is None else np.ascontiguousarray(self.offsets[index]),
+            np.ascontiguousarray(y, np.float64),
+            sample_weight,
+            None if offsets is None else np.ascontiguousarray(offsets),
         )
 
     def copy_rows(self, rows: Rows, n_outputs: int) -> "CopiedRows":
@@ -85,11 +90,9 @@ def some_rows(rows: Rows, count: int, seed: int | None) -> Rows:
 
 
 def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> Rows:
-    return (
-        range(n_rows)
-        if sample_weight is None or sample_weight.all()
-        else np.flatnonzero(sample_weight)
-    )
+    if sample_weight is None or (sample_weight.item() if n_rows == 1 else sample_weight.all()):
+        return range(n_rows)
+    return np.flatnonzero(sample_weight)
 
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from .. import _core
-from .._core import codes
+from .._core import codes, copying
 from .._utils.threads import thread_map
 from .columns import check_columns
 from .frames import without_dictionaries
@@ -118,28 +118,19 @@ class Matrix:
         place = np.abs(values).argmax()  # NaN counts as the largest
         raise bad_number("X", values[place], f"row {row}, column {columns[place]}", limit)
 
-    def take(self, rows: np.ndarray) -> sp.csr_array:
-        """A canonical float64 copy of some rows: the same however X was stored."""
-        if self.indices is None:
-            return sp.csr_array(self.values[rows], dtype=np.float64)
-        starts = self.indptr[rows].astype(np.int64)
-        # Another thread may have written to X since its check, and SciPy trusts what it is given.
-        lengths = np.clip(self.indptr[rows + 1] - starts, 0, self.longest)
-        indptr = np.concatenate([[0], lengths.cumsum()])
-        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
-        values = self.values.take(entries, mode="clip").astype(np.float64)
-        columns = self.indices.take(entries, mode="clip").astype(np.int64)
-        part = sp.csr_array(
-            (values, columns.clip(0, self.n_columns - 1), indptr), shape=(len(rows), self.n_columns)
-        )
-        if self.findings:
-            part.sum_duplicates()
-            part.eliminate_zeros()
-        return part
+    def take(self, rows: np.ndarray, standardizer: Any = None) -> sp.csr_array:
+        """A canonical float64 copy of some rows, the same however X was stored.
 
-    def take_spaced(self, rows: range | np.ndarray, count: int) -> sp.csr_array:
+        With a `Standardizer`, they are as a model sees them.
+        """
+        arrays = copying.copy_rows(self, np.require(rows, np.int64, ["C", "A"]), standardizer)
+        return sp.csr_array(arrays, shape=(len(rows), self.n_columns))
+
+    def take_spaced(
+        self, rows: range | np.ndarray, count: int, standardizer: Any = None
+    ) -> sp.csr_array:
         """A copy of up to `count` of these rows, evenly spaced."""
-        return self.take(np.asarray(rows[:: len(rows) // count + 1], np.int64))
+        return self.take(np.asarray(rows[:: len(rows) // count + 1]), standardizer)
 
 
 def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:

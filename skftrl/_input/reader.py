@@ -170,8 +170,11 @@ class Reader:
         n_rows, limit, known = matrix.n_rows, LIMITS[schema.dtype], schema.targets
         if type(y) not in _NAMELESS:
             schema = schema.with_names("y", column_names(y))
-        sample_weight = read_sample_weight(sample_weight, n_rows, limit)
-        rows, targets = live_rows(n_rows, sample_weight), known
+        rows: Rows = range(n_rows)
+        if sample_weight is not None:
+            sample_weight = read_sample_weight(sample_weight, n_rows, limit)
+            rows = live_rows(n_rows, sample_weight)
+        targets: Any = known
         if not len(rows):
             if self.adds_classes and classes is not None and isinstance(known, Labels):
                 targets = known.including("classes", classes)
@@ -180,7 +183,8 @@ class Reader:
             y = np.zeros(n_rows)
         elif self.is_classifier:
             y = as_labels(y, n_rows)
-            targets = self.find_labels(known, y, rows, classes, is_stream)
+            if known is None or classes is not None or self.adds_classes:
+                targets = self.find_labels(known, y, rows, classes, is_stream)
             if known is None and classes is None and not targets.multilabel:
                 warn_of_ids(len(targets.classes), len(rows))
             y = targets.encode(y, rows)
@@ -192,13 +196,15 @@ class Reader:
         else:
             y = self.as_values(y, n_rows)
             targets = known or Numbers.discover(y)
-            y = targets.encode(y, rows, self.loss, limit)  # type: ignore[call-arg]
+            y = targets.encode(y, rows, self.loss, limit)
         if self.has_one_output and targets.n_outputs > 1:
             raise ValueError(self._too_many_outputs(targets.n_outputs))
         if not len(rows) and known is None:
             return None
         if targets is not known:
-            schema = schema._replace(targets=targets)
+            schema = Schema(
+                schema.n_features, schema.names, schema.dtype, targets, schema.other_names
+            )
         offsets = None
         if offset is not None:
             offsets = read_offset(offset, n_rows, schema, rows)

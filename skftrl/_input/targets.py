@@ -1,7 +1,8 @@
 """Reading y. `Labels` and `Numbers` know what a model's outputs mean, and never change."""
 
+import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from .matrix import unmasked
 from .parameters import number
 
 _FEW_LABELS = 100  # below this, a dict is faster than NumPy
+_MOST_CLASS_WEIGHT = 1e18
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,27 +148,52 @@ class Labels:
         """These labels after the batch, and its weights times those of its classes."""
         if self.multilabel:
             raise ValueError("`class_weight` is ambiguous for a multilabel y: use sample_weight.")
-        labels, codes = self, codes.astype(np.intp).clip(0)  # only absent rows are below 0
-        if isinstance(class_weight, Mapping):
-            of_class = np.ones(len(self.classes))
-            for label, value in class_weight.items():
-                if label in self._numbers:
-                    name = f"class_weight[{label!r}]"
-                    of_class[self._numbers[label]] = number(name, value, at_least=0, at_most=1e18)
-                elif (
-                    not (may_grow and _is_like(label, self.classes))
-                    and not self._numbers.keys() <= class_weight.keys()
-                ):  # most likely a misspelling
-                    raise ValueError(
-                        f"`class_weight` names {label!r}, which is not among the classes "
-                        f"{self.classes.tolist()}."
-                    )
-        else:
-            counts = self.counts + np.bincount(codes, sample_weight, len(self.classes))
-            labels = replace(self, counts=counts)
+        is_balanced = isinstance(class_weight, str)
+        if is_balanced and len(codes) == 1 and sample_weight is None:  # NumPy is slow for one row
+            return self._balance_one(int(codes.item()))
+        numbers = codes.astype(np.intp)
+        if sample_weight is not None:
+            numbers = np.maximum(numbers, 0)  # only absent rows are below 0
+        if is_balanced:
+            counts = self.counts + np.bincount(numbers, sample_weight, len(self.classes))
+            labels, of_class = self._with_counts(counts), np.zeros(len(counts))
             share = counts.sum() / max(np.count_nonzero(counts), 1)
-            of_class = np.divide(share, counts, out=np.zeros(len(counts)), where=counts > 0)
-        return labels, of_class[codes] if sample_weight is None else sample_weight * of_class[codes]
+            np.divide(share, counts, out=of_class, where=counts > 0)
+        else:
+            labels, of_class = self, self._named_weights(class_weight, may_grow)
+        weights = of_class.take(numbers)
+        return labels, weights if sample_weight is None else sample_weight * weights
+
+    def _balance_one(self, code: int) -> tuple["Labels", np.ndarray]:
+        counts = self.counts.tolist()
+        counts[code] += 1
+        share = math.fsum(counts) / (len(counts) - counts.count(0))
+        return self._with_counts(np.array(counts)), np.array([share / counts[code]])
+
+    def _with_counts(self, counts: np.ndarray) -> "Labels":
+        """Unlike `replace`, this keeps what is cached, which takes longer to find than a row."""
+        labels = object.__new__(Labels)
+        object.__setattr__(labels, "__dict__", vars(self) | {"counts": counts})
+        return labels
+
+    def _named_weights(self, class_weight: Mapping[Any, Any], may_grow: bool) -> np.ndarray:
+        """The weight of each class."""
+        weights = [1.0] * len(self.classes)
+        for label, value in class_weight.items():
+            if label in self._numbers:
+                if not (type(value) in (int, float) and 0 <= value <= _MOST_CLASS_WEIGHT):
+                    name = f"class_weight[{label!r}]"
+                    value = number(name, value, at_least=0, at_most=_MOST_CLASS_WEIGHT)
+                weights[self._numbers[label]] = value
+            elif (
+                not (may_grow and _is_like(label, self.classes))
+                and not self._numbers.keys() <= class_weight.keys()
+            ):  # most likely a misspelling
+                raise ValueError(
+                    f"`class_weight` names {label!r}, which is not among the classes "
+                    f"{self.classes.tolist()}."
+                )
+        return np.array(weights, np.float64)
 
     def to_plain(self) -> dict[str, Any]:
         return {"classes": self.classes, "multilabel": self.multilabel, "counts": self.counts}

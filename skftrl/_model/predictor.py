@@ -17,6 +17,7 @@ from .state import State
 
 _BLOCK_MARGINS = 2**18  # in memory at once, for each thread
 _PATIENCE = range(10_000)  # waits of a tenth of a millisecond, for a rewrite that takes one
+_FIRST_ROW = slice(0, 1)
 
 Finish = Callable[[np.ndarray], np.ndarray]  # from the margins of some rows to what was asked for
 
@@ -46,6 +47,9 @@ class Predictor:
         self, X: Matrix, offsets: np.ndarray | None, finish: Finish, n_jobs: int | None
     ) -> np.ndarray:
         """`finish` of the margins of X, which is checked on the way."""
+        if X.n_rows == 1:  # which takes less time than setting up blocks
+            margins = self.margins(X.checked(LIMITS[self.state.dtype]), _FIRST_ROW, 1)
+            return finish(margins if offsets is None else margins + offsets)
 
         def predict_block(checked: Matrix, rows: slice) -> np.ndarray:
             margins = self.margins(checked, rows, rows.stop - rows.start)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._saving import intact, saved_array
 
@@ -53,20 +52,6 @@ class Standardizer:
         before = earlier.inverse_scales[earlier.centered]
         now = self.of(earlier.columns[earlier.centered])[1]
         return bool(((np.maximum(before, now) > 10 * np.minimum(before, now)) & (before > 0)).any())
-
-    def transform(self, rows: sp.csr_array) -> sp.csr_array:
-        """Some rows as the model sees them."""
-        if n_centered := len(self.centered):
-            centers = (
-                np.tile(self.centers[self.centered], rows.shape[0]),
-                np.tile(self.columns[self.centered], rows.shape[0]),
-                np.arange(rows.shape[0] + 1) * n_centered,
-            )
-            rows = rows - sp.csr_array(centers, rows.shape)
-        values = rows.data * self.of(rows.indices)[1]
-        scaled = sp.csr_array((values, rows.indices, rows.indptr), rows.shape, copy=True)
-        scaled.eliminate_zeros()
-        return scaled
 
     def to_plain(self) -> dict[str, Any]:
         return {"columns": self.columns, "centers": self.centers, "scales": self.scales}

@@ -1,6 +1,6 @@
 """What the compiled loops work on: the tables of one model, or of several lanes side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,11 @@ from .._input.matrix import Matrix
 from .._losses import Loss
 from .._saving import intact
 from .._utils.memory import free_memory
+from .index import Index
+from .layouts import NO_WORK, Work, check_memory, peak_bytes
 from .levels import Levels
 from .standardizer import Standardizer
-from .storage import Work, check_memory
+from .storage import Storage, copied_index, with_one_index, with_room
 from .table import Table, table_from_plain
 from .terms import Term, term_of, term_sizes
 
@@ -37,7 +39,11 @@ _UNCHECKED_BYTES = 2**24  # of growth in one call
 
 @dataclass(eq=False)
 class State:
-    """With compact tables it can only predict."""
+    """With compact tables it can only predict.
+
+    The tables of its `sparse_terms` share one index. Other threads may be reading them, so they get
+    new storage all at once, in a new dict of `tables`.
+    """
 
     tables: dict[str, Any]  # by the names of their terms
     standardizer: Standardizer
@@ -60,6 +66,7 @@ class State:
         self.has_network = "output" in self.tables
         self.value_limit = codes.LARGE if self.has_network else codes.FAR
         self.sparse_terms = [name for name in self.tables if self.term(name).by_column]
+        self._set_storages(self.tables, with_one_index(self._storages(self.tables)))
         self.n_per_entry = sum(self.tables[name].shape.n_outputs for name in self.sparse_terms)
         self.n_rewrites = 0  # odd while the scales and the weights do not match
         self.decay = 1.0 if self.half_life is None else 2 ** (-1 / self.half_life)
@@ -69,6 +76,18 @@ class State:
 
     def term(self, name: str) -> Term:
         return term_of(name, self.has_network)
+
+    def _storages(self, tables: dict[str, Any]) -> list[Storage]:
+        return [tables[name].storage for name in self.sparse_terms]
+
+    def _set_storages(self, tables: dict[str, Any], storages: Sequence[Storage]) -> None:
+        """Take up these tables, with the sparse terms in these storages."""
+        self.tables = tables | {
+            name: tables[name].with_storage(storage)
+            for name, storage in zip(self.sparse_terms, storages, strict=True)
+            if storage is not tables[name].storage
+        }
+        self.index: Index = storages[0].index
 
     @property
     def capacity(self) -> int:
@@ -91,7 +110,8 @@ class State:
         return replace(self, **{"tables": tables, "levels": self.levels.copy(), **changes})
 
     def copy(self) -> "State":
-        return self.map_tables(Table.copy)
+        index = copied_index(self._storages(self.tables))
+        return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
 
     def with_outputs(
         self, lanes: list[int], sources: np.ndarray, places: np.ndarray, multiples: Any = 1
@@ -133,46 +153,56 @@ class State:
         since, period = self.t - self.folded_at, self.in_steps(_SWEEP_AFTER)
         fold_period = self.in_steps(_FOLD_AFTER[self.dtype.itemsize])
         if since >= fold_period:
-            self.tables, self.folded_at = self.map_tables(Table.folded).tables, self.t
+            tables, self.folded_at = self.map_tables(Table.folded).tables, self.t
+            self._set_storages(tables, self._storages(tables))
         if since >= fold_period or (since and since % period == 0):
-            faded = {name: self.tables[name].without_faded() for name in self.sparse_terms}
-            self.tables = self.tables | faded
+            tables = self.tables | {k: self.tables[k].without_faded() for k in self.sparse_terms}
+            self._set_storages(tables, with_one_index(self._storages(tables)))
         since = self.t - self.folded_at
         return min(period - since % period, fold_period - since)
 
-    def reserve(self, X: Matrix, n_rows: int, n_passes: int = 1, n_jobs: int | None = None) -> None:
-        """Choose the storage for a call, and refuse the call now if its features cannot fit."""
-        most_new, tables = X.values.size + self.standardizer.n_columns, []
-        for name in self.sparse_terms:
-            if most_new > self.tables[name].storage.n_free():
-                tables.append(self.tables[name])
-        if not tables:
+    def reserve(
+        self, X: Matrix, n_rows: int, is_copied: bool = False, n_jobs: int | None = None
+    ) -> None:
+        """Choose the storage for a call, and refuse the call now if its features cannot fit.
+
+        `n_rows` are those of all its passes. `is_copied` says that each of those copies the state.
+        """
+        if not self.index.can_fill:
+            return
+        most_new = X.values.size + self.standardizer.n_columns
+        if most_new <= self.index.n_free():
             return
         # A sweep of faded features makes a new table, so with forgetting no past work pays for it.
-        rows_coming = min(n_passes * n_rows, self.in_steps(_SWEEP_AFTER))
+        rows_coming = min(n_rows, self.in_steps(_SWEEP_AFTER))
         rows_done = self.t if self.half_life is None else 0
-        work = Work(rows_coming * X.mean_length, rows_done * X.mean_length)
-        for table in tables:
-            table.make_room(0, work, n_jobs)
-        peak = sum(table.storage.peak_bytes(most_new) for table in tables)
+        work = Work(rows_coming * X.mean_length, rows_done * X.mean_length, is_copied)
+        self.make_room(0, work, n_jobs)
+        if most_new <= self.index.n_free():
+            return
+        shapes, n_used = [self.tables[k].shape for k in self.sparse_terms], self.index.n_used.item()
+        peak = peak_bytes(shapes, n_used + most_new) + self.index.layout.n_bytes
         if peak <= _UNCHECKED_BYTES or peak <= free_memory():
             return
         # Growing row by row might fail half way, so count the features beforehand.
         columns = np.arange(self.n_features) if X.indices is None else X.indices
         n_kept = min(most_new, self.in_steps(_SWEEP_AFTER + FADED_AFTER) * (X.mean_length + 1))
-        for table in tables:
-            n_new = min(table.storage.count_absent(columns), int(1.1 * self.inclusion * n_kept))
-            n_new += self.standardizer.n_columns
-            if self.half_life is None:
-                table.make_room(n_new)
-            else:  # each sweep makes a new table, which has to grow again
-                check_memory(table.storage.peak_bytes(n_new), n_new, table.shape)
+        n_new = min(self.index.count_absent(columns), int(1.1 * self.inclusion * n_kept))
+        n_new += self.standardizer.n_columns
+        if self.half_life is None:
+            self.make_room(n_new)
+        else:  # each sweep makes new tables, which have to grow again
+            check_memory(peak_bytes(shapes, n_used + n_new), n_new, shapes)
+
+    def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
+        """For so many new features, in storage of the kind that suits this work."""
+        self._set_storages(
+            self.tables, with_room(self._storages(self.tables), n_more, work, n_jobs)
+        )
 
     def grow(self) -> None:
-        """Double the sparse table that has the least room."""
-        tables = [self.tables[name] for name in self.sparse_terms]
-        table = min(tables, key=lambda table: table.storage.n_free())
-        table.make_room(int(table.storage.n_free()) + 1)
+        """Double sparse storage."""
+        self.make_room(int(self.index.n_free()) + 1)
 
     def to_plain(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
 """Tables: FTRL's state with the hyperparameters that turn it into weights, or weights alone."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +10,9 @@ import numpy as np
 
 from .._core import tables
 from .._saving import intact, saved_array
-from .storage import NO_WORK, Cells, Shape, Storage, Work, final_storage, new_storage
+from .index import Index
+from .shape import Shape
+from .storage import Cells, Storage, final_storage, new_storage
 from .terms import Term
 
 NO_DIVISOR = (
@@ -55,6 +58,14 @@ class Table:
         return tables.spread_rules(self.rules, self.shape)
 
     @cached_property
+    def middles(self) -> np.ndarray:
+        """Of the `pieces`, as the loops draw vectors from them."""
+        assert self.pieces is not None
+        starts, widths = self.pieces[0].T
+        largest = np.finfo(np.float32).max
+        return (starts + widths / 2).clip(-largest, largest).astype(np.float32)
+
+    @cached_property
     def rule(self) -> Any:
         """The rules by name, each as an array over the outputs."""
         per_lane = self.shape.n_outputs // len(self.rules)
@@ -81,20 +92,16 @@ class Table:
     def with_storage(self, storage: Storage, **changes: Any) -> "Table":
         return replace(self, storage=storage, **{"scale": self.scale.copy(), **changes})
 
-    def copy(self) -> "Table":
-        return self.with_storage(self.storage.copy())
+    def copy(self, index: Index | None = None) -> "Table":
+        return self.with_storage(self.storage.copy(index))
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: Any) -> "Table":
         """A new table with a function of the cells."""
         return self.with_storage(self.storage.mapped(function, self.shape), **changes)
 
-    def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
-        self.storage = self.storage.with_room(n_more, work, n_jobs)
-
     def set_weights(self, features: np.ndarray, weights: np.ndarray) -> None:
-        """Give some features of a new table these weights."""
+        """Give some features of a new table, which has room for them, these weights."""
         cells = self._checked(self._holding(self.storage.take(features), weights), weights)
-        self.make_room(len(features))
         self.storage.put(features, cells)
 
     def rewritten(self, cells: np.ndarray, weights: np.ndarray, shrinks: Any = 1) -> np.ndarray:
@@ -221,6 +228,11 @@ class CompactTable:
         kept = weights.any(axis=1)
         self.storage = final_storage(self.shape, features[kept], self.shape.joined(weights[kept]))
 
+    def with_storage(self, storage: Storage) -> "CompactTable":
+        twin = copy(self)
+        twin.storage = storage
+        return twin
+
     def rate(self, lane: int) -> float:
         """At which the weights were learned."""
         return self._rate
@@ -234,7 +246,7 @@ class CompactTable:
         return CompactTable(self.shape, *self._in_stored_order(), self._rate, threshold)
 
     def _in_stored_order(self) -> Cells:
-        nothing = np.zeros(0, np.int64), self.storage.cells[:0]
+        nothing = np.zeros(0, np.int64), self.storage.arrays[0][:0]
         features, cells = map(np.concatenate, zip(nothing, *self.storage.pieces(), strict=True))
         return features, np.ascontiguousarray(self.shape.split(cells)[0])
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .storage import Shape
+from .shape import Shape
 
 
 class Term(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._base import BaseFTRL, adopt, model_of
 from .._input.reader import Schema
-from .._model.storage import Shape, SparseStorage
+from .._model.index import Index, hash_map
+from .._model.shape import Shape
 from .._saving import intact
 from .._training import stream_pass
 from .._training.call import Call
@@ -207,7 +208,7 @@ def _most_at_once(call: Call, n_candidates: int) -> int:
     shape = Shape(schema.n_features, schema.targets.n_outputs, schema.dtype)
     n_features = min(X.values.size, schema.n_features)
     if X.indices is not None and n_candidates * shape.cell_bytes * n_features * 3 > room:
-        n_features = SparseStorage(shape, 0).count_absent(X.indices)
+        n_features = Index(hash_map(0)).count_absent(X.indices)
     return max(room // (3 * shape.cell_bytes * max(n_features, 1)), 1)
 
 

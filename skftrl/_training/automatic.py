@@ -99,13 +99,14 @@ def start_learner(call: Call) -> Learner:
 
 def _with_first_rates(learner: Learner, call: Call) -> Choices:
     choices, state, factors = learner.choices, learner.state, call.leader.factors
-    # Eight lanes cover more rates than a trial would try, unless the target has no known size.
+    has_known_size = state.levels.has_unit or not learner.loss.margin_has_units  # the target
+    # A network's weights only take what it leaves, so their rate matters too little for a trial.
+    if state.has_network and has_known_size:
+        share = _neural_rates(call.leader, counted_passes(call)).weights
+        return replace(choices, rates=choices.rates * FIRST_TRIAL * share)
+    # Eight lanes cover more rates than a trial would try.
     races_now = learner.race is not None and call.n_passes is None and not race.is_large(call.batch)
-    if (
-        races_now
-        and state.n_outputs == 1
-        and (state.levels.has_unit or not learner.loss.margin_has_units)
-    ):
+    if races_now and state.n_outputs == 1 and has_known_size:
         return replace(choices, rates=choices.rates * FIRST_TRIAL)
     choices = _with_tried_rates(learner, call, choices.is_chosen)
     if state.has_network or factors is None or factors.rule.learning_rate != AUTO:
@@ -163,9 +164,9 @@ def sized_for(learner: Learner, batch: Batch, rows: Rows, n_passes: int) -> Choi
     choices, settings, state = learner.choices, learner.candidates[0], learner.state
     if not (settings.chooses_rate or settings.standardize):
         rows = rows[:1]  # the model must not depend on how the rows are cut into calls
-    few = state.standardizer.transform(batch.X.take_spaced(rows, _SIZE_ROWS))
+    few = batch.X.take_spaced(rows, _SIZE_ROWS, state.standardizer)
     if state.levels.clips:
-        few.data = few.data.clip(-state.value_limit, state.value_limit)
+        few.data.clip(-state.value_limit, state.value_limit, out=few.data)
     norm, value_size = measure_sizes(few)
     rate, factor_rate, factor_beta = 1 / (norm * choices.weight_size), _FACTOR_RATE / norm, 1.0
     neural = _neural_rates(settings, n_passes)

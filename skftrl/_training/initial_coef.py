@@ -28,6 +28,7 @@ class InitialCoef(NamedTuple):
             shift = centers @ weights
             varies = inverse_scales > 0  # a constant column's part goes to the intercept alone
             weights = weights[varies] / inverse_scales[varies, None]
+            state.make_room(len(features))
             state.tables["weights"].set_weights(features[varies], weights / state.levels.unit)
         if "intercept" in state.tables and intercept is not None:
             weights = (intercept - state.levels.center + shift) / state.levels.unit

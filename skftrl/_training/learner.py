@@ -11,6 +11,7 @@ from .. import _core
 from .._core import codes, following
 from .._input.batch import Batch, Rows, as_index, shuffled
 from .._input.reader import Schema
+from .._input.targets import Labels
 from .._model.rescaling import with_new_units
 from .._model.state import State
 from .._saving import intact
@@ -19,7 +20,7 @@ from ..schedules import ConstantSchedule
 from .choices import Choices
 from .fitted import Fitted
 from .history import History, mean_losses
-from .multipliers import Clock, Multipliers
+from .multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
 from .scales import Watch
 from .scores import Scores
 from .settings import Settings
@@ -54,7 +55,7 @@ class Evaluation(NamedTuple):
 class Pass:
     """How some rows are to be learned."""
 
-    multipliers: Multipliers | None = None
+    multipliers: Multipliers | RowMultipliers | None = None
     report: Report | None = None
     repeated: bool = False  # the model has met them before
     follows: bool = False  # the centres and units follow the targets; a `fit` has measured them
@@ -75,14 +76,28 @@ class Learner(Fitted):
     has_warned: bool = False  # of a batch of one label
     # What the state is set to. It is not saved: the next training call brings it.
     candidates: tuple[Settings, ...] = ()
+    row_multipliers: RowMultipliers | None = None  # not saved either
 
     def goes_on_as_it_is(self, settings: Settings, schema: Schema) -> bool:
         """Whether a `partial_fit` has nothing to `prepare`, which costs more than a row."""
-        return (
-            schema is self.schema
-            and self.candidates == (settings,)
-            and type(settings.schedule) is ConstantSchedule
+        old, new = self.schema.targets, schema.targets
+        return self.candidates == (settings,) and (
+            new is old
+            or (isinstance(new, Labels) and isinstance(old, Labels) and new.classes is old.classes)
         )
+
+    def next_multipliers(self, n_rows: int) -> Multipliers | RowMultipliers | None:
+        """Check the schedule for a `partial_fit` that goes on as it is."""
+        schedule, step, epoch = self.candidates[0].schedule, self.state.t, self.n_passes
+        if type(schedule) is ConstantSchedule or n_rows == 0:
+            return None
+        if n_rows > 1:
+            stop = Clock(step + n_rows, epoch + 1)
+            return plan_multipliers([schedule], Clock(step, epoch), stop, self.horizon)
+        ahead = self.row_multipliers
+        if ahead is None or not ahead.serve(schedule, step, epoch, self.horizon):
+            self.row_multipliers = RowMultipliers.plan(schedule, Clock(step, epoch), self.horizon)
+        return self.row_multipliers
 
     def measure(self, batch: Batch) -> None:
         """Take the scales, the centres and the units from all the rows of a `fit`."""
@@ -147,16 +162,16 @@ class Learner(Fitted):
         """Run the loop, and do for it what it cannot: grow a table, or change the target's unit."""
         totals = self.history.repeated if how.repeated else self.history.fresh
         while len(rows):
-            state, index, multipliers, margins = self.state, as_index(rows), None, None
+            state, multipliers, margins = self.state, None, None
             step = state.t
             if how.multipliers is not None:
                 multipliers = how.multipliers.for_rows(step, len(rows), self.n_passes - 1)
             if how.margins is not None:
                 margins = np.empty((len(rows), state.n_outputs))
             lesson = Lesson(batch.targets_of(rows), multipliers, how, totals, margins)
-            outcome = learn(state, batch.X, index, lesson)
+            outcome = learn(state, batch.X, rows, lesson)
             if how.margins is not None:
-                how.margins[index] = margins
+                how.margins[as_index(rows)] = margins
             if outcome == codes.FINISHED:
                 return
             rows = rows[state.t - step :]
@@ -170,7 +185,7 @@ class Learner(Fitted):
         found, size = Evaluation(*np.zeros((2, state.n_lanes + 1))), state.block_size(batch.X)
         for start in range(0, len(batch.rows), size):
             block = batch.rows[start : start + size]
-            _core.loops.evaluate(state, batch.X, as_index(block), batch.targets_of(block), *found)
+            _core.loops.evaluate(state, batch.X, block, batch.targets_of(block), *found)
         return found
 
     def mean_scores(self, batch: Batch) -> np.ndarray:

@@ -27,10 +27,12 @@ _NO_STEPS = 2.0**-20  # likewise
 
 def measure_sizes(sample: sp.csr_array) -> tuple[float, float]:
     """The root mean squares of the rows' norms and of the non-zero values; 1 if there are none."""
-    largest = np.abs(sample.data).max(initial=0.0)
+    magnitudes = np.abs(sample.data)
+    largest = magnitudes.max(initial=0.0)
     if not largest:
         return 1.0, 1.0
-    squares = np.square(sample.data / largest).sum()
+    magnitudes /= largest
+    squares = np.square(magnitudes, out=magnitudes).sum()
     sizes = largest * np.sqrt(squares / np.array([sample.shape[0], sample.nnz]))
     return tuple(sizes.clip(1 / _EXTREME, _EXTREME).tolist())
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._utils.warn import warn
 from ..schedules import ConstantSchedule, Schedule
 
 _CHECKED_AT_ONCE = 2**16
+_ROWS_AHEAD = 512
 
 
 class Clock(NamedTuple):
@@ -52,6 +53,47 @@ class Multipliers:
         return np.column_stack(columns).take(self.of_candidate, axis=1)
 
 
+@dataclass(frozen=True, eq=False)
+class RowMultipliers:
+    """Those of a stream's next single rows, as a schedule takes longer to evaluate than a row."""
+
+    schedule: Schedule
+    parameters: tuple[Any, ...] | None  # that it had; None if it is a user's, which serves one call
+    horizon: Clock | None
+    first: int  # step or epoch
+    values: np.ndarray
+
+    @staticmethod
+    def plan(schedule: Schedule, now: Clock, horizon: Clock | None) -> "RowMultipliers":
+        """Check the multiplier that is due now. A bad one further on raises when it is due."""
+        is_ours, first = schedule._is_sound_between_ends(), getattr(now, schedule.unit)
+        lasting = _with_length(schedule, now, horizon)
+        steps = np.arange(first, first + (_ROWS_AHEAD if is_ours else 1), dtype=np.int64)
+        with np.errstate(all="ignore"):
+            values = _evaluate(lasting, steps)
+        if not 0 <= values[0] < np.inf:
+            raise _bad_multiplier(lasting, values[0], first)
+        parameters = schedule._parameters() if is_ours else None
+        return RowMultipliers(schedule, parameters, horizon, first, values)
+
+    def serve(self, schedule: Schedule, step: int, epoch: int, horizon: Clock | None) -> bool:
+        """Whether these hold a good multiplier for that row. A schedule may be changed in place."""
+        return (
+            schedule is self.schedule
+            and horizon is self.horizon
+            and schedule._parameters() == self.parameters
+            and 0 <= (place := self._place(step, epoch)) < len(self.values)
+            and 0 <= self.values.item(place) < np.inf
+        )
+
+    def _place(self, step: int, epoch: int) -> int:
+        return (step if self.schedule.unit == "step" else epoch) - self.first
+
+    def for_rows(self, step: int, n_rows: int, epoch: int) -> np.ndarray:
+        place = self._place(step, epoch)
+        return self.values[place : place + 1]
+
+
 def fading(multipliers: Multipliers | None, step: int, n_steps: int) -> Multipliers:
     """Those of one model, times a line from 1 at this step to 0."""
     multipliers = multipliers or Multipliers([ConstantSchedule()], [0])
@@ -70,16 +112,22 @@ def plan_multipliers(
     distinct: list[Schedule] = []
     of_candidate = []
     for schedule in schedules:
-        if horizon is not None and schedule._is_open_ended():
-            if start.step >= horizon.step or start.epoch >= horizon.epoch:
-                _warn_of_tiny_steps(schedule)
-            schedule = schedule._lasting(min(getattr(horizon, schedule.unit), NEVER))
+        schedule = _with_length(schedule, start, horizon)
         if schedule not in distinct:
             end = min(getattr(stop, schedule.unit), NEVER)
             _check(schedule, getattr(start, schedule.unit), end)
             distinct.append(schedule)
         of_candidate.append(distinct.index(schedule))
     return Multipliers(distinct, of_candidate)
+
+
+def _with_length(schedule: Schedule, now: Clock, horizon: Clock | None) -> Schedule:
+    """One that lasts as long as a `fit` gets the length of the latest."""
+    if horizon is None or not schedule._is_open_ended():
+        return schedule
+    if now.step >= horizon.step or now.epoch >= horizon.epoch:
+        _warn_of_tiny_steps(schedule)
+    return schedule._lasting(min(getattr(horizon, schedule.unit), NEVER))
 
 
 def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:
@@ -103,10 +151,14 @@ def _check(schedule: Schedule, start: int, stop: int) -> None:
             multipliers = _evaluate(schedule, t)
         good = (multipliers >= 0) & (multipliers < np.inf)
         if not good.all():
-            raise ValueError(
-                f"{schedule!r} gives {multipliers[good.argmin()]} at t={t[good.argmin()]}. "
-                "A schedule's multipliers must be finite and not negative."
-            )
+            raise _bad_multiplier(schedule, multipliers[good.argmin()], t[good.argmin()])
+
+
+def _bad_multiplier(schedule: Schedule, multiplier: float, t: int) -> ValueError:
+    return ValueError(
+        f"{schedule!r} gives {multiplier} at t={t}. A schedule's multipliers must be finite and "
+        "not negative."
+    )
 
 
 def _warn_of_tiny_steps(schedule: Schedule) -> None:

@@ -43,9 +43,9 @@ def prepare(learner: Learner | None, call: Call) -> Prepared:
             return Prepared(call, learner, None, learner.horizon)
     multipliers, horizon = plan_schedule(learner, call)
     learner = start_learner(call) if learner is None else with_settings(learner, call)
-    # Early stopping copies the state in each pass, which is slow if it is dense and mostly empty.
-    n_passes = 1 if call.n_passes is None else 0 if call.leader.early_stopping else call.n_passes
-    learner.state.reserve(batch.X, len(batch.rows), n_passes, call.leader.n_jobs)
+    n_rows = len(batch.rows) * (call.n_passes or 1)
+    is_copied = call.n_passes is not None and call.leader.early_stopping
+    learner.state.reserve(batch.X, n_rows, is_copied, call.leader.n_jobs)
     return Prepared(call, learner, multipliers, horizon, is_new)
 
 

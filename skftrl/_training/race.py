@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._input.batch import Batch
+from .._model.layouts import peak_bytes
 from .._model.state import State
 from .._utils.memory import TooLargeError, free_memory
 from .learner import Learner, Race
@@ -51,11 +52,10 @@ def is_large(batch: Batch) -> bool:
     return len(batch.rows) * batch.X.mean_length > _LARGE_CALL
 
 
-def open_if_closed(learner: Learner, batch: Batch) -> None:
+def open_if_cheap(learner: Learner, batch: Batch) -> None:
     """Open the race before this batch, unless that would cost too much time or memory."""
     state, race = learner.state, learner.race
-    if race is None or state.n_lanes > 1:
-        return
+    assert race is not None
     multiples = ladder(state.n_outputs)
     is_early = is_large(batch) and state.t < _LARGE_WAIT * len(batch.rows)
     if is_early and (state.t == 0 or not _is_small(state, len(multiples))):
@@ -141,9 +141,10 @@ def _refresh(learner: Learner, scores: Scores) -> bool:
     Errors in a number have no bound. A spell of large ones swells n, and a slow lane would never
     catch up. Among classes it does, and may then be the better for what it has not chased.
     """
-    leader, means = learner.state.leader, scores.means()
+    leader = learner.state.leader
     if not (learner.loss.margin_has_units and leader and learner.state.t >= FEWEST_ROWS):
         return False
+    means = scores.means()
     if means[leader - 1] < _BEHIND * means[leader]:
         return False
     sources = np.arange(len(means)).clip(leader)
@@ -174,7 +175,7 @@ def _is_small(state: State, n_copies: int = 1) -> bool:
 
 def _fits(state: State, batch: Batch, n_lanes: int) -> bool:
     """Whether the lanes can learn several such batches in a small part of the free memory."""
-    storage = state.tables["weights"].storage
-    n_features = len(storage.cells) + 4 * _ENOUGH_CALLS * len(batch.rows) * batch.X.mean_length
-    size = storage.shape._replace(n_outputs=n_lanes * state.n_outputs).peak_bytes(n_features)
+    n_more = 4 * _ENOUGH_CALLS * len(batch.rows) * batch.X.mean_length
+    shape = state.tables["weights"].shape._replace(n_outputs=n_lanes * state.n_outputs)
+    size = peak_bytes([shape], state.index.n_used.item() + n_more)
     return size < 2**24 or size < free_memory() / 2

@@ -43,11 +43,8 @@ class Watch:
         """Look at the rows that the state is about to learn, and give it the scales they need."""
         step, n_rows = state.t, len(rows)
         self.followed_until = step + n_rows
-        tiny = _tiny_columns(X, rows) if step < codes.WINDOW and n_rows >= _N_CONVINCING else ()
-        is_dense = codes.DENSE_SHARE * X.longest > X.n_columns
-        if not (
-            len(self.columns) or is_dense or X.largest > codes.LARGE or len(tiny) or self.insists
-        ):
+        tiny = _tiny_columns(X, rows) if n_rows >= _N_CONVINCING and step < codes.WINDOW else ()
+        if not (len(tiny) or self._may_need_scales(X)):
             return
         doubles = has_doubled(step, step + n_rows)
         n_wanted = min(
@@ -71,6 +68,14 @@ class Watch:
             (step + n_rows) // state.in_steps(8)
         ):
             self._drop_faded(state)
+
+    def _may_need_scales(self, X: Matrix) -> bool:
+        is_dense = codes.DENSE_SHARE * X.longest > X.n_columns
+        return bool(len(self.columns) or is_dense or X.largest > codes.LARGE or self.insists)
+
+    def is_idle(self, state: State, X: Matrix) -> bool:
+        """Whether `follow` would find nothing to do in any rows of X."""
+        return state.t >= codes.WINDOW and not self._may_need_scales(X)
 
     def _add(self, columns: np.ndarray, seen: list[int], X: Matrix, sample: Any) -> list[int]:
         """Watch more columns, from the start of these rows. Returns the places of all seen."""

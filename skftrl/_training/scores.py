@@ -31,6 +31,8 @@ class Scores:
         return Scores(np.zeros(n_lanes + 1), step > 0, step)
 
     def means(self) -> np.ndarray:
+        if self.totals[-1] >= 1 and self.totals.max() < np.inf:  # as is usual, and far quicker
+            return self.totals[:-1] / self.totals[-1]
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(self.totals[:-1] / self.totals[-1], nan=np.inf)
 

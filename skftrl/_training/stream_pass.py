@@ -14,7 +14,7 @@ from .._utils.warn import warn
 from . import race
 from .automatic import followed_at_once, sized_for
 from .learner import Learner, Pass, Report
-from .multipliers import Multipliers
+from .multipliers import Multipliers, RowMultipliers
 from .scales import has_doubled
 from .settings import Settings
 
@@ -32,7 +32,7 @@ def check_method(method: Any, settings: Settings) -> str:
 def learn(
     learner: Learner,
     batch: Batch,
-    multipliers: Multipliers | None,
+    multipliers: Multipliers | RowMultipliers | None,
     report: Report | None,
     method: str | None = None,
 ) -> np.ndarray | None:
@@ -56,12 +56,13 @@ def learn(
 def _learn(
     learner: Learner,
     batch: Batch,
-    multipliers: Multipliers | None,
+    multipliers: Multipliers | RowMultipliers | None,
     report: Report | None,
     margins: np.ndarray | None,
 ) -> None:
-    if learner.race is not None and learner.state.t >= learner.race.opens_at:
-        race.open_if_closed(learner, batch)
+    state = learner.state
+    if state.n_lanes == 1 and learner.race is not None and state.t >= learner.race.opens_at:
+        race.open_if_cheap(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
     if scores is not None:
         is_due = scores.begin_call(learner.state.t, n_rows)
@@ -78,12 +79,23 @@ def _learn(
         _follow_columns(learner, batch, batch.rows)
         learner.learn_row(batch, how)
     else:
-        rows, size = learner.next_order(batch.rows), followed_at_once(learner)
-        for start in range(0, n_rows, size):
-            _follow_columns(learner, batch, batch.rows[start : start + size])
-            learner.learn_rows(batch, rows[start : start + size], how)
+        _learn_in_stretches(learner, batch, how)
     if scores is not None:
         race.after_call(learner, batch, is_due)
+
+
+def _learn_in_stretches(learner: Learner, batch: Batch, how: Pass) -> None:
+    """The scales look at each stretch of rows just before it is learned."""
+    rows, size, start = learner.next_order(batch.rows), followed_at_once(learner), 0
+    watch, has_lanes = learner.watch, learner.scores is not None
+    if not has_lanes:  # whose lead is reviewed at the end of each block, and so at each mark
+        learner.history.make_room(learner.state.t + len(rows))
+    while start < len(rows):
+        if not has_lanes and (watch is None or watch.is_idle(learner.state, batch.X)):
+            size = len(rows)  # nothing has to be done between stretches
+        _follow_columns(learner, batch, batch.rows[start : start + size])
+        learner.learn_rows(batch, rows[start : start + size], how)
+        start += size
 
 
 def _follow_columns(learner: Learner, batch: Batch, rows: Rows) -> None:

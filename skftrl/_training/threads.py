@@ -36,7 +36,7 @@ class Threads:
     def __init__(self, n_jobs: int | None, state: State, X: Matrix, rows: Rows) -> None:
         self.pool = ThreadPoolExecutor(1) if wants_loader(n_jobs, state, X, rows) else None
 
-    def learn(self, state: State, X: Matrix, rows: slice | np.ndarray, lesson: Lesson) -> int:
+    def learn(self, state: State, X: Matrix, rows: Rows, lesson: Lesson) -> int:
         if self.pool is None:
             return _core.loops.learn(state, X, rows, lesson)
         team, loading = Team(state, X, rows, lesson), None
@@ -65,6 +65,6 @@ def wants_loader(n_jobs: int | None, state: State, X: Matrix, rows: Rows) -> boo
 
 def _is_slow_to_load(state: State, X: Matrix, rows: Rows) -> bool:
     """Rows that only have to be copied take longer to pass from one core to another."""
-    has_index = state.tables["weights"].storage.index is not None
+    has_index = not state.index.is_dense
     has_work = X.findings & codes.UNSORTED or state.standardizer.n_columns or has_index
     return X.longest <= _LONGEST_LOADED_ROW and bool(has_work or not isinstance(rows, range))

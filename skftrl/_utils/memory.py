@@ -1,18 +1,29 @@
-"""How much memory this process may still take."""
+"""Taking memory, and how much this process may still take."""
 
 import os
 from pathlib import Path
 
+import numpy as np
 import psutil
+
+LINE = 64  # the bytes of a cache line
 
 # By version of Linux's control groups: the file with the limit, and the lines of `memory.stat`
 # that count what the group cannot give back. Files that it has read or mapped, it can.
 _VERSION_1 = ("memory.limit_in_bytes", ("total_rss", "total_shmem"))
 _VERSION_2 = ("memory.max", ("anon", "shmem"))
+_NO_LIMIT = 2**62  # where version 2 writes "max", version 1 writes a number above this
 
 
 class TooLargeError(MemoryError, ValueError):
     """A model that this process cannot hold."""
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    """Bytes that start on a cache line. The system hands them out only when they are touched."""
+    memory = np.zeros(size + LINE, np.uint8)
+    start = -memory.ctypes.data % LINE
+    return memory[start : start + size]
 
 
 def free_memory() -> int:
@@ -40,7 +51,8 @@ def free_in_containers(root: Path = Path("/")) -> list[int]:
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
             folder = root / "sys/fs/cgroup" / controller / group
-            if (limit := _lines(folder / limit_file)) and limit != ["max"]:
+            limit = _lines(folder / limit_file)
+            if limit and limit != ["max"] and int(limit[0]) < _NO_LIMIT:
                 sizes = map(str.split, _lines(folder / "memory.stat"))
                 free.append(int(limit[0]) - sum(int(n) for name, n in sizes if name in counted))
     return free

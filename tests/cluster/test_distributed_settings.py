@@ -9,10 +9,9 @@ from cluster_support import TARGETS, X, Y, assert_same, classifier, error, regre
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
-from support import bits
+from support import bits, use_storage
 
 from skftrl import FMClassifier, distributed
-from skftrl._model import storage
 from skftrl._training import threads
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -118,13 +117,14 @@ def test_wild_targets_cost_little():
     "estimator",
     [classifier(max_iter=2, inclusion=0.3, l1=0.1), factors(early_stopping=True)],
 )
-def test_sparse_storage_gives_the_same_bits_at_any_width(estimator, monkeypatch):
+@pytest.mark.parametrize("kind", ["sparse", "array"])
+def test_sparse_storage_gives_the_same_bits_at_any_width(estimator, kind, monkeypatch):
     expected = distributed.fit(estimator, split(X), Y, n_rounds=3)
-    assert expected._model.state.tables["weights"].storage.index is None
+    assert expected._model.state.index.is_dense
     wide = sp.csr_matrix((X.data, X.indices, X.indptr), (8000, 2**40))
     model = distributed.fit(estimator, split(wide), Y, n_rounds=3)
     assert_array_equal(model.decision_function(wide), expected.decision_function(X))
-    monkeypatch.setattr(storage.Shape, "prefers_dense", lambda shape, *_: shape.n_features == 1)
+    use_storage(monkeypatch, kind)
     assert_same(distributed.fit(estimator, split(X), Y, n_rounds=3), expected)
 
 

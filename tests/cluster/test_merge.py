@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skftrl._dask import merge
-from skftrl._model.storage import DenseStorage, Shape, SparseStorage
+from skftrl._model.index import Index, dense, hash_map
+from skftrl._model.shape import Shape
+from skftrl._model.storage import Storage
 from skftrl._model.table import Rule, Table, root_of
 
 RULE = Rule(learning_rate=0.3, beta=0.5, initial_accumulator=0.1, l1=0.2, l2=0.4)
@@ -20,7 +22,7 @@ def inverse_step_size(rule, n):
 
 def new_table(n_features, rule, n_outputs=1, dtype=np.float64, is_sparse=False, **initial):
     shape = Shape(n_features, n_outputs, np.dtype(dtype))
-    storage = SparseStorage(shape, n_features) if is_sparse else DenseStorage(shape)
+    storage = Storage(shape, Index(hash_map(n_features) if is_sparse else dense(n_features)))
     return Table(storage, [rule], **initial)
 
 
@@ -151,7 +153,8 @@ def test_sparse_storage_merges_to_the_same_bits():
     start, copies = tables(n_features=3000, n_outputs=2)
     expected = cells_of(merge.merged(start, sums_of(start, copies), 4))
     start, copies = tables(n_features=3000, n_outputs=2, is_sparse=True)
-    copies[1].storage = copies[1].storage.as_dense()  # as a copy may become while it learns
+    # A copy may become dense while it learns.
+    copies[1].storage = copies[1].storage.moved_to(Index(dense(3000)))
     assert_array_equal(cells_of(merge.merged(start, sums_of(start, copies), 4)), expected)
 
 
@@ -160,5 +163,5 @@ def test_sparse_storage_merges_to_the_same_bits():
 def test_storage_arrives_as_it_left(is_sparse, share):
     table = trained(new_table(500, RULE, 3, is_sparse=is_sparse), share, 0)
     arrived = table.with_storage(pickle.loads(pickle.dumps(table.storage)))
-    assert type(arrived.storage) is type(table.storage)
+    assert arrived.storage.index.layout == table.storage.index.layout
     assert_array_equal(cells_of(arrived), cells_of(table))

@@ -17,7 +17,7 @@ def aged(dtype, n_outputs, t, **params):
     X, y = sp.csr_matrix(np.ones((1, 1), dtype)), np.ones((1, n_outputs))
     model = in_order(FTRLRegressor, learning_rate=0.01, fit_intercept=False, **params).fit(X, y)
     storage = storage_of(model)
-    storage.cells[:] = storage.shape.joined(np.full((1, 1), -1_500_100), 15_000)
+    storage.arrays[0][:] = storage.shape.joined(np.full((1, 1), -1_500_100), 15_000)
     model._model.state.t = t
     return model
 

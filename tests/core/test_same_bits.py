@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from support import ALL, bits, in_order, make_ids, use_all_threads, use_storage
 
-from skftrl import FTRLClassifier, ProgressiveSearch, _core
+from skftrl import FMClassifier, FMRegressor, FTRLClassifier, ProgressiveSearch, _core
 
 OPTIONS = {
     "l1": 0.3,
@@ -36,6 +36,8 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
         params["learning_rate_power"] = -0.4
     kind, dtype = ALL[seed % 4], (np.float32, np.float64)[seed // 4 % 2]
     n_classes = (2, 3, 20)[seed // 4 % 3] if kind is FTRLClassifier else 2
+    if kind in (FMClassifier, FMRegressor) and seed % 3:
+        params["n_factors"] = 16  # which has a loop of its own
     X, y = make_ids(6000, 300 if seed % 5 == 0 else 4000, n_classes, seed, dtype)
     X.data[rng.integers(X.nnz, size=4)] = 1000  # far values, which standardising clips
     layouts = [X, scrambled(X, rng), X.toarray() if seed % 5 == 0 else X]
@@ -44,7 +46,7 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
     for i, n_jobs in enumerate([1, 2, 3, 7]):
         sets = _core.instruction_sets()
         monkeypatch.setattr(_core, "loops", import_module(f"skftrl._core.{sets[i % len(sets)]}"))
-        use_storage(monkeypatch, ("dense", "sparse")[(i + seed) // 2 % 2])
+        use_storage(monkeypatch, ("dense", "sparse", "array")[(i + seed // 3) % 3])
         model = in_order(kind, n_jobs=n_jobs, **params).fit(layouts[i % 3], y)
         found.add(bits(model.set_params(n_jobs=None)))
     assert len(found) == 1

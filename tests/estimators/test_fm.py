@@ -38,11 +38,12 @@ def test_gradient_equals_finite_differences():
     assert_allclose(pairwise(v, x)[1].ravel(), numeric, atol=1e-5)
 
 
-@pytest.mark.parametrize("n_factors", [1, 7, 16, 17])
+@pytest.mark.parametrize("n_factors", [1, 7, 16, 17, 32, 56])
 @pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 2e-5), (np.float64, 1e-10)])
 @pytest.mark.parametrize(("kind", "loss"), [(FMClassifier, "log_loss"), (FMRegressor, "huber")])
-def test_core_equals_twin(kind, loss, dtype, atol, n_factors):
-    rule = {"learning_rate": 0.05, "l1": 0.01, "l2": 0.5, "l2_shrinkage": 0.1}
+@pytest.mark.parametrize(("l1", "shrinkage"), [(0.01, 0.1), (0, 0.1), (0, 1000)])
+def test_core_equals_twin(kind, loss, dtype, atol, n_factors, l1, shrinkage):
+    rule = {"learning_rate": 0.05, "l1": l1, "l2": 0.5, "l2_shrinkage": shrinkage}
     params = {f"factor_{name}": value for name, value in rule.items()}
     model = in_order(kind, loss=loss, n_factors=n_factors, **params).fit(X.astype(dtype), Y)
     factors = Weights((30, n_factors), is_vector=True, **rule)

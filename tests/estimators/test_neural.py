@@ -46,7 +46,9 @@ def holding(weights, **rule):
     return twin
 
 
-@pytest.mark.parametrize(("n_factors", "n_hidden"), [(1, 1), (5, 7), (16, 9), (32, 3)])
+@pytest.mark.parametrize(
+    ("n_factors", "n_hidden"), [(1, 1), (5, 7), (16, 9), (32, 3), (32, 64), (43, 21)]
+)
 @pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-4), (np.float64, 1e-10)])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
@@ -56,7 +58,7 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
     model.set_params(standardize=False, shuffle=False, factor_l2_shrinkage=0.03)
     still = clone(model).set_params(schedule=PiecewiseSchedule({0: 0}))  # keeps its first weights
     start = still.partial_fit(X, y)._fitted.parameters()
-    factors = holding(start.factors[1].astype(float), learning_rate=0.05)
+    factors = holding(start.factors[1].astype(float), learning_rate=0.05, l2_shrinkage=0.03)
     layers = [holding(np.atleast_2d(w), learning_rate=0.02, beta=0.1) for w in start.network]
     n_outputs = len(start.intercept)
     weights, intercept = (Weights((n, n_outputs), learning_rate=0.1) for n in (12, 1))
@@ -68,7 +70,7 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
         by_v, *by_layer = network_gradients(d, *now)
         weights.update(at, np.outer(x, d))
         intercept.update(slice(None), d[None])
-        factors.update(at, by_v + 0.03 * np.minimum(x**2, 1)[:, None] * now[0])
+        factors.update_factors(at, x, by_v, shares=np.minimum(x**2, 1)[:, None])
         for layer, gradient in zip(layers, by_layer, strict=True):
             layer.update(slice(None), gradient)
     found = model.partial_fit(X, y)._fitted.parameters()
@@ -82,12 +84,13 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
 def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monkeypatch):
     X, y = make_ids(2500, n_classes=2 + seed % 3, dtype=(np.float32, np.float64)[seed // 3])
     options = [{}, {"schedule": "inverse"}, {"half_life": 900, "inclusion": 0.5}][seed % 3]
+    sizes = {"n_factors": 32, "n_hidden": 64} if seed % 3 == 0 else {"n_factors": 16}
     use_all_threads(monkeypatch)
     found = set()
     for i, name in enumerate(_core.instruction_sets() * 2):
         monkeypatch.setattr(_core, "loops", import_module(f"skftrl._core.{name}"))
-        use_storage(monkeypatch, ("dense", "sparse")[i % 2])
-        model = small(NEURAL[seed % 2], n_factors=16, n_jobs=1 + i % 3, **options).fit(X, y)
+        use_storage(monkeypatch, ("dense", "sparse", "array")[i % 3])
+        model = small(NEURAL[seed % 2], n_jobs=1 + i % 2, **sizes, **options).fit(X, y)
         found.add(bits(model.set_params(n_jobs=None)))
     assert len(found) == 1
 

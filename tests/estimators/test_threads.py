@@ -159,7 +159,7 @@ def test_rows_copied_from_a_matrix_that_was_overwritten_are_small_and_valid(name
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("storage", ["dense", "sparse"])
+@pytest.mark.parametrize("storage", ["dense", "sparse", "array"])
 @pytest.mark.parametrize("params", [{}, {"n_jobs": 2}, {"standardize": True}], ids=str)
 def test_writing_to_a_matrix_while_it_is_read_cannot_corrupt_memory(params, storage, monkeypatch):
     use_storage(monkeypatch, storage)

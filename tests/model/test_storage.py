@@ -21,7 +21,8 @@ from support import (
 )
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, ProgressiveSearch
-from skftrl._model import state, storage
+from skftrl._core import codes
+from skftrl._model import index, layouts, state
 
 X, Y = make_ids()
 
@@ -59,12 +60,12 @@ def test_dense_and_sparse_give_the_same_bits(seed, monkeypatch):
     rows, y = make_ids(n_classes=5 if kind is FTRLClassifier else 2, seed=seed, dtype=dtype)
     cuts = np.sort(rng.integers(1, 3000, 3))
     results = []
-    for name in ("dense", "sparse"):
+    for name in ("dense", ("sparse", "array")[seed // 8 % 2]):
         use_storage(monkeypatch, name)
         model = in_order(kind, max_iter=2, shuffle=True, **params).fit(rows[:1500], y[:1500])
         for part in np.split(np.arange(3000), cuts):
             model = pickle.loads(pickle.dumps(model)).partial_fit(rows[part], y[part])
-        assert (model._model.state.tables["weights"].storage.index is None) == (name == "dense")
+        assert model._model.state.index.is_dense == (name == "dense")
         results.append((bits(model), margins_of(model, rows), margins_of(model.compact(0), rows)))
     np.testing.assert_equal(*results)
     assert_allclose(results[0][1], results[0][2], atol=1e-5)  # the lanes of a race add up apart
@@ -82,10 +83,10 @@ def test_a_search_has_the_same_bits(monkeypatch):
 def test_storage_turns_dense_once_much_of_it_is_used():
     rows, model = new_ids(0, 40_000, 2**19), in_order(FTRLClassifier)
     y = np.arange(40_000) % 2
-    assert feed(model, rows[:100], y[:100])._model.state.tables["weights"].storage.index is not None
+    assert not feed(model, rows[:100], y[:100])._model.state.index.is_dense
     for start in range(100, 40_000, 3990):
         feed(model, rows[start : start + 3990], y[start : start + 3990])
-    assert model._model.state.tables["weights"].storage.index is None
+    assert model._model.state.index.is_dense
     assert_array_equal(model.coef_, in_order(FTRLClassifier).fit(rows, y).coef_)
 
 
@@ -97,7 +98,7 @@ def test_a_long_stream_turns_dense_sooner_unless_its_features_are_few(n_ids, hal
     model = in_order(FTRLClassifier, half_life=half_life)
     for _ in range(20):
         feed(model, rows, np.arange(4000) % 2)
-    assert (model._model.state.tables["weights"].storage.index is None) == is_dense
+    assert model._model.state.index.is_dense == is_dense
 
 
 @pytest.mark.parametrize("kind", ALL)
@@ -122,15 +123,18 @@ def test_width_changes_no_weight():
     assert_array_equal(wide.coef_.data, narrow.coef_[narrow.coef_ != 0])
 
 
-def test_predicting_while_the_table_grows():
-    model = feed(in_order(FTRLClassifier, fit_intercept=False), new_ids(0, 50), np.ones(50))
-    known = new_ids(0, 50)[:, :]
+@pytest.mark.parametrize(
+    ("kind", "n_columns"), [(FTRLClassifier, 2**40), (FMClassifier, 2**40), (FMClassifier, 2**19)]
+)
+def test_predicting_while_the_table_grows(kind, n_columns):
+    model = feed(in_order(kind, fit_intercept=False), new_ids(0, 50, n_columns), np.ones(50))
+    known = new_ids(0, 50, n_columns)[:, :]
     known.data[::2] = 0  # only the ids that never come again, whose weights are final
     expected = model.decision_function(known)
 
     def learn():
         for start in range(50, 200_000, 5000):
-            model.partial_fit(new_ids(start, 5000), np.arange(5000) % 2)
+            model.partial_fit(new_ids(start, 5000, n_columns), np.arange(5000) % 2)
 
     thread = threading.Thread(target=learn)
     thread.start()
@@ -143,7 +147,7 @@ def test_predicting_while_the_table_grows():
 def test_running_out_of_memory_refuses_the_whole_call(kind, monkeypatch):
     model = feed(in_order(kind), new_ids(0, 100), np.arange(100) % 2)
     before = bits(model)
-    for module in (state, storage):
+    for module in (state, layouts):
         monkeypatch.setattr(module, "free_memory", lambda: 5_000_000)
     with pytest.raises(MemoryError, match=r"needs \d+\.\d MiB, and this process has 4\.8 MiB"):
         model.partial_fit(new_ids(100, 300_000), np.arange(300_000) % 2)
@@ -159,7 +163,7 @@ def test_inclusion_admits_by_chance_in_the_first_pass_only():
     assert n_held == approx(2000, rel=0.1)
     assert model.coef_[0, 0] != 0
     assert n_features_held(model.set_params(max_iter=4).fit(rows, y)) == n_held
-    assert model._model.state.tables["weights"].storage.index.n_used == n_held + 1
+    assert model._model.state.index.n_used == n_held + 1
     assert n_features_held(model.partial_fit(rows, y)) == approx(3800, rel=0.1)
 
 
@@ -199,7 +203,7 @@ def test_a_compact_model_with_many_features_uses_a_bitmap(kind):
     rows = widened(X, 60_000)
     model = kind(random_state=0).fit(rows, Y)
     small = pickle.loads(pickle.dumps(model.compact(0)))
-    assert isinstance(storage_of(small), storage.BitmapStorage)
+    assert storage_of(small).index.layout.kind == codes.BITMAP
     others = sp.csr_matrix(
         (rows.data, rows.indices + (rows.indices % 7 == 0), rows.indptr), rows.shape
     )
@@ -209,9 +213,10 @@ def test_a_compact_model_with_many_features_uses_a_bitmap(kind):
 
 @pytest.mark.parametrize("stride", [1, 75_025, 2**20, 2**32 + 1])
 def test_ids_with_a_stride_spread_over_the_index(stride):
-    cells = storage.SparseStorage(storage.Shape(2**62, 1, np.dtype(np.float32)), 20_000)
-    cells.put(stride * np.arange(20_000), np.ones((20_000, 2)))
-    assert np.diff(np.flatnonzero(cells.index.buckets[:, 0] == 0)).max() < 200
+    slots = index.Index(index.hash_map(20_000))
+    slots.fill(stride * np.arange(20_000))
+    keys = slots.array.view(np.int64)[::2]
+    assert np.diff(np.flatnonzero(keys == 0)).max() < 200
 
 
 def test_the_widest_matrix_loads():
@@ -222,7 +227,7 @@ def test_the_widest_matrix_loads():
 
 def test_with_forgetting_a_call_that_cannot_fit_learns_nothing(monkeypatch):
     model = FTRLClassifier(half_life=50_000).partial_fit(new_ids(0, 10), np.arange(10) % 2)
-    for module in (state, storage):
+    for module in (state, layouts):
         monkeypatch.setattr(module, "free_memory", lambda: 20 * 2**20)
     with pytest.raises(MemoryError, match="memory left"):
         model.partial_fit(new_ids(10, 300_000), np.arange(300_000) % 2)
@@ -238,3 +243,36 @@ def test_not_every_late_class_makes_new_tables():
     assert model.coef_.argmax(axis=0)[model.coef_.any(axis=0)].tolist() == [
         label for label in range(60) if model.coef_[:, label].any()
     ]
+
+
+def index_of(model):
+    """That which its weights and its factors share."""
+    assert storage_of(model).index is storage_of(model, "factors").index
+    return storage_of(model).index
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "kind"), [(2**18 + 500, codes.SLOT_ARRAY), (2**40, codes.HASH_MAP)]
+)
+def test_weights_and_factors_share_one_index_through_every_change(n_columns, kind):
+    rows = widened(X, n_columns)
+    start = sp.csr_matrix(([0.5], [n_columns - 1], [0, 1]), (1, n_columns))  # has no factors
+    model = FMRegressor(early_stopping=True, random_state=0).fit(rows, Y, coef_init=start)
+    assert index_of(model).layout.kind == kind
+    for changes, unit in [({}, 1000), ({"factor_learning_rate": 0.01}, 1), ({"half_life": 1e5}, 1)]:
+        margins = model.predict(rows)
+        model = pickle.loads(pickle.dumps(model))
+        assert index_of(model).layout.kind == kind
+        assert_array_equal(model.predict(rows), margins)
+        model.set_params(**changes).partial_fit(rows, unit * Y)
+        assert index_of(model).layout.kind == kind
+    small = model.compact(0)
+    assert not index_of(small).is_dense
+    assert_array_equal(small.predict(rows), model.predict(rows))
+    assert small.predict(start) == model.predict(start) != model.predict(0 * start)
+
+
+def test_a_copy_of_a_state_shares_no_index_with_it():
+    original = FMClassifier(random_state=0).fit(widened(X, 2**18), Y)._model.state
+    copy = original.copy()
+    assert copy.index is copy.tables["factors"].storage.index is not original.index

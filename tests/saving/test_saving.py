@@ -137,7 +137,7 @@ def test_compact_memory_follows_the_weights():
     rows = wide(2**24)
     model = FTRLClassifier().partial_fit(rows, [0, 1])
     storage = model.compact()._model.state.tables["weights"].storage
-    assert storage.cells.nbytes + storage.index.buckets.nbytes < 5000
+    assert storage.arrays[0].nbytes + storage.index.array.nbytes < 5000
     assert_array_equal(model.compact().predict_proba(rows), model.predict_proba(rows))
 
 

@@ -30,16 +30,16 @@ cdef inline void copy_cell(
 
 cdef inline void weigh_entries(
     const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
-    const real* restrict rule, real scale, int form, bint keeps,
+    const real* restrict rule, real scale, Py_ssize_t count, int form, bint keeps,
 ) noexcept nogil:
     cdef Py_ssize_t j, width = LINE // sizeof(real)
     cdef real z, root, w
-    for j in range(width):
+    for j in range(count):
         if form == COMPACT:
             w = cells[j]
         else:
             z, root = cells[2 * j], cells[2 * j + 1]
-            w = weight(z, root, &rule[j], scale, form)
+            w = weight(z, root, rule, scale, form)
             if keeps:
                 kept[KEPT_Z * width + j], kept[KEPT_ROOT * width + j] = z, root
                 kept[KEPT_W * width + j] = w
@@ -48,15 +48,15 @@ cdef inline void weigh_entries(
 
 cdef inline void update_entries(
     real* restrict cells, const real* restrict x, const real* restrict kept, real gradient,
-    real multiplier, const real* restrict rule, real scale, real dither, int form,
+    real multiplier, const real* restrict rule, real scale, real dither, Py_ssize_t count, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j, width = LINE // sizeof(real)
     cdef real z, root
-    for j in range(width):
+    for j in range(count):
         z, root = kept[KEPT_Z * width + j], kept[KEPT_ROOT * width + j]
         update(
-            &z, &root, kept[KEPT_W * width + j], <real>(gradient * x[j]), multiplier, &rule[j],
-            scale, dither, form,
+            &z, &root, kept[KEPT_W * width + j], <real>(gradient * x[j]), multiplier, rule, scale,
+            dither, form,
         )
         cells[2 * j], cells[2 * j + 1] = z, root
 
@@ -71,6 +71,7 @@ cdef inline double forward_single(
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
     cdef real* kept = after_cells(size, copies)
+    cdef const real* rule = <const real*>table.rules
     cdef real scale = <real>scale_of(table, form)
     cdef real sums[LINE_FLOATS]
     while i < size:
@@ -79,17 +80,21 @@ cdef inline double forward_single(
             copy_cell(copies, i + 2 * j + 1, cells, slots[i + 2 * j + 1], length)
         i += 4
         pending = prefetch_some(base, length, pending, end, 1)
-    memset(&copies[length * i], 0, LINE)  # two short calls are inlined, and one long one is not
-    memset(&copies[length * i + width], 0, LINE)
+    memset(&copies[length * i], 0, LINE // 2)
     for j in range(width):
         sums[j] = 0
     i = 0
-    while i < size:
+    while i + width // 2 < size:
         weigh_entries(
-            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, <const real*>table.rules, scale,
-            form, keeps,
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, rule, scale, width, form, keeps
         )
         i += width
+        pending = prefetch_some(base, length, pending, end, width // 4)
+    if i < size:
+        weigh_entries(
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, rule, scale, width // 2, form,
+            keeps,
+        )
         pending = prefetch_some(base, length, pending, end, width // 4)
     table.pending = pending
     return add_up(&sums[0], width)
@@ -106,13 +111,20 @@ cdef inline void update_single(
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
     cdef real* kept = after_cells(size, copies)
+    cdef const real* rule = <const real*>table.rules
     cdef real scale = <real>scale_of(table, form)
-    while i < size:
+    while i + width // 2 < size:
         update_entries(
-            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier,
-            <const real*>table.rules, scale, dither, form,
+            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, rule, scale, dither,
+            width, form,
         )
         i += width
+        pending = prefetch_some(base, 2, pending, end, width // 4)
+    if i < size:
+        update_entries(
+            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, rule, scale, dither,
+            width // 2, form,
+        )
         pending = prefetch_some(base, 2, pending, end, width // 4)
     i = 0
     while i + 4 <= size:
