@@ -12,13 +12,11 @@ from .block cimport Block
 from .columns cimport Column
 from .integers cimport (
     WORD,
-    LongInteger,
+    Integer,
     count_narrow_digits,
     fill_digit_tables,
-    hash_long_integers,
-    is_short,
+    hash_all,
     magnitude_of,
-    short_code,
     spell_word,
 )
 from .items cimport add_item
@@ -202,52 +200,36 @@ cdef void hash_tile "hash_tile"(const uint32_t* numbers, uint32_t* codes, int si
         codes[i] = finish(codes[i], lengths[i])
 
 
-cdef inline bint hash_if_unsigned(
-    const integer_t* numbers, uint32_t* codes, int size
-) noexcept nogil:
-    """Hash a tile, if its ids fit 32 bits and too many of them are long to look up."""
+cdef inline void hash_any_tile(const integer_t* numbers, uint32_t* codes, int size) noexcept nogil:
+    """Ids that fit 32 bits are hashed several times as fast as others."""
     cdef uint32_t[TILE] narrow
+    cdef Integer[TILE] wide
     cdef uint64_t all_bits = 0
-    cdef int i, n_long = 0
+    cdef bint negative
+    cdef int i
     for i in range(size):
         all_bits |= <uint64_t>numbers[i]
         narrow[i] = <uint32_t>numbers[i]
+    if all_bits >> 32 == 0:
+        hash_tile(narrow, codes, size)
+        return
     for i in range(size):
-        n_long += narrow[i] >= WORD
-    if all_bits >> 32 or n_long < size // 4:
-        return False
-    hash_tile(narrow, codes, size)
-    return True
+        negative = integer_t is not uint64_t and <int64_t>numbers[i] < 0
+        wide[i] = Integer(magnitude_of(numbers[i], negative), negative, 0)
+    hash_all(wide, codes, size)
 
 
 def hash_integers(
     const integer_t[::1] numbers, const uint8_t[::1] validity, Py_ssize_t first, uint32_t[::1] codes
 ):
-    """Hash an array of integers. Short ones are looked up, and long ones are done together."""
-    cdef LongInteger[TILE] long_ones
-    cdef Py_ssize_t tile, start
-    cdef int i, n_long, size
-    cdef uint64_t magnitude
-    cdef bint negative
+    cdef Py_ssize_t row, start = 0
     with nogil:
-        for tile in range((codes.shape[0] + TILE - 1) // TILE):
-            start, n_long = tile * TILE, 0
-            size = min(TILE, codes.shape[0] - start)
-            if not len(validity) and hash_if_unsigned(&numbers[first + start], &codes[start], size):
-                continue
-            for i in range(size):
-                negative = integer_t is not uint64_t and <int64_t>numbers[first + start + i] < 0
-                magnitude = magnitude_of(numbers[first + start + i], negative)
-                if not is_valid(validity, first + start + i):
-                    codes[start + i] = MISSING
-                elif is_short(magnitude, negative):
-                    codes[start + i] = short_code(magnitude, negative)
-                else:
-                    long_ones[n_long] = LongInteger(magnitude, negative, 0, 0, i)
-                    n_long += 1
-            hash_long_integers(long_ones, n_long)
-            for i in range(n_long):
-                codes[start + long_ones[i].place] = long_ones[i].code
+        while start < codes.shape[0]:
+            hash_any_tile(&numbers[first + start], &codes[start], min(TILE, codes.shape[0] - start))
+            start += TILE
+        for row in range(codes.shape[0] if len(validity) else 0):
+            if not is_valid(validity, first + row):
+                codes[row] = MISSING
 
 
 def hash_floats(const double[::1] numbers, int precision, uint32_t[::1] codes):
