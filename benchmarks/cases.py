@@ -41,6 +41,10 @@ def fitting(name: str, make: Any, X: Any, y: Any) -> Contender:
     return Contender(name, lambda: make().fit(X, y))
 
 
+def plain_baseline(X: Any, y: Any, label: str = "", **params: Any) -> list[Contender]:
+    return baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS, **params).fit(X, y), label)
+
+
 def one_pass() -> None:
     (X, y), ids, (later, y_later) = clicks(), click_ids()[0], later_ids()
     with TemporaryDirectory() as folder:
@@ -48,7 +52,7 @@ def one_pass() -> None:
             "One pass over the click log, float32",
             [
                 fitting("skftrl", ftrl, X, y),
-                *baseline(lambda old: lambda: old.FTRLClassifier(**ONE_PASS).fit(X, y)),
+                *plain_baseline(X, y),
                 Contender("the floor: only touching the state", peers.floor(X)),
                 fitting("SGDClassifier, L2", partial(sgd, "l2"), X, y),
                 fitting("SGDClassifier, elastic net", sgd, X, y),
@@ -128,12 +132,16 @@ def defaults() -> None:
 
 def classes() -> None:
     (X, y), (later, y_later) = texts(), texts(seed=1)
+    params = ONE_PASS | {"learning_rate": 1, "l1": 0, "l2": 0}
     for dtype in ("float64", "float32"):
         rows = X.astype(dtype)
         race(
             f"One pass over texts of 20 classes, {dtype}",
             [
-                fitting("skftrl", partial(ftrl, learning_rate=1, l1=0, l2=0), rows, y),
+                fitting("skftrl", partial(ftrl, **params), rows, y),
+                *baseline(
+                    lambda old, rows=rows: partial(old.FTRLClassifier(**params).fit, rows, y)
+                ),
                 fitting("SGDClassifier, L2", partial(sgd, "l2"), rows, y),
                 fitting("SGDClassifier, elastic net", sgd, rows, y),
             ],
@@ -148,7 +156,12 @@ def shapes() -> None:
     unsorted = sp.csr_matrix((X.data[order], X.indices[order], X.indptr), X.shape)
     race(
         "One pass over the click log",
-        [fitting("sorted indices", ftrl, X, y), fitting("unsorted indices", ftrl, unsorted, y)],
+        [
+            fitting("sorted indices", ftrl, X, y),
+            *plain_baseline(X, y, ", sorted"),
+            fitting("unsorted indices", ftrl, unsorted, y),
+            *plain_baseline(unsorted, y, ", unsorted"),
+        ],
         held_out=later_clicks(),
     )
     X = np.random.default_rng(0).normal(size=(220_000, 100))
@@ -158,7 +171,9 @@ def shapes() -> None:
         "One pass over dense 200,000 x 100",
         [
             fitting("skftrl", ftrl, X, y),
+            *plain_baseline(X, y),
             fitting("``standardize=True``", partial(ftrl, standardize=True), X, y),
+            *plain_baseline(X, y, ", ``standardize=True``", standardize=True),
             fitting("SGDClassifier, elastic net", sgd, X, y),
         ],
         held_out=held_out,
@@ -288,6 +303,10 @@ def single_rows() -> None:
     predicting.append(
         calls("skftrl, from a dict of 22 fields", partial(pipeline.predict_proba, dicts[:1]))
     )
+    for params in ({"schedule": "inverse"}, {"class_weight": "balanced"}):
+        model = FTRLClassifier(**params).partial_fit(narrow, y)
+        name = "1,000 columns, ``{}={!r}``".format(*next(iter(params.items())))
+        learning.append(calls(name, partial(model.partial_fit, narrow[0], y[:1])))
     race("``partial_fit`` on one row", learning, 15, "µs")
     race("``predict_proba`` on one row", predicting, 15, "µs")
     race("The two in turn", both, 15, "µs")

@@ -13,8 +13,10 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline, fit_stream
+import skftrl
+from skftrl import FieldHasher
 
+from .baseline import baseline
 from .data import FIELD_SIZES, click_ids, hexadecimal, later_ids, zipf
 from .peers import datatable_model
 from .timing import Contender, Run, peer, race
@@ -48,10 +50,8 @@ def files() -> None:
             race(
                 f"From {title} ids to a default model ({path.stat().st_size / 1e6:.0f} MB as CSV)",
                 [
-                    *(Contender(name, partial(_learn, read)) for name, read in routes.items()),
-                    Contender(
-                        "CSV, polars, ``n_jobs=2``", partial(_learn, routes["CSV, polars"], 2)
-                    ),
+                    *(one for name, read in routes.items() for one in _learners(name, read)),
+                    *_learners("CSV, polars, ``n_jobs=2``", routes["CSV, polars"], 2),
                     peer(
                         "datatable",
                         "from CSV, on two threads",
@@ -99,10 +99,22 @@ def _parquet_batches(path: Path) -> Iterable[Any]:
     return pq.ParquetFile(path).iter_batches(BATCH_ROWS)
 
 
-def _learn(read: Callable[[], Iterable[Any]], n_jobs: int | None = None) -> object:
-    steps = [("hash", FieldHasher(fields=FIELDS)), ("learn", FTRLClassifier(n_jobs=n_jobs))]
+def _learners(
+    name: str, read: Callable[[], Iterable[Any]], n_jobs: int | None = None
+) -> list[Contender]:
+    return [
+        Contender(name, partial(_learn, read, n_jobs)),
+        *baseline(lambda old: partial(_learn, read, n_jobs, old), f", {name}"),
+    ]
+
+
+def _learn(
+    read: Callable[[], Iterable[Any]], n_jobs: int | None = None, package: Any = skftrl
+) -> object:
+    hasher, model = package.FieldHasher(fields=FIELDS), package.FTRLClassifier(n_jobs=n_jobs)
     batches = ((X, X["y"].to_numpy()) for X in read())
-    return fit_stream(OnlinePipeline(steps), batches, classes=[0, 1])
+    pipeline = package.OnlinePipeline([("hash", hasher), ("learn", model)])
+    return package.fit_stream(pipeline, batches, classes=[0, 1])
 
 
 def _datatable(path: Path) -> Run:
