@@ -33,7 +33,7 @@ from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
 from ._utils.types import MatrixLike, Sparse
-from .schedules import _with_own_copy
+from .schedules import ConstantSchedule, _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
 
@@ -185,8 +185,9 @@ class BaseFTRL(LargeEstimator):
             schema, batch = data
             with locks.model:
                 if learner is not None and learner.goes_on_as_it_is(settings, schema):
-                    n_rows = len(batch.rows)
-                    multipliers = learner.next_multipliers(n_rows)
+                    n_rows, multipliers = len(batch.rows), None
+                    if type(settings.schedule) is not ConstantSchedule:
+                        multipliers = learner.next_multipliers(n_rows)
                     learner.state.reserve(batch.X, n_rows)
                     if n_rows > 1:
                         stream_pass.warn_of_one_label(learner, batch)

@@ -133,7 +133,7 @@ _PARTS = {
         n_hidden : int, default=64
             The number of hidden units.
         learning_rate : float or "auto", default="auto"
-            The size of the linear weights' steps. ``"auto"`` is a part of a linear model's.
+            The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows.
         factor_learning_rate : float or "auto", default="auto"
             That of the factors. ``"auto"`` is sized by the norm of the rows.
         network_learning_rate : float or "auto", default="auto"

@@ -20,6 +20,7 @@ cnp.import_array()
 
 cdef enum:
     SAMPLED_WINDOW = 400  # of the rows that are sampled, which are an eighth
+    N_NOTED = 256
 
 
 cdef void count_presence(Column* column, double n_sampled, double window) noexcept nogil:
@@ -32,14 +33,14 @@ cdef void count_presence(Column* column, double n_sampled, double window) noexce
 
 cdef Py_ssize_t list_open_columns(
     const int64_t* watched, const Column* states, Py_ssize_t n_watched, const Matrix* X,
-    int64_t* columns, double* limits,
+    bint may_be_large, int64_t* columns, double* limits,
 ) noexcept nogil:
-    """Those that are young or not watched, each with the size beyond which a value is news."""
+    """Those that are young or may become watched, each with the size beyond which values count."""
     cdef Py_ssize_t column, k = 0, size = 0
     cdef bint is_watched
     for column in range(X.n_columns):
         is_watched = k < n_watched and watched[k] == column
-        if not is_watched or states[k].moments.n_values < N_YOUNG:
+        if (states[k].moments.n_values < N_YOUNG) if is_watched else may_be_large:
             columns[size], limits[size] = column, 0 if is_watched else LARGE
             size += 1
         k += is_watched
@@ -86,6 +87,8 @@ def follow_columns(watch, X, rows, double share, int64_t step):
     cdef Span span
     cdef list seen = []
     cdef set others = set()
+    cdef int64_t[N_NOTED] noted  # recent members of that set, which is slow to ask
+    memset(noted, -1, sizeof(noted))
     for i in range(job.n_rows):
         is_sampled = uniform(0, step + i) < share
         if not (is_sampled or reads_all):
@@ -96,7 +99,9 @@ def follow_columns(watch, X, rows, double share, int64_t step):
         if job.X.indices == NULL and not is_sampled:  # most rows need no reading
             if i >= listed_until:
                 listed_until = 2 * i
-                n_open = list_open_columns(watched, states, n_watched, &job.X, open_columns, limits)
+                n_open = list_open_columns(
+                    watched, states, n_watched, &job.X, may_be_large, open_columns, limits
+                )
             if not has_news(&job.X, span, open_columns, limits, n_open):
                 continue
         n_sampled += is_sampled
@@ -115,7 +120,9 @@ def follow_columns(watch, X, rows, double share, int64_t step):
             k = first_not_below(watched, k, n_watched, found[j])
             if k == n_watched or watched[k] != found[j]:
                 if is_large or (is_sampled and is_number and fabs(values[j]) != 1):
-                    others.add(found[j])
+                    if noted[found[j] % N_NOTED] != found[j]:
+                        noted[found[j] % N_NOTED] = found[j]
+                        others.add(found[j])
                 continue
             if is_sampled or states[k].moments.n_values < N_YOUNG:
                 observe(&states[k].moments, values[j], 1, &window, False)

@@ -54,7 +54,7 @@ class Index:
         self.layout, self.is_dense = layout, layout.kind == codes.DENSE
         kind, n_slots, n_bytes = layout
         is_whole = kind == codes.SLOT_ARRAY and n_slots > n_bytes // SLOT_BYTES
-        self.can_fill = not (self.is_dense or is_whole)
+        self._room = math.inf if self.is_dense or is_whole else n_slots
         self.array = aligned_zeros(n_bytes)
         self.n_used = np.array([n_slots if self.is_dense else 1], np.int64)
         self.for_core = *layout, self.array, self.n_used  # one attribute is quicker to read
@@ -65,7 +65,7 @@ class Index:
 
     def n_free(self) -> float:
         """The number of features that can still be added."""
-        return self.layout.n_slots - self.n_used.item() if self.can_fill else math.inf
+        return self._room - self.n_used.item()
 
     def slots(self, features: np.ndarray, add: bool = False) -> np.ndarray:
         if self.is_dense:

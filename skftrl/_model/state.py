@@ -168,8 +168,6 @@ class State:
 
         `n_rows` are those of all its passes. `is_copied` says that each of those copies the state.
         """
-        if not self.index.can_fill:
-            return
         most_new = X.values.size + self.standardizer.n_columns
         if most_new <= self.index.n_free():
             return

@@ -16,7 +16,6 @@ from .._model.rescaling import with_new_units
 from .._model.state import State
 from .._saving import intact
 from .._utils.threads import stop_if_cancelled
-from ..schedules import ConstantSchedule
 from .choices import Choices
 from .fitted import Fitted
 from .history import History, mean_losses
@@ -89,7 +88,7 @@ class Learner(Fitted):
     def next_multipliers(self, n_rows: int) -> Multipliers | RowMultipliers | None:
         """Check the schedule for a `partial_fit` that goes on as it is."""
         schedule, step, epoch = self.candidates[0].schedule, self.state.t, self.n_passes
-        if type(schedule) is ConstantSchedule or n_rows == 0:
+        if n_rows == 0:
             return None
         if n_rows > 1:
             stop = Clock(step + n_rows, epoch + 1)

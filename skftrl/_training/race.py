@@ -116,11 +116,13 @@ def close(learner: Learner) -> None:
 
 def _move_ladder(learner: Learner, scores: Scores) -> bool:
     """If the leader is clearly best at one end, replace the other end by copies that go beyond."""
-    state, rates, means = learner.state, learner.choices.rates, scores.means()
-    leader, last, rate = state.leader, state.n_lanes - 1, rates[state.leader]
-    steps = max(state.n_lanes // 2 - 1, 1)
-    if state.t < FEWEST_ROWS or not _LOWEST < rate * learner.choices.row_norm < _HIGHEST:
+    state, rates = learner.state, learner.choices.rates
+    leader, last, steps = state.leader, state.n_lanes - 1, max(state.n_lanes // 2 - 1, 1)
+    if 0 < leader < last or state.t < FEWEST_ROWS:
         return False
+    if not _LOWEST < rates[leader] * learner.choices.row_norm < _HIGHEST:
+        return False
+    means = scores.means()
     if leader == 0 and means[0] < _GAIN_OF_FALLING * means[1] - 1e-6:
         steps = -steps
     elif not (leader == last and means[last] < _GAIN_OF_RISING * means[last - 1] - 1e-6):

@@ -1,5 +1,6 @@
 """What ranks the lanes of a race or of a search: the loss that each would have served."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +32,9 @@ class Scores:
         return Scores(np.zeros(n_lanes + 1), step > 0, step)
 
     def means(self) -> np.ndarray:
-        if self.totals[-1] >= 1 and self.totals.max() < np.inf:  # as is usual, and far quicker
-            return self.totals[:-1] / self.totals[-1]
+        *sums, weight = self.totals.tolist()
+        if weight >= 1 and math.isfinite(sum(sums) + weight):  # as is usual, and far quicker
+            return self.totals[:-1] / weight
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(self.totals[:-1] / self.totals[-1], nan=np.inf)
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._utils.threads import effective_threads
 
 _FEWEST_UPDATES = 2**18  # fewer do not pay for starting a thread
 _LONGEST_LOADED_ROW = 2048  # a ring of longer rows would not stay in the cache
+_FIRST_WAIT = 2  # blocks, before the other way is tried
 
 
 @dataclass(slots=True)
@@ -31,14 +33,35 @@ class Lesson:
 
 
 class Threads:
-    """Learns like `_core.loops.learn`. A thread that it starts lasts until `close`."""
+    """Learns like `_core.loops.learn`. A thread that it starts lasts until `close`.
+
+    Whether a loader pays depends on how quickly the two cores can pass rows to each other. Results
+    are the same either way, so now and then a block tries the other way, and the faster is kept.
+    """
 
     def __init__(self, n_jobs: int | None, state: State, X: Matrix, rows: Rows) -> None:
         self.pool = ThreadPoolExecutor(1) if wants_loader(n_jobs, state, X, rows) else None
+        self.uses_loader = True
+        self.wait = self.blocks_left = _FIRST_WAIT
+        self.pace = 0.0  # the seconds for each row of the latest block
 
     def learn(self, state: State, X: Matrix, rows: Rows, lesson: Lesson) -> int:
         if self.pool is None:
             return _core.loops.learn(state, X, rows, lesson)
+        is_trial, step, start = self.blocks_left == 0, state.t, perf_counter()
+        learn = self._with_loader if self.uses_loader != is_trial else _core.loops.learn
+        outcome = learn(state, X, rows, lesson)
+        pace = (perf_counter() - start) / max(state.t - step, 1)
+        if is_trial:
+            has_won = pace < self.pace
+            self.uses_loader ^= has_won
+            self.wait = self.blocks_left = _FIRST_WAIT if has_won else 3 * self.wait
+        else:
+            self.blocks_left, self.pace = self.blocks_left - 1, pace
+        return outcome
+
+    def _with_loader(self, state: State, X: Matrix, rows: Rows, lesson: Lesson) -> int:
+        assert self.pool is not None
         team, loading = Team(state, X, rows, lesson), None
         try:
             loading = self.pool.submit(_core.loops.load_in_team, team)

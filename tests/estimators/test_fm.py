@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
+from scipy.stats import kstest, uniform
 from sklearn.base import clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import OneHotEncoder
@@ -14,6 +15,7 @@ from support import in_order, make_data, storage_of
 from twin import Twin, Weights, pairwise
 
 from skftrl import FMClassifier, FMRegressor, FTRLRegressor
+from skftrl.schedules import PiecewiseSchedule
 
 X, Y = make_data(100)
 
@@ -77,6 +79,14 @@ def test_standardised_dense_data_does_not_diverge(n_features, rate):
         for kind in (FTRLRegressor, FMRegressor)
     )
     assert factored > linear - 0.03
+
+
+@pytest.mark.parametrize("n_factors", [3, 16])
+def test_initial_factors_follow_their_distribution(n_factors):
+    still = {"schedule": PiecewiseSchedule({0: 0}), "factor_init": uniform(0.1, 0.2)}
+    model = in_order(FMRegressor, n_factors=n_factors, **still).fit(sp.eye(5000), np.ones(5000))
+    assert kstest(model.factors_.ravel(), uniform(0.1, 0.2).cdf).pvalue > 0.001
+    assert np.abs(np.corrcoef(model.factors_.T) - np.eye(n_factors)).max() < 0.06
 
 
 def test_unseen_feature_adds_nothing():

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from support import assert_same_model, bits, in_order, make_data
 from twin import Twin
 
-from skftrl import FTRLClassifier
+from skftrl import FTRLClassifier, FTRLRegressor
 from skftrl.schedules import (
     ConstantSchedule,
     CosineSchedule,
@@ -192,3 +192,43 @@ def test_a_warmup_may_outlast_any_stream():
 def test_integers_beyond_floats_are_named(schedule, name):
     with pytest.raises(ValueError, match=f"`{name}"):
         schedule([0, 1])
+
+
+def row_by_row(model, rows, y):
+    for i in range(len(y)):
+        model.partial_fit(rows[i : i + 1], y[i : i + 1])
+    return model
+
+
+def line_data(n_rows):
+    rows = np.random.default_rng(0).normal(size=(n_rows, 3))
+    return rows, rows.sum(axis=1)
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    ["inverse", WarmupSchedule(50, CosineSchedule(900)), PiecewiseSchedule({0: 1, 700: 0})],
+)
+def test_single_rows_get_the_multipliers_of_one_call(schedule):
+    rows, y = line_data(1200)
+    single = row_by_row(in_order(FTRLRegressor, schedule=schedule), rows, y)
+    whole = in_order(FTRLRegressor, schedule=schedule).partial_fit(rows, y)
+    assert_array_equal(single.coef_, whole.coef_)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_single_rows_notice_a_schedule_that_was_changed_in_place(is_nested):
+    rows, y = line_data(20)
+    inner = PiecewiseSchedule({0: 1})
+    model = in_order(FTRLRegressor, schedule=WarmupSchedule(1, inner) if is_nested else inner)
+    before = row_by_row(model, rows, y).coef_
+    inner.factors[5] = 0
+    assert_allclose(row_by_row(model, rows, -y).coef_, before)
+
+
+def test_a_single_row_is_refused_only_when_its_own_multiplier_is_bad():
+    rows, y = line_data(20)
+    model = in_order(FTRLRegressor, schedule=ExponentialSchedule(1e30))
+    with pytest.raises(ValueError, match="gives inf at t=11"):
+        row_by_row(model, rows, y)
+    assert model.t_ == 11

@@ -169,6 +169,15 @@ def test_class_weights_are_sample_weights():
         FTRLClassifier(class_weight={"1": 3}).fit(X, Y)
 
 
+def test_a_balanced_single_row_weighs_as_it_does_with_a_sample_weight_of_one():
+    rows, y = make_data(200, n_classes=3)
+    one, other = (in_order(FTRLClassifier, class_weight="balanced") for _ in range(2))
+    for i in range(200):
+        one.partial_fit(rows[i], y[[i]], classes=[0, 1, 2, 3])
+        other.partial_fit(rows[i], y[[i]], classes=[0, 1, 2, 3], sample_weight=[1.0])
+    assert bits(one) == bits(other)
+
+
 def test_balanced_uses_running_counts():
     model, expected = in_order(FTRLClassifier, class_weight="balanced"), in_order(FTRLClassifier)
     for stop in (100, 200, 300):
