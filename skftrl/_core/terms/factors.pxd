@@ -15,7 +15,7 @@ from libc.stdint cimport int64_t
 
 from ..memory cimport LINE, LINE_FLOATS, add_up, prefetch, prefetch_bytes, real, round_up, unlikely
 from ..rows cimport Row
-from ..table cimport Table, cell_at, draw_vector, is_unseen, scale_of
+from ..table cimport Table, cell_at, draw_vector, is_unseen, prefetch_some, scale_of
 from ..update cimport COMPACT, SHRINKAGE, add_to_z, at_most, divisor
 from .vectors cimport Bounds, add_to_vector_n, bounds_of, find_factors, vector_part
 
@@ -56,6 +56,8 @@ cdef inline void weigh_factors(
     cdef Py_ssize_t i = 0, j, k, size = row.size
     cdef const int64_t* slots = row.slots
     cdef const real* stored = <const real*>table.roots
+    cdef const int64_t* pending = table.pending
+    cdef const int64_t* end = table.pending_end if table.is_large else pending
     cdef real* roots = by_entry(scratch, ROOTS, size)
     cdef real* z
     while i < size:  # past the row's end this reads slot 0
@@ -63,6 +65,7 @@ cdef inline void weigh_factors(
             for k in range(2):
                 roots[i + 2 * j + k] = stored[slots[i + 2 * j + k]]
         i += 4
+        pending = prefetch_some(stored, 1, pending, end, 4)
     for j in range(LINE_FLOATS // 2):
         roots[size + j] = 1  # so that the padding does not look new
     cdef bint may_have_new = find_factors(
@@ -93,13 +96,11 @@ cdef inline void forward_some_factors(
     Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width, int form,
 ) noexcept nogil:
     """Of one or two parts of `width` factors, whose sums can stay in registers."""
-    cdef Py_ssize_t i = 0, j, k, size = row.size, cell_size = table.cell_size
+    cdef Py_ssize_t i = 0, j, k, size = row.size, cell_size = stride * sizeof(real)
     cdef const int64_t* slots = row.slots
     cdef const int64_t* coming = coming_slots(table, row)
     cdef const char* cells = <const char*>table.cells + first * sizeof(real)
     cdef const real* factors = by_entry(<real*>table.scratch, FACTORS_OF_Z, size)
-    cdef const real* roots = <const real*>table.roots
-    cdef bint roots_are_far = table.is_large
     cdef const real* z
     cdef Bounds bounds = bounds_of(table, <const real*>table.rules, form)
     cdef real factor
@@ -112,8 +113,6 @@ cdef inline void forward_some_factors(
         for _ in range(2):
             z = <const real*>(cells + slots[i] * cell_size)
             factor = <real>1 if form == COMPACT else factors[i]
-            if roots_are_far:
-                prefetch(roots + coming[i])
             for k in range(n_parts):
                 add_products(z + k * width, factor, x[i], s[k], q[k], bounds, width, form)
                 prefetch(cells + coming[i] * cell_size + k * LINE)
@@ -207,10 +206,11 @@ cdef inline void step_factors(
 
 cdef inline void update_some_factors(
     const Table* table, const Row* row, const real* x, const real* gradients, real gain,
-    real dither, Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width, bint has_network, int form,
+    real dither, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width,
+    bint has_network, int form,
 ) noexcept nogil:
     """Of one or two parts of `width` factors, whose gradients can stay in registers."""
-    cdef Py_ssize_t i, j, k, size = row.size, cell_size = table.cell_size
+    cdef Py_ssize_t i, j, k, size = row.size, cell_size = stride * sizeof(real)
     cdef const int64_t* slots = row.slots
     cdef char* cells = <char*>table.cells + first * sizeof(real)
     cdef real* stored_roots = <real*>table.roots
@@ -225,7 +225,7 @@ cdef inline void update_some_factors(
     for k in range(n_parts):
         for j in range(width):
             by_sum[k][j] = gain * gradients[first + k * width + j]
-            by_pairs[k][j] = gain * gradients[table.stride + first + k * width + j]
+            by_pairs[k][j] = gain * gradients[stride + first + k * width + j]
     for i in range(size):
         slot, value, own, pull = slots[i], x[i], owns[i] if has_network else <real>0, pulls[i]
         for k in range(n_parts):
@@ -252,17 +252,17 @@ cdef inline void update_factors(
     )
     while first + 2 * line <= stride:
         update_some_factors(
-            table, row, x, gradients, gain, dither, first, 2, line, has_network, form
+            table, row, x, gradients, gain, dither, stride, first, 2, line, has_network, form
         )
         first += 2 * line
     if first + line <= stride:
         update_some_factors(
-            table, row, x, gradients, gain, dither, first, 1, line, has_network, form
+            table, row, x, gradients, gain, dither, stride, first, 1, line, has_network, form
         )
         first += line
     if first < stride:
         update_some_factors(
-            table, row, x, gradients, gain, dither, first, 1, line // 2, has_network, form
+            table, row, x, gradients, gain, dither, stride, first, 1, line // 2, has_network, form
         )
 
 
