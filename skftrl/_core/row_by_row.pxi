@@ -117,6 +117,8 @@ cdef inline void learn_rows(Job* job, real* cells, int model) noexcept nogil:
             if admits:
                 admit_any_features(job, i, row, x)
             forward_row(job, i, row, x, model)
+            if job.outcome == NEW_UNIT:  # before fetching can find another reason to stop
+                job.n_rows = i + 1
         # The update has to wait for the loss, so this is done meanwhile.
         if job.loader == NULL:
             fetch_rows(job, i, cells, plain)
@@ -124,8 +126,6 @@ cdef inline void learn_rows(Job* job, real* cells, int model) noexcept nogil:
             receive_rows(job, i, cells, plain)
         if i >= 0 and (model != ANY_MODEL or job.learns):
             update_row(job, i, row, x, model)
-        if job.outcome == NEW_UNIT:
-            job.n_rows = i + 1
         i += 1
 
 

@@ -276,3 +276,15 @@ def test_a_copy_of_a_state_shares_no_index_with_it():
     original = FMClassifier(random_state=0).fit(widened(X, 2**18), Y)._model.state
     copy = original.copy()
     assert copy.index is copy.tables["factors"].storage.index is not original.index
+
+
+def test_a_new_unit_is_taken_up_at_once_also_when_the_table_is_full(monkeypatch):
+    for n_calm in range(170, 180):  # the first hash map fills up in one of these rows
+        y, found = np.sin(np.arange(200)) * np.where(np.arange(200) < n_calm, 1, 1000), set()
+        for name in ("dense", "sparse"):
+            use_storage(monkeypatch, name)
+            model = in_order(FTRLRegressor, normalize_y=True)
+            model.partial_fit(new_ids(0, 100, 1000), y[:100])
+            monkeypatch.setattr(model._model.history, "stride", 1024)  # so that one block follows
+            found.add(bits(model.partial_fit(new_ids(100, 100, 1000), y[100:])))
+        assert len(found) == 1
