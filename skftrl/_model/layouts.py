@@ -20,8 +20,8 @@ _BUSY_SHARE = 1 / 32  # of the columns, in use
 _STREAM_SHARE = 1 / 512  # the same, once a stream has brought an entry for every 16 columns
 
 _LEAST_ARRAY_CELL = 32  # bytes; beside smaller cells, an array of slots saves too little
-_FIRST_CELL_BYTES = 2**20  # beside such an array
-_LARGE_STEP = 8
+_FIRST_CELL_BYTES = 2**20  # of the cells that such an array starts with
+_LARGE_STEP = 8  # by which it grows
 _BITMAP_SHARE = 1 / 128  # of the columns; from there on a bitmap is smaller than a hash map
 _ROOM_TO_SAVE = 1.5  # times new storage; the old is half of that, and saving makes one copy
 _UNCHECKED_BYTES = 2**22  # asking for the free memory takes longer than allocating this
@@ -55,10 +55,10 @@ def best_layout(
     is_busy = has_many or (is_long and not work.is_copied)
     if is_busy and not has_vectors and _can_spare(n_features * cell_bytes):
         return dense(n_features)
-    if cell_bytes >= _LEAST_ARRAY_CELL and (
-        has_array
-        or n_features * SLOT_BYTES <= _ALWAYS_ARRAY_BYTES
-        or ((has_many or is_long) and _can_spare(n_features * SLOT_BYTES))
+    array_bytes, is_used = n_features * SLOT_BYTES, has_many or is_long
+    if has_array or (
+        cell_bytes >= _LEAST_ARRAY_CELL
+        and (array_bytes <= _ALWAYS_ARRAY_BYTES or (is_used and _can_spare(array_bytes)))
     ):
         # Each growth copies the whole array, so it takes large steps while those are cheap.
         n_room = max(n_seen + n_more, _FIRST_CELL_BYTES // cell_bytes)

@@ -199,7 +199,7 @@ class State:
         )
 
     def grow(self) -> None:
-        """Double sparse storage."""
+        """Give sparse storage at least twice the room."""
         self.make_room(int(self.index.n_free()) + 1)
 
     def to_plain(self) -> dict[str, Any]:

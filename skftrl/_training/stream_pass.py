@@ -60,8 +60,7 @@ def _learn(
     report: Report | None,
     margins: np.ndarray | None,
 ) -> None:
-    state = learner.state
-    if state.n_lanes == 1 and learner.race is not None and state.t >= learner.race.opens_at:
+    if learner.race and learner.state.n_lanes == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
     if scores is not None:

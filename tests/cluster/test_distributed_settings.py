@@ -135,6 +135,13 @@ def test_columns_beyond_32_bits_are_learned():
     assert_array_equal(model.decision_function(wide), expected.decision_function(X))
 
 
+def test_factors_at_the_width_of_a_hasher():
+    wide = sp.csr_matrix((X.data, X.indices, X.indptr), (8000, 2**18))
+    model, expected = (distributed.fit(factors(), split(rows), Y, n_rounds=3) for rows in (wide, X))
+    assert not model._model.state.index.is_dense
+    assert_array_equal(model.predict(wide), expected.predict(X))
+
+
 def test_threads_give_the_same_bits(monkeypatch):
     monkeypatch.setattr(threads, "_FEWEST_UPDATES", 100)
     one, two = (
