@@ -20,6 +20,7 @@ from .codes cimport (
     HIDDEN_BIAS,
     INTERCEPT,
     OUTPUT,
+    SLOT_ARRAY,
     UNSORTED,
     WEIGHTS,
     WINDOW,
@@ -47,7 +48,7 @@ from .update cimport COMPACT, ROOT
 cnp.import_array()
 
 cdef enum:
-    CACHE_BYTES = 2097152
+    CACHE_BYTES = 1048576
 
 cdef dict TERMS = {
     "weights": WEIGHTS,
@@ -64,7 +65,7 @@ cdef int open_storage(Table* table, source, list owner) except -1:
     """Point at the cells of a table of `skftrl._model`."""
     memset(table, 0, sizeof(Table))
     storage = source.storage
-    # Another thread may give the model a new table, or the table new storage, while we read.
+    # Another thread may give the model a new table while we read.
     owner.append(source)
     owner.append(storage)
     cdef list arrays
@@ -148,10 +149,15 @@ cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list o
     return 0
 
 
-cdef double bytes_in_use(const Job* job) noexcept:
+cdef bint outgrows_cache(const Job* job) noexcept:
+    """Beside an array of slots, a row has so much other work that some misses are hidden."""
     cdef const Index* index = &job.tables[WEIGHTS].index
-    cdef double n_cells = index.n_slots if index.kind == DENSE else index.n_used[0]
-    return n_cells * (job.tables[WEIGHTS].cell_size + job.tables[FACTORS].cell_size)
+    cdef double cell_size = job.tables[WEIGHTS].cell_size + job.tables[FACTORS].cell_size
+    if index.kind == DENSE:
+        return index.n_slots * cell_size > CACHE_BYTES
+    if index.kind == SLOT_ARRAY:
+        return index.n_used[0] * cell_size > 2 * CACHE_BYTES
+    return index.n_used[0] * cell_size + index.n_bytes > CACHE_BYTES
 
 
 cdef int open_job(Job* job, state, X, rows, list owner) except -1:
@@ -164,7 +170,7 @@ cdef int open_job(Job* job, state, X, rows, list owner) except -1:
         term = TERMS[name]
         open_table(&job.tables[term], table, owner)
         job.form = max(job.form, job.tables[term].form)
-    job.prefetches = job.tables[FACTORS].is_large = bytes_in_use(job) > CACHE_BYTES
+    job.prefetches = job.tables[FACTORS].is_large = outgrows_cache(job)
     places = state.places
     owner.append(places)
     job.n_lanes, job.leader = len(places), state.leader
