@@ -1,6 +1,5 @@
 """Reading y. `Labels` and `Numbers` know what a model's outputs mean, and never change."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -165,10 +164,10 @@ class Labels:
         return labels, weights if sample_weight is None else sample_weight * weights
 
     def _balance_one(self, code: int) -> tuple["Labels", np.ndarray]:
-        counts = self.counts.tolist()
+        counts = self.counts.copy()
         counts[code] += 1
-        share = math.fsum(counts) / (len(counts) - counts.count(0))
-        return self._with_counts(np.array(counts)), np.array([share / counts[code]])
+        share = counts.sum() / np.count_nonzero(counts)
+        return self._with_counts(counts), np.array([share / counts[code]])
 
     def _with_counts(self, counts: np.ndarray) -> "Labels":
         """Unlike `replace`, this keeps what is cached, which takes longer to find than a row."""

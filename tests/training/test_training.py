@@ -178,6 +178,19 @@ def test_a_balanced_single_row_weighs_as_it_does_with_a_sample_weight_of_one():
     assert bits(one) == bits(other)
 
 
+def test_a_balanced_single_row_sums_fractional_counts_as_a_batch_does():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(60, 3)), np.arange(60) % 3, rng.random(30)
+    coefs = []
+    for weight in (None, [1.0]):
+        model = FTRLClassifier(class_weight="balanced", learning_rate=0.1, random_state=0)
+        model.partial_fit(X[:30], y[:30], classes=[0, 1, 2], sample_weight=weights)
+        for i in range(30, 60):
+            model.partial_fit(X[i : i + 1], y[i : i + 1], sample_weight=weight)
+        coefs.append(model.coef_)
+    np.testing.assert_array_equal(*coefs)
+
+
 def test_balanced_uses_running_counts():
     model, expected = in_order(FTRLClassifier, class_weight="balanced"), in_order(FTRLClassifier)
     for stop in (100, 200, 300):
