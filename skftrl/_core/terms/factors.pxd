@@ -34,18 +34,25 @@ cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
     return round_up(size, LINE_FLOATS // 2)
 
 
+cdef inline void prefetch_pending_vectors(Table* table) noexcept nogil:
+    while table.pending < table.pending_end:
+        prefetch_bytes(cell_at(table, table.pending[0]), table.cell_size)
+        table.pending += 1
+
+
 cdef inline void prefetch_factors_next(
     Table* table, const int64_t* slots, Py_ssize_t size
 ) noexcept nogil:
     """As `prefetch_next`. The forward step asks for one coming vector at each of its own."""
-    while table.pending < table.pending_end:
-        prefetch_bytes(cell_at(table, table.pending[0]), table.cell_size)
-        table.pending += 1
+    prefetch_pending_vectors(table)
     table.pending, table.pending_end = slots, slots + size
 
 
 cdef inline const int64_t* coming_slots(const Table* table, const Row* row) noexcept nogil:
-    """Past that row's end they mean nothing, but it does no harm to prefetch any address."""
+    """The start of a row's slots, which have room for the longest row.
+
+    Past that row's end they mean nothing, but it does no harm to prefetch any address.
+    """
     return table.pending if table.pending < table.pending_end else row.slots
 
 
@@ -139,6 +146,7 @@ cdef inline void forward_factors(
     if first < stride:
         forward_some_factors(table, row, x, sums, stride, first, 1, line // 2, form)
     table.pending += min(row.size, table.pending_end - table.pending)
+    prefetch_pending_vectors(table)  # `coming_slots` must not start within a row
 
 
 cdef inline real mean_square_derivative(
