@@ -134,8 +134,12 @@ def test_new_settings_keep_the_weights(change):
 
 
 def test_new_settings_after_a_single_row():
-    model = FTRLRegressor().partial_fit(X[:1], [150]).set_params(l1=0.1)
-    assert model.partial_fit(X, 150 + 40 * TARGET).score(X, 150 + 40 * SIGNAL) > 0.99
+    scores = []
+    for seed in range(40):
+        model = FTRLRegressor(random_state=seed).partial_fit(X[:1], [150]).set_params(l1=0.1)
+        scores.append(model.partial_fit(X, 150 + 40 * TARGET).score(X, 150 + 40 * SIGNAL))
+    assert np.median(scores) > 0.99
+    assert min(scores) > 0.97  # as low as a model that had these settings from the start
 
 
 @pytest.mark.parametrize("n_rows", [150, 4000])
