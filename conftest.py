@@ -2,6 +2,9 @@
 
 import os
 
+import numpy as np
+import pytest
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import
 
 # skl2onnx cannot be imported beside the newest scikit-learn until it has caught up with it. The
@@ -10,3 +13,9 @@ try:
     import skl2onnx  # noqa: F401
 except ImportError:
     collect_ignore = ["skftrl/_onnx/converters.py"]
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_every_run() -> None:
+    """`random_state=None` draws from NumPy's global generator, so a test would pass by chance."""
+    np.random.seed(int(os.environ.get("SKFTRL_TEST_SEED", "0")))  # noqa: NPY002
