@@ -7,45 +7,71 @@ from libc.string cimport memcpy
 
 from .codes cimport BAD_INDEX, BAD_INDPTR, BAD_VALUE, HAS_ZEROS, UNSORTED
 from .memory cimport has_type, integer, is_64_bit
-from .rows cimport Matrix, open_matrix, prefetch_entries, row_start
+from .rows cimport Matrix, open_matrix, row_start
 from .update cimport at_most
 
 
 cdef enum:
-    SCAN_ROWS = 16  # few, so that values and indices stream from memory side by side
-    SCAN_AHEAD = 1024  # entries
+    SCAN_ROWS = 128  # at a time
+
+# The bits of a value. Magnitudes are in the order of those, and only integer extremes vectorise.
+ctypedef fused value_bits:
+    int32_t
+    int64_t
+
+
+cdef inline void widen(value_bits bits, value_bits* low, value_bits* high) noexcept nogil:
+    """Make a range of magnitudes hold that of a value."""
+    bits &= <value_bits>(INT32_MAX if value_bits is int32_t else INT64_MAX)
+    low[0], high[0] = min(low[0], bits), max(high[0], bits)
 
 
 cdef inline void scan_values(
-    const integer* bits, Py_ssize_t size, integer* smallest, integer* largest
+    const value_bits* values, Py_ssize_t size, value_bits* extremes
 ) noexcept nogil:
-    """Magnitudes are in the order of their bits, and only integer extremes vectorise."""
-    cdef integer all_but_sign = <integer>(INT32_MAX if integer is int32_t else INT64_MAX)
-    cdef integer low = smallest[0], high = largest[0]
+    cdef value_bits low = extremes[0], high = extremes[1]
     cdef Py_ssize_t i
     for i in range(size):
-        low = min(low, bits[i] & all_but_sign)
-        high = max(high, bits[i] & all_but_sign)
-    smallest[0], largest[0] = low, high
+        widen(values[i], &low, &high)
+    extremes[0], extremes[1] = low, high
 
 
-cdef inline int scan_indices(
-    const Matrix* matrix, const integer* indices, Py_ssize_t first_row, Py_ssize_t last_row,
-    Py_ssize_t start, Py_ssize_t stop,
+cdef inline int scan_entries(
+    const Matrix* matrix, const integer* indices, value_bits* extremes, Py_ssize_t first_row,
+    Py_ssize_t last_row, Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
-    cdef Py_ssize_t i, row
-    if start == stop:
-        return 0
+    """Values and indices share a loop, as memory streams the two faster side by side."""
+    cdef const value_bits* values = <const value_bits*>matrix.values
+    cdef value_bits low = extremes[0], high = extremes[1]
     cdef integer lowest = indices[start], highest = indices[start], falls = 0
+    cdef Py_ssize_t i, row
+    widen(values[start], &low, &high)
     for i in range(start + 1, stop):
+        widen(values[i], &low, &high)
         lowest = min(lowest, indices[i])
         highest = max(highest, indices[i])
         falls += indices[i] <= indices[i - 1]
+    extremes[0], extremes[1] = low, high
     for row in range(first_row + 1, last_row):  # a fall is in order where a new row begins
         i = row_start(matrix, row)
         if start < i < min(row_start(matrix, row + 1), stop):
             falls -= indices[i] <= indices[i - 1]
     return (lowest < 0 or highest >= matrix.n_columns) * BAD_INDEX | (falls != 0) * UNSORTED
+
+
+cdef inline int scan_rows(
+    const Matrix* matrix, value_bits* extremes, Py_ssize_t first_row, Py_ssize_t last_row,
+    Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    """The findings in these rows' indices. `extremes` is widened to hold their magnitudes."""
+    cdef const int32_t* narrow = <const int32_t*>matrix.indices
+    cdef const int64_t* wide = <const int64_t*>matrix.indices
+    if matrix.indices == NULL or start == stop:
+        scan_values(<const value_bits*>matrix.values + start, stop - start, extremes)
+        return 0
+    if matrix.index_size == 4:
+        return scan_entries(matrix, narrow, extremes, first_row, last_row, start, stop)
+    return scan_entries(matrix, wide, extremes, first_row, last_row, start, stop)
 
 
 cdef inline bint is_readable(array, int narrow_type, int wide_type) noexcept:
@@ -76,7 +102,6 @@ def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
     cdef int found = 0
     cdef int32_t[2] narrow = [0x7F800000, 0]  # the bits of infinity and of 0
     cdef int64_t[2] wide = [0x7FF0000000000000LL, 0]
-    cdef const char* indices = matrix.indices
     with nogil:
         while row < last_row:
             end = min(row + SCAN_ROWS, last_row)
@@ -89,17 +114,10 @@ def scan(X, Py_ssize_t first_row, Py_ssize_t last_row, double limit):
             if found & BAD_INDPTR or not 0 <= start <= stop <= matrix.n_stored:
                 found = BAD_INDPTR
                 break
-            prefetch_entries(
-                &matrix, min(stop + SCAN_AHEAD, matrix.n_stored), min(stop - start, SCAN_AHEAD)
-            )
             if matrix.value_size == 4:
-                scan_values(<const int32_t*>matrix.values + start, stop - start, narrow, narrow + 1)
+                found |= scan_rows(&matrix, &narrow[0], row, end, start, stop)
             else:
-                scan_values(<const int64_t*>matrix.values + start, stop - start, wide, wide + 1)
-            if matrix.index_size == 4:
-                found |= scan_indices(&matrix, <const int32_t*>indices, row, end, start, stop)
-            elif matrix.index_size == 8:
-                found |= scan_indices(&matrix, <const int64_t*>indices, row, end, start, stop)
+                found |= scan_rows(&matrix, &wide[0], row, end, start, stop)
             row = end
     cdef float[2] as_floats
     cdef double[2] extremes
