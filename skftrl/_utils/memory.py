@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 
 LINE = 64  # the bytes of a cache line
+_HUGE_PAGE = 2**21  # NumPy asks Linux for these in arrays of two or more
 
 # By version of Linux's control groups: the file with the limit, and the lines of `memory.stat`
 # that count what the group cannot give back. Files that it has read or mapped, it can.
@@ -21,8 +22,10 @@ class TooLargeError(MemoryError, ValueError):
 
 def aligned_zeros(size: int) -> np.ndarray:
     """Bytes that start on a cache line. The system hands them out only when they are touched."""
-    memory = np.zeros(size + LINE, np.uint8)
-    start = -memory.ctypes.data % LINE
+    # A large array starts on a huge page, or its first and busiest slots would get small ones.
+    alignment = _HUGE_PAGE if size >= 2 * _HUGE_PAGE else LINE
+    memory = np.zeros(size + alignment, np.uint8)
+    start = -memory.ctypes.data % alignment
     return memory[start : start + size]
 
 
