@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
+from .._core.balancing import balance
 from .._losses import Loss
 from .._saving import intact, saved_array
 from .._utils.warn import warn
@@ -147,32 +148,18 @@ class Labels:
         """These labels after the batch, and its weights times those of its classes."""
         if self.multilabel:
             raise ValueError("`class_weight` is ambiguous for a multilabel y: use sample_weight.")
-        is_balanced = isinstance(class_weight, str)
-        if is_balanced and len(codes) == 1 and sample_weight is None:  # NumPy is slow for one row
-            return self._balance_one(int(codes.item()))
-        numbers = codes.astype(np.intp)
-        if sample_weight is not None:
-            numbers = np.maximum(numbers, 0)  # only absent rows are below 0
-        if is_balanced:
-            counts = self.counts + np.bincount(numbers, sample_weight, len(self.classes))
-            labels, of_class = self._with_counts(counts), np.zeros(len(counts))
-            share = counts.sum() / max(np.count_nonzero(counts), 1)
-            np.divide(share, counts, out=of_class, where=counts > 0)
-        else:
-            labels, of_class = self, self._named_weights(class_weight, may_grow)
-        weights = of_class.take(numbers)
-        return labels, weights if sample_weight is None else sample_weight * weights
-
-    def _balance_one(self, code: int) -> tuple["Labels", np.ndarray]:
-        counts = self.counts.copy()
-        counts[code] += 1
-        share = counts.sum() / np.count_nonzero(counts)
-        return self._with_counts(counts), np.array([share / counts[code]])
+        if isinstance(class_weight, str):
+            counts, weights = balance(self.counts, codes, sample_weight)
+            return self._with_counts(counts), weights
+        # Only absent rows have a code below 0.
+        of_class = self._named_weights(class_weight, may_grow)
+        weights = of_class.take(codes.astype(np.intp), mode="clip")
+        return self, weights if sample_weight is None else sample_weight * weights
 
     def _with_counts(self, counts: np.ndarray) -> "Labels":
         """Unlike `replace`, this keeps what is cached, which takes longer to find than a row."""
         labels = object.__new__(Labels)
-        object.__setattr__(labels, "__dict__", vars(self) | {"counts": counts})
+        vars(labels).update(vars(self), counts=counts)
         return labels
 
     def _named_weights(self, class_weight: Mapping[Any, Any], may_grow: bool) -> np.ndarray:
