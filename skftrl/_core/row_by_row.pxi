@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from .atomics cimport load_relaxed, store_relaxed
 from .barrier cimport LEARNER, LOADER, has_left, leave, meet
-from .codes cimport DENSE, FACTORS, FINISHED, FULL, NEW_UNIT, OUTPUT, WEIGHTS
+from .codes cimport DENSE, FACTORS, FINISHED, FULL, N_TERMS, NEW_UNIT, OUTPUT, WEIGHTS
 from .gradients cimport report_margins
 from .index cimport prefetch_index
 from .job cimport CHUNK, Job
@@ -14,7 +14,13 @@ from .slots cimport is_slow, locate_row, prefetch_index_next
 from .table cimport Table, prefetch_next, rule_of
 from .terms.factors cimport prefetch_factors_next
 from .terms.model cimport forward_linear
+from .terms.vectors cimport clip_vectors
 from .update cimport COMPACT, FIRST_ROOT, PLAIN
+
+cdef extern from "<fenv.h>" nogil:
+    const int FE_OVERFLOW
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
 
 
 # Memory is slow, so a row is loaded, and its slots are found, this many rows before its turn.
@@ -163,16 +169,33 @@ cdef void predict_compact(Job* job, real* cells) noexcept nogil:
     predict_rows(job, cells, COMPACT)
 
 
-cdef void run_rows(Job* job, real* cells) noexcept nogil:
-    cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
+cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
+    """Nothing infinite may be stored, but to clip each step of a vector would cost up to 6%.
+
+    So the processor is asked whether anything overflowed, as only a diverged model's steps do.
+    """
+    cdef Py_ssize_t term
     cdef bint is_machine = (
         job.tables[FACTORS].stride == USUAL_FACTORS and job.tables[OUTPUT].cells == NULL
     )
+    feclearexcept(FE_OVERFLOW)
+    if is_machine and job.form == PLAIN:
+        learn_plain_machine(job, cells)
+    else:
+        learn_any(job, cells)
+    if fetestexcept(FE_OVERFLOW):
+        for term in range(N_TERMS):
+            if job.tables[term].is_vector:
+                clip_vectors(&job.tables[term], <real*>job.tables[term].cells)
+
+
+cdef void run_rows(Job* job, real* cells) noexcept nogil:
+    cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
     job.outcome = FINISHED
     if linear and job.form == PLAIN and job.learns:
         learn_plain(job, cells)
-    elif is_machine and job.form == PLAIN and job.learns:
-        learn_plain_machine(job, cells)
+    elif job.tables[FACTORS].cells != NULL and job.learns:
+        learn_vectors(job, cells)
     elif linear and job.form == PLAIN and job.y == NULL:
         predict_plain(job, cells)
     elif linear and job.form == COMPACT and job.y == NULL:

@@ -20,7 +20,7 @@ from .index cimport (
 from .job cimport open_table
 from .memory cimport LINE, floats, is_64_bit, longs, real, round_up
 from .table cimport Table, is_nonzero, rule_of
-from .terms.vectors cimport bounds_of, vector_factor, vector_part
+from .terms.vectors cimport penalty_of, vector_factor, vector_part
 from .update cimport (
     BETA,
     EXPONENT,
@@ -94,7 +94,7 @@ cdef void derive_all(
             rule = rule_of(<const real*>table.rules, k)
             if table.is_vector:
                 w = vector_factor(root, rule, scale, form)
-                w = finite(<real>(w * vector_part(cells[k], bounds_of(table, rule, form), form)))
+                w = finite(<real>(w * vector_part(cells[k], penalty_of(table, rule, form), form)))
             else:
                 w = weight(cells[k], root, rule, scale, form)
             weights[i * n_outputs + k] = w

@@ -115,7 +115,7 @@ cdef inline real add_to_n(
     return (new - old) * scale * rule[INVERSE_RATE]
 
 
-cdef inline real add_to_z(real z, real change, real bound, real dither) noexcept nogil:
+cdef inline real add_to_z(real z, real change, real dither) noexcept nogil:
     """The new z.
 
     On a long stream, z grows until float32 would round small changes away. A `dither` that is
@@ -124,7 +124,7 @@ cdef inline real add_to_z(real z, real change, real bound, real dither) noexcept
     if real is float:
         if dither != 0:
             change += dither * last_place(z)
-    return clip(<real>(z + change), bound)
+    return z + change
 
 
 cdef inline float last_place(float value) noexcept nogil:
@@ -144,4 +144,4 @@ cdef inline void update(
     cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), rule[MAX_GRADIENT])
     cdef real sigma = add_to_n(root, <real>(g * g), rule, scale, form)
     cdef real change = (multiplier * g - sigma * w) * (<real>1 / scale)
-    z[0] = add_to_z(z[0], change, rule[MAX_Z], dither)
+    z[0] = clip(add_to_z(z[0], change, dither), rule[MAX_Z])

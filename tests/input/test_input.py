@@ -9,9 +9,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
-from support import ALL, LINEAR, assert_same_model, bits, feed, make_data
+from support import ALL, LINEAR, assert_same_model, bits, feed, make_data, use_all_threads, use_storage
 
-from skftrl import FTRLClassifier, FTRLRegressor
+from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, NeuralFMRegressor
 from skftrl._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
 
 X, Y = make_data()
@@ -276,6 +276,37 @@ def test_whatever_is_accepted_leaves_a_finite_model(seed):
     model.fit(rows, y, wild(250), offset=wild(250) * rng.choice([-1, 1], 250))
     for result in (model.coef_, model.intercept_, model.predict(rows)):
         assert np.isfinite(result).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("storage", ["dense", "array", "sparse"])
+@pytest.mark.parametrize("half_life", [None, 1000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [FMRegressor, NeuralFMRegressor])
+def test_vectors_that_diverge_stay_finite(kind, dtype, half_life, storage, monkeypatch):
+    use_storage(monkeypatch, storage)
+    model = kind(n_factors=16, factor_learning_rate=1e20, half_life=half_life, standardize=False)
+    rows = (X * 1e15).astype(dtype)
+    largest = 0
+    for some in np.split(np.arange(300), [1, 2, 100, 101]):
+        for table in model.partial_fit(rows[some], Y[some])._fitted.state.tables.values():
+            cells = table.storage.seen()[1]
+            assert np.isfinite(cells).all()
+            largest = max(largest, np.abs(cells).max(initial=0))
+    assert largest >= (9e36 if dtype is np.float32 else 1e150)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_row_whose_pairs_overflow_leaves_the_factors_alone(n_jobs, monkeypatch):
+    use_all_threads(monkeypatch)
+    rows = np.random.default_rng(0).normal(size=(5000, 6)).astype(np.float32)
+    y = rows[:, 1] * rows[:, 2] > 0
+    rows[:, 0] *= 1e-12
+    model = FMClassifier(n_jobs=n_jobs, random_state=0).fit(rows, y)
+    before = model.factors_
+    rows[:, 0] = 1e15
+    assert_array_equal(model.partial_fit(rows[:2], y[:2]).factors_, before)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -17,7 +17,7 @@ from ..memory cimport LINE, LINE_FLOATS, add_up, prefetch, prefetch_bytes, real,
 from ..rows cimport Row
 from ..table cimport Table, cell_at, draw_vector, is_unseen, prefetch_some, scale_of
 from ..update cimport COMPACT, SHRINKAGE, add_to_z, at_most, divisor
-from .vectors cimport Bounds, add_to_vector_n, bounds_of, find_factors, vector_part
+from .vectors cimport Penalty, add_to_vector_n, penalty_of, find_factors, vector_part
 
 
 # The table's scratch holds these arrays, with a number for each entry. See `plan_steps`.
@@ -87,13 +87,13 @@ cdef inline void weigh_factors(
 
 
 cdef inline void add_products(
-    const real* restrict z, real factor, real x, real* restrict s, real* restrict q, Bounds bounds,
-    Py_ssize_t width, int form,
+    const real* restrict z, real factor, real x, real* restrict s, real* restrict q,
+    Penalty penalty, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     cdef real product
     for j in range(width):
-        product = factor * vector_part(z[j], bounds, form) * x
+        product = factor * vector_part(z[j], penalty, form) * x
         s[j] += product
         q[j] += product * product
 
@@ -109,7 +109,7 @@ cdef inline void forward_some_factors(
     cdef const char* cells = <const char*>table.cells + first * sizeof(real)
     cdef const real* factors = by_entry(<real*>table.scratch, FACTORS_OF_Z, size)
     cdef const real* z
-    cdef Bounds bounds = bounds_of(table, <const real*>table.rules, form)
+    cdef Penalty penalty = penalty_of(table, <const real*>table.rules, form)
     cdef real factor
     cdef real s[2][LINE_FLOATS]
     cdef real q[2][LINE_FLOATS]
@@ -121,7 +121,7 @@ cdef inline void forward_some_factors(
             z = <const real*>(cells + slots[i] * cell_size)
             factor = <real>1 if form == COMPACT else factors[i]
             for k in range(n_parts):
-                add_products(z + k * width, factor, x[i], s[k], q[k], bounds, width, form)
+                add_products(z + k * width, factor, x[i], s[k], q[k], penalty, width, form)
                 prefetch(cells + coming[i] * cell_size + k * LINE)
             i += 1
     for k in range(n_parts):
@@ -202,14 +202,14 @@ cdef inline void plan_steps(
 
 cdef inline void step_factors(
     real* restrict z, const real* restrict by_sum, const real* restrict by_pairs, real x, real own,
-    real pull, Bounds bounds, real dither, Py_ssize_t width, bint has_network, int form,
+    real pull, Penalty penalty, real dither, Py_ssize_t width, bint has_network, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     cdef real change
     for j in range(width):
         change = own * by_pairs[j] + pull if has_network else pull
-        change = x * by_sum[j] + change * vector_part(z[j], bounds, form)
-        z[j] = add_to_z(z[j], change, <real>bounds.max_z, dither)
+        change = x * by_sum[j] + change * vector_part(z[j], penalty, form)
+        z[j] = add_to_z(z[j], change, dither)
 
 
 cdef inline void update_some_factors(
@@ -225,7 +225,7 @@ cdef inline void update_some_factors(
     cdef const real* roots = by_entry(<real*>table.scratch, ROOTS, size)
     cdef const real* owns = by_entry(<real*>table.scratch, OWN, size)
     cdef const real* pulls = by_entry(<real*>table.scratch, PULL, size)
-    cdef Bounds bounds = bounds_of(table, <const real*>table.rules, form)
+    cdef Penalty penalty = penalty_of(table, <const real*>table.rules, form)
     cdef real value, own, pull
     cdef int64_t slot
     cdef real by_sum[2][LINE_FLOATS]
@@ -239,7 +239,7 @@ cdef inline void update_some_factors(
         for k in range(n_parts):
             step_factors(
                 <real*>(cells + slot * cell_size) + k * width, by_sum[k], by_pairs[k], value, own,
-                pull, bounds, dither, width, has_network, form,
+                pull, penalty, dither, width, has_network, form,
             )
         stored_roots[slot] = roots[i]
 

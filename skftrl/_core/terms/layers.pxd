@@ -5,7 +5,7 @@
 from ..memory cimport LINE, LINE_FLOATS, add_up, real
 from ..table cimport Table, scale_of
 from ..update cimport COMPACT, add_to_z
-from .vectors cimport Bounds, add_to_vector_n, bounds_of, find_factors, vector_part, vector_stride
+from .vectors cimport Penalty, add_to_vector_n, penalty_of, find_factors, vector_part, vector_stride
 
 
 # A layer's scratch holds its inputs, and after `stride` numbers the loss's derivative in them, with
@@ -22,17 +22,17 @@ cdef inline real* by_unit(
 
 
 cdef inline void add_products(
-    const real* restrict z, const real* restrict inputs, real* restrict sums, Bounds bounds,
+    const real* restrict z, const real* restrict inputs, real* restrict sums, Penalty penalty,
     int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(LINE // 2 // <Py_ssize_t>sizeof(real)):
-        sums[j] += vector_part(z[j], bounds, form) * inputs[j]
+        sums[j] += vector_part(z[j], penalty, form) * inputs[j]
 
 
 cdef inline void multiply_units(
     const real* restrict z, const real* restrict inputs, real* restrict products, Py_ssize_t side,
-    Py_ssize_t stride, Bounds bounds, int form,
+    Py_ssize_t stride, Penalty penalty, int form,
 ) noexcept nogil:
     """Leave four partial sums of z times the inputs, for each of one or four units.
 
@@ -50,13 +50,13 @@ cdef inline void multiply_units(
             for i in range(side):
                 for k in range(side):
                     part = z + (2 * i + k) * stride + first
-                    add_products(part, inputs + first, sums[i][k], bounds, form)
+                    add_products(part, inputs + first, sums[i][k], penalty, form)
             first += half
     if first < stride:
         for i in range(side):
             for k in range(side):
                 part = z + (2 * i + k) * stride + first
-                add_products(part, inputs + first, sums[i][k], bounds, form)
+                add_products(part, inputs + first, sums[i][k], penalty, form)
     for i in range(side):
         for k in range(side):
             for j in range(4):
@@ -89,11 +89,11 @@ cdef inline const real* forward_layer(
     cdef const real* factors = weigh_units(layer, inputs, n_units, n_inputs, form)
     cdef real* values = by_unit(inputs, VALUES, n_units, n_inputs)
     cdef real* products = by_unit(inputs, PRODUCTS, n_units, n_inputs)
-    cdef Bounds bounds = bounds_of(layer, <const real*>layer.rules, form)
+    cdef Penalty penalty = penalty_of(layer, <const real*>layer.rules, form)
     for unit in range(0, n_in_fours, 4):
-        multiply_units(z + unit * stride, inputs, products + 4 * unit, 2, stride, bounds, form)
+        multiply_units(z + unit * stride, inputs, products + 4 * unit, 2, stride, penalty, form)
     for unit in range(n_in_fours, n_units):
-        multiply_units(z + unit * stride, inputs, products + 4 * unit, 1, stride, bounds, form)
+        multiply_units(z + unit * stride, inputs, products + 4 * unit, 1, stride, penalty, form)
     for unit in range(n_units):
         values[unit] = factors[unit] * add_four(products + 4 * unit)
     return values
@@ -103,11 +103,11 @@ cdef inline void read_bias(
     const Table* bias, real* restrict values, Py_ssize_t size, int form
 ) noexcept nogil:
     cdef const real* z = <const real*>bias.cells
-    cdef Bounds bounds = bounds_of(bias, <const real*>bias.rules, form)
+    cdef Penalty penalty = penalty_of(bias, <const real*>bias.rules, form)
     cdef real factor = weigh_units(bias, <real*>bias.scratch, 1, size, form)[0]
     cdef Py_ssize_t j
     for j in range(size):
-        values[j] = factor * vector_part(z[j], bounds, form)
+        values[j] = factor * vector_part(z[j], penalty, form)
 
 
 cdef inline void plan_unit_steps(
@@ -128,14 +128,14 @@ cdef inline void plan_unit_steps(
 
 cdef inline void step_inputs(
     real* restrict z, const real* restrict inputs, real* restrict by_inputs, real along, real pull,
-    real back, Bounds bounds, real dither, Py_ssize_t width, int form,
+    real back, Penalty penalty, real dither, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     cdef real part
     for j in range(width):
-        part = vector_part(z[j], bounds, form)
+        part = vector_part(z[j], penalty, form)
         by_inputs[j] += back * part
-        z[j] = add_to_z(z[j], <real>(along * inputs[j] + pull * part), <real>bounds.max_z, dither)
+        z[j] = add_to_z(z[j], <real>(along * inputs[j] + pull * part), dither)
 
 
 cdef inline void update_some_inputs(
@@ -150,7 +150,7 @@ cdef inline void update_some_inputs(
     cdef const real* alongs = by_unit(scratch, ALONG, n_units, stride)
     cdef const real* pulls = by_unit(scratch, PULL, n_units, stride)
     cdef const real* backs = by_unit(scratch, BACK, n_units, stride)
-    cdef Bounds bounds = bounds_of(layer, <const real*>layer.rules, form)
+    cdef Penalty penalty = penalty_of(layer, <const real*>layer.rules, form)
     cdef real* z
     cdef real along, pull, back
     cdef real inputs[2][LINE_FLOATS]
@@ -165,8 +165,8 @@ cdef inline void update_some_inputs(
         along, pull, back = alongs[unit], pulls[unit], backs[unit]
         for k in range(n_parts):
             step_inputs(
-                z + k * width, inputs[k], by_inputs[k], along, pull, back,
-                bounds, dither, width, form,
+                z + k * width, inputs[k], by_inputs[k], along, pull, back, penalty, dither, width,
+                form,
             )
     for k in range(n_parts):
         for j in range(width):
@@ -176,7 +176,7 @@ cdef inline void update_some_inputs(
 cdef inline real mean_square(const real* inputs, Py_ssize_t n_inputs) noexcept nogil:
     cdef real squares[4]
     cdef Py_ssize_t stride = vector_stride(n_inputs, sizeof(real))
-    multiply_units(inputs, inputs, &squares[0], 1, stride, Bounds(1, 0, 0), COMPACT)
+    multiply_units(inputs, inputs, &squares[0], 1, stride, Penalty(1, 0), COMPACT)
     return add_four(&squares[0]) * (<real>1 / n_inputs)
 
 
@@ -227,15 +227,13 @@ cdef inline void update_bias(
     cdef real* z = <real*>bias.cells
     cdef real* factor = by_unit(<real*>bias.scratch, FACTORS_OF_Z, 1, size)
     cdef const real* rule = <const real*>bias.rules
-    cdef Bounds bounds = bounds_of(bias, rule, form)
-    cdef real one = 1, along, pull, back
+    cdef Penalty penalty = penalty_of(bias, rule, form)
+    cdef real one = 1, along, pull, back, change
     plan_unit_steps(
         &one, <real*>bias.roots, factor, &along, &pull, &back, 1, mean_square(gradients, size),
-        multiplier, rule, <real>bounds.scale, form,
+        multiplier, rule, <real>penalty.scale, form,
     )
     cdef Py_ssize_t j
     for j in range(size):
-        z[j] = add_to_z(
-            z[j], <real>(along * gradients[j] + pull * vector_part(z[j], bounds, form)),
-            <real>bounds.max_z, dither,
-        )
+        change = along * gradients[j] + pull * vector_part(z[j], penalty, form)
+        z[j] = add_to_z(z[j], change, dither)

@@ -4,7 +4,7 @@
 # its entries, from which the pairs or the network add to those outputs. steps.pxi calls them in
 # that order. `single` promises one output.
 
-from libc.math cimport fabs
+from libc.math cimport fabs, isfinite
 
 from ..codes cimport FACTORS, INTERCEPT, N_TERMS, WEIGHTS
 from ..job cimport Job
@@ -66,6 +66,8 @@ cdef inline void update_sums(
     cdef real* gradients = <real*>job.factor_gradients
     cdef double gradient = job.gradients[0]
     if not has_network:
+        if not isfinite(job.outputs[0]):  # the sums have overflowed, and have nothing to teach
+            return
         if job.excess > 0:  # a far value is in every pair of its row, and would swell all their n
             gradient /= 1 + job.excess / job.value_limit
         backward_pairs(sums, <real>gradient, gradients, stride)

@@ -3,20 +3,34 @@
 # So a vector is its z times one number, and costs one division and one square root, however long
 # it is. Its length is padded to half lines.
 
+from libc.math cimport fabs
+
+from ..atomics cimport load_relaxed
+from ..codes cimport DENSE
+from ..index cimport Index
 from ..memory cimport LINE, real, round_up
 from ..table cimport Table, scale_of
-from ..update cimport COMPACT, L1, MAX_GRADIENT, MAX_Z, PLAIN, add_to_n, at_most, beyond_l1, divisor
+from ..update cimport (
+    COMPACT,
+    L1,
+    MAX_GRADIENT,
+    MAX_Z,
+    PLAIN,
+    add_to_n,
+    at_most,
+    beyond_l1,
+    clip,
+    divisor,
+)
 
 
-cdef struct Bounds:
+cdef struct Penalty:
     # What each number of a vector needs of its table. A copy can stay in registers.
-    double scale, l1, max_z
+    double scale, l1
 
 
-cdef inline Bounds bounds_of(const Table* table, const real* rule, int form) noexcept nogil:
-    if form == COMPACT:
-        return Bounds(1, 0, 0)
-    return Bounds(scale_of(table, form), rule[L1], rule[MAX_Z])
+cdef inline Penalty penalty_of(const Table* table, const real* rule, int form) noexcept nogil:
+    return Penalty(1, 0) if form == COMPACT else Penalty(scale_of(table, form), rule[L1])
 
 
 cdef inline Py_ssize_t vector_stride(Py_ssize_t length, size_t real_size) noexcept nogil:
@@ -30,10 +44,10 @@ cdef inline real vector_factor(real root, const real* rule, real scale, int form
     return factor if below > 0 else <real>0
 
 
-cdef inline real vector_part(real z, Bounds bounds, int form) noexcept nogil:
+cdef inline real vector_part(real z, Penalty penalty, int form) noexcept nogil:
     if form == COMPACT or form == PLAIN:
         return z
-    return beyond_l1(<real>(z * <real>bounds.scale), <real>bounds.l1)
+    return beyond_l1(<real>(z * <real>penalty.scale), <real>penalty.l1)
 
 
 cdef inline bint find_factors(
@@ -55,3 +69,13 @@ cdef inline real add_to_vector_n(
     """Returns sigma."""
     cdef real most = rule[MAX_GRADIENT] * rule[MAX_GRADIENT]
     return add_to_n(root, at_most(mean_square, most), rule, scale, form)
+
+
+cdef inline void clip_vectors(const Table* table, real* z) noexcept nogil:
+    """Make every z of a table finite. Untouched pages stay so, as only a change is written."""
+    cdef const Index* index = &table.index
+    cdef Py_ssize_t j, n_used = index.n_slots if index.kind == DENSE else load_relaxed(index.n_used)
+    cdef real bound = (<const real*>table.rules)[MAX_Z]
+    for j in range(n_used * table.stride):
+        if not fabs(z[j]) <= bound:
+            z[j] = clip(z[j], bound)
