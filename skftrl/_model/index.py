@@ -16,7 +16,7 @@ _FINAL_LOAD = 0.5
 MAP_BYTES = _BUCKET_BYTES / _MAX_LOAD  # of each feature, in a full hash map
 
 
-class Layout(NamedTuple):
+class IndexLayout(NamedTuple):
     """The kind and the size of an index. Slot 0 stands for every absent feature, unless dense."""
 
     kind: int
@@ -24,33 +24,33 @@ class Layout(NamedTuple):
     n_bytes: int
 
 
-def dense(n_features: int) -> Layout:
-    return Layout(codes.DENSE, n_features, 0)
+def dense(n_features: int) -> IndexLayout:
+    return IndexLayout(codes.DENSE, n_features, 0)
 
 
-def slot_array(n_features: int, n_seen: int) -> Layout:
+def slot_array(n_features: int, n_seen: int) -> IndexLayout:
     """With room for at least so many features."""
     n_slots = max(1 << n_seen.bit_length(), _FEWEST_BUCKETS)
-    return Layout(codes.SLOT_ARRAY, min(n_slots, n_features + 1), SLOT_BYTES * n_features)
+    return IndexLayout(codes.SLOT_ARRAY, min(n_slots, n_features + 1), SLOT_BYTES * n_features)
 
 
-def hash_map(n_seen: int, is_final: bool = False) -> Layout:
+def hash_map(n_seen: int, is_final: bool = False) -> IndexLayout:
     """With room for at least so many features or, if it `is_final`, for just so many."""
     n_slots, load = n_seen + 1, _FINAL_LOAD if is_final else _MAX_LOAD
     n_buckets = max(1 << math.ceil(n_slots / load - 1).bit_length(), _FEWEST_BUCKETS)
     if not is_final:
         n_slots = max(int(n_buckets * load), n_slots)
-    return Layout(codes.HASH_MAP, n_slots, n_buckets * _BUCKET_BYTES)
+    return IndexLayout(codes.HASH_MAP, n_slots, n_buckets * _BUCKET_BYTES)
 
 
-def bitmap(n_features: int, n_seen: int) -> Layout:
-    return Layout(codes.BITMAP, n_seen + 1, 8 * (n_features // 32 + 1))
+def bitmap(n_features: int, n_seen: int) -> IndexLayout:
+    return IndexLayout(codes.BITMAP, n_seen + 1, 8 * (n_features // 32 + 1))
 
 
 class Index:
     """It never grows, and no feature ever changes its slot, so other threads can read it."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: IndexLayout) -> None:
         self.layout, self.is_dense = layout, layout.kind == codes.DENSE
         kind, n_slots, n_bytes = layout
         is_whole = kind == codes.SLOT_ARRAY and n_slots > n_bytes // SLOT_BYTES
@@ -85,7 +85,7 @@ class Index:
         words[:, 1] = 1 + np.sort(features).searchsorted(32 * np.arange(len(words)))
         self.n_used[0] = 1 + len(features)
 
-    def resized(self, layout: Layout) -> "Index":
+    def resized(self, layout: IndexLayout) -> "Index":
         """An index of no fewer slots, in which every feature has the slot that it has here."""
         twin = Index(layout)
         if (layout.kind, layout.n_bytes) == (self.layout.kind, self.layout.n_bytes):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._utils.memory import TooLargeError, free_memory
-from .index import MAP_BYTES, SLOT_BYTES, Layout, bitmap, dense, hash_map, slot_array
+from .index import MAP_BYTES, SLOT_BYTES, IndexLayout, bitmap, dense, hash_map, slot_array
 from .shape import Shape
 
 # What grows with the width, and not with the features seen, saves time on every look-up. It pays if
@@ -40,7 +40,7 @@ NO_WORK = Work()
 
 def best_layout(
     shapes: Sequence[Shape], n_seen: int, n_more: int, work: Work, has_array: bool = False
-) -> Layout:
+) -> IndexLayout:
     """For tables that share an index, hold `n_seen` features, and need room for `n_more`.
 
     `has_array` says that an array of slots has been paid for already.
@@ -72,7 +72,7 @@ def _can_spare(size: int) -> bool:
     return size <= _SPARE_BYTES and (size <= _UNCHECKED_BYTES or size <= free_memory() / 2)
 
 
-def smallest_layout(n_features: int, n_seen: int) -> Layout:
+def smallest_layout(n_features: int, n_seen: int) -> IndexLayout:
     """For just so many features, if none will ever be added."""
     if 4 * n_seen >= n_features:
         return dense(n_features)
@@ -86,7 +86,7 @@ def peak_bytes(shapes: Sequence[Shape], n_seen: int) -> int:
     return int(3 * min(n_seen, shapes[0].n_features) * (_cell_bytes(shapes) + MAP_BYTES))
 
 
-def check_layout(shapes: Sequence[Shape], layout: Layout) -> None:
+def check_layout(shapes: Sequence[Shape], layout: IndexLayout) -> None:
     size = layout.n_slots * _cell_bytes(shapes)
     if size + layout.n_bytes > _UNCHECKED_BYTES:
         check_memory(int(_ROOM_TO_SAVE * size) + layout.n_bytes, layout.n_slots, shapes)

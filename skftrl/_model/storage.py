@@ -13,7 +13,7 @@ from .._core import codes, tables
 from .._utils.memory import aligned_zeros
 from .._utils.threads import thread_map
 from . import layouts
-from .index import Index, Layout, dense
+from .index import Index, IndexLayout, dense
 from .layouts import NO_WORK, Work
 from .shape import Shape
 
@@ -160,7 +160,7 @@ class Storage:
         return result
 
 
-def _rebuild(shape: Shape, layout: Layout, features: np.ndarray, cells: np.ndarray) -> Storage:
+def _rebuild(shape: Shape, layout: IndexLayout, features: np.ndarray, cells: np.ndarray) -> Storage:
     storage = Storage(shape, _new_index([shape], layout))
     storage.put(features, cells)
     return storage
@@ -173,7 +173,7 @@ def _rebuild_whole(shape: Shape, arrays: list[np.ndarray]) -> Storage:
     return storage
 
 
-def _new_index(shapes: Sequence[Shape], layout: Layout) -> Index:
+def _new_index(shapes: Sequence[Shape], layout: IndexLayout) -> Index:
     layouts.check_layout(shapes, layout)
     return Index(layout)
 

@@ -9,7 +9,16 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
-from support import ALL, LINEAR, assert_same_model, bits, feed, make_data, use_all_threads, use_storage
+from support import (
+    ALL,
+    LINEAR,
+    assert_same_model,
+    bits,
+    feed,
+    make_data,
+    use_all_threads,
+    use_storage,
+)
 
 from skftrl import FMClassifier, FMRegressor, FTRLClassifier, FTRLRegressor, NeuralFMRegressor
 from skftrl._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
