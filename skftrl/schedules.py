@@ -72,8 +72,8 @@ class Schedule(BaseEstimator):
         """This schedule in a fit of that length."""
         return self
 
-    def _is_sound_between_ends(self) -> bool:
-        """Whether good multipliers at two steps vouch for all those between them."""
+    def _is_built_in(self) -> bool:
+        """Then it depends on `t` alone, and good values at two steps vouch for those between."""
         return type(self).__module__ == __name__
 
     def _parameters(self) -> tuple[Any, ...]:
@@ -368,8 +368,8 @@ class WarmupSchedule(Schedule):
         rest = max(length - integer("steps", self.steps, at_least=0), 1)
         return clone(self).set_params(then=self._then()._lasting(rest))
 
-    def _is_sound_between_ends(self) -> bool:
-        return super()._is_sound_between_ends() and self._then()._is_sound_between_ends()
+    def _is_built_in(self) -> bool:
+        return super()._is_built_in() and self._then()._is_built_in()
 
     def _parameters(self) -> tuple[Any, ...]:
         then = self.then

@@ -66,14 +66,14 @@ class RowMultipliers:
     @staticmethod
     def plan(schedule: Schedule, now: Clock, horizon: Clock | None) -> "RowMultipliers":
         """Check the multiplier that is due now. A bad one further on raises when it is due."""
-        is_ours, first = schedule._is_sound_between_ends(), getattr(now, schedule.unit)
+        is_built_in, first = schedule._is_built_in(), getattr(now, schedule.unit)
         lasting = _with_length(schedule, now, horizon)
-        steps = np.arange(first, first + (_ROWS_AHEAD if is_ours else 1), dtype=np.int64)
+        steps = np.arange(first, first + (_ROWS_AHEAD if is_built_in else 1), dtype=np.int64)
         with np.errstate(all="ignore"):
             values = _evaluate(lasting, steps)
         if not 0 <= values[0] < np.inf:
             raise _bad_multiplier(lasting, values[0], first)
-        parameters = schedule._parameters() if is_ours else None
+        parameters = schedule._parameters() if is_built_in else None
         return RowMultipliers(schedule, parameters, horizon, first, values)
 
     def serve(self, schedule: Schedule, step: int, epoch: int, horizon: Clock | None) -> bool:
@@ -141,7 +141,7 @@ def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:
 
 
 def _check(schedule: Schedule, start: int, stop: int) -> None:
-    if schedule._is_sound_between_ends():
+    if schedule._is_built_in():
         parts = iter([np.array([start, stop - 1], np.int64)])
     else:
         firsts = range(start, stop, _CHECKED_AT_ONCE)

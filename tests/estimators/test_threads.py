@@ -49,7 +49,7 @@ class Paused(Schedule):
             assert self.released.wait(30)
         return np.ones(len(t))
 
-    def _is_sound_between_ends(self):
+    def _is_built_in(self):
         return True
 
 
