@@ -1,19 +1,17 @@
 """Pickles, skops files and checkpoints that the releases wrote, with what they predicted.
 
-Never write them anew: they stand for what users have on their disks. Run as a script, this module
-adds the files of the installed release.
+Never write them anew: they stand for what users have on their disks. Run as a script, with
+tests/ on PYTHONPATH, this module adds the files of the installed release.
 """
 
 import pickle
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-import sklearn
-import skops.io
 from numpy.testing import assert_allclose
+from records import crash_after, model_in, record_of
 from sklearn.pipeline import Pipeline
 
 from skftrl import (
@@ -109,23 +107,10 @@ def write_files():
     }
     models["events_compact"] = models["events_fm"].compact()
     models["compact_fm"] = FMClassifier(n_factors=2, **seeded).fit(X, LABELS > 0).compact()
-    records = {
-        name: {
-            "pickle": pickle.dumps(model, protocol=4),
-            "skops": skops.io.dumps(model, compression=8),
-            "before": outputs(name, model),
-        }
-        for name, model in models.items()
-    }
-
-    def interrupted():
-        yield from STREAMS["events-2"][:3]
-        raise ConnectionError
-
+    records = {name: record_of(model, outputs(name, model)) for name, model in models.items()}
     model, path = on_events(FTRLClassifier(**seeded)), SAVED / f"events-{FORMAT}.checkpoint"
     with open(SAVED / f"more-models-{FORMAT}.pkl", "xb") as file:
-        with suppress(ConnectionError):
-            fit_stream(model, interrupted(), checkpoint=path, checkpoint_every=0)
+        crash_after(STREAMS["events-2"][:3], model, path)
         records["events"]["checkpoint"] = outputs("events", model)
         pickle.dump(records, file, protocol=4)
 
@@ -144,13 +129,7 @@ def n_rows_learned(model):
 @pytest.mark.parametrize("number", [1, 2, 3])
 def test_models_predict_the_same_and_go_on_learning(number, container):
     for name, record in read(number).items():
-        content, (rows, y) = record[container], DATA[name]
-        # skops prints what it loads, and this setting makes that read every parameter.
-        with sklearn.config_context(print_changed_only=False):
-            if container == "pickle":
-                model = pickle.loads(content)
-            else:
-                model = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+        model, (rows, y) = model_in(record, container), DATA[name]
         for loaded in (model, pickle.loads(pickle.dumps(model))):
             assert_allclose(outputs(name, loaded), record["before"], 1e-5, 1e-5, err_msg=name)
         if y is not None:

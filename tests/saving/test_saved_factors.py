@@ -5,14 +5,13 @@ Never write these files anew. Run as a script at 358ec83, this module wrote them
 
 import pickle
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import skops.io
 from numpy.testing import assert_allclose
+from records import crash_after, model_in, record_of
 from sklearn.base import clone
 
 from skftrl import (
@@ -74,23 +73,10 @@ def write_files():
         model.fit(*DATA[name])
     for name in ("network", "factor_l1"):
         models[f"{name}_compact"] = models[name].compact()
-    records = {
-        name: {
-            "pickle": pickle.dumps(model, protocol=4),
-            "skops": skops.io.dumps(model, compression=8),
-            "before": outputs(name, model),
-        }
-        for name, model in models.items()
-    }
-
-    def interrupted():
-        yield from BATCHES[:25]
-        raise ConnectionError
-
+    records = {name: record_of(model, outputs(name, model)) for name, model in models.items()}
     model, path = FMClassifier(batch_size=8, random_state=0), SAVED / "batch-size-3.checkpoint"
     with open(SAVED / "factors-3.pkl", "xb") as file:
-        with suppress(ConnectionError):
-            fit_stream(model, interrupted(), checkpoint=path, checkpoint_every=0)
+        crash_after(BATCHES[:25], model, path)
         records["batch_size"]["checkpoint"] = outputs("batch_size", model)
         pickle.dump(records, file, protocol=4)
 
@@ -99,17 +85,10 @@ def read(name):
     return pickle.loads((SAVED / "factors-3.pkl").read_bytes())[name]
 
 
-def load(name, container):
-    content = read(name)[container]
-    if container == "pickle":
-        return pickle.loads(content)
-    return skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
-
-
 @pytest.mark.parametrize("container", ["pickle", "skops"])
 @pytest.mark.parametrize("name", DATA)
 def test_models_predict_the_same_and_go_on_learning(name, container):
-    model, (rows, y), before = load(name, container), DATA[name], read(name)["before"]
+    model, (rows, y), before = model_in(read(name), container), DATA[name], read(name)["before"]
     for loaded in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(outputs(name, loaded), before, 1e-5, 1e-5)
     if y is not None:
@@ -120,10 +99,10 @@ def test_models_predict_the_same_and_go_on_learning(name, container):
 
 
 def test_batch_size_is_lost_on_loading():
-    search = load("batch_size_search", "pickle")
+    search = model_in(read("batch_size_search"), "pickle")
     assert search.param_grid == {"l1": [0, 1]}
     assert search.best_params_.keys() == {"l1"}
-    for model in (load("batch_size", "pickle"), search.estimator, search.best_estimator_):
+    for model in (model_in(read("batch_size"), "pickle"), search.estimator, search.best_estimator_):
         assert not hasattr(model, "batch_size")
 
 
