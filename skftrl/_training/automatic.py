@@ -99,17 +99,17 @@ def start_learner(call: Call) -> Learner:
 
 def _with_first_rates(learner: Learner, call: Call) -> Choices:
     choices, state, factors = learner.choices, learner.state, call.leader.factors
-    has_known_size = state.levels.has_unit or not learner.loss.margin_has_units  # the target
     # A network's weights only take what it leaves, so their rate matters too little for a trial.
-    if state.has_network and has_known_size:
+    if state.has_network:
         share = _neural_rates(call.leader, counted_passes(call)).weights
         return replace(choices, rates=choices.rates * FIRST_TRIAL * share)
-    # Eight lanes cover more rates than a trial would try.
+    # Eight lanes cover more rates than a trial would try, unless the target has no known size.
+    has_known_size = state.levels.has_unit or not learner.loss.margin_has_units
     races_now = learner.race is not None and call.n_passes is None and not race.is_large(call.batch)
     if races_now and state.n_outputs == 1 and has_known_size:
         return replace(choices, rates=choices.rates * FIRST_TRIAL)
     choices = _with_tried_rates(learner, call, choices.is_chosen)
-    if state.has_network or factors is None or factors.rule.learning_rate != AUTO:
+    if factors is None or factors.rule.learning_rate != AUTO:
         return choices
 
     def new_trial(rate: float) -> Learner:
