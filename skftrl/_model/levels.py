@@ -48,6 +48,12 @@ class Levels:
     def copy(self) -> "Levels":
         return replace(self, array=self.array.copy())
 
+    def for_serving(self) -> "Levels":
+        """Only the centres and units. The other statistics could give away a target."""
+        array = np.zeros_like(self.array)
+        array["center"], array["unit"] = self.center, self.unit
+        return replace(self, array=array)
+
     def have_outgrown_units(self) -> bool:
         return any(following.needs_unit(level["spread"], level["unit"]) for level in self.array)
 

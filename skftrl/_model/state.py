@@ -62,6 +62,8 @@ class State:
 
     def __post_init__(self) -> None:
         self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
+        if self.is_compact:
+            self.levels = self.levels.for_serving()
         self.n_lanes, self.n_outputs = self.places.shape
         self.has_network = "output" in self.tables
         self.value_limit = codes.LARGE if self.has_network else codes.FAR

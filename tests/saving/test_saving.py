@@ -10,7 +10,8 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from support import ALL, assert_same_model, feed, make_data, margins_of
 
-from skftrl import FTRLClassifier, FTRLRegressor, ProgressiveSearch
+from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, NeuralFMRegressor, ProgressiveSearch
+from skftrl._model.levels import Levels
 
 X, Y = make_data()
 
@@ -131,6 +132,29 @@ def test_compact_threshold_is_in_the_units_of_coef():
     kept = model.coef_ * (abs(model.coef_) > threshold)
     assert_array_equal(model.compact(threshold).coef_, kept)
     assert_allclose(model.compact(threshold).predict(X), X @ kept + model.intercept_)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("loss", ["squared_error", "quantile", "poisson", "tweedie"])
+@pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor, NeuralFMRegressor])
+def test_a_compact_model_holds_no_target(kind, loss, method):
+    """The targets' running statistics begin anew after 256 rows, and then hold only the next."""
+    rng = np.random.default_rng(0)
+    rows, y = rng.normal(size=(257, 6)), rng.lognormal(3, 1, 257)
+    model = getattr(kind(loss=loss, max_iter=2, random_state=0), method)(rows, y)
+    content = pickle.dumps(model.compact())
+    assert not any(value.tobytes() in content for value in y)
+    assert_allclose(pickle.loads(content).predict(rows), model.predict(rows))
+
+
+def test_a_stored_compact_model_loses_the_statistics_of_its_targets(monkeypatch):
+    rows, y = X[:257], np.random.default_rng(0).lognormal(3, 1, 257)
+    with monkeypatch.context() as patch:
+        patch.setattr(Levels, "for_serving", Levels.copy)  # as format 3 did
+        content = pickle.dumps(FTRLRegressor(random_state=0).fit(rows, y).compact())
+    assert any(value.tobytes() in content for value in y)
+    content = pickle.dumps(pickle.loads(content))
+    assert not any(value.tobytes() in content for value in y)
 
 
 def test_compact_memory_follows_the_weights():
