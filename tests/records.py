@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import sklearn
 import skops.io
+from support import failing
 
 from skftrl import fit_stream
 
@@ -27,9 +28,5 @@ def model_in(record, container):
 
 
 def crash_after(batches, model, checkpoint):
-    def interrupted():
-        yield from batches
-        raise ConnectionError
-
     with suppress(ConnectionError):
-        fit_stream(model, interrupted(), checkpoint=checkpoint, checkpoint_every=0)
+        fit_stream(model, failing(batches), checkpoint=checkpoint, checkpoint_every=0)

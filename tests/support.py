@@ -48,6 +48,12 @@ def feed(model, X, y, **params):
     return model.partial_fit(X, y, **params)
 
 
+def failing(batches):
+    """A stream that breaks after these batches."""
+    yield from batches
+    raise ConnectionError
+
+
 def margins_of(model, X):
     """With a column for each output."""
     fitted = model._fitted

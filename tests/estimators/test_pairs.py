@@ -14,7 +14,7 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
 from sklearn.base import clone
-from support import assert_same_model, margins_of
+from support import assert_same_model, failing, margins_of
 
 from skftrl import (
     FMClassifier,
@@ -89,15 +89,12 @@ def assert_learned(model, y, rows=X):
 
 
 def in_a_stream(estimator, y, tmp_path):
-    def interrupted():
-        yield from batches(estimator, y)[:2]
-        raise ConnectionError
-
     path, whole = tmp_path / "checkpoint", clone(estimator)
     for batch in batches(estimator, y):
         whole.partial_fit_predict(*batch)
+    interrupted = failing(batches(estimator, y)[:2])
     with pytest.raises(ConnectionError):
-        fit_stream(clone(estimator), interrupted(), checkpoint=path, checkpoint_every=0)
+        fit_stream(clone(estimator), interrupted, checkpoint=path, checkpoint_every=0)
     assert_same_model(fit_stream(estimator, batches(estimator, y), checkpoint=path), whole)
     assert_learned(whole, y)
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
-from support import assert_same_model
+from support import assert_same_model, failing
 
 from skftrl import (
     FMClassifier,
@@ -29,11 +29,6 @@ BATCHES = [(X[at], Y[at], {"sample_weight": WEIGHT[at], "offset": OFFSET[at]}) f
 def pipeline(final=None):
     final = FTRLClassifier(random_state=0) if final is None else final
     return OnlinePipeline([("scale", StandardScaler()), ("ftrl", final)])
-
-
-def failing(batches):
-    yield from batches
-    raise ConnectionError
 
 
 def test_a_pipeline_predicts_and_learns_as_its_steps_do():

@@ -23,7 +23,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import SGDRegressor
-from support import assert_same_model, in_order, make_data
+from support import assert_same_model, failing, in_order, make_data
 
 import skftrl
 from skftrl import FieldHasher, FTRLRegressor, OnlinePipeline, fit_stream
@@ -45,12 +45,8 @@ def model():
 
 
 def interrupt(model, batches, path):
-    def failing():
-        yield from batches[:2]
-        raise ConnectionError
-
     with pytest.raises(ConnectionError):
-        fit_stream(model, failing(), checkpoint=path, checkpoint_every=0)
+        fit_stream(model, failing(batches[:2]), checkpoint=path, checkpoint_every=0)
 
 
 def python(code, *arguments):
@@ -155,13 +151,9 @@ def test_resuming_does_not_undo_other_training(path, make):
     def pretrained():
         return make().partial_fit(X[:7], Y[:7])
 
-    def failing():
-        yield from BATCHES[:3]
-        raise ConnectionError
-
     stopped = pretrained()
     with pytest.raises(ConnectionError):
-        fit_stream(stopped, failing(), checkpoint=path)  # it has saved only the first batch
+        fit_stream(stopped, failing(BATCHES[:3]), checkpoint=path)  # it has saved only the first
     content, expected = path.read_bytes(), fit_stream(pretrained(), BATCHES).coef_
     further = pickle.loads(pickle.dumps(stopped)).partial_fit(X, Y)
     for other in (further, make().partial_fit(X[7:14], Y[7:14])):
