@@ -3,6 +3,7 @@
 Searches and Dask reach an estimator only through the functions at the end.
 """
 
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -21,19 +22,20 @@ from ._saving import FORMAT, intact, loading
 from ._saving.dicts import pack_dict, unpack_dict
 from ._training import stream_pass
 from ._training.call import Call
-from ._training.early_stopping import hold_out
+from ._training.ensemble import Mixture, load_model
+from ._training.ensemble_pass import EnsemblePass
+from ._training.fit import fit
 from ._training.fitted import Fitted
 from ._training.initial_coef import read_initial_coef
-from ._training.learner import Learner, load_fitted
-from ._training.passes import MemoryTrainer, run_passes
-from ._training.prepare import prepare
+from ._training.learner import Learner
+from ._training.members import Trainable, seed_of
 from ._training.settings import Settings, read_settings
 from ._utils.estimator import LargeEstimator
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
 from ._utils.types import MatrixLike, Sparse
-from .schedules import ConstantSchedule, _with_own_copy
+from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
 
@@ -46,7 +48,7 @@ class BaseFTRL(LargeEstimator):
     _is_classifier: ClassVar[bool]
     _constants: ClassVar[dict[str, Any]] = {}  # settings for which it has no parameter
     _costly_attributes: ClassVar[tuple[str, ...]] = ("coef_", "factors_")
-    _model: Fitted | None = None
+    _model: Fitted | Mixture | None = None
     _checked: Settings | None = None  # checking the parameters costs more than learning a row
     _is_sparse = False  # the type of `coef_`
     n_jobs: int | None
@@ -138,33 +140,16 @@ class BaseFTRL(LargeEstimator):
             schema, batch = settings.reader.read_for_fit(
                 None if before is None else before.schema, X, y, sample_weight, offset
             )
-            seed = before.choices.seed if before else settings.draw_seed()
-            call, held_out = (
-                Call((settings,), settings, schema, batch, seed, settings.max_iter),
-                None,
+            call = Call(
+                (settings,), settings, schema, batch, seed_of(before, settings), settings.max_iter
             )
             if has_initial_coef:
                 call.initial_coef = read_initial_coef(
                     coef_init, intercept_init, schema, settings.fit_intercept
                 )
-            if settings.early_stopping:
-                call.batch, held_out = hold_out(batch, settings.validation_fraction, seed)
             # A new model is trained out of sight, while the old one serves and can be saved.
             with locks.model if before else locks.training:
-                prepared = prepare(before, call)
-                trainer = MemoryTrainer(
-                    prepared.begin(), call.batch, held_out, prepared.multipliers
-                )
-                is_usable = before is not None
-                try:
-                    run_passes(trainer, settings, len(call.batch.rows))
-                    is_usable = True
-                except KeyboardInterrupt:
-                    is_usable = True
-                    raise
-                finally:
-                    if is_usable:
-                        adopt(self, trainer.learner, trainer.n_passes)
+                fit(before, call, partial(adopt, self))
         return self
 
     def _partial_fit(
@@ -184,29 +169,37 @@ class BaseFTRL(LargeEstimator):
                 return None if method is None else self._predict(method, X, offset)
             schema, batch = data
             with locks.model:
-                if learner is not None and learner.goes_on_as_it_is(settings, schema):
-                    n_rows, multipliers = len(batch.rows), None
-                    if type(settings.schedule) is not ConstantSchedule:
-                        multipliers = learner.next_multipliers(n_rows)
-                    learner.state.reserve(batch.X, n_rows)
-                    if n_rows > 1:
+                if type(learner) is Learner and learner.goes_on_as_it_is(settings, schema):
+                    multipliers = learner.get_ready(batch)
+                    if len(batch.rows) > 1:
                         stream_pass.warn_of_one_label(learner, batch)
                     learner.schema, self.__dict__["n_iter_"] = schema, 1
                 else:
-                    seed = settings.draw_seed() if learner is None else learner.choices.seed
-                    prepared = prepare(learner, Call((settings,), settings, schema, batch, seed))
-                    stream_pass.warn_of_one_label(prepared.learner, batch)
-                    learner, multipliers = prepared.begin(), prepared.multipliers
+                    call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
+                    if settings.n_networks:
+                        return self._partial_fit_members(learner, call, method)
+                    learner, multipliers = stream_pass.get_ready(learner, call)
+                    stream_pass.warn_of_one_label(learner, batch)
+                    learner.schema = schema
                     adopt(self, learner, 1)
                 if not settings.verbose:
                     return stream_pass.learn(learner, batch, multipliers, None, method)
                 with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
                     return stream_pass.learn(learner, batch, multipliers, report, method)
 
+    def _partial_fit_members(self, before: Any, call: Call, method: str | None) -> Any:
+        ready = EnsemblePass.prepare(before, call)
+        adopt(self, ready.ensemble, 1)
+        n_rows, loss = len(call.batch.rows), ready.ensemble.members[0].latest_loss
+        with progress_bar(n_rows, loss, bool(call.leader.verbose)) as report:
+            return stream_pass.predicting(
+                ready.ensemble, call.batch, method, partial(ready.learn, report)
+            )
+
     # The fitted model
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> Any:
         if (model := self._model) is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call `fit` or `partial_fit` first."
@@ -226,7 +219,7 @@ class BaseFTRL(LargeEstimator):
 
     def _entry_contributions(self, X: Sparse) -> np.ndarray:
         """For each entry of a canonical CSR matrix and each output, its part of the margin."""
-        return self._fitted.parameters().contributions(X)
+        return sum(part.contributions(X) for part in self._fitted.parts())
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -303,7 +296,7 @@ class BaseFTRL(LargeEstimator):
         with loading(self, saved) as attributes:
             plain = attributes.pop("_model")
             model = (
-                None if plain is None else load_fitted(plain, attributes.get("feature_names_in_"))
+                None if plain is None else load_model(plain, attributes.get("feature_names_in_"))
             )
             intact(model is None or len(model.history.fresh) == 2, "outputs")
             if "class_weight" in attributes:
@@ -390,21 +383,21 @@ def settings_of(estimator: BaseFTRL) -> Settings:
     return estimator._settings
 
 
-def model_of(estimator: BaseFTRL) -> Fitted:
+def model_of(estimator: BaseFTRL) -> Fitted | Mixture:
     return estimator._fitted
 
 
-def learner_of(estimator: BaseFTRL) -> Learner | None:
+def learner_of(estimator: BaseFTRL) -> Trainable | None:
     """The model to go on training, or None if the estimator is not fitted."""
     model = estimator._model
-    if model is None or isinstance(model, Learner):
+    if model is None or isinstance(model, Trainable):
         return model
     raise ValueError(
         "A compact model can only predict. Go on training the model that it was made from."
     )
 
 
-def adopt(estimator: Self, model: Fitted, n_iter: int) -> Self:
+def adopt(estimator: Self, model: Fitted | Mixture, n_iter: int) -> Self:
     """Make the estimator the fitted estimator of this model."""
     schema = model.schema
     attributes = {"_model": model, "n_iter_": n_iter, "n_features_in_": schema.n_features}

@@ -28,6 +28,7 @@ class Loss:
     has_base_rate: ClassVar[bool] = False
     scales_targets: ClassVar[bool] = False  # `normalize_y` applies to it
     margin_has_units: ClassVar[bool] = False  # those of the target
+    degree: ClassVar[int] = 0  # the loss grows with those units to this power
 
     parameter: float = 0.0
 
@@ -49,6 +50,11 @@ class Loss:
     def gradient_size(self, error: float) -> float:
         """At an error of this size."""
         return 1.0
+
+    def dispersion(self, mean_loss: float) -> float:
+        """What the loss must be divided by to be a negative log-likelihood."""
+        error = self.typical_error(mean_loss)
+        return error * self.gradient_size(error)
 
 
 class LogLoss(Loss):
@@ -77,13 +83,14 @@ class _ErrorLoss(Loss):
     """A function of the margin minus the target."""
 
     scales_targets = margin_has_units = True
+    degree = 1
 
     def typical_error(self, mean_loss: float) -> float:
         return mean_loss
 
 
 class SquaredError(_ErrorLoss):
-    name, code = "squared_error", codes.SQUARED_ERROR
+    name, code, degree = "squared_error", codes.SQUARED_ERROR, 2
 
     def typical_error(self, mean_loss: float) -> float:
         return (2 * mean_loss) ** 0.5
@@ -117,6 +124,9 @@ class Poisson(Loss):
 
     def is_valid(self, y: np.ndarray) -> np.ndarray:
         return y >= 0
+
+    def dispersion(self, mean_loss: float) -> float:
+        return 2 * mean_loss  # the mean deviance
 
 
 class Tweedie(Poisson):

@@ -20,6 +20,7 @@ from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
 from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
+from ._training.members import seed_of
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
 
@@ -101,7 +102,7 @@ def fit(
 
     runner = graphs.Runner(client)
     _prepare_steps(runner, transformers, X, blocks, is_warm)
-    seed = before.choices.seed if before else settings.draw_seed()
+    seed = seed_of(before, settings)
     known = before.schema if before else None
     data = graphs.read(runner, settings, known, transformers, blocks, classes, seed)
     adopt(final, *graphs.train(runner, before, data, seed, n_rounds))

@@ -6,9 +6,6 @@ from .memory cimport doubles
 
 cnp.import_array()
 
-cdef enum:
-    MANY_CLASSES = 8  # from here on NumPy adds in pairs, and loses fewer digits than a loop
-
 
 def balance(cnp.ndarray counts, classes, cnp.ndarray sample_weight):
     """The weight of each class after some more rows, and the new weight of each of those rows.
@@ -34,8 +31,6 @@ def balance(cnp.ndarray counts, classes, cnp.ndarray sample_weight):
         after[k] += before[k]
         n_seen += after[k] != 0
         total += after[k]
-    if n_classes >= MANY_CLASSES:
-        total = new_counts.sum()
     for i in range(n_rows):
         if weights[i] != 0:
             weights[i] *= total / n_seen / after[<cnp.npy_intp>class_of[i]]

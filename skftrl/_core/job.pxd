@@ -32,7 +32,7 @@ cdef struct Job:
     bint learns
     bint follows  # the centres and units follow the targets
     bint filters  # features enter the model only by chance
-    double inclusion, dropout
+    double inclusion
     # The block of rows.
     Matrix X
     int64_t n_rows, first_row
@@ -82,7 +82,7 @@ cdef int open_table(Table* table, source, list owner) except -1
 cdef int open_loss(Loss* loss, state, list owner) except -1
 cdef int open_rows(Job* job, X, rows, list owner) except -1
 cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list owner) except -1
-cdef int open_job(Job* job, state, X, rows, list owner) except -1
+cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1
 cdef int open_targets(Job* job, targets, list owner) except -1
 cdef int open_totals(Job* job, totals, scores) except -1
 cdef int open_learning(Job* job, state, lesson, list owner) except -1

@@ -160,13 +160,13 @@ cdef bint outgrows_cache(const Job* job) noexcept:
     return index.n_used[0] * cell_size + index.n_bytes > CACHE_BYTES
 
 
-cdef int open_job(Job* job, state, X, rows, list owner) except -1:
-    """Point at a state and some rows, to predict with its leading lane."""
+cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1:
+    """Point at a state's tables or averages, and at some rows, to predict with its leading lane."""
     open_rows(job, X, rows, owner)
     open_standardizer(&job.standardizer, state.standardizer, &job.X, owner)
     open_loss(&job.loss, state, owner)
     cdef Py_ssize_t term
-    for name, table in (<dict>state.tables).items():
+    for name, table in tables.items():
         term = TERMS[name]
         open_table(&job.tables[term], table, owner)
         job.form = max(job.form, job.tables[term].form)
@@ -250,7 +250,7 @@ cdef int open_learning(Job* job, state, lesson, list owner) except -1:
     job.first_step, job.first_dithered_step = state.t, state.first_dithered_step
     job.filters = job.inclusion < 1
     if how.repeated:
-        job.inclusion, job.dropout = 0, state.dropout
+        job.inclusion = 0
     if job.loss.decay != 1 or job.first_step + job.n_rows > job.first_dithered_step:
         job.form = max(job.form, ROOT)
     return 0
@@ -288,7 +288,7 @@ cdef class Team:
                 raise MemoryError
             PyThread_acquire_lock(self.seats[rank].alarm, WAIT_LOCK)
             job = self.jobs[rank] = <Job*>allocate(self.owner, sizeof(Job) + LINE)
-            open_job(job, state, X, rows, self.owner)
+            open_job(job, state, state.tables, X, rows, self.owner)
             open_learning(job, state, lesson, self.owner)
             job.seats = self.seats
         cdef Job* learner = self.jobs[LEARNER]

@@ -51,7 +51,7 @@ def predict(state, X, rows, margins):
     """Write the margins of some rows: a slice, or an array of row numbers."""
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, owner)
+    open_job(&job, state, state.averages or state.tables, X, rows, owner)
     job.margins_out = doubles(margins, job.n_rows * job.loss.n_outputs)
     run_alone(&job, owner)
 
@@ -60,17 +60,36 @@ def evaluate(state, X, rows, targets, totals, scores):
     """Add the loss on some rows to `totals` and `scores`, and leave the model as it is."""
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, owner)
+    open_job(&job, state, state.averages or state.tables, X, rows, owner)
     open_targets(&job, targets, owner)
     open_totals(&job, totals, scores)
     run_alone(&job, owner)
+
+
+def evaluate_margins(state, X, rows, targets, margins, totals, scores):
+    """As `evaluate` of one lane, had the model given these margins for the rows."""
+    cdef list owner = []
+    cdef Job job
+    open_job(&job, state, state.tables, X, rows, owner)
+    cdef Py_ssize_t i, k, n_outputs = job.loss.n_outputs
+    job.n_lanes, job.leader = 1, 0
+    open_targets(&job, targets, owner)
+    open_totals(&job, totals, scores)
+    cdef const double* given = doubles(margins, job.n_rows * n_outputs)
+    with nogil:
+        for i in range(job.n_rows):
+            for k in range(n_outputs):
+                job.outputs[job.places[k]] = (
+                    (given[i * n_outputs + k] - job.loss.levels[k].center) / job.loss.levels[k].unit
+                )
+            compute_any_gradients(&job, i)
 
 
 def learn(state, X, rows, lesson):
     """Learn from some rows in turn, count them in `state.t`, and return why that stopped."""
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, owner)
+    open_job(&job, state, state.tables, X, rows, owner)
     open_learning(&job, state, lesson, owner)
     run_alone(&job, owner)
     state.t += job.n_rows  # here, where Ctrl-C cannot come between the rows and their count
@@ -102,7 +121,7 @@ def variances(state, X, rows, results, gains, priors):
     """
     cdef list owner = []
     cdef Job job
-    open_job(&job, state, X, rows, owner)
+    open_job(&job, state, state.tables, X, rows, owner)
     allocate_ring(&job, RING, owner)
     cdef Py_ssize_t n_outputs = job.loss.n_outputs
     cdef double* out = doubles(results, job.n_rows * n_outputs)

@@ -3,19 +3,24 @@
 # Each deviation is clipped at a limit of 16 spreads. The limit grows fourfold whenever a value
 # passes it and then decays, so values that recur are soon inside. The past fades only when the
 # value changes: a column that holds the month would otherwise seem to have no spread at all.
+#
+# Nothing can clip a stream's first values, and a spread can fall. So a second average, `later`,
+# leaves out the first values and has a short memory, and takes over if it has far less spread. It
+# never starts again, as an average of one value is that value, and a model is saved with it.
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from .codes cimport FAR, Average, Moments
-from .update cimport at_least, clip, finite
+from .update cimport at_least, at_most, clip, finite
 
 
 cdef enum:
     N_UNCLIPPED = 8  # values, which too few come before to judge by
     N_YOUNG = 16  # by then, the later values can tell whether one of those was wild
     N_DOUBTED = 512  # and they are asked again at each doubling, up to here
+    SHORTER = 8  # times, that their memory is
     ROBUST_LIMIT = 2  # spreads; clipping there measures the bulk alone, as a median deviation does
 
 cdef struct Window:
@@ -57,11 +62,15 @@ cdef inline void add_to_average(Average* average, double value, double weight) n
     average.variance = (1 - share) * (average.variance + share * deviation * deviation)
 
 
-cdef inline void add_to_later(Moments* m, double value, double weight, bint robust) noexcept nogil:
+cdef inline void add_to_later(
+    Moments* m, double value, double weight, double memory, bint has_changed, bint robust
+) noexcept nogil:
     cdef double limit = (2 * ROBUST_LIMIT if robust else FAR) * sqrt(m.later.variance)
     if m.n_later >= 3 and not is_constant(&m.later):
         value = m.later.mean + clip(value - m.later.mean, limit)
     m.n_later += 1
+    if has_changed and m.n_later > memory:
+        m.later.weight *= 1 - 1 / memory
     add_to_average(&m.later, value, weight)
 
 
@@ -70,7 +79,6 @@ cdef inline void compare_with_later(Moments* m) noexcept nogil:
     cdef bint may_tell = not is_constant(&m.later) or (m.later.mean != 0 and m.n_values <= N_YOUNG)
     if may_tell and m.n_later >= N_UNCLIPPED and FAR * FAR * m.later.variance < m.all.variance:
         m.all, m.reach = m.later, 0
-    m.later, m.n_later = Average(0, 0, 0), 0
 
 
 cdef inline double observe(
@@ -82,11 +90,12 @@ cdef inline double observe(
     m.n_values += 1
     cdef int64_t count = <int64_t>m.n_values
     cdef bint doubts = count <= N_DOUBTED or window.keeps_doubting
+    cdef double memory = at_least(at_most(m.n_values, window.size) / SHORTER, <double>N_UNCLIPPED)
     m.fingerprint = fingerprint(value, m.n_values, window.fingerprint_mask)
     # A target that is mostly 0 would have no bulk but that, if its repeats counted.
     if has_changed or not robust or m.n_values <= N_YOUNG:
-        if doubts:
-            add_to_later(m, value, weight, robust)
+        if doubts and count > N_UNCLIPPED:
+            add_to_later(m, value, weight, memory, has_changed, robust)
         if robust and m.n_changes > N_UNCLIPPED and not is_constant(&m.all):
             limit = <double>ROBUST_LIMIT * sqrt(m.all.variance)
         if fabs(deviation) > limit and m.n_values > N_UNCLIPPED:

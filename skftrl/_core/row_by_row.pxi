@@ -111,9 +111,7 @@ cdef inline void learn_rows(Job* job, real* cells, int model) noexcept nogil:
     """A job that does not learn only predicts, or adds up its losses."""
     cdef Py_ssize_t i = -LOAD_AHEAD
     cdef bint plain = model == PLAIN_LINEAR
-    cdef bint admits = job.learns and (
-        job.filters or job.dropout != 0 or job.tables[WEIGHTS].pieces != NULL
-    )
+    cdef bint admits = job.learns and (job.filters or job.tables[WEIGHTS].pieces != NULL)
     cdef Row* row
     cdef real* x = NULL
     while i < job.n_rows:  # which fetching may lower

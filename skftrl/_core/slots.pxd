@@ -1,7 +1,7 @@
 # Getting a row ready: loading it, finding the slots of its cells, admitting new features and
 # drawing their initial weights.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .codes cimport BITMAP, DENSE, HASH_MAP, SLOT_ARRAY, WEIGHTS
@@ -124,17 +124,6 @@ cdef inline void prefetch_index_next(Table* table, Row* row, real* cells) noexce
     prefetch_next(table, <real*>index.array, places, size)
 
 
-cdef inline void drop_out(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
-    """Hide some entries at random, so that a row that comes again is not learned by heart."""
-    cdef uint64_t seed = mix(~job.seed, job.first_step + i)
-    cdef const int64_t* columns = row.columns
-    cdef double dropout = job.dropout
-    cdef real gain = <real>(1 / (1 - dropout))
-    cdef Py_ssize_t j
-    for j in range(row.size):
-        x[j] *= gain * (uniform(seed, columns[j]) >= dropout)
-
-
 cdef inline void drop_excluded(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
     cdef bint is_dense = job.tables[WEIGHTS].index.kind == DENSE
     cdef Py_ssize_t j, kept = 0
@@ -148,8 +137,6 @@ cdef inline void drop_excluded(const Job* job, Py_ssize_t i, Row* row, real* x) 
 
 cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
     """Drop the entries that the model leaves out, and draw the weights of those that are new."""
-    if job.dropout:
-        drop_out(job, i, row, x)
     if job.filters:
         drop_excluded(job, i, row, x)
     if job.tables[WEIGHTS].pieces != NULL:

@@ -84,7 +84,9 @@ cdef inline void take_aim(
             aim.loss_unit = exponential((2 - loss.parameter) * level.center)
             limit /= aim.loss_unit
     aim.loss_limit = <double>FAR * at_least(limit, 1.0)
-    if loss.clips:
+    if loss.has_center and level.observed == 0:
+        aim.gradient_limit = 0  # the centre has no size yet, so an error would be of any size
+    elif loss.clips:
         aim.gradient_limit = limit
 
 

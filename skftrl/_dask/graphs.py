@@ -12,8 +12,14 @@ from .._input.reader import NOTHING_TO_FIT, Schema
 from .._training.call import Call
 from .._training.learner import Evaluation, Learner, Report
 from .._training.line_search import TRIAL_ROWS
-from .._training.multipliers import Multipliers
-from .._training.passes import run_passes
+from .._training.members import (
+    Trainable,
+    fitted_model,
+    member_calls,
+    members_to_fit,
+    spares_features,
+)
+from .._training.passes import Course, run_passes
 from .._training.prepare import plan_schedule, prepare
 from .._training.settings import Settings
 from .._utils.optional import require
@@ -69,11 +75,6 @@ class Data:
     n_held_out: list[int]  # and those of early stopping
     n_kept: int
 
-    @property
-    def n_rows(self) -> int:
-        """Of a pass."""
-        return sum(self.sizes) + self.n_kept
-
     def copies(self, kind: str) -> list[Task]:
         n_outputs = self.reading.schema.targets.n_outputs
         return list(map(task(shards.copy_rows, kind, n_outputs), self.shards))
@@ -115,50 +116,56 @@ def read(
 
 
 def train(
-    runner: Runner, before: Learner | None, data: Data, seed: int, n_rounds: int
-) -> tuple[Learner, int]:
-    """Make the passes, from `before` if there is one. Returns the learner, and their number.
+    runner: Runner, before: Trainable | None, data: Data, seed: int, n_rounds: int
+) -> tuple[Trainable, int]:
+    """Make the passes, from `before` if there is one. Returns the model, and their number.
 
     The rates, the scales and the base rate come from a sample of all blocks.
     """
     settings = data.reading.settings
     sample = rounds.mixed(join(runner.compute(data.copies("sample"))), seed)
     call = Call((settings,), settings, data.reading.schema, sample, seed, settings.max_iter)
-    multipliers, horizon = plan_schedule(before, call, data.n_rows)
-    first = replace(prepare(before, call).begin(), horizon=horizon)
-    first.state.reserve(sample.X, max(data.sizes) // n_rounds)  # as each copy would
-    learner = run_passes(
-        _ClusterTrainer(runner, first, data, n_rounds, multipliers), settings, data.n_rows
-    )
-    return learner, learner.n_passes - first.n_passes
+    features = None
+    if spares_features(before, call):
+        found = runner.compute(list(map(task(shards.features_in), data.shards)))
+        [features] = runner.persist([shared(np.unique(np.concatenate(found)))])
+    calls = member_calls(call)
+    courses = [
+        Course(_ClusterTrainer(runner, member, one, data, n_rounds, features), one.leader)
+        for member, one in zip(members_to_fit(before, calls, settings), calls, strict=True)
+    ]
+    run_passes(courses, bool(settings.verbose), n_jobs=1)
+    return fitted_model(before, courses, settings), courses[0].n_passes
 
 
 class _ClusterTrainer:
-    """The `Trainer` for rows that lie in shards."""
+    """The `Trainer` for rows that lie in shards. The rows of its call are a sample of those."""
 
     def __init__(
         self,
         runner: Runner,
-        learner: Learner,
+        before: Learner | None,
+        call: Call,
         data: Data,
         n_rounds: int,
-        multipliers: Multipliers | None,
+        features: Task | None,
     ) -> None:
-        self.runner, self.data, self.n_rounds, self.multipliers = (
-            runner,
-            data,
-            n_rounds,
-            multipliers,
-        )
+        self.runner, self.data, self.n_rounds, self.features = runner, data, n_rounds, features
+        self.settings, self.sizes = call.leader, data.sizes
+        if not self.settings.early_stopping:
+            self.sizes = np.add(data.sizes, data.n_held_out).tolist()
+        self.n_rows = sum(self.sizes) + data.n_kept
+        self.multipliers, horizon = plan_schedule(before, call, self.n_rows)
+        learner = replace(prepare(before, call).begin(), horizon=horizon)
+        learner.state.reserve(call.batch.X, max(self.sizes) // n_rounds)  # as each copy would
         [self.model], self.kept = runner.persist([shared(rounds.Model(learner))]), None
         if data.n_kept:
             keep = task(rounds.keep, learner.choices.seed)
             [self.kept] = runner.persist([keep(self.model, *data.copies("kept"))])
-        self.sizes, self.has_held_out = data.sizes, False
         self.n_reported, self.loss = learner.state.t, np.nan
 
     def learn_pass(self, is_first: bool, report: Report | None) -> None:
-        has_young_factors = is_first and self.data.reading.settings.factors is not None
+        has_young_factors = is_first and self.settings.factors is not None
         n_rounds = self.n_rounds * (_FINER_FOR_FACTORS if has_young_factors else 1)
         for parts in rounds.parts(self.sizes, n_rounds):
             self._advance(self._round(not is_first, parts), report)
@@ -168,12 +175,6 @@ class _ClusterTrainer:
     def validate(self) -> Evaluation:
         tasks = [task(rounds.validate)(self.model, shard) for shard in self.data.shards]
         return Evaluation(*np.sum(self.runner.compute(tasks), axis=0))
-
-    def start_over(self, learner: Learner) -> int:
-        self._advance(task(rounds.with_learner)(self.model, shared(rounds.Model(learner))), None)
-        self.sizes = np.add(self.data.sizes, self.data.n_held_out).tolist()
-        self.has_held_out = any(self.data.n_held_out)
-        return sum(self.sizes) + self.data.n_kept
 
     def latest_loss(self) -> float:
         return self.loss
@@ -192,7 +193,9 @@ class _ClusterTrainer:
 
     def _round(self, is_repeated: bool, parts: dict[int, slice]) -> Task:
         n_rows = sum(part.stop - part.start for part in parts.values())
-        now = rounds.Round(self.multipliers, is_repeated, n_rows, self.has_held_out)
+        now = rounds.Round(
+            self.multipliers, is_repeated, n_rows, sum(self.sizes), not self.settings.early_stopping
+        )
         updates = [
             task(rounds.learn, now, part)(self.model, self.data.shards[i])
             for i, part in parts.items()
@@ -201,4 +204,4 @@ class _ClusterTrainer:
         while len(updates) > _FAN_IN:
             firsts = range(0, len(updates), _FAN_IN)
             updates = [task(rounds.add)(*updates[first : first + _FAN_IN]) for first in firsts]
-        return task(rounds.end_round, now)(self.model, self.kept, *updates)
+        return task(rounds.end_round, now)(self.model, self.kept, self.features, *updates)

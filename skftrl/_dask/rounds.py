@@ -38,12 +38,14 @@ class Model:
     dampings: tuple[float, ...] = ()  # that the rounds of the first pass chose
 
     def __sizeof__(self) -> int:
-        return sum(table.storage.nbytes for table in self.learner.state.tables.values())
+        state = self.learner.state
+        return sum(t.storage.nbytes for t in (*state.tables.values(), *state.averages.values()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cells travel apart, without the sorting and the checks that a saved model's get.
         learner = self.learner
-        storages = {name: table.storage for name, table in learner.state.tables.items()}
+        groups = learner.state.tables, learner.state.averages
+        storages = [{name: table.storage for name, table in group.items()} for group in groups]
         empty = learner.state.map_tables(lambda table: table.with_storage(new_storage(table.shape)))
         plain = replace(learner, state=empty).to_plain()
         return _load_model, (
@@ -59,12 +61,16 @@ def _load_model(
     plain: dict[str, Any],
     names: Any,
     candidates: tuple[Settings],
-    storages: dict[str, Storage],
+    storages: list[dict[str, Storage]],
     dampings: tuple[float, ...],
 ) -> Model:
     learner = Learner.from_plain(plain, names).under(candidates)
-    tables = {k: table.with_storage(storages[k]) for k, table in learner.state.tables.items()}
-    learner.state = replace(learner.state, tables=tables)
+    groups = learner.state.tables, learner.state.averages
+    tables, averages = (
+        {name: table.with_storage(some[name]) for name, table in group.items()}
+        for group, some in zip(groups, storages, strict=True)
+    )
+    learner.state = replace(learner.state, tables=tables, averages=averages)
     return Model(learner, dampings)
 
 
@@ -74,6 +80,7 @@ class Update:
 
     sums: dict[str, Sums]  # of each table
     totals: np.ndarray  # of the loss, as in a history
+    scores: np.ndarray  # the same in the units of learning
     n_rows: int
 
     def __sizeof__(self) -> int:
@@ -97,7 +104,8 @@ class Round(NamedTuple):
     multipliers: Multipliers | None
     is_repeated: bool  # its rows have been learned in an earlier pass
     n_rows: int  # of all shards
-    has_held_out: bool = False  # the rows of early stopping are learned too
+    n_in_pass: int
+    with_held_out: bool  # the rows of early stopping are learned too
 
 
 def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
@@ -125,18 +133,22 @@ def mixed(rows: CopiedRows, seed: int) -> Batch:
 def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
     """Learn a part of a shard's rows, on a copy of the model."""
     before, epoch = model.learner.state, model.learner.n_passes
-    rows = (shard.with_validation() if now.has_held_out else shard.batch.rows)[part]
+    rows = shard.rows(now.with_held_out)[part]
     if epoch and model.learner.candidates[0].shuffle:  # the shard is stored shuffled once
         rows = shuffled(rows, shard.seed, epoch)
-    state = before.copy()
+    state = before.with_averages(False).copy()
     state.reserve(shard.batch.X, len(rows))
     learner = model.learner.side_copy(state, n_passes=epoch + 1)
     multipliers = now.multipliers and now.multipliers.paced(before.t, now.n_rows / len(rows))
-    learner.learn_rows(shard.batch, rows, Pass(multipliers, repeated=now.is_repeated))
+    scores = np.zeros(2)
+    learner.learn_rows(
+        shard.batch, rows, Pass(multipliers, repeated=now.is_repeated, scores=scores)
+    )
     after = state.tables
     return Update(
         {name: merge.changes(table, after[name]) for name, table in before.tables.items()},
         learner.history.totals,
+        scores,
         len(rows),
     )
 
@@ -145,12 +157,15 @@ def add(*updates: Update) -> Update:
     return Update(
         {name: merge.add([update.sums[name] for update in updates]) for name in updates[0].sums},
         np.sum([update.totals for update in updates], axis=0),
+        np.sum([update.scores for update in updates], axis=0),
         sum(update.n_rows for update in updates),
     )
 
 
-def end_round(now: Round, model: Model, kept: Kept | None, *updates: Update) -> Model:
-    """The model with the updates of all shards merged in."""
+def end_round(
+    now: Round, model: Model, kept: Kept | None, features: np.ndarray | None, *updates: Update
+) -> Model:
+    """The model with the updates of all shards merged in. `features` pay the prior, or else all."""
     learner, update = model.learner, add(*updates)
     before = learner.state
     damping = 1.0 if kept is None else _choose_damping(now, model, update, kept)
@@ -158,11 +173,17 @@ def end_round(now: Round, model: Model, kept: Kept | None, *updates: Update) -> 
         name: merge.merged(table, update.sums[name], damping)
         for name, table in before.tables.items()
     }
-    state = replace(before, tables=tables, t=before.t + update.n_rows)
+    averages = {name: average.copy() for name, average in before.averages.items()}
+    state = replace(before, tables=tables, averages=averages, t=before.t + update.n_rows)
     history = learner.history.copy()
     history.add_spread(update.totals, before.t, state.t)
     dampings = model.dampings if now.is_repeated else (*model.dampings, damping)
-    return Model(replace(learner, state=state, history=history), dampings)
+    merged = replace(learner, state=state, history=history)
+    if learner.averaging is not None:
+        merged.averaging = replace(learner.averaging)
+        merged.averaging.end_part(state, update.n_rows, update.scores)
+        merged.pay_prior(update.n_rows, now.n_in_pass, now.multipliers, features)
+    return Model(merged, dampings)
 
 
 def _choose_damping(now: Round, model: Model, update: Update, kept: Kept) -> float:
@@ -192,7 +213,7 @@ def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarr
     for _ in kept.dampings:
         tables = {name: next(found) for name, found in excerpts.items()}
         trial = learner.side_copy(
-            replace(learner.state, standardizer=Standardizer(), tables=tables)
+            replace(learner.state, standardizer=Standardizer(), tables=tables, averages={})
         )
         losses.append(trial.mean_scores(kept.narrow).item())
     return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
@@ -206,12 +227,14 @@ def end_pass(
     learner = replace(before, n_passes=before.n_passes + 1, history=before.history.copy())
     if kept is not None:
         learner.state = before.state.copy()
-        learner.learn_rows(kept.batch, kept.batch.rows, Pass(multipliers, repeated=is_repeated))
+        scores = np.zeros(2)
+        learner.learn_rows(
+            kept.batch, kept.batch.rows, Pass(multipliers, repeated=is_repeated, scores=scores)
+        )
+        if before.averaging is not None:
+            learner.averaging = replace(before.averaging)
+            learner.averaging.end_part(learner.state, len(kept.batch.rows), scores)
     return replace(model, learner=learner)
-
-
-def with_learner(model: Model, other: Model) -> Model:
-    return replace(model, learner=other.learner)
 
 
 def validate(model: Model, shard: Shard) -> Evaluation:

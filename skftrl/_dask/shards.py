@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.batch import Batch, CopiedRows, as_index, live_rows, read_sample_weight, shuffled
+from .._input.batch import (
+    Batch,
+    CopiedRows,
+    Rows,
+    as_index,
+    live_rows,
+    read_sample_weight,
+    shuffled,
+)
 from .._input.matrix import LIMITS, Matrix
 from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
@@ -83,14 +91,18 @@ class Shard(Held):
     kept: np.ndarray  # the rows that judge the merges
     validation: np.ndarray  # those that early stopping holds out
     sample: np.ndarray  # some of the first two kinds, on which the rate and the scale are settled
+    is_shuffled: bool
 
     def _arrays(self) -> list[Any]:
         X, *others = self.batch
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
-    def with_validation(self) -> np.ndarray:
-        """The rows of the rounds and those held out, in a random order."""
-        return shuffled(np.r_[self.batch.rows, self.validation], self.seed, 0)
+    def rows(self, with_held_out: bool) -> Rows:
+        """Those of the rounds, for a learner that holds out rows or for one that learns them all."""
+        if not (with_held_out and len(self.validation)):
+            return self.batch.rows
+        rows = np.r_[self.batch.rows, self.validation]
+        return shuffled(rows, self.seed, 0) if self.is_shuffled else np.sort(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +191,14 @@ def make_shard(
         validation = np.asarray(held_out.rows)
     order = shuffled(batch.rows, seed, 0)
     rows = order[n_kept:] if settings.shuffle else np.sort(order[n_kept:])
-    return Shard(batch._replace(rows=rows), seed, order[:n_kept], validation, order[:n_sampled])
+    return Shard(
+        batch._replace(rows=rows),
+        seed,
+        order[:n_kept],
+        validation,
+        order[:n_sampled],
+        settings.shuffle,
+    )
 
 
 def count_rows(shard: Shard | None) -> tuple[int, int, int]:
@@ -192,6 +211,10 @@ def count_rows(shard: Shard | None) -> tuple[int, int, int]:
 def copy_rows(kind: str, n_outputs: int, shard: Shard) -> CopiedRows:
     """A shard's rows of one kind: "kept" or "sample"."""
     return shard.batch.copy_rows(getattr(shard, kind), n_outputs)
+
+
+def features_in(shard: Shard) -> np.ndarray:
+    return shard.batch.X.columns_in(np.r_[shard.rows(with_held_out=True), shard.kept])
 
 
 def quotas(sizes: Sequence[int], total: int) -> list[int]:

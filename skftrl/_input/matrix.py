@@ -126,6 +126,13 @@ class Matrix:
         arrays = copying.copy_rows(self, np.require(rows, np.int64, ["C", "A"]), standardizer)
         return sp.csr_array(arrays, shape=(len(rows), self.n_columns))
 
+    def columns_in(self, rows: range | np.ndarray) -> np.ndarray:
+        """The distinct columns that these rows have a value in, rising."""
+        size, found = _SCAN_ENTRIES // (self.mean_length + 1) + 1, np.zeros(0, np.int64)
+        for start in range(0, len(rows), size):
+            found = np.union1d(found, self.take(np.asarray(rows[start : start + size])).indices)
+        return found
+
     def take_spaced(
         self, rows: range | np.ndarray, count: int, standardizer: Any = None
     ) -> sp.csr_array:

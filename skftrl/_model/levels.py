@@ -25,9 +25,9 @@ class Levels:
     prior: float  # the weight of half a row
 
     @staticmethod
-    def new(loss: Loss, schema: Schema, **switches: Any) -> "Levels":
+    def new(loss: Loss, schema: Schema, unit: float = 1, **switches: Any) -> "Levels":
         array = np.zeros(schema.targets.n_outputs, codes.LEVEL)
-        array["unit"], array["ratio"], array["error_limit"] = 1, 1, np.inf
+        array["unit"], array["ratio"], array["error_limit"] = unit, 1, np.inf
         return Levels(loss, schema.targets.are_exclusive, array, **switches)
 
     @cached_property

@@ -31,6 +31,10 @@ class Parameters(NamedTuple):
     center: np.ndarray
     unit: np.ndarray
 
+    def times(self, share: float) -> "Parameters":
+        """Those of a model whose margins are this share of ours."""
+        return self._replace(center=share * self.center, unit=share * self.unit)
+
     def user_factors(self) -> Cells:
         """Of a factorization machine. Factors pair up, so each takes the root of the unit."""
         assert self.factors is not None
@@ -93,7 +97,7 @@ class Parameters(NamedTuple):
 
 
 def parameters_of(state: State) -> Parameters:
-    places, tables = state.places[state.leader], state.tables
+    places, tables = state.places[state.leader], state.averages or state.tables
     features, weights = tables["weights"].weights()
     network = None
     if state.has_network:
@@ -112,9 +116,10 @@ def parameters_of(state: State) -> Parameters:
 
 
 def intercept_of(state: State) -> np.ndarray:
-    if "intercept" not in state.tables:
+    tables = state.averages or state.tables
+    if "intercept" not in tables:
         return np.zeros(state.n_outputs)
-    return _dense(state.tables["intercept"])[0, state.places[state.leader]]
+    return _dense(tables["intercept"])[0, state.places[state.leader]]
 
 
 def by_output(cells: Cells, n_features: int) -> sp.csr_array:

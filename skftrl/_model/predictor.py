@@ -2,17 +2,15 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
 from .. import _core
 from .._input.matrix import LIMITS, Matrix
 from .._input.reader import Schema
 from .._losses import Loss
 from .._utils.threads import thread_map
-from .parameters import Parameters, intercept_of, parameters_of
+from .parameters import Parameters, parameters_of
 from .state import State
 
 _BLOCK_MARGINS = 2**18  # in memory at once, for each thread
@@ -22,8 +20,9 @@ _FIRST_ROW = slice(0, 1)
 Finish = Callable[[np.ndarray], np.ndarray]  # from the margins of some rows to what was asked for
 
 
-@dataclass(eq=False)
 class Predictor:
+    """By default, it predicts with one state."""
+
     state: State
     schema: Schema
 
@@ -82,15 +81,6 @@ class Predictor:
         thread_map(store, range(size, n_rows, size), n_jobs)
         return results
 
-    def parameters(self) -> Parameters:
-        return parameters_of(self.state)
-
-    def intercept(self) -> np.ndarray:
-        """The margins of an empty row."""
-        state = self.state
-        if state.has_network:
-            empty = Matrix(sp.csr_array((1, state.n_features)))
-            return self.predict(empty, None, lambda margins: margins[0], None)
-        if len(state.standardizer.centered):
-            return self.parameters().linear_form()[1]
-        return state.levels.center + state.levels.unit * intercept_of(state)
+    def parts(self) -> list[Parameters]:
+        """The margin is the sum of these models' margins."""
+        return [parameters_of(self.state)]

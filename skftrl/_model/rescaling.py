@@ -21,13 +21,28 @@ def _shrinks(ratios: np.ndarray) -> np.ndarray:
 
 def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> None:
     """Take up a standardizer that differs in these columns. Predictions stay, within reason."""
+    groups = filter(None, (state.tables, state.averages))
+    writes = [write for tables in groups for write in _new_cells(state, tables, new, columns)]
+    state.n_rewrites += 1
+    try:
+        state.standardizer = new
+        for table, features, cells in writes:
+            table.storage.put(features, cells)
+    finally:
+        state.n_rewrites += 1
+
+
+def _new_cells(
+    state: State, tables: dict[str, Table], new: Standardizer, columns: np.ndarray
+) -> list[tuple[Table, np.ndarray, np.ndarray]]:
+    """Each table that has to change, with some features and their cells."""
     old_centers, old_inverses = state.standardizer.of(columns)[:, :, None]
     centers, inverses = new.of(columns)[:, :, None]
     ratios = np.divide(old_inverses, inverses, out=np.zeros_like(inverses), where=inverses > 0)
     cap = _MOST_FOR_NUMBERS if state.levels.loss.margin_has_units else _MOST_FOR_CLASSES
     writes = []
     for name in state.sparse_terms:
-        table = state.tables[name]
+        table = tables[name]
         cells = table.storage.take(columns)
         if not (seen := cells.any(axis=1)).any():
             continue
@@ -36,18 +51,12 @@ def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> Non
         weights = (old * ratios[seen]).clip(-most, most)
         cells = table.rewritten(cells[seen], weights, _shrinks(ratios[seen]))
         writes.append((table, columns[seen], cells))
-        if name == "weights" and (intercept := state.tables.get("intercept")):
+        if name == "weights" and (intercept := tables.get("intercept")):
             slopes = np.where(inverses[seen], weights * inverses[seen], old * old_inverses[seen])
             cells = intercept.storage.take(first := np.zeros(1, np.int64))
             moved = intercept.weights_of(cells) + (centers - old_centers)[seen].T @ slopes
             writes.append((intercept, first, intercept.rewritten(cells, moved)))
-    state.n_rewrites += 1
-    try:
-        state.standardizer = new
-        for table, features, cells in writes:
-            table.storage.put(features, cells)
-    finally:
-        state.n_rewrites += 1
+    return writes
 
 
 def with_new_units(state: State) -> State:

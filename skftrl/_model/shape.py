@@ -58,3 +58,11 @@ class Shape(NamedTuple):
     def feature_type(self) -> type:
         """The narrower type that can number the features."""
         return np.int32 if self.n_features < 2**31 else np.int64
+
+    def to_plain(self, features: np.ndarray) -> dict[str, Any]:
+        """What every saved table has."""
+        return {
+            "features": features.astype(np.min_scalar_type(self.n_features)),
+            "n_features": self.n_features,
+            "n_outputs": self.n_outputs,
+        }

@@ -47,12 +47,6 @@ class Standardizer:
         places[np.append(self.columns, -1)[places] != columns] = -1
         return table.take(places, axis=1)
 
-    def has_leapt_from(self, earlier: "Standardizer") -> bool:
-        """Whether a column that most rows have has changed its scale more than tenfold."""
-        before = earlier.inverse_scales[earlier.centered]
-        now = self.of(earlier.columns[earlier.centered])[1]
-        return bool(((np.maximum(before, now) > 10 * np.minimum(before, now)) & (before > 0)).any())
-
     def to_plain(self) -> dict[str, Any]:
         return {"columns": self.columns, "centers": self.centers, "scales": self.scales}
 

@@ -1,7 +1,7 @@
 """What the compiled loops work on: the tables of one model, or of several lanes side by side."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._losses import Loss
 from .._saving import intact
 from .._utils.memory import free_memory
 from .index import Index
-from .layouts import NO_WORK, Work, check_memory, peak_bytes
+from .layouts import NO_WORK, Work, check_layout, check_memory, peak_bytes
 from .levels import Levels
 from .standardizer import Standardizer
 from .storage import Storage, copied_index, with_one_index, with_room
@@ -41,8 +41,8 @@ _UNCHECKED_BYTES = 2**24  # of growth in one call
 class State:
     """With compact tables it can only predict.
 
-    The tables of its `sparse_terms` share one index. Other threads may be reading them, so they get
-    new storage all at once, in a new dict of `tables`.
+    The tables of its `sparse_terms` share one index, with their averages too. Other threads may be
+    reading them, so they get new storage all at once, in a new dict of `tables` or `averages`.
     """
 
     tables: dict[str, Any]  # by the names of their terms
@@ -55,9 +55,10 @@ class State:
     t: int = 0  # rows learned from
     half_life: float | None = None
     folded_at: int = 0
+    # If there are any, these compact tables predict in the place of those that learn.
+    averages: dict[str, Any] = field(default_factory=dict)
     # These follow from the estimator's parameters, and are not saved.
     inclusion: float = 1.0
-    dropout: float = 0.0  # in the later passes of a fit
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -68,7 +69,7 @@ class State:
         self.has_network = "output" in self.tables
         self.value_limit = codes.LARGE if self.has_network else codes.FAR
         self.sparse_terms = [name for name in self.tables if self.term(name).by_column]
-        self._set_storages(self.tables, with_one_index(self._storages(self.tables)))
+        self._share_index(self.tables)
         self.n_per_entry = sum(self.tables[name].shape.n_outputs for name in self.sparse_terms)
         self.n_rewrites = 0  # odd while the scales and the weights do not match
         self.decay = 1.0 if self.half_life is None else 2 ** (-1 / self.half_life)
@@ -80,16 +81,26 @@ class State:
         return term_of(name, self.has_network)
 
     def _storages(self, tables: dict[str, Any]) -> list[Storage]:
-        return [tables[name].storage for name in self.sparse_terms]
+        """Those of the sparse terms in these tables, and then in the averages."""
+        groups = filter(None, (tables, self.averages))
+        return [group[name].storage for group in groups for name in self.sparse_terms]
 
     def _set_storages(self, tables: dict[str, Any], storages: Sequence[Storage]) -> None:
-        """Take up these tables, with the sparse terms in these storages."""
-        self.tables = tables | {
-            name: tables[name].with_storage(storage)
-            for name, storage in zip(self.sparse_terms, storages, strict=True)
-            if storage is not tables[name].storage
-        }
+        """Take up these tables, with new storages in the place of their `_storages`."""
+
+        def with_storages(group: dict[str, Any], some: Sequence[Storage]) -> dict[str, Any]:
+            return group | {
+                name: group[name].with_storage(storage)
+                for name, storage in zip(self.sparse_terms, some, strict=False)
+                if storage is not group[name].storage
+            }
+
+        self.tables = with_storages(tables, storages)
+        self.averages = with_storages(self.averages, storages[len(self.sparse_terms) :])
         self.index: Index = storages[0].index
+
+    def _share_index(self, tables: dict[str, Any]) -> None:
+        self._set_storages(tables, with_one_index(self._storages(tables)))
 
     @property
     def capacity(self) -> int:
@@ -108,8 +119,24 @@ class State:
         return self.map_terms(lambda _, table: function(table), **changes)
 
     def map_terms(self, function: Callable[[Term, Table], Any], **changes: Any) -> "State":
-        tables = {name: function(self.term(name), table) for name, table in self.tables.items()}
-        return replace(self, **{"tables": tables, "levels": self.levels.copy(), **changes})
+        """The same with a function of each table's term too. Averages are mapped as tables are."""
+        tables, averages = (
+            {name: function(self.term(name), table) for name, table in group.items()}
+            for group in (self.tables, self.averages)
+        )
+        return replace(
+            self, tables=tables, averages=averages, **{"levels": self.levels.copy(), **changes}
+        )
+
+    def with_averages(self, are_wanted: bool) -> "State":
+        """With or without them. New ones start from the weights, and all else is shared."""
+        if are_wanted == bool(self.averages):
+            return self
+        if not are_wanted:
+            return replace(self, averages={})
+        shapes = [self.tables[name].shape._replace(is_compact=True) for name in self.sparse_terms]
+        check_layout(shapes, self.index.layout)
+        return replace(self, averages={k: table.new_average() for k, table in self.tables.items()})
 
     def copy(self) -> "State":
         index = copied_index(self._storages(self.tables))
@@ -127,8 +154,7 @@ class State:
                 return table.with_features(all_sources, all_multiples)
             if term.outputs is None:
                 return table
-            rules = [table.rules[lane] for lane in lanes]
-            return table.with_outputs(all_sources, rules, all_multiples)
+            return table.with_outputs(all_sources, lanes, all_multiples)
 
         places = lay_out(len(lanes), len(sources), places)
         return self.map_terms(rearrange, places=places, leader=0)
@@ -140,7 +166,15 @@ class State:
     def compact(self, threshold: float) -> "State":
         """For prediction only. `threshold` is in the units of the margin."""
         is_tidy = np.array_equal(self.places, [np.arange(self.capacity)])
-        state = self if is_tidy else self.with_lanes([self.leader])
+        state = self
+        if self.averages:
+            tables = {
+                name: replace(average, learning_rate=self.tables[name].rate(0))
+                for name, average in self.averages.items()
+            }
+            state = replace(self, tables=tables, averages={})
+        if not is_tidy:
+            state = state.with_lanes([self.leader])
 
         def compact(term: Term, table: Table) -> Any:
             unit = self.levels.unit**term.degree if term.degree else 1
@@ -155,11 +189,11 @@ class State:
         since, period = self.t - self.folded_at, self.in_steps(_SWEEP_AFTER)
         fold_period = self.in_steps(_FOLD_AFTER[self.dtype.itemsize])
         if since >= fold_period:
-            tables, self.folded_at = self.map_tables(Table.folded).tables, self.t
-            self._set_storages(tables, self._storages(tables))
+            self._share_index({name: table.folded() for name, table in self.tables.items()})
+            self.folded_at = self.t
         if since >= fold_period or (since and since % period == 0):
             tables = self.tables | {k: self.tables[k].without_faded() for k in self.sparse_terms}
-            self._set_storages(tables, with_one_index(self._storages(tables)))
+            self._share_index(tables)
         since = self.t - self.folded_at
         return min(period - since % period, fold_period - since)
 
@@ -180,7 +214,8 @@ class State:
         self.make_room(0, work, n_jobs)
         if most_new <= self.index.n_free():
             return
-        shapes, n_used = [self.tables[k].shape for k in self.sparse_terms], self.index.n_used.item()
+        shapes = [storage.shape for storage in self._storages(self.tables)]
+        n_used = self.index.n_used.item()
         peak = peak_bytes(shapes, n_used + most_new) + self.index.layout.n_bytes
         if peak <= _UNCHECKED_BYTES or peak <= free_memory():
             return
@@ -207,6 +242,9 @@ class State:
     def to_plain(self) -> dict[str, Any]:
         return {
             "tables": {name: table.to_plain() for name, table in self.tables.items()},
+            "averages": {
+                k: table.to_plain(keeps_order=False) for k, table in self.averages.items()
+            },
             "standardizer": self.standardizer.to_plain(),
             "levels": self.levels.to_plain(),
             "places": self.places,
@@ -217,10 +255,10 @@ class State:
     def from_plain(
         plain: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Any
     ) -> "State":
-        tables = {
-            name: table_from_plain(saved, term_of(name, False))
-            for name, saved in plain["tables"].items()
-        }
+        tables, averages = (
+            {name: table_from_plain(saved, term_of(name, False)) for name, saved in group.items()}
+            for group in (plain["tables"], plain.get("averages", {}))
+        )
         n_features, width, dtype, _, is_compact, _ = tables["weights"].shape
         sizes = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
         shapes = {name: table.shape[:2] for name, table in tables.items()}
@@ -228,6 +266,10 @@ class State:
         for name, table in tables.items():
             intact(table.shape.dtype == (np.float64 if name == "intercept" else dtype), "terms")
             intact(table.shape.is_compact == is_compact, "terms")
+        if averages:
+            expected = {k: table.shape._replace(is_compact=True) for k, table in tables.items()}
+            intact(expected == {k: table.shape for k, table in averages.items()}, "averages")
+            intact("factors" in tables and not is_compact, "averages")
         places = np.array(plain["places"], order="C").astype(np.int64, casting="same_kind")
         n_lanes = 1 if is_compact else len(tables["weights"].rules)
         intact(places.shape == (n_lanes, targets.n_outputs), "outputs")
@@ -239,7 +281,9 @@ class State:
         intact(0 <= leader < n_lanes, "outputs")
         standardizer = Standardizer.from_plain(plain["standardizer"], n_features)
         levels = Levels.from_plain(plain["levels"], loss, targets)
-        return State(tables, standardizer, levels, places, leader, t, half_life, folded_at)
+        return State(
+            tables, standardizer, levels, places, leader, t, half_life, folded_at, averages
+        )
 
 
 def lay_out(n_lanes: int, capacity: int, places: np.ndarray) -> np.ndarray:

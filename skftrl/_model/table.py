@@ -1,18 +1,18 @@
-"""Tables: FTRL's state with the hyperparameters that turn it into weights, or weights alone."""
+"""Tables: FTRL's state with the hyperparameters that turn it into weights."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import tables
+from .._core import tables, visits
 from .._saving import intact, saved_array
+from .compact import CompactTable
 from .index import Index
 from .shape import Shape
-from .storage import Cells, Storage, final_storage, new_storage
+from .storage import Cells, Storage, new_storage
 from .terms import Term
 
 NO_DIVISOR = (
@@ -146,8 +146,9 @@ class Table:
 
         return self.mapped(keep_weights, rules=rules, pieces=pieces, seed=seed)
 
-    def with_outputs(self, sources: np.ndarray, rules: list[Rule], multiples: Any = 1) -> "Table":
-        """A table whose outputs are multiples of these of ours."""
+    def with_outputs(self, sources: np.ndarray, lanes: list[int], multiples: Any) -> "Table":
+        """A table whose outputs are multiples of these of ours, with the rules of these lanes."""
+        rules = [self.rules[lane] for lane in lanes]
         shape = self.shape._replace(n_outputs=len(sources))
         l1 = self.rule.l1[sources] / self.scale
 
@@ -157,7 +158,7 @@ class Table:
 
         return self.with_storage(self.storage.mapped(take, shape), rules=rules, pieces=None)
 
-    def with_features(self, sources: np.ndarray, multiples: Any = 1) -> "Table":
+    def with_features(self, sources: np.ndarray, multiples: np.ndarray) -> "Table":
         """A dense table whose features are multiples of these of ours."""
         shape = self.shape._replace(n_features=len(sources))
         z, roots = shape.split(self.storage.take(sources))
@@ -199,60 +200,28 @@ class Table:
 
         return self.mapped(drop)
 
-    def compact(self, threshold: Any) -> "CompactTable":
+    def compact(self, threshold: Any) -> CompactTable:
         """The weights whose magnitude is above `threshold`."""
         features, cells = self.storage.seen()
         # Frequent features go first, so that they share cache lines.
         order = np.argsort(-self.shape.split(cells)[1].sum(axis=1), kind="stable")
         weights = self.weights_of(cells)[order]
-        return CompactTable(self.shape, features[order], weights, self.rate(0), threshold)
+        return CompactTable.of(self.shape, features[order], weights, self.rate(0), threshold)
+
+    def new_average(self) -> CompactTable:
+        """One that shares the index, and starts from the present weights."""
+        average = CompactTable(Storage(self.shape._replace(is_compact=True), self.storage.index))
+        visits.take_into_average(self, average, 1)
+        return average
 
     def to_plain(self) -> dict[str, Any]:
         features, cells = self.storage.seen()
-        return _plain_shape(self.shape, features) | {
+        return self.shape.to_plain(features) | {
             "cells": cells,
             "roots_at": self.shape.stride,
             "rules": np.array(self.rules, np.float64),
             "scale": self.scale[0].item(),
         }
-
-
-class CompactTable:
-    """For prediction only: a feature's cell holds the weight of every output."""
-
-    def __init__(
-        self, shape: Shape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
-    ) -> None:
-        self.shape, self._rate = shape._replace(is_compact=True), rate
-        weights = weights * (np.abs(weights) > threshold)
-        kept = weights.any(axis=1)
-        self.storage = final_storage(self.shape, features[kept], self.shape.joined(weights[kept]))
-
-    def with_storage(self, storage: Storage) -> "CompactTable":
-        twin = copy(self)
-        twin.storage = storage
-        return twin
-
-    def rate(self, lane: int) -> float:
-        """At which the weights were learned."""
-        return self._rate
-
-    def weights(self) -> Cells:
-        """The features kept, rising, and for each a row of weights."""
-        features, cells = self.storage.seen()
-        return features, self.shape.split(cells)[0]
-
-    def compact(self, threshold: Any) -> "CompactTable":
-        return CompactTable(self.shape, *self._in_stored_order(), self._rate, threshold)
-
-    def _in_stored_order(self) -> Cells:
-        nothing = np.zeros(0, np.int64), self.storage.arrays[0][:0]
-        features, cells = map(np.concatenate, zip(nothing, *self.storage.pieces(), strict=True))
-        return features, np.ascontiguousarray(self.shape.split(cells)[0])
-
-    def to_plain(self) -> dict[str, Any]:
-        features, weights = self._in_stored_order()
-        return _plain_shape(self.shape, features) | {"weights": weights, "rate": self._rate}
 
 
 def root_of(n: np.ndarray, initial_accumulator: Any) -> np.ndarray:
@@ -270,14 +239,6 @@ def _multiplied(
     return slack * np.sign(multiples) + (z - slack) * multiples, roots * (multiples != 0)
 
 
-def _plain_shape(shape: Shape, features: np.ndarray) -> dict[str, Any]:
-    return {
-        "features": features.astype(np.min_scalar_type(shape.n_features)),
-        "n_features": shape.n_features,
-        "n_outputs": shape.n_outputs,
-    }
-
-
 def table_from_plain(plain: dict[str, Any], term: Term) -> Any:
     """Of either kind. Initial weights are not saved: they follow from the parameters."""
     features = np.array(plain["features"]).astype(np.int64, casting="same_kind")
@@ -291,7 +252,7 @@ def table_from_plain(plain: dict[str, Any], term: Term) -> Any:
     intact(numbers.ndim == 2 and len(numbers) == len(features), "state")
     if "weights" in plain:
         intact(numbers.shape[1] == shape.n_outputs, "state")
-        return CompactTable(shape, features, numbers, float(plain["rate"]), 0)
+        return CompactTable.of(shape, features, numbers, float(plain["rate"]), 0)
     roots = numbers[:, plain["roots_at"] :][:, : shape.n_roots]
     intact(shape.n_outputs <= plain["roots_at"] and roots.shape[1] == shape.n_roots, "state")
     rules = saved_array(plain["rules"], (len(plain["rules"]), len(Rule._fields)), "rules")

@@ -1,12 +1,15 @@
 """From rows to an estimator's margins, and from those to what it predicts."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base import model_of
 from .._losses import _LARGEST_LOG
+from .._model.parameters import Parameters
 from .fields import Entries, joined
 from .graph import MOST_BYTES, Tensor, hstack, sum_repeats
 
@@ -20,16 +23,55 @@ class Sums(NamedTuple):
 
 
 class Estimator:
-    """Each feature that has a weight or a factor gets a slot, and all others share the last.
-
-    The centred features come first, and then the other standardised ones.
-    """
+    """Its margin is the sum of what its members add."""
 
     def __init__(self, estimator: Any) -> None:
         model = model_of(estimator)
         self.n_features, self.loss = model.schema.n_features, model.loss
         self.targets: Any = model.schema.targets
-        self.parameters = model.parameters()
+        self.members = [Member(parameters) for parameters in model.parts()]
+        if (size := sum(member.n_bytes for member in self.members)) >= MOST_BYTES:
+            raise ValueError(
+                f"The weights of this {type(estimator).__name__} take {size / 2**30:,.1f} GiB, and "
+                "an ONNX file holds under 2 GiB. Export `compact(threshold)`, or train with `l1`."
+            )
+
+    def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
+        """Of dense rows, in the precision `real`."""
+        return reduce(add, (member.margins_of_matrix(X, real) for member in self.members))
+
+    def margins_of_entries(self, parts: Sequence[Entries], rounded: bool = False) -> Tensor:
+        """With `rounded`, of the values as a matrix of float32 holds them."""
+        return reduce(add, (member.margins_of_entries(parts, rounded) for member in self.members))
+
+    def prediction(self, margins: Tensor) -> Tensor:
+        if self.loss.onnx_link == "Exp":
+            return margins.op("Min", _LARGEST_LOG).op("Exp")
+        return _sigmoid(margins) if self.loss.onnx_link == "Sigmoid" else margins
+
+    def by_class(self, margins: Tensor) -> Tensor:
+        return hstack([margins.op("Neg"), margins]) if self.targets.n_outputs == 1 else margins
+
+    def labels(self, by_class: Tensor) -> Tensor:
+        if self.targets.multilabel:
+            return (by_class > 0).astype(np.int64)
+        winners = by_class.op("ArgMax", axis=1, keepdims=0, dtype=np.int64)
+        return winners.look_up(classes_of(self.targets))
+
+    def probabilities(self, by_class: Tensor) -> Tensor:
+        if self.targets.are_exclusive:
+            return by_class.op("Softmax", axis=1)
+        return _sigmoid(by_class)
+
+
+class Member:
+    """Each feature that has a weight or a factor gets a slot, and all others share the last.
+
+    The centred features come first, and then the other standardised ones.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
         standardizer = self.parameters.standardizer
         terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
         used = np.sort(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
@@ -39,20 +81,14 @@ class Estimator:
         order = np.lexsort([scales == 1, centers == 0])
         self.features, self.centers, self.scales = used[order], centers[order], scales[order]
         self.tables = [_rows_of(np.r_[self.features, -1], keys, rows, 0) for keys, rows in terms]
-        if (size := sum(t.nbytes for t in self.tables) + 16 * len(used)) >= MOST_BYTES:
-            raise ValueError(
-                f"The weights of this {type(estimator).__name__} take {size / 2**30:,.1f} GiB, and "
-                "an ONNX file holds under 2 GiB. Export `compact(threshold)`, or train with `l1`."
-            )
+        self.n_bytes = sum(table.nbytes for table in self.tables) + 16 * len(used)
 
     def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
-        """Of dense rows, in the precision `real`."""
         if len(self.features):
             return self._margins(self._dense_sums(X.take(self.features), len(self.features), real))
         return self._margins(self._dense_sums(X.take([0]), 1, real))  # in the last slot
 
     def margins_of_entries(self, parts: Sequence[Entries], rounded: bool = False) -> Tensor:
-        """With `rounded`, of the values as a matrix of float32 holds them."""
         # Only a linear model can take a column's values one at a time.
         is_linear = self.parameters.factors is None and self.parameters.value_limit == np.inf
         apart = [part for part in parts if is_linear or not part.may_repeat]
@@ -76,25 +112,6 @@ class Estimator:
             others = self._dense_sums(dense.take(np.arange(n_centered)), n_centered, np.float64)
             sums = Sums(*(a + b for a, b in zip(sums, others, strict=True) if a is not None))
         return self._margins(sums)
-
-    def prediction(self, margins: Tensor) -> Tensor:
-        if self.loss.onnx_link == "Exp":
-            return margins.op("Min", _LARGEST_LOG).op("Exp")
-        return _sigmoid(margins) if self.loss.onnx_link == "Sigmoid" else margins
-
-    def by_class(self, margins: Tensor) -> Tensor:
-        return hstack([margins.op("Neg"), margins]) if self.targets.n_outputs == 1 else margins
-
-    def labels(self, by_class: Tensor) -> Tensor:
-        if self.targets.multilabel:
-            return (by_class > 0).astype(np.int64)
-        winners = by_class.op("ArgMax", axis=1, keepdims=0, dtype=np.int64)
-        return winners.look_up(classes_of(self.targets))
-
-    def probabilities(self, by_class: Tensor) -> Tensor:
-        if self.targets.are_exclusive:
-            return by_class.op("Softmax", axis=1)
-        return _sigmoid(by_class)
 
     def _in_slots(self, parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
         columns, values = joined(parts)

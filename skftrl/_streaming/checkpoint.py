@@ -6,7 +6,7 @@ import pickle
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -35,7 +35,7 @@ class Sums(NamedTuple):
 
 @dataclass
 class Checkpoint:
-    """A model, and enough about its run to know that again. Format 3 added the last two."""
+    """A model, and enough about its run to know that again. Format 3 added `rows` and `start`."""
 
     model: Any
     classes: list[Any] | None
@@ -44,6 +44,8 @@ class Checkpoint:
     targets: int = 0
     rows: int | None = None
     start: list[float] | None = None  # the model's `experience` before the run
+    # The run began before these existed, so its model has the values that a migration gave it.
+    later_parameters: Sequence[str] = ()
 
 
 @contextmanager

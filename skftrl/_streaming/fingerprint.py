@@ -7,7 +7,7 @@ sharing of objects and the state of random generators.
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Number, Real
 from typing import Any
@@ -124,11 +124,11 @@ def experience(model: Any) -> list[float]:
     return [learned.get("t_", 0), checksum(tuple(numbers))] if numbers else []
 
 
-def changed_parameter(old: Any, new: Any) -> str | None:
+def changed_parameter(old: Any, new: Any, ignored: Sequence[str]) -> str | None:
     """The name of a parameter in which two estimators differ, if there is one."""
     if type(old) is not type(new):
         return "type"
-    before, after = _values(old.get_params()), _values(new.get_params())
+    before, after = (_values(model.get_params(), ignored) for model in (old, new))
     changed = [name for name in before | after if before.get(name) != after.get(name)]
     # A step differs whenever one of its parameters does, so the deepest name says most.
     return max(changed, key=lambda name: name.count("__"), default=None)
@@ -140,20 +140,24 @@ def is_harmless(name: str) -> bool:
     return name.rpartition("__")[2] in ("n_jobs", "verbose", "memory", "transform_input")
 
 
-def _values(params: dict[str, Any]) -> dict[str, Any]:
-    return {name: _value(value) for name, value in params.items() if not is_harmless(name)}
+def _values(params: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
+    return {
+        name: _value(value, ignored)
+        for name, value in params.items()
+        if not (is_harmless(name) or name.rpartition("__")[2] in ignored)
+    }
 
 
-def _value(value: Any) -> Any:
+def _value(value: Any, ignored: Sequence[str] = ()) -> Any:
     """Something that equals its counterpart for a copy of `value`."""
     if isinstance(value, type):
         return value
     if hasattr(value, "get_params"):
-        return type(value), _values(value.get_params(deep=False))
+        return type(value), _values(value.get_params(deep=False), ignored)
     if isinstance(value, Mapping):
-        return {key: _value(part) for key, part in value.items()}
+        return {key: _value(part, ignored) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [_value(part) for part in value]
+        return [_value(part, ignored) for part in value]
     if hasattr(value, "ppf") and hasattr(value, "dist"):
         return type(value.dist), _value(value.args), _value(value.kwds)
     if isinstance(value, np.random.RandomState | np.random.Generator):

@@ -42,7 +42,7 @@ class Run:
         self.done.start = experience(self.model)
         if (saved := checkpoint.load(self.path)) is None:
             return
-        if name := changed_parameter(saved.model, self.model):
+        if name := changed_parameter(saved.model, self.model, saved.later_parameters):
             raise self._mismatch(f"the model's `{name}` differs")
         if saved.classes != self.done.classes:
             raise self._mismatch("`classes` differs")
@@ -65,6 +65,7 @@ class Run:
         params = self.model.get_params()
         saved.model.set_params(**{name: params[name] for name in filter(is_harmless, params)})
         take_state(self.model, saved.model)
+        self.done.later_parameters = saved.later_parameters
         self.done.start = self.done.start if saved.start is None else saved.start
         self.next_save = time.monotonic() + self.interval
 

@@ -8,6 +8,8 @@ from .learner import Evaluation
 from .settings import Settings
 
 _PATIENT_ROWS = 20_000
+_MEMBERS_TOL = 1e-3  # as a share of the loss, in an ensemble, which has no `tol`
+PF = 0.5
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
 
@@ -41,7 +43,8 @@ class EarlyStopping:
         """Take note of the loss on the held-out rows."""
         self.losses.append(mean_losses(found.totals).item())
         score = mean_losses(found.scores).item()
-        self.n_idle = 0 if score < self.best_score - self.settings.tol else self.n_idle + 1
+        tol = _MEMBERS_TOL * score if self.settings.is_member else self.settings.tol
+        self.n_idle = 0 if score < self.best_score - tol else self.n_idle + 1
         if is_best := score < self.best_score:
             self.best_score, self.best_pass = score, len(self.losses)
         return is_best
@@ -50,5 +53,7 @@ class EarlyStopping:
         """A network gets more time if it has gained for many passes, or if each is short."""
         patience = self.settings.n_iter_no_change
         if self.settings.has_network:
-            patience = max(patience, self.best_pass // 2, min(_PATIENT_ROWS // self.n_rows, 10))
+            patience = max(
+                patience, int(self.best_pass * PF), min(_PATIENT_ROWS // self.n_rows, 10)
+            )
         return self.n_idle >= patience

@@ -10,6 +10,7 @@ from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._input.targets import Labels, targets_from_plain
 from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
+from .._model.parameters import Parameters, intercept_of, parameters_of
 from .._model.predictor import Predictor
 from .._model.state import State
 from .._saving import intact
@@ -20,8 +21,20 @@ from .history import History
 class Fitted(Predictor):
     """By itself, this is a compact model. A `Learner` can also go on learning."""
 
+    state: State
+    schema: Schema
     fixed: dict[str, Any]  # the parameters that cannot change
     history: History
+
+    def parameters(self) -> Parameters:
+        return parameters_of(self.state)
+
+    def intercept(self) -> np.ndarray:
+        """Of a model without a network."""
+        state = self.state
+        if len(state.standardizer.centered):
+            return self.parameters().linear_form()[1]
+        return state.levels.center + state.levels.unit * intercept_of(state)
 
     def rate(self, term: str) -> float:
         state = self.state

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,17 @@ from .._model.rescaling import with_new_units
 from .._model.state import State
 from .._saving import intact
 from .._utils.threads import stop_if_cancelled
+from ..schedules import ConstantSchedule
+from .averaging import Averaging
 from .choices import Choices
 from .fitted import Fitted
 from .history import History, mean_losses
 from .multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
+from .revival import revive
 from .scales import Watch
 from .scores import Scores
 from .settings import Settings
+from .sizes import RunningSizes
 from .threads import Lesson, Threads
 
 Report = Callable[[int], None]  # is told the number of rows in each block learned
@@ -70,6 +75,8 @@ class Learner(Fitted):
     watch: Watch | None = None  # None keeps the scales as they are
     race: Race | None = None  # None keeps the rates as they are
     scores: Scores | None = None  # of the lanes of a search, or of an open race
+    sizes: RunningSizes | None = None  # None until a rate has been sized by the rows
+    averaging: Averaging | None = None  # if the state has averages
     n_passes: int = 0
     horizon: Clock | None = None  # where the latest `fit` was to end
     has_warned: bool = False  # of a batch of one label
@@ -85,8 +92,15 @@ class Learner(Fitted):
             or (isinstance(new, Labels) and isinstance(old, Labels) and new.classes is old.classes)
         )
 
-    def next_multipliers(self, n_rows: int) -> Multipliers | RowMultipliers | None:
-        """Check the schedule for a `partial_fit` that goes on as it is."""
+    def get_ready(self, batch: Batch) -> Multipliers | RowMultipliers | None:
+        """Check the schedule and the memory for a `partial_fit` that goes on as it is."""
+        n_rows, multipliers = len(batch.rows), None
+        if type(self.candidates[0].schedule) is not ConstantSchedule:
+            multipliers = self._next_multipliers(n_rows)
+        self.state.reserve(batch.X, n_rows)
+        return multipliers
+
+    def _next_multipliers(self, n_rows: int) -> Multipliers | RowMultipliers | None:
         schedule, step, epoch = self.candidates[0].schedule, self.state.t, self.n_passes
         if n_rows == 0:
             return None
@@ -117,12 +131,11 @@ class Learner(Fitted):
     def next_order(self, rows: Rows) -> Rows:
         """Count a pass, and return the order of its rows."""
         self.n_passes += 1
-        if len(rows) < 2 or not self.candidates[0].shuffle:
-            return rows
-        stretch = self.stretch()
-        return (
-            rows if stretch < 2 else shuffled(rows, self.choices.seed, self.n_passes - 1, stretch)
-        )
+        return self.order_of(rows, self.n_passes - 1)
+
+    def order_of(self, rows: Rows, epoch: int) -> Rows:
+        stretch = 1 if len(rows) < 2 else self.stretch()
+        return rows if stretch < 2 else shuffled(rows, self.choices.seed, epoch, stretch)
 
     def stretch(self) -> int:
         """Rows change places only within stretches of this many."""
@@ -133,7 +146,7 @@ class Learner(Fitted):
         history, state = self.history, self.state
         self.n_passes += 1
         if state.half_life is not None:
-            state.sweep()
+            self._sweep()
         self._learn_block(_core.loops.learn, batch, batch.rows, how)
         if history.stride and state.t % history.stride == 0:
             history.make_room(state.t)
@@ -149,13 +162,20 @@ class Learner(Fitted):
         with closing(Threads(settings.n_jobs, state, batch.X, rows)) as threads:
             while start < n_rows:
                 stop_if_cancelled()
-                count = min(size, n_rows - start, self.state.sweep())
+                count = min(size, n_rows - start, self._sweep())
                 count = history.steps_until_mark(self.state.t, count)
                 self._learn_block(threads.learn, batch, rows[start : start + count], how)
                 start += count
                 history.reach(self.state.t)
                 if how.report is not None:
                     how.report(count)
+
+    def _sweep(self) -> int:
+        """Do what forgetting needs at this step, and return the steps until it next needs any."""
+        state = self.state
+        if state.half_life is None or "factors" not in state.tables:
+            return state.sweep()
+        return min(revive(state, self.choices.network_seed), state.sweep())
 
     def _learn_block(self, learn: Callable[..., int], batch: Batch, rows: Rows, how: Pass) -> None:
         """Run the loop, and do for it what it cannot: grow a table, or change the target's unit."""
@@ -179,6 +199,21 @@ class Learner(Fitted):
             else:
                 self.state = with_new_units(state)
 
+    def pay_prior(
+        self, n_rows: int, n_in_pass: int, multipliers: Multipliers | None, features: Any
+    ) -> None:
+        """Pay what the next rows of a pass owe, for these features or for all."""
+        factors = self.candidates[0].factors
+        if self.averaging is None or factors is None or not factors.has_prior:
+            return
+        share = self.choices.sizes.weight * n_rows / n_in_pass
+        if multipliers is not None:  # the prior takes steps of the same size as the rows
+            share *= multipliers.mean(self.state.t, n_rows, self.n_passes - 1)
+        if features is not None:  # a centred column is in every row
+            scales = self.state.standardizer
+            features = np.union1d(features, scales.columns[scales.centered])
+        self.averaging.pay_prior(self.state, share, features)
+
     def evaluate(self, batch: Batch) -> Evaluation:
         state = self.state
         found, size = Evaluation(*np.zeros((2, state.n_lanes + 1))), state.block_size(batch.X)
@@ -192,9 +227,11 @@ class Learner(Fitted):
 
     def side_copy(self, state: State | None = None, **changes: Any) -> "Learner":
         """A learner for a trial or a shard. It keeps no marks, and changes no scale or rate."""
-        state = state or self.state
+        state = (state or self.state).with_averages(False)
         history = History(state.n_lanes, stride=None)
-        return replace(self, state=state, history=history, watch=None, race=None, **changes)
+        return replace(
+            self, state=state, history=history, watch=None, race=None, averaging=None, **changes
+        )
 
     def go_back_to(self, earlier: State) -> None:
         """Take up an earlier state of this `fit`. The steps since then still count."""
@@ -203,8 +240,10 @@ class Learner(Fitted):
 
     def under(self, candidates: tuple[Settings, ...]) -> "Learner":
         """This learner with its state set to these settings. The two may share their cells."""
-        state = self.choices.applied_to(self.state, candidates)
-        return replace(self, state=state, candidates=candidates)
+        state, averaging = self.choices.applied_to(self.state, candidates), None
+        if state.averages:
+            averaging = self.averaging or Averaging(n_rows=state.t)
+        return replace(self, state=state, averaging=averaging, candidates=candidates)
 
     def select(self, candidate: int) -> "Learner":
         """An independent copy of one of a search's candidates."""
@@ -217,6 +256,7 @@ class Learner(Fitted):
             watch=self.watch and self.watch.copy(),
             race=Race(self.state.t) if choices.is_chosen[0] else None,
             scores=None,
+            sizes=self.sizes and replace(self.sizes),
             candidates=(),
         )
 
@@ -226,6 +266,8 @@ class Learner(Fitted):
             "watch": self.watch and self.watch.to_plain(),
             "race": self.race and dict(vars(self.race)),
             "scores": self.scores and self.scores.to_plain(),
+            "sizes": self.sizes and self.sizes.to_plain(),
+            "averaging": self.averaging and dict(vars(self.averaging)),
             "n_passes": self.n_passes,
             "horizon": self.horizon and list(self.horizon),
             "has_warned": self.has_warned,
@@ -237,16 +279,26 @@ class Learner(Fitted):
         n_lanes, n_passes, horizon = fitted.state.n_lanes, int(plain["n_passes"]), plain["horizon"]
         intact(0 <= n_passes < 2**62 and not fitted.state.is_compact, "clock")
         watch, race, scores = (plain[name] for name in ("watch", "race", "scores"))
+        sizes, averaging = plain["sizes"], plain["averaging"]
+        intact(bool(averaging) == bool(fitted.state.averages), "averages")
         return Learner(
             **vars(fitted),
             choices=Choices.from_plain(plain["choices"], n_lanes),
             watch=None if watch is None else Watch.from_plain(watch, fitted.state.n_features),
             race=None if race is None else Race(**{k: int(v) for k, v in race.items()}),
             scores=None if scores is None else Scores.from_plain(scores, n_lanes),
+            sizes=None if sizes is None else RunningSizes.from_plain(sizes),
+            averaging=None if averaging is None else Averaging.from_plain(averaging),
             n_passes=n_passes,
             horizon=None if horizon is None else Clock(*map(int, horizon)),
             has_warned=bool(plain["has_warned"]),
         )
+
+
+def cut(rows: Rows, n_parts: int) -> list[Rows]:
+    """Into so many nearly equal parts, of which none is empty."""
+    ends = sorted({len(rows) * part // n_parts for part in range(n_parts + 1)})
+    return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
 def load_fitted(plain: dict[str, Any], names: np.ndarray | None) -> Fitted:

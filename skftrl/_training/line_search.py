@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._input.batch import Batch, Rows, some_rows
 from .call import Call
@@ -16,25 +15,12 @@ _MAX_PASSES = 5  # that count when early stopping decides their number
 _MAX_TRIALS = 30
 # A little weight on the first rows' loss. On separable data the later rows' loss falls for ever.
 _FIRST_HALF = 0.05
-_EXTREME = 1e18  # of a norm and of its inverse; trials move at most 2**30 from there
 # While the rows show no signal, each halving gains a little, down to a rate that never learns.
 _LEAST_GAIN_OF_HALVING = 0.003
 FIRST_TRIAL = 0.5  # of the first guess. Such rows keep this rate, which suits noisy targets.
 # A rate that is too high costs less and less as a stream goes on, and one that is too low does not.
 _FLOOR_WITHOUT_SIGNAL = 0.25  # of the first guess
 _NO_STEPS = 2.0**-20  # likewise
-
-
-def measure_sizes(sample: sp.csr_array) -> tuple[float, float]:
-    """The root mean squares of the rows' norms and of the non-zero values; 1 if there are none."""
-    magnitudes = np.abs(sample.data)
-    largest = magnitudes.max(initial=0.0)
-    if not largest:
-        return 1.0, 1.0
-    magnitudes /= largest
-    squares = np.square(magnitudes, out=magnitudes).sum()
-    sizes = largest * np.sqrt(squares / np.array([sample.shape[0], sample.nnz]))
-    return tuple(sizes.clip(1 / _EXTREME, _EXTREME).tolist())
 
 
 def line_search(

@@ -30,7 +30,6 @@ class Multipliers:
     # A shard learns only a share of a round's rows, so each of them advances the schedule further.
     first_step: int = 0
     pace: float = 1.0
-    fade: range | None = None  # the steps over which the multipliers fall to 0
 
     def paced(self, first_step: int, pace: float) -> "Multipliers":
         return replace(self, first_step=first_step, pace=pace)
@@ -46,11 +45,14 @@ class Multipliers:
             else np.repeat(_evaluate(schedule, np.array([epoch])), n_rows)
             for schedule in self.schedules
         ]
-        if self.fade is not None:
-            return columns[0] * ((self.fade.stop - steps) / len(self.fade)).clip(0, 1)
         if len(columns) == 1:
             return columns[0]
         return np.column_stack(columns).take(self.of_candidate, axis=1)
+
+    def mean(self, step: int, n_rows: int, epoch: int) -> float:
+        """Over so many rows, from a sample of them."""
+        n_sampled = min(n_rows, _ROWS_AHEAD)
+        return self.paced(step, n_rows / n_sampled).for_rows(step, n_sampled, epoch).mean().item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +94,6 @@ class RowMultipliers:
     def for_rows(self, step: int, n_rows: int, epoch: int) -> np.ndarray:
         place = self._place(step, epoch)
         return self.values[place : place + 1]
-
-
-def fading(multipliers: Multipliers | None, step: int, n_steps: int) -> Multipliers:
-    """Those of one model, times a line from 1 at this step to 0."""
-    multipliers = multipliers or Multipliers([ConstantSchedule()], [0])
-    return replace(multipliers, fade=range(step, step + n_steps))
 
 
 def plan_multipliers(

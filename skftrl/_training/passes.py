@@ -1,6 +1,7 @@
 """The passes of a `fit`, whether the rows lie in memory or on a cluster."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -8,62 +9,77 @@ import numpy as np
 from .._input.batch import Batch
 from .._model.state import State
 from .._utils.progress_bar import progress_bar
+from .._utils.threads import thread_map
+from .averaging import N_PARTS
 from .early_stopping import EarlyStopping
-from .learner import Evaluation, Learner, Pass, Report
-from .multipliers import Multipliers, fading
+from .learner import Evaluation, Learner, Pass, Report, cut
+from .multipliers import Multipliers
 from .settings import Settings
 
 
 class Trainer(Protocol):
-    """A model together with the rows that it is being fitted on."""
+    """A learner together with the rows that it is being fitted on."""
 
-    multipliers: Multipliers | None
+    @property
+    def n_rows(self) -> int:
+        """Of a pass."""
 
     def learn_pass(self, is_first: bool, report: Report | None) -> None: ...
 
     def validate(self) -> Evaluation:
         """The loss on the held-out rows."""
 
-    def start_over(self, learner: Learner) -> int:
-        """Go on from this learner, and on the held-out rows too. Returns the rows of a pass."""
-
     def latest_loss(self) -> float:
         """For the progress bar."""
 
     def result(self) -> Learner:
-        """The model as it is now."""
+        """The learner as it is now."""
 
 
-def run_passes(trainer: Trainer, settings: Settings, n_rows: int) -> Learner:
-    """Make `max_iter` passes over so many rows, or stop early.
+class Course:
+    """The passes of one learner, and the best of them if it holds out rows."""
 
-    A network ends with passes over all rows, while its steps fall to 0. They start from before its
-    best pass, as it learns rare features by heart from the second on.
-    """
-    stopping, n_passes = EarlyStopping(settings, n_rows), settings.max_iter
-    earlier: State | None = None
-    with progress_bar(n_passes * n_rows, trainer.latest_loss, bool(settings.verbose)) as report:
-        if settings.early_stopping:
-            for number in range(n_passes):
-                before = trainer.result().state.copy() if settings.has_network else None
-                trainer.learn_pass(number == 0, report)
-                if stopping.is_best(trainer.validate()):
-                    earlier = None  # frees its memory first
-                    earlier = before or trainer.result().state.copy()
-                if stopping.is_done():
-                    break
-            n_passes = max((stopping.best_pass + 1) // 2, 1) if settings.has_network else 0
-        learner = trainer.result()
-        if earlier is not None:
-            learner.go_back_to(earlier)
-        if settings.has_network:
-            n_steps = n_passes * trainer.start_over(learner)
-            trainer.multipliers = fading(trainer.multipliers, learner.state.t, n_steps)
-        for number in range(n_passes):
-            trainer.learn_pass(number == 0 and earlier is None, report)
-    learner = trainer.result() if n_passes else learner
-    learner.history.validation = stopping.losses
-    return learner
+    def __init__(self, trainer: Trainer, settings: Settings) -> None:
+        self.trainer, self.settings = trainer, settings
+        self.stopping = EarlyStopping(settings, trainer.n_rows)
+        self.n_passes = 0  # begun
+        self.best: State | None = None
+
+    def wants_pass(self, first: "Course") -> bool:
+        """One that holds out no rows makes as many passes as were best for the first."""
+        if self.settings.early_stopping:
+            return self.n_passes < self.settings.max_iter and not self.stopping.is_done()
+        if first.settings.early_stopping:
+            return self.n_passes < first.stopping.best_pass
+        return self.n_passes < self.settings.max_iter
+
+    def make_pass(self, report: Report | None) -> None:
+        self.n_passes += 1
+        self.trainer.learn_pass(self.n_passes == 1, report)
+        if self.settings.early_stopping and self.stopping.is_best(self.trainer.validate()):
+            self.best = None  # frees its memory first
+            self.best = self.trainer.result().state.copy()
+
+    def finish(self) -> Learner:
+        """The learner as of its best pass."""
+        learner = self.trainer.result()
+        if self.best is not None:
+            learner.go_back_to(self.best)
+        if (averaging := learner.averaging) is not None:
+            n_repeats = max(self.n_passes - 1, 0) * self.trainer.n_rows
+            n_rows = max(averaging.n_rows - n_repeats, self.trainer.n_rows)
+            learner.averaging = replace(averaging, n_rows=n_rows)
+        learner.history.validation = self.stopping.losses
+        return learner
+
+
+def run_passes(courses: Sequence[Course], verbose: bool, n_jobs: int | None) -> None:
+    """Let each learner make one more pass, side by side, until none wants another."""
+    first = courses[0]
+    most_rows = sum(course.settings.max_iter * course.trainer.n_rows for course in courses)
+    with progress_bar(most_rows, first.trainer.latest_loss, verbose) as report:
+        while due := [course for course in courses if course.wants_pass(first)]:
+            thread_map(lambda course: course.make_pass(report), due, n_jobs)
 
 
 @dataclass(eq=False)
@@ -74,21 +90,27 @@ class MemoryTrainer:
     batch: Batch
     held_out: Batch | None
     multipliers: Multipliers | None
-    n_passes: int = 0  # begun
+    features: np.ndarray | None  # that pay the prior, if not all do
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.batch.rows)
 
     def learn_pass(self, is_first: bool, report: Report | None) -> None:
-        self.n_passes += 1
-        rows = self.learner.next_order(self.batch.rows)
-        self.learner.learn_rows(self.batch, rows, Pass(self.multipliers, report, not is_first))
+        learner, how = self.learner, Pass(self.multipliers, report, repeated=not is_first)
+        rows = learner.next_order(self.batch.rows)
+        if learner.averaging is None:
+            learner.learn_rows(self.batch, rows, how)
+            return
+        for part in cut(rows, N_PARTS):
+            learner.pay_prior(len(part), len(rows), self.multipliers, self.features)
+            how.scores = np.zeros(2)
+            learner.learn_rows(self.batch, part, how)
+            learner.averaging.end_part(learner.state, len(part), how.scores)
 
     def validate(self) -> Evaluation:
         assert self.held_out is not None
         return self.learner.evaluate(self.held_out)
-
-    def start_over(self, learner: Learner) -> int:
-        if self.held_out is not None:
-            self.batch = self.batch._replace(rows=np.union1d(self.batch.rows, self.held_out.rows))
-        return len(self.batch.rows)
 
     def latest_loss(self) -> float:
         return self.learner.latest_loss()

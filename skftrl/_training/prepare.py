@@ -6,7 +6,7 @@ Whatever can refuse the call happens in `prepare`, which leaves the present lear
 from typing import Any, NamedTuple
 
 from .._input.targets import Labels
-from .automatic import start_learner, with_settings
+from .automatic import follow_sizes, start_learner, with_settings
 from .call import Call
 from .learner import Learner
 from .multipliers import Clock, Multipliers, plan_multipliers
@@ -28,6 +28,7 @@ class Prepared(NamedTuple):
         learner.schema, learner.horizon = self.call.schema, self.horizon
         if self.call.n_passes is not None and not self.is_new:
             learner.measure(self.call.batch)
+            follow_sizes(learner, self.call.batch, self.call.batch.rows)
         return learner
 
 

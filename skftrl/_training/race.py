@@ -35,6 +35,7 @@ _GAIN_OF_RISING = 0.999
 _GAIN_OF_FALLING = 0.997
 _BEHIND = 1.02
 _REFRESHED_AFTER = 1.1  # times the rows at the last time
+RR = 500
 _NEARLY_AS_GOOD = 1.001
 _BEYOND_ROUNDING = 0.99999
 FEWEST_ROWS = 200  # on which the ladder moves
@@ -85,7 +86,7 @@ def after_call(learner: Learner, batch: Batch, is_due: bool) -> None:
     with suppress(TooLargeError):
         if _move_ladder(learner, scores):
             race.n_steady = 0
-        elif state.t >= _REFRESHED_AFTER * race.refreshed_at and _refresh(learner, scores):
+        elif state.t >= _REFRESHED_AFTER * race.refreshed_at + RR and _refresh(learner, scores):
             race.refreshed_at = state.t
         has_lasted = race.n_calls >= _ENOUGH_CALLS and state.t - race.opens_at >= _ENOUGH_ROWS
         is_steady = race.n_steady >= _STEADY_REVIEWS or race.n_calls >= 4 * _ENOUGH_CALLS
@@ -120,7 +121,7 @@ def _move_ladder(learner: Learner, scores: Scores) -> bool:
     leader, last, steps = state.leader, state.n_lanes - 1, max(state.n_lanes // 2 - 1, 1)
     if 0 < leader < last or state.t < FEWEST_ROWS:
         return False
-    if not _LOWEST < rates[leader] * learner.choices.row_norm < _HIGHEST:
+    if not _LOWEST < rates[leader] * learner.choices.sizes.norm < _HIGHEST:
         return False
     means = scores.means()
     if leader == 0 and means[0] < _GAIN_OF_FALLING * means[1] - 1e-6:

@@ -43,7 +43,9 @@ class Watch:
         """Look at the rows that the state is about to learn, and give it the scales they need."""
         step, n_rows = state.t, len(rows)
         self.followed_until = step + n_rows
-        tiny = _tiny_columns(X, rows) if n_rows >= _N_CONVINCING and step < codes.WINDOW else ()
+        # In rows that are in time order, any column may be tiny for a while.
+        can_tell = step < codes.WINDOW and n_rows >= max(step, _N_CONVINCING)
+        tiny = _tiny_columns(X, rows) if can_tell else ()
         if not (len(tiny) or self._may_need_scales(X)):
             return
         doubles = has_doubled(step, step + n_rows)

@@ -1,9 +1,11 @@
 """An estimator's parameters, checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from .._input.parameters import choice, flag, integer, number, thread_count
@@ -17,6 +19,11 @@ AUTO = 0.0  # in a rule, a learning rate that is still to be chosen
 _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 must hold them
 _MAX_FACTORS = 2**16
 _MAX_HIDDEN = 2**12
+_MAX_NETWORKS = 64
+
+# On a stream, an average spans about the last 1 / pace of all rows.
+QUICK, STEADY = 60, 4
+PACE = 20  # of a model that has only one average
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +35,7 @@ class Factors:
     init: Init
     n_hidden: int = 0
     network_rate: float = AUTO
-    chooses_shrinkage: bool = False
+    has_prior: bool = False  # on every feature: see `averaging.py`
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +61,23 @@ class Settings:
     n_jobs: int | None
     random_state: Any
     verbose: int
+    n_networks: int = 0  # of an ensemble; each of its members has settings of its own
+    is_member: bool = False
+    pace: float = 0  # of the average that predicts, or 0 if the latest weights do
 
     @property
     def chooses_rate(self) -> bool:
         return self.rule.learning_rate == AUTO
+
+    @property
+    def is_sized_by_rows(self) -> bool:
+        """Whether a rate is automatic that follows the size of the rows."""
+        factors = self.factors
+        return (
+            self.chooses_rate
+            or self.has_network
+            or bool(factors and factors.rule.learning_rate == AUTO)
+        )
 
     @property
     def scales_y(self) -> bool:
@@ -78,7 +98,20 @@ class Settings:
             "standardize": self.standardize,
             "n_factors": 0 if self.factors is None else self.factors.count,
             "n_hidden": 0 if self.factors is None else self.factors.n_hidden,
+            "n_networks": self.n_networks or None,
         }
+
+    @cached_property
+    def members(self) -> tuple["Settings", ...]:
+        """Those of an ensemble's networks, from the quickest to the steadiest, and then those of
+        its linear model."""
+        if not self.n_networks:
+            return (self,)
+        member = replace(self, n_networks=0, is_member=True, n_jobs=1, verbose=0)
+        paces = [PACE] if self.n_networks == 1 else np.geomspace(QUICK, STEADY, self.n_networks)
+        first, *others = (replace(member, pace=float(pace)) for pace in paces)
+        others = [replace(network, early_stopping=False) for network in others]
+        return first, *others, replace(member, factors=None)
 
     def draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -112,6 +145,10 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
     factors = _read_factors(given) if "n_factors" in given else None
     tol, verbose, n_jobs = given["tol"], given["verbose"], thread_count(given["n_jobs"])
     check_random_state(given["random_state"])
+    n_networks = 0
+    if "n_networks" in given:
+        n_networks = integer("n_networks", given["n_networks"], at_least=1)
+        number("n_networks", n_networks, at_most=_MAX_NETWORKS)
     return Settings(
         reader=Reader(
             estimator_name=estimator_name,
@@ -144,6 +181,8 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         n_jobs=n_jobs,
         random_state=given["random_state"],
         verbose=verbose if isinstance(verbose, bool) else integer("verbose", verbose, at_least=0),
+        n_networks=n_networks,
+        pace=PACE if factors and not factors.n_hidden and factors.has_prior else 0,
     )
 
 
@@ -188,8 +227,8 @@ def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[Rule, Init]:
 
 
 def _read_factors(given: Mapping[str, Any]) -> Factors:
-    chooses_shrinkage = "n_hidden" in given and is_auto(given["factor_l2_shrinkage"])
-    given = {**given, "factor_l2_shrinkage": 0} if chooses_shrinkage else given
+    has_prior = "n_hidden" in given and is_auto(given["factor_l2_shrinkage"])
+    given = {**given, "factor_l2_shrinkage": 0} if has_prior else given
     rule, init = _read_update(given, "factor_")
     if is_zero(init):
         raise ValueError(
@@ -199,8 +238,8 @@ def _read_factors(given: Mapping[str, Any]) -> Factors:
     count = integer("n_factors", given["n_factors"], at_least=1)
     number("n_factors", count, at_most=_MAX_FACTORS)
     if "n_hidden" not in given:
-        return Factors(count, rule, init)
+        return Factors(count, rule, init, has_prior=rule.learning_rate == AUTO)
     n_hidden = integer("n_hidden", given["n_hidden"], at_least=1)
     number("n_hidden", n_hidden, at_most=_MAX_HIDDEN)
     rate = _read_rate(given, "network_learning_rate")
-    return Factors(count, rule, init, n_hidden, rate, chooses_shrinkage)
+    return Factors(count, rule, init, n_hidden, rate, has_prior)

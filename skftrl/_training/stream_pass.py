@@ -1,32 +1,43 @@
 """The one pass of a `partial_fit`, and the predictions that it can make on the way."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._core import codes
 from .._input.batch import Batch, Rows, some_rows
 from .._input.parameters import choice
 from .._input.targets import Labels
 from .._model.outputs import methods_of, output_function
+from .._model.predictor import Predictor
 from .._utils.warn import warn
 from . import race
-from .automatic import followed_at_once, sized_for
-from .learner import Learner, Pass, Report
+from .automatic import follow_sizes, followed_at_once
+from .call import Call
+from .learner import Learner, Pass, Report, cut
 from .multipliers import Multipliers, RowMultipliers
-from .scales import has_doubled
+from .prepare import prepare
 from .settings import Settings
 
 _SCORED_ROWS = 2**13  # of a call, at most
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
-_AFTER_A_LEAP = 1e-3  # what scores count for once a column has changed its unit
-_RESIZING = 1.5  # the ratio of two norms of the rows that is worth new rates
+_SIZED_EVERY = 16  # steps, at most
 
 
 def check_method(method: Any, settings: Settings) -> str:
     return choice("method", method, methods_of(settings.reader.is_classifier, settings.loss))
+
+
+def get_ready(
+    learner: Learner | None, call: Call
+) -> tuple[Learner, Multipliers | RowMultipliers | None]:
+    """The learner for the call, which must still be given its schema, and its multipliers."""
+    if learner is None or not learner.goes_on_as_it_is(call.leader, call.schema):
+        prepared = prepare(learner, call)
+        return prepared.learner, prepared.multipliers
+    return learner, learner.get_ready(call.batch)
 
 
 def learn(
@@ -39,7 +50,23 @@ def learn(
     """Make the pass. With a `method`, return what that gave for each row before it was learned."""
     if method is None:
         if len(batch.rows):  # a call without rows has only brought classes
-            _learn(learner, batch, multipliers, report, None)
+            learn_call(learner, batch, multipliers, report, None)
+        return None
+    return predicting(
+        learner, batch, method, partial(learn_call, learner, batch, multipliers, report)
+    )
+
+
+def predicting(
+    learner: Predictor,
+    batch: Batch,
+    method: str | None,
+    learn_rows: Callable[[np.ndarray | None], None],
+) -> np.ndarray | None:
+    """Learn by a function that writes the rows' margins, and return what `method` makes of them."""
+    if method is None:
+        if len(batch.rows):
+            learn_rows(None)
         return None
     n_rows = batch.X.n_rows
     margins = np.empty((n_rows, learner.state.n_outputs))
@@ -47,13 +74,13 @@ def learn(
         absent = np.setdiff1d(np.arange(n_rows, dtype=np.int64), batch.rows, assume_unique=True)
         margins[absent] = learner.margins(batch.X, absent, len(absent))
     if len(batch.rows):
-        _learn(learner, batch, multipliers, report, margins)
+        learn_rows(margins)
     if batch.offsets is not None:
         margins += batch.offsets
     return output_function(method, learner.loss, learner.schema.targets)(margins)
 
 
-def _learn(
+def learn_call(
     learner: Learner,
     batch: Batch,
     multipliers: Multipliers | RowMultipliers | None,
@@ -75,8 +102,12 @@ def _learn(
             report = _leading_on_the_way(learner, report)
     how = Pass(multipliers, report, False, True, by_row, margins)
     if n_rows == 1:
-        _follow_columns(learner, batch, batch.rows)
+        _follow_rows(learner, batch, batch.rows)
         learner.learn_row(batch, how)
+        if (averaging := learner.averaging) is not None:
+            averaging.n_waiting += 1
+            if averaging.count_call(batch.X.mean_length):
+                averaging.take_in(learner.state, learner.candidates[0].pace)
     else:
         _learn_in_stretches(learner, batch, how)
     if scores is not None:
@@ -92,21 +123,30 @@ def _learn_in_stretches(learner: Learner, batch: Batch, how: Pass) -> None:
     while start < len(rows):
         if not has_lanes and (watch is None or watch.is_idle(learner.state, batch.X)):
             size = len(rows)  # nothing has to be done between stretches
-        _follow_columns(learner, batch, batch.rows[start : start + size])
-        learner.learn_rows(batch, rows[start : start + size], how)
+        _follow_rows(learner, batch, batch.rows[start : start + size])
+        _learn_and_average(learner, batch, rows[start : start + size], how)
         start += size
 
 
-def _follow_columns(learner: Learner, batch: Batch, rows: Rows) -> None:
-    watch, state = learner.watch, learner.state
-    if watch is None or watch.followed_until > state.t:
+def _learn_and_average(learner: Learner, batch: Batch, rows: Rows, how: Pass) -> None:
+    if (averaging := learner.averaging) is None:
+        learner.learn_rows(batch, rows, how)
         return
-    scales = state.standardizer
-    watch.follow(state, batch.X, rows)
-    if state.standardizer is not scales and learner.scores is not None:
-        learner.scores.totals *= _AFTER_A_LEAP if state.standardizer.has_leapt_from(scales) else 1
-    if state.t < codes.WINDOW:
-        _resize(learner, batch, rows)
+    n_visits = averaging.count_call(len(rows) * batch.X.mean_length)
+    for part in cut(rows, n_visits or 1):
+        learner.learn_rows(batch, part, how)
+        averaging.n_waiting += len(part)
+        if n_visits:
+            averaging.take_in(learner.state, learner.candidates[0].pace)
+
+
+def _follow_rows(learner: Learner, batch: Batch, rows: Rows) -> None:
+    """Let the scales and the rates see the rows. A new learner has seen its first."""
+    watch, step = learner.watch, learner.state.t
+    if watch is not None and watch.followed_until <= step:
+        watch.follow(learner.state, batch.X, rows)
+    if step and (step < _SIZED_EVERY or step % _SIZED_EVERY + len(rows) >= _SIZED_EVERY):
+        follow_sizes(learner, batch, rows)
 
 
 def _leading_on_the_way(learner: Learner, report: Report | None) -> Report:
@@ -119,18 +159,6 @@ def _leading_on_the_way(learner: Learner, report: Report | None) -> Report:
             report(n_rows)
 
     return after_block
-
-
-def _resize(learner: Learner, batch: Batch, rows: Rows) -> None:
-    """The first rows may have been of an unusual size, or too few to have their scales yet."""
-    old, step = learner.choices, learner.state.t
-    is_automatic = old.is_chosen.any() or "factors" in learner.state.tables
-    if not (is_automatic and has_doubled(step, step + len(rows))) or learner.horizon is not None:
-        return
-    new = sized_for(learner, batch, rows, 1)
-    if not 1 / _RESIZING < (ratio := old.row_norm / new.row_norm) < _RESIZING:
-        learner.choices = replace(new, rates=old.rates * np.where(old.is_chosen, ratio, 1))
-        learner.state = learner.choices.applied_to(learner.state, learner.candidates)
 
 
 def warn_of_one_label(learner: Learner, batch: Batch) -> None:

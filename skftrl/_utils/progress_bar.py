@@ -21,3 +21,4 @@ def progress_bar(
             bar.update(count)
 
         yield report
+        bar.total = bar.n  # early stopping has made the work shorter

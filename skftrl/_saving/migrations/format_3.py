@@ -1,20 +1,97 @@
-"""From format 3 to format 4: estimators, and the grids of searches, lose `batch_size`."""
+"""From format 3 to format 4.
+
+Estimators, and the grids of searches, lose `batch_size`. A network becomes the one member of an
+ensemble. Averages and the linear member are made by the next training call, so predictions stay.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 Plain = dict[str, Any]
+
+_MACHINE_RATE = 0.25  # over the rows' norm, beside a given `learning_rate`
 
 
 def from_format_3(attributes: Plain) -> Plain:
-    if "_model" in attributes:  # an estimator
-        return _without_batch_size(attributes)
+    if "_model" in attributes:
+        return _estimator(_without_batch_size(attributes))
     attributes = dict(attributes)
+    if "n_batches" in attributes:  # a checkpoint
+        attributes["later_parameters"] = ["n_networks"]
     if "param_grid" in attributes:  # a search, whose candidates all had the same
         attributes["param_grid"] = _without_batch_size(attributes["param_grid"])
     if (standings := attributes.get("_standings")) is not None:
-        attributes["_standings"] = standings | {"grid": _without_batch_size(standings["grid"])}
+        attributes["_standings"] = standings | {
+            "grid": _without_batch_size(standings["grid"]),
+            "groups": [_model(group) for group in standings["groups"]],
+            "pilot": standings["pilot"] and _model(standings["pilot"]),
+        }
     return attributes
+
+
+def _estimator(attributes: Plain) -> Plain:
+    if attributes["_model"] is None:
+        return attributes
+    model = _model(attributes["_model"])
+    if not model["fixed"]["n_hidden"]:
+        return attributes | {"_model": model}
+    return attributes | {"_model": _ensemble(model), "n_networks": 1}
+
+
+def _model(old: Plain) -> Plain:
+    if "choices" not in old:  # a compact one
+        return old
+    state, watch = old["state"], old["watch"]
+    return old | {
+        "state": state | {"levels": _without_lone_values(state["levels"])},
+        "watch": watch and _without_lone_values(watch),
+        "choices": _choices(old),
+        "sizes": None,
+        "averaging": None,
+    }
+
+
+def _choices(model: Plain) -> Plain:
+    """Small sample weights had raised an automatic rate, and now they lower `beta`."""
+    old, horizon = model["choices"], model["horizon"]
+    norm, weight, is_chosen = old["row_norm"], old["weight_size"], np.asarray(old["is_chosen"])
+    if model["fixed"]["n_factors"] and not (model["fixed"]["n_hidden"] or is_chosen.any()):
+        norm = _MACHINE_RATE / old["factor_rate"]  # which gives new factors the same start
+    return {
+        **{name: old[name] for name in ("seed", "is_chosen", "draws")},
+        "rates": old["rates"] * np.where(is_chosen, weight, 1),
+        "sizes": [norm, old["value_size"], weight, 1],
+        "is_one_pass": horizon is None or horizon[1] == 1,
+    }
+
+
+def _without_lone_values(owner: Plain) -> Plain:
+    """The mean of one or two later values gave those away. It starts from all values instead."""
+    moments = owner["array"].get("moments")
+    if moments is None or "later" not in moments:
+        return owner
+    are_few = np.asarray(moments["n_later"]) < 3
+    later = {k: np.where(are_few, moments["all"][k], v) for k, v in moments["later"].items()}
+    moments = moments | {"later": later}
+    return owner | {"array": owner["array"] | {"moments": moments}}
+
+
+def _ensemble(network: Plain) -> Plain:
+    tables, t = network["state"]["tables"], network["state"]["t"]
+    ensemble = {
+        "members": [network],
+        "shares": [1.0],
+        "fixed": network["fixed"] | {"n_networks": 1},
+        "history": network["history"],
+    }
+    if "choices" not in network:
+        return ensemble | {"rates": {k: tables[k]["rate"] for k in ("weights", "factors")}}
+    return ensemble | {
+        "scores": {"totals": np.zeros(3), "latest": np.zeros(3), "n_latest": 0, "n_rows": t},
+        "restarts": {"n_failures": [0], "judged_from": [0], "reviewed_at": t},
+    }
 
 
 def _without_batch_size(parameters: Any) -> Any:

@@ -1,0 +1,75 @@
+"""Two rules for models with factors, each of which visits every cell of their tables.
+
+**An average of the weights predicts.** The latest weights jump about with every row, and their
+average holds still (Polyak and Juditsky, 1992). It leans towards recent weights, as in Shamir and
+Zhang (2013): at a pace of 5, it spans about the last fifth of the rows.
+
+**Every feature has a prior.** A pass of `fit` pays a Gaussian prior once, however often it meets a
+feature. So a rare feature, which the model could learn by heart, is held close to 0.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core import visits
+from .._model.state import State
+from .._saving import intact
+
+N_PARTS = 4  # of a pass or a long call, after each of which the average takes in the weights
+_FIT_PACE = 5
+
+# A visit waits until the calls since the last have done as much work, counted in cells visited.
+_WORK_OF_ENTRY, _WORK_OF_CALL = 4, 1024
+
+_PRECISIONS = {"factors": 50.0, "weights": 5.0}  # of the prior
+_FM_PRECISIONS = {"factors": 50.0, "weights": 5.0}
+# The errors of rows that have been learned before understate those of new rows.
+_OPTIMISM = 1.5
+
+
+@dataclass(eq=False)
+class Averaging:
+    """How far a state's averages have come."""
+
+    n_rows: float = 0  # that they have taken in; all passes of a `fit` count as one
+    n_waiting: int = 0  # rows learned since the last visit
+    work: float = 0  # done since then
+    n_cells: int = 0  # at that visit
+    dispersion: float = 1  # of the latest errors in a `fit`, in the units of learning
+
+    def count_call(self, n_entries: int) -> int:
+        """The visits that the work so far pays for, with a call of so many entries."""
+        self.work += _WORK_OF_CALL + _WORK_OF_ENTRY * n_entries
+        return min(int(self.work // max(self.n_cells, 1)), N_PARTS)
+
+    def take_in(self, state: State, pace: float) -> None:
+        """Move the averages towards the weights, by the share that the waiting rows are due."""
+        span = min(self.n_rows / pace, state.in_steps(1))
+        share = self.n_waiting / (span + self.n_waiting)
+        counts = {
+            name: visits.take_into_average(table, state.averages[name], share)
+            for name, table in state.tables.items()
+        }
+        self.n_rows += self.n_waiting
+        self.n_waiting, self.work, self.n_cells = 0, 0, counts["weights"]
+
+    def end_part(self, state: State, n_rows: int, scores: np.ndarray) -> None:
+        """Of a pass of `fit`. `scores` are the totals of its loss."""
+        self.n_waiting += n_rows
+        self.take_in(state, _FIT_PACE)
+        loss = state.levels.loss
+        if loss.scales_targets and scores[-1] > 0:
+            self.dispersion = _OPTIMISM * loss.dispersion(scores[0].item() / scores[-1].item())
+
+    def pay_prior(self, state: State, share: float, features: np.ndarray | None) -> None:
+        """Pay a share of what a pass owes, in units of a row's weight, for these features or all."""
+        for name, precision in (_PRECISIONS if state.has_network else _FM_PRECISIONS).items():
+            if (owed := min(precision * share * self.dispersion, 1e30)) > 1e-30:
+                visits.shrink(state.tables[name], owed, features)
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Averaging":
+        intact(all(0 <= number < np.inf for number in plain.values()), "averages")
+        return Averaging(**plain)

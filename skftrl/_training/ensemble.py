@@ -1,0 +1,134 @@
+"""NeuralFM as a whole: some networks and a linear model, whose margins are mixed.
+
+Each member is a model of its own, with its own scales, levels and clock. The first is a network,
+which speaks for the whole where one has to. The last is the linear model, once there is one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._input.matrix import Matrix
+from .._input.reader import Schema
+from .._model.parameters import Parameters
+from .._model.predictor import Predictor
+from .._model.state import State
+from .._saving import intact, saved_array
+from .fitted import Fitted
+from .history import History
+from .learner import Learner, load_fitted
+from .restarts import Restarts
+from .shares import MemberScores
+
+
+@dataclass(eq=False)
+class Mixture(Predictor):
+    """By itself, this is a compact model. An `Ensemble` can also go on learning."""
+
+    members: Sequence[Fitted]
+    shares: np.ndarray  # of the margin, which add up to 1
+    fixed: dict[str, Any]
+    history: History
+    rates: dict[str, float]  # of a compact model's first network, which may have been left out
+
+    @property
+    def state(self) -> State:  # type: ignore[override]
+        return self.members[0].state
+
+    @property
+    def schema(self) -> Schema:  # type: ignore[override]
+        return self.members[0].schema
+
+    def serving(self) -> list[tuple[float, Fitted]]:
+        pairs = zip(self.shares.tolist(), self.members, strict=True)
+        return [(share, member) for share, member in pairs if share]
+
+    def margins(self, X: Matrix, rows: slice | np.ndarray, n_rows: int) -> np.ndarray:
+        return mixed(self.shares, lambda i: self.members[i].margins(X, rows, n_rows))
+
+    def parts(self) -> list[Parameters]:
+        return [member.parameters().times(share) for share, member in self.serving()]
+
+    def intercept(self) -> np.ndarray:
+        """The margins of an empty row."""
+        empty = Matrix(sp.csr_array((1, self.state.n_features)))
+        return self.predict(empty, None, lambda margins: margins[0], None)
+
+    def rate(self, term: str) -> float:
+        return self.rates[term]
+
+    def compact(self, threshold: float) -> "Mixture":
+        shares, members = zip(*self.serving(), strict=True)
+        compact = [member.compact(threshold) for member in members]
+        for member in compact:
+            member.state.t, member.history = self.state.t, History(1)
+        rates = {term: self.rate(term) for term in ("weights", "factors")}
+        return Mixture(compact, np.array(shares), self.fixed, self.history.copy(), rates)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {
+            "members": [member.to_plain() for member in self.members],
+            "shares": self.shares.copy(),
+            "fixed": dict(self.fixed),
+            "history": self.history.to_plain(),
+            "rates": dict(self.rates),
+        }
+
+
+@dataclass(eq=False)
+class Ensemble(Mixture):
+    members: Sequence[Learner]
+    scores: MemberScores
+    restarts: Restarts
+
+    @staticmethod
+    def new(
+        members: Sequence[Learner],
+        shares: np.ndarray,
+        fixed: dict[str, Any],
+        history: History,
+        n_rows: int,
+    ) -> "Ensemble":
+        """Of members that have learned so many rows. The `shares` need not add up to 1."""
+        scores = MemberScores.new(len(members), n_rows)
+        restarts = Restarts.new(len(members) - 1, n_rows)
+        return Ensemble(members, shares / shares.sum(), fixed, history, {}, scores, restarts)
+
+    def rate(self, term: str) -> float:
+        return self.members[0].rate(term)
+
+    def to_plain(self) -> dict[str, Any]:
+        return super().to_plain() | {
+            "scores": self.scores.to_plain(),
+            "restarts": self.restarts.to_plain(),
+        }
+
+
+def mixed(shares: np.ndarray, margins_of: Callable[[int], np.ndarray]) -> np.ndarray:
+    """The margins of the members that have a share, each times that."""
+    first, *others = (share * margins_of(i) for i, share in enumerate(shares.tolist()) if share)
+    return sum(others, first)
+
+
+def load_model(plain: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixture:
+    """Any saved model."""
+    if "members" not in plain:
+        return load_fitted(plain, names)
+    members: list[Any] = [load_fitted(member, names) for member in plain["members"]]
+    shapes = {(one.state.n_features, one.state.n_outputs, one.state.dtype) for one in members}
+    intact(len(shapes) == 1, "members")
+    shares = saved_array(plain["shares"], (len(members),), "shares")
+    intact((shares >= 0).all() and abs(shares.sum() - 1) < 1e-9, "shares")
+    fixed, history = dict(plain["fixed"]), History.from_plain(plain["history"], 1)
+    if "scores" not in plain:
+        rates = {term: float(plain["rates"][term]) for term in ("weights", "factors")}
+        return Mixture(members, shares, fixed, history, rates)
+    n_networks = sum(member.state.has_network for member in members)
+    intact(all(isinstance(member, Learner) for member in members), "members")
+    intact(n_networks == fixed["n_networks"] >= len(members) - 1, "members")
+    scores = MemberScores.from_plain(plain["scores"], n_networks + 1)
+    restarts = Restarts.from_plain(plain["restarts"], n_networks)
+    return Ensemble(members, shares, fixed, history, {}, scores, restarts)

@@ -1,0 +1,138 @@
+"""A `partial_fit` of an ensemble: score what the members served, and let each learn the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .. import _core
+from .._input.batch import Rows, as_index, some_rows
+from .._utils.threads import thread_map
+from . import stream_pass
+from .automatic import start_learner
+from .call import Call
+from .ensemble import Ensemble, mixed
+from .history import History
+from .learner import Learner, Report
+from .members import member_calls
+from .multipliers import Multipliers, RowMultipliers
+from .prepare import check_unchanged
+
+_SCORED_ROWS = 1000  # of a call, at most
+_FEWEST_ENTRIES = 2**13  # fewer do not pay for starting threads
+
+
+@dataclass(eq=False)
+class EnsemblePass:
+    """A call that will not be refused."""
+
+    call: Call
+    ensemble: Ensemble
+    multipliers: list[Multipliers | RowMultipliers | None]  # of each member
+    newcomers: list[int]  # the members that have learned nothing
+
+    @staticmethod
+    def prepare(before: Ensemble | None, call: Call) -> "EnsemblePass":
+        """With the ensemble that is to learn the call's rows. `before` is left as it was."""
+        settings, calls = call.leader, member_calls(call)
+        if before is None:
+            members, newcomers = [start_learner(one) for one in calls], list(range(len(calls)))
+        else:
+            check_unchanged(before.fixed, settings.fixed)
+            members = list(before.members)
+            newcomers = _newcomers(before) if len(call.batch.rows) else []
+            for i in newcomers:
+                members[i : i + 1] = [start_learner(calls[i], beside=before.members[0])]
+        ready = [stream_pass.get_ready(*pair) for pair in zip(members, calls, strict=False)]
+        members = [member for member, _ in ready]
+        stream_pass.warn_of_one_label(members[0], call.batch)
+        for member in members:
+            member.schema = call.schema
+        if before is None:
+            ensemble = Ensemble.new(members, np.ones(len(members)), settings.fixed, History(1), 0)
+        else:
+            ensemble = _with_members(before, members, newcomers)
+        return EnsemblePass(call, ensemble, [multipliers for _, multipliers in ready], newcomers)
+
+    def learn(self, report: Report | None, margins: np.ndarray | None) -> None:
+        """Learn the rows. `margins` get, for each, the mix of the members' latest weights."""
+        ensemble, batch, settings = self.ensemble, self.call.batch, self.call.leader
+        members, rows, step = ensemble.members, batch.rows, ensemble.state.t
+        is_first = len(self.newcomers) == len(members)
+        totals = None if is_first else self._served_losses()
+        order = members[0].order_of(rows, members[0].n_passes)
+        latest = np.empty((len(members), batch.X.n_rows, ensemble.state.n_outputs))
+
+        def teach(i: int) -> None:
+            own_report = report if i == 0 else None
+            stream_pass.learn_call(members[i], batch, self.multipliers[i], own_report, latest[i])
+
+        is_long = len(rows) * batch.X.mean_length >= _FEWEST_ENTRIES
+        thread_map(teach, range(len(members)), settings.n_jobs if is_long else 1)
+        answers = mixed(ensemble.shares, lambda i: latest[i, as_index(order)])
+        self._add_to_history(order, answers, step)
+        if margins is not None:
+            margins[as_index(order)] = answers
+        if totals is None:  # nothing was served, so the loss row by row has to do
+            later = order[len(order) // 2 :]
+            totals = self._losses(later, list(latest[:, as_index(later)]))
+        self._review(totals)
+
+    def _review(self, totals: np.ndarray) -> None:
+        ensemble, scores = self.ensemble, self.ensemble.scores
+        has_changed = scores.add(totals, len(self.call.batch.rows), self.call.leader.half_life)
+        if 0 < len(self.newcomers) < len(ensemble.members):
+            scores.handicap(self.newcomers)
+        if has_changed:
+            ensemble.shares = scores.shares()
+            ensemble.restarts.review(ensemble.members, scores.n_rows)
+
+    def _served_losses(self) -> np.ndarray:
+        X, rows = self.call.batch.X, self.call.batch.rows
+        sample = some_rows(rows, _SCORED_ROWS, 0) if len(rows) > _SCORED_ROWS else rows
+        served = [one.margins(X, as_index(sample), len(sample)) for one in self.ensemble.members]
+        return self._losses(sample, served) * (len(rows) / len(sample))
+
+    def _losses(self, rows: Rows, margins: list[np.ndarray]) -> np.ndarray:
+        """The totals of each member's margins. All are in one member's units, so they compare."""
+        batch, found = self.call.batch, np.zeros((len(margins), 2))
+        state, targets, unused = self._judge().state, batch.targets_of(rows), np.zeros(2)
+        for some, scores in zip(margins, found, strict=True):
+            some = np.ascontiguousarray(some)
+            _core.loops.evaluate_margins(state, batch.X, rows, targets, some, unused, scores)
+        return np.append(found[:, 0], found[0, 1])
+
+    def _judge(self) -> Learner:
+        """The linear model, unless it is just joining."""
+        members = self.ensemble.members
+        return members[0 if len(members) - 1 in self.newcomers else -1]
+
+    def _add_to_history(self, rows: Rows, margins: np.ndarray, step: int) -> None:
+        """Count the loss of these margins, whose rows were learned from this step on."""
+        batch, history, state = self.call.batch, self.ensemble.history, self._judge().state
+        history.make_room(step + len(rows))
+        start = 0
+        while start < len(rows):
+            stop = start + history.steps_until_mark(step + start, len(rows) - start)
+            some, block = rows[start:stop], margins[start:stop]
+            targets = batch.targets_of(some)
+            _core.loops.evaluate_margins(state, batch.X, some, targets, block, history.fresh, None)
+            history.reach(step + stop)
+            start = stop
+
+
+def _newcomers(ensemble: Ensemble) -> list[int]:
+    """The linear model that a stored ensemble lacks, or the networks that have been ruined."""
+    n_networks = ensemble.fixed["n_networks"]
+    return [n_networks] if len(ensemble.members) == n_networks else ensemble.restarts.due()
+
+
+def _with_members(before: Ensemble, members: list[Learner], newcomers: list[int]) -> Ensemble:
+    """The newcomers have no share."""
+    if not newcomers:
+        return replace(before, members=members)
+    shares = np.append(before.shares, np.zeros(len(members) - len(before.members)))
+    shares[newcomers] = 0
+    if not shares.any():
+        shares[-1] = 1
+    restarts = before.restarts.after(newcomers, before.scores.n_rows)
+    return replace(before, members=members, shares=shares / shares.sum(), restarts=restarts)

@@ -1,0 +1,41 @@
+"""A `fit` on rows in memory."""
+
+from collections.abc import Callable
+
+from .._utils.threads import thread_map
+from .call import Call
+from .early_stopping import hold_out
+from .members import Trainable, fitted_model, member_calls, members_to_fit, spares_features
+from .passes import Course, MemoryTrainer, run_passes
+from .prepare import prepare
+
+
+def fit(before: Trainable | None, call: Call, publish: Callable[[Trainable, int], object]) -> None:
+    """Publish the model and its number of passes, also if Ctrl-C has cut those short."""
+    settings, calls, held_out = call.leader, member_calls(call), None
+    if settings.early_stopping:
+        others, held_out = hold_out(call.batch, settings.validation_fraction, call.seed)
+        for one in calls:
+            one.batch = others if one.leader.early_stopping else one.batch
+    members = members_to_fit(before, calls, settings)
+    prepared = thread_map(
+        lambda i: prepare(members[i], calls[i]), range(len(calls)), settings.n_jobs
+    )
+    features = call.batch.X.columns_in(call.batch.rows) if spares_features(before, call) else None
+    courses = [
+        Course(
+            MemoryTrainer(one.begin(), one.call.batch, held_out, one.multipliers, features),
+            one.call.leader,
+        )
+        for one in prepared
+    ]
+    is_usable = before is not None
+    try:
+        run_passes(courses, bool(settings.verbose), settings.n_jobs)
+        is_usable = True
+    except KeyboardInterrupt:
+        is_usable = True
+        raise
+    finally:
+        if is_usable:
+            publish(fitted_model(before, courses, settings), courses[0].n_passes)

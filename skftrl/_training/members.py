@@ -1,0 +1,88 @@
+"""Getting the members of a model ready for a call, and putting them together after a `fit`.
+
+To `fit`, any model but NeuralFM is its own only member.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .automatic import start_learner
+from .call import Call
+from .ensemble import Ensemble
+from .history import History
+from .learner import Learner
+from .passes import Course
+from .prepare import check_unchanged
+from .settings import Settings
+
+Trainable = Learner | Ensemble
+
+_SEEDS_APART = 16  # a learner uses a few seeds after its own
+
+
+def seed_of(model: Trainable | None, settings: Settings) -> int:
+    if model is None:
+        return settings.draw_seed()
+    return (model.members[0] if isinstance(model, Ensemble) else model).choices.seed
+
+
+def member_calls(call: Call) -> list[Call]:
+    return [
+        replace(call, candidates=(settings,), leader=settings, seed=call.seed + _SEEDS_APART * i)
+        for i, settings in enumerate(call.leader.members)
+    ]
+
+
+def members_to_fit(
+    before: Trainable | None, calls: Sequence[Call], settings: Settings
+) -> list[Learner | None]:
+    """For each of these calls, the learner that it goes on from."""
+    if not isinstance(before, Ensemble):
+        return [before] * len(calls)
+    check_unchanged(before.fixed, settings.fixed)
+    first, *others = before.members
+    # A stored model has no linear member yet.
+    others += [start_learner(call, beside=first) for call in calls[len(before.members) :]]
+    return [replace(first, history=before.history), *others]
+
+
+def spares_features(before: Trainable | None, call: Call) -> bool:
+    """Whether a `fit` must keep its prior from the features that its rows lack.
+
+    No row would give those back the weights that they came with.
+    """
+    factors, is_new = call.leader.factors, before is None and call.initial_coef is None
+    return factors is not None and factors.has_prior and not is_new
+
+
+def fitted_model(
+    before: Trainable | None, courses: Sequence[Course], settings: Settings
+) -> Trainable:
+    """The model after these courses, which Ctrl-C may have cut short."""
+    members = [course.finish() for course in courses]
+    if not settings.n_networks:
+        return members[0]
+    n_rows, history = max(course.trainer.n_rows for course in courses), members[0].history
+    if isinstance(before, Ensemble):
+        n_rows += before.scores.n_rows
+    for member in members:
+        member.history = History(1)
+    # Unless held-out rows can tell, the networks that have learned share the margin equally.
+    shares = np.array([1, *(course.n_passes > 0 for course in courses[1:-1]), 0])
+    ensemble = Ensemble.new(members, shares, settings.fixed, history, n_rows)
+    if shares[:-1].all() and courses[0].best is not None and courses[-1].best is not None:
+        weight = members[-1].choices.sizes.weight
+        ensemble.scores.start_from(_held_out_losses(courses, members), weight)
+        ensemble.shares = ensemble.scores.shares()
+    return ensemble
+
+
+def _held_out_losses(courses: Sequence[Course], members: Sequence[Learner]) -> np.ndarray:
+    """In the last member's units. Every network is taken to be as good as the first."""
+    first, last = members[0].state.levels, members[-1].state.levels
+    to_last = np.mean((first.unit / last.unit) ** last.loss.degree)
+    losses = np.full(len(members), courses[0].stopping.best_score * to_last)
+    losses[-1] = courses[-1].stopping.best_score
+    return losses

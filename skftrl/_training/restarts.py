@@ -1,0 +1,62 @@
+"""Finding the networks of an ensemble that wild targets or a new unit have ruined.
+
+The linear model recovers from those, and a network does not. So one that stays far behind it is
+started anew, while the others answer. This goes by the latest weights, as an average may only lag.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._saving import intact, saved_array
+from .history import History
+from .learner import Learner
+
+_FAR_BEHIND = 2.0  # as a ratio of two losses
+_PERIOD, _SHORTEST_PERIOD = 1 / 16, 1000  # a share of the stream, and rows
+_MOST_FAILURES = 2  # periods in a row, as the first may hold a shock that it will get over
+
+
+@dataclass(eq=False)
+class Restarts:
+    """Times are in rows that the ensemble has learned."""
+
+    n_failures: np.ndarray  # of each network
+    judged_from: np.ndarray  # likewise
+    reviewed_at: int
+
+    @staticmethod
+    def new(n_networks: int, now: int) -> "Restarts":
+        return Restarts(np.zeros(n_networks), np.zeros(n_networks), now)
+
+    def review(self, members: Sequence[Learner], now: int) -> None:
+        """At the end of a period, compare the members' histories, and give them new ones."""
+        if now - self.reviewed_at < max(_PERIOD * now, _SHORTEST_PERIOD):
+            return
+        *networks, linear = (member.history.progressive_losses().item() for member in members)
+        has_failed = (np.array(networks) > _FAR_BEHIND * linear) & (now >= self.judged_from)
+        self.n_failures, self.reviewed_at = (self.n_failures + 1) * has_failed, now
+        for member in members:
+            member.history = History(1)
+
+    def due(self) -> list[int]:
+        return np.flatnonzero(self.n_failures >= _MOST_FAILURES).tolist()
+
+    def after(self, newcomers: list[int], now: int) -> "Restarts":
+        """Each of these members gets as many rows again to catch up."""
+        is_new = np.isin(np.arange(len(self.n_failures)), newcomers)
+        judged_from = np.where(is_new, 2 * now, self.judged_from)
+        return Restarts(self.n_failures * ~is_new, judged_from, self.reviewed_at)
+
+    def to_plain(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], n_networks: int) -> "Restarts":
+        n_failures, judged_from = (
+            saved_array(plain[k], (n_networks,), "scores") for k in ("n_failures", "judged_from")
+        )
+        intact(plain["reviewed_at"] >= 0, "scores")
+        return Restarts(n_failures, judged_from, int(plain["reviewed_at"]))

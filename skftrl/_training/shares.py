@@ -1,0 +1,82 @@
+"""Each member's share of an ensemble's margin, from its loss on rows that it had not learned."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._saving import intact, saved_array
+
+_SHARPNESS = 5.0  # a loss that is a fifth above the least divides a share by e
+_LEAST_SHARE = 0.02  # of the largest; a smaller one is not worth the time that it takes to predict
+_REVIEWED_ROWS = 200  # at least, at a time
+_MEMORY = 0.3  # old losses count half after this share of the stream
+_LEAST_MEMORY = 500  # rows
+# Old losses that are over so many times the latest come from a shock, such as wild targets or a new
+# unit. All members share those, so they would hide which does best now.
+_SHOCK = 10
+_HANDICAP = 2.0  # a new member's loss, as a multiple of the least
+
+
+@dataclass(eq=False)
+class MemberScores:
+    """Totals hold the weighted sum of each member's losses, and then the weight."""
+
+    totals: np.ndarray
+    latest: np.ndarray  # the totals since the last review
+    n_latest: int = 0  # their rows
+    n_rows: int = 0  # that the members have learned; all passes of a `fit` count as one
+
+    @staticmethod
+    def new(n_members: int, n_rows: int = 0) -> "MemberScores":
+        return MemberScores(*np.zeros((2, n_members + 1)), n_rows=n_rows)
+
+    def start_from(self, losses: np.ndarray, weight: float) -> None:
+        """From each member's mean loss on held-out rows of this mean weight."""
+        self.totals = _LEAST_MEMORY * weight * np.append(losses, 1)
+
+    def add(self, totals: np.ndarray, n_rows: int, half_life: float | None) -> bool:
+        """Take in the losses on so many rows. Returns whether that has changed the `shares`."""
+        self.latest = self.latest + totals
+        self.n_latest, self.n_rows = self.n_latest + n_rows, self.n_rows + n_rows
+        if self.n_latest < _REVIEWED_ROWS:
+            return False
+        memory = max(min(_MEMORY * self.n_rows, half_life or np.inf), _LEAST_MEMORY)
+        kept, before, now = (
+            0.5 ** (self.n_latest / memory),
+            _least(self.totals),
+            _least(self.latest),
+        )
+        if before > _SHOCK * now:
+            kept *= _SHOCK * now / before
+        self.totals = np.nan_to_num(kept * self.totals + self.latest)
+        self.latest, self.n_latest = np.zeros_like(totals), 0
+        return True
+
+    def shares(self) -> np.ndarray:
+        losses = self.totals[:-1] + 1e-300  # which makes equal shares of losses that are all 0
+        with np.errstate(over="ignore"):
+            shares = np.exp(_SHARPNESS * (1 - losses / losses.min()))
+        shares[shares < _LEAST_SHARE] = 0
+        return shares / shares.sum()
+
+    def handicap(self, members: list[int]) -> None:
+        """These members are new, and have to earn their shares."""
+        for totals in (self.totals, self.latest):
+            totals[members] = _HANDICAP * np.delete(totals[:-1], members).min()
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"totals": self.totals.copy(), "latest": self.latest.copy()}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], n_members: int) -> "MemberScores":
+        totals = [saved_array(plain[k], (n_members + 1,), "scores") for k in ("totals", "latest")]
+        n_latest, n_rows = int(plain["n_latest"]), int(plain["n_rows"])
+        intact(np.min(totals) >= 0 and 0 <= n_latest <= n_rows, "scores")
+        return MemberScores(totals[0], totals[1], n_latest, n_rows)
+
+
+def _least(totals: np.ndarray) -> float:
+    """The best member's mean loss."""
+    *losses, weight = totals.tolist()
+    return min(losses) / weight if weight else 0.0

@@ -1,0 +1,117 @@
+"""The sizes of the rows, by which automatic rates are set, and their means as a stream goes on."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import copying
+from .._input.batch import Batch, Rows
+from .._model.state import State
+from .._saving import intact
+
+_EXTREME_NORM = 1e18  # and its inverse; trials of a rate move at most 2**30 from there
+_EXTREME_WEIGHT = 1e12  # and its inverse; float32 must hold the square of a gradient
+_WEIGHED_ROWS = 20_000
+
+FIRST_SAMPLE, LATER_SAMPLE = 1000, 128  # rows of a call
+_MEMORY = 32  # sampled rows, that all earlier calls count for
+_NORM_SLACK, _WEIGHT_SLACK = 1.5, 2.0  # the ratios that are worth new rates
+_WAIT = 1 / 16  # of the stream
+
+
+class Sizes(NamedTuple):
+    norm: float = 1.0  # the root mean square of the rows' norms
+    value: float = 1.0  # and that of their non-zero values
+    weight: float = 1.0  # the mean sample weight
+    count: float = 1.0  # a usual target above 1, if the targets are counts, which have no unit
+
+    @property
+    def length(self) -> float:
+        """The mean number of a row's entries."""
+        return (self.norm / self.value) ** 2
+
+    @property
+    def gradient(self) -> float:
+        """Beside that of a row of weight 1 with a standardised target."""
+        return min(self.weight * self.count, _EXTREME_WEIGHT)
+
+
+def mean_weight(batch: Batch, rows: Rows) -> float:
+    if batch.sample_weight is None:
+        return 1.0
+    weights = batch.sample_weight[_spaced(rows, _WEIGHED_ROWS)]
+    return min(max(weights.mean().item(), 1 / _EXTREME_WEIGHT), _EXTREME_WEIGHT)
+
+
+def measure_sizes(state: State, batch: Batch, rows: Rows, n_sampled: int, usual: Sizes) -> Sizes:
+    """Of these rows, as the state sees them. Empty rows are taken to have the `usual` norm."""
+    sample, (norm, value, *_), count = _spaced(rows, n_sampled), usual, 1.0
+    magnitudes = np.abs(copying.copy_rows(batch.X, sample, state.standardizer)[0])
+    if state.levels.clips:
+        np.minimum(magnitudes, state.value_limit, out=magnitudes)
+    if largest := magnitudes.max(initial=0.0).item():
+        magnitudes /= largest
+        squares = np.square(magnitudes, out=magnitudes).sum().item()
+        norm, value = (
+            min(max(largest * sqrt(squares / n), 1 / _EXTREME_NORM), _EXTREME_NORM)
+            for n in (len(sample), len(magnitudes))
+        )
+    if state.levels.loss.name == "poisson":
+        count = max(np.median(batch.y[sample]).item(), 1.0)
+    return Sizes(norm, value, mean_weight(batch, rows), count)
+
+
+def _spaced(rows: Rows, count: int) -> np.ndarray:
+    return np.array(rows[:: len(rows) // count + 1], np.int64)
+
+
+@dataclass(eq=False)
+class RunningSizes:
+    """The sizes of the latest rows."""
+
+    recent: Sizes
+    n_sampled: int
+    used_at: int = 0  # the step at which the rates last took them up
+
+    def add(self, found: Sizes, n_sampled: int) -> None:
+        old, share = self.recent, n_sampled / (n_sampled + min(self.n_sampled, _MEMORY))
+
+        def mean(before: float, now: float) -> float:
+            return (1 - share) * before + share * now
+
+        square_norm, length = mean(old.norm**2, found.norm**2), mean(old.length, found.length)
+        self.recent = Sizes(
+            sqrt(square_norm),
+            sqrt(square_norm / length),
+            mean(old.weight, found.weight),
+            mean(old.count, found.count),
+        )
+        self.n_sampled += n_sampled
+
+    def call_for_new_rates(self, in_use: Sizes, step: int) -> bool:
+        """Steps that have become too large would do lasting harm, and change at once.
+
+        Those that are too small can wait, as new rates cost a visit to every cell.
+        """
+        norms, gradients = self.recent.norm / in_use.norm, self.recent.gradient / in_use.gradient
+        if norms > _NORM_SLACK or gradients > _WEIGHT_SLACK:
+            return True
+        have_shrunk = norms < 1 / _NORM_SLACK or gradients < 1 / _WEIGHT_SLACK
+        return have_shrunk and step >= (1 + _WAIT) * self.used_at
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"recent": list(self.recent)}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "RunningSizes":
+        counts = int(plain["n_sampled"]), int(plain["used_at"])
+        intact(min(counts) >= 0, "rates")
+        return RunningSizes(saved_sizes(plain["recent"]), *counts)
+
+
+def saved_sizes(saved: Any) -> Sizes:
+    sizes = Sizes(*map(float, saved))
+    intact(all(0 < size < np.inf for size in sizes), "rates")
+    return sizes
