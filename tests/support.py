@@ -37,7 +37,7 @@ def in_order(kind, **params):
     if "normalize_y" in kind().get_params():
         fixed["normalize_y"] = False
     if "n_factors" in kind().get_params():
-        fixed.update(n_factors=3)
+        fixed.update(n_factors=3, factor_learning_rate=0.1)
     return kind(**{**fixed, **params})
 
 

@@ -181,7 +181,8 @@ cdef inline bint follow_number(
         if robust and spread > 0:  # Robbins and Monro's search for a quantile
             share = weight / level.expected
             step = (quantile - (value < level.center)) / (1.6 * quantile * (1 - quantile))
-            step = clip(share * step * spread, fabs(value - level.center))
+            # A step all the way would leave this target in the model.
+            step = clip(share * step * spread, fabs(value - level.center) / 2)
             mean += clip(level.center + step - mean, <double>FAR * spread)
         level.center = mean
     level.error_limit = at_least(limit_of(&level.moments), <double>FAR * spread)

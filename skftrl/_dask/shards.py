@@ -98,7 +98,7 @@ class Shard(Held):
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
     def rows(self, with_held_out: bool) -> Rows:
-        """Those of the rounds, for a learner that holds out rows or for one that learns them all."""
+        """Those of the rounds. A learner without early stopping learns the held-out rows too."""
         if not (with_held_out and len(self.validation)):
             return self.batch.rows
         rows = np.r_[self.batch.rows, self.validation]

@@ -37,6 +37,7 @@ def start_learner(call: Call, beside: Learner | None = None) -> Learner:
         call.seed,
         np.where(given == AUTO, 1, given),
         given == AUTO,
+        Sizes(),
         is_one_pass=counted_passes(call) == 1,
         draws=call.initial_coef is None or call.initial_coef.coef is None,
     )
@@ -85,7 +86,7 @@ def _with_first_rates(learner: Learner, call: Call) -> Choices:
 
 
 def follow_sizes(learner: Learner, batch: Batch, rows: Rows) -> None:
-    """Look at the rows that are about to be learned, and size the automatic rates anew if need be."""
+    """Look at the rows that are about to be learned, and size the automatic rates for them."""
     choices, state, running = learner.choices, learner.state, learner.sizes
     if not (choices.is_chosen.any() or learner.candidates[0].is_sized_by_rows):
         return
@@ -95,7 +96,7 @@ def follow_sizes(learner: Learner, batch: Batch, rows: Rows) -> None:
         learner.sizes = RunningSizes(found, n_sampled, state.t)
         learner.choices = replace(choices, sizes=found)
     else:
-        running.add(found, n_sampled)
+        running.add(found, n_sampled, "factors" in state.tables)
         if not running.call_for_new_rates(choices.sizes, state.t):
             return
         running.used_at, learner.choices = state.t, choices.resized(running.recent)
@@ -158,8 +159,9 @@ def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choic
         state = _new_state(learner, call, replace(choices, rates=rates), plain)
         return learner.side_copy(state, candidates=plain)
 
-    # Each pass adds as much to z as the first, so more of them need smaller steps.
-    rates = counted_passes(call) ** -0.5 * try_rates(new_trial, choices.rates, call)
+    # Each pass adds as much to z as the first, so more of them need smaller steps. An average
+    # evens out the noise of those, so there they need not be as small.
+    rates = counted_passes(call) ** (-0.25 if call.leader.pace else -0.5) * try_rates(new_trial, choices.rates, call)
     return replace(choices, rates=np.where(wanted, rates, choices.rates))
 
 

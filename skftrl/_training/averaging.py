@@ -9,6 +9,7 @@ feature. So a rare feature, which the model could learn by heart, is held close 
 """
 
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,14 @@ _FIT_PACE = 5
 # A visit waits until the calls since the last have done as much work, counted in cells visited.
 _WORK_OF_ENTRY, _WORK_OF_CALL = 4, 1024
 
-_PRECISIONS = {"factors": 50.0, "weights": 5.0}  # of the prior
-_FM_PRECISIONS = {"factors": 50.0, "weights": 5.0}
+# The prior's precision for the factors, and for the weights. Below a network, factors also act one
+# by one. In a factorization machine a prior that strong would hold them at their saddle, so there
+# it grows with the root of the features for each row, as does the room to learn rows by heart.
+_NETWORK_PRECISIONS = 50.0, 5.0
+_MACHINE_PRECISIONS = 12.0, 0.1
 # The errors of rows that have been learned before understate those of new rows.
 _OPTIMISM = 1.5
+_EXTREME = 1e30  # float32 holds it, and its inverse
 
 
 @dataclass(eq=False)
@@ -63,10 +68,15 @@ class Averaging:
         if loss.scales_targets and scores[-1] > 0:
             self.dispersion = _OPTIMISM * loss.dispersion(scores[0].item() / scores[-1].item())
 
-    def pay_prior(self, state: State, share: float, features: np.ndarray | None) -> None:
-        """Pay a share of what a pass owes, in units of a row's weight, for these features or all."""
-        for name, precision in (_PRECISIONS if state.has_network else _FM_PRECISIONS).items():
-            if (owed := min(precision * share * self.dispersion, 1e30)) > 1e-30:
+    def pay_prior(
+        self, state: State, share: float, n_in_pass: int, features: np.ndarray | None
+    ) -> None:
+        """Pay a share of what a pass of rows of weight 1 owes, for these features or for all."""
+        of_factors, of_weights = _NETWORK_PRECISIONS if state.has_network else _MACHINE_PRECISIONS
+        if not state.has_network:
+            of_factors *= sqrt((self.n_cells if features is None else len(features)) / n_in_pass)
+        for name, precision in (("factors", of_factors), ("weights", of_weights)):
+            if (owed := min(precision * share * self.dispersion, _EXTREME)) > 1 / _EXTREME:
                 visits.shrink(state.tables[name], owed, features)
 
     @staticmethod

@@ -36,8 +36,8 @@ class Choices:
     seed: int
     rates: np.ndarray  # of each lane
     is_chosen: np.ndarray  # automatically, and not given by the user
-    sizes: Sizes = Sizes()  # of the rows, for which the automatic rates are set
-    is_one_pass: bool = True  # the model began on a stream, or with a `fit` of one pass
+    sizes: Sizes  # of the rows, for which the automatic rates are set
+    is_one_pass: bool  # the model began on a stream, or with a `fit` of one pass
     draws: bool = True  # False after `coef_init`, which replaces `init`
 
     @property
@@ -124,8 +124,11 @@ class Choices:
         """Of the factors, and of any network above them."""
         rule, init = factors.rule, factors.init
         if rule.learning_rate == AUTO:
-            beta = rule.beta * automatic.factor_beta
-            rule = rule._replace(learning_rate=automatic.factors, beta=beta)
+            rule = rule._replace(
+                learning_rate=automatic.factors,
+                beta=rule.beta * automatic.factor_beta,
+                l2_shrinkage=rule.l2_shrinkage * self.sizes.weight,
+            )
         if is_auto(init):
             init = _standard_normal() * automatic.deviation
         pieces = stack_pieces([init], n_features, factors.count)

@@ -24,25 +24,29 @@ _NEURAL_STREAM = FactorRates(0.15, 0.04, 0.1, 0.15, 0.09, 0.075, 0.2)
 _NEURAL_NUMBERS = FactorRates(0.21, 1.0, 0.2, 0.2, 0.05, 0.1, 0.1)
 _NEURAL_CLASSES = FactorRates(0.35, 1.0, 0.2, 0.4, 0.1, 0.1, 0.1)
 
-_MACHINE_RATE = 0.25  # over the rows' norm
-_MOST_BESIDE_A_GIVEN_RATE = 0.1
+# A factorization machine's rate is over the rows' norm. A long row has many pairs, whose noise
+# adds up, so beyond a short one the rate falls with a small power of the length too.
+_MACHINE_RATE, _SHORT_ROW, _LENGTH_POWER = 0.55, 10, 0.15
+_CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate`
 # In one pass, factors must leave the saddle quickly. Their gradients are far below the weights',
 # so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
 _ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
-_MACHINE_DEVIATION = 1 / 3  # of the rate: the first steps outweigh the random start
 
 
 def factor_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorRates:
     if settings.has_network:
         return _neural_rates(settings, sizes, is_one_pass)
-    rate, beta = _MACHINE_RATE / sizes.norm, 1.0
+    # The start is a small share of the rate, so that the first steps outweigh it.
     if not settings.chooses_rate:
-        rate = min(rate, _MOST_BESIDE_A_GIVEN_RATE, settings.rule.learning_rate)
-    elif is_one_pass:
+        rate = min(_CAUTIOUS_RATE / sizes.norm, _MOST_CAUTIOUS_RATE, settings.rule.learning_rate)
+        return FactorRates(rate, sizes.gradient, deviation=rate / 3)
+    if is_one_pass:
         l1_norm = sizes.length * sizes.value  # exactly so if all values have the same size
-        rate, beta = _ONE_PASS_RATE / l1_norm, _ONE_PASS_BETA * sizes.value
-    return FactorRates(rate, beta * sizes.gradient, _MACHINE_DEVIATION * rate)
+        rate = _ONE_PASS_RATE / l1_norm
+        return FactorRates(rate, _ONE_PASS_BETA * sizes.value * sizes.gradient, deviation=rate / 3)
+    rate = _MACHINE_RATE / sizes.norm * min(_SHORT_ROW / sizes.length, 1) ** _LENGTH_POWER
+    return FactorRates(rate, sizes.gradient, deviation=rate / 12)
 
 
 def _neural_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorRates:

@@ -212,7 +212,7 @@ class Learner(Fitted):
         if features is not None:  # a centred column is in every row
             scales = self.state.standardizer
             features = np.union1d(features, scales.columns[scales.centered])
-        self.averaging.pay_prior(self.state, share, features)
+        self.averaging.pay_prior(self.state, share, n_in_pass, features)
 
     def evaluate(self, batch: Batch) -> Evaluation:
         state = self.state

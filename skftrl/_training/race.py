@@ -35,7 +35,7 @@ _GAIN_OF_RISING = 0.999
 _GAIN_OF_FALLING = 0.997
 _BEHIND = 1.02
 _REFRESHED_AFTER = 1.1  # times the rows at the last time
-RR = 500
+_ROWS_OF_EVIDENCE = 500  # and so many more, as on a few rows the leader may only have been lucky
 _NEARLY_AS_GOOD = 1.001
 _BEYOND_ROUNDING = 0.99999
 FEWEST_ROWS = 200  # on which the ladder moves
@@ -86,7 +86,7 @@ def after_call(learner: Learner, batch: Batch, is_due: bool) -> None:
     with suppress(TooLargeError):
         if _move_ladder(learner, scores):
             race.n_steady = 0
-        elif state.t >= _REFRESHED_AFTER * race.refreshed_at + RR and _refresh(learner, scores):
+        elif _is_due_a_refresh(race, state.t) and _refresh(learner, scores):
             race.refreshed_at = state.t
         has_lasted = race.n_calls >= _ENOUGH_CALLS and state.t - race.opens_at >= _ENOUGH_ROWS
         is_steady = race.n_steady >= _STEADY_REVIEWS or race.n_calls >= 4 * _ENOUGH_CALLS
@@ -138,6 +138,10 @@ def _move_ladder(learner: Learner, scores: Scores) -> bool:
     return True
 
 
+def _is_due_a_refresh(race: Race, step: int) -> bool:
+    return step >= _REFRESHED_AFTER * race.refreshed_at + _ROWS_OF_EVIDENCE
+
+
 def _refresh(learner: Learner, scores: Scores) -> bool:
     """Let the slower lanes start from the leader, if they have fallen behind.
 
@@ -145,7 +149,7 @@ def _refresh(learner: Learner, scores: Scores) -> bool:
     catch up. Among classes it does, and may then be the better for what it has not chased.
     """
     leader = learner.state.leader
-    if not (learner.loss.margin_has_units and leader and learner.state.t >= FEWEST_ROWS):
+    if not (learner.loss.margin_has_units and leader):
         return False
     means = scores.means()
     if means[leader - 1] < _BEHIND * means[leader]:

@@ -23,7 +23,7 @@ _MAX_NETWORKS = 64
 
 # On a stream, an average spans about the last 1 / pace of all rows.
 QUICK, STEADY = 60, 4
-PACE = 20  # of a model that has only one average
+PACE = 10  # of a model that has only one average
 
 
 @dataclass(frozen=True, eq=False)

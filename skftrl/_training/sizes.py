@@ -18,6 +18,7 @@ _WEIGHED_ROWS = 20_000
 FIRST_SAMPLE, LATER_SAMPLE = 1000, 128  # rows of a call
 _MEMORY = 32  # sampled rows, that all earlier calls count for
 _NORM_SLACK, _WEIGHT_SLACK = 1.5, 2.0  # the ratios that are worth new rates
+_FAR_LONGER = 3
 _WAIT = 1 / 16  # of the stream
 
 
@@ -25,7 +26,7 @@ class Sizes(NamedTuple):
     norm: float = 1.0  # the root mean square of the rows' norms
     value: float = 1.0  # and that of their non-zero values
     weight: float = 1.0  # the mean sample weight
-    count: float = 1.0  # a usual target above 1, if the targets are counts, which have no unit
+    count: float = 1.0  # the mean target or 1, if the targets are counts, which have no unit
 
     @property
     def length(self) -> float:
@@ -58,8 +59,8 @@ def measure_sizes(state: State, batch: Batch, rows: Rows, n_sampled: int, usual:
             min(max(largest * sqrt(squares / n), 1 / _EXTREME_NORM), _EXTREME_NORM)
             for n in (len(sample), len(magnitudes))
         )
-    if state.levels.loss.name == "poisson":
-        count = max(np.median(batch.y[sample]).item(), 1.0)
+    if state.levels.loss.name == "poisson":  # of earlier rows, as these are still to be predicted
+        count = max(state.levels.array["moments"]["all"]["mean"].mean().item(), 1.0)
     return Sizes(norm, value, mean_weight(batch, rows), count)
 
 
@@ -75,8 +76,10 @@ class RunningSizes:
     n_sampled: int
     used_at: int = 0  # the step at which the rates last took them up
 
-    def add(self, found: Sizes, n_sampled: int) -> None:
+    def add(self, found: Sizes, n_sampled: int, has_factors: bool) -> None:
         old, share = self.recent, n_sampled / (n_sampled + min(self.n_sampled, _MEMORY))
+        if has_factors and found.length > _FAR_LONGER * old.length:
+            share = 1  # one such row could ruin the factors, as with fields that arrive late
 
         def mean(before: float, now: float) -> float:
             return (1 - share) * before + share * now

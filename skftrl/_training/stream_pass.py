@@ -23,7 +23,7 @@ from .settings import Settings
 _SCORED_ROWS = 2**13  # of a call, at most
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
-_SIZED_EVERY = 16  # steps, at most
+_SIZED_EVERY = 16  # steps, for a linear model, to which that costs as much as learning a row
 
 
 def check_method(method: Any, settings: Settings) -> str:
@@ -145,7 +145,8 @@ def _follow_rows(learner: Learner, batch: Batch, rows: Rows) -> None:
     watch, step = learner.watch, learner.state.t
     if watch is not None and watch.followed_until <= step:
         watch.follow(learner.state, batch.X, rows)
-    if step and (step < _SIZED_EVERY or step % _SIZED_EVERY + len(rows) >= _SIZED_EVERY):
+    is_due = step < _SIZED_EVERY or step % _SIZED_EVERY + len(rows) >= _SIZED_EVERY
+    if step and (is_due or learner.averaging is not None):
         follow_sizes(learner, batch, rows)
 
 

@@ -84,6 +84,8 @@ def test_blocks_come_close_to_sequential_training(estimator, target):
 @pytest.mark.parametrize(("estimator", "target"), SETTINGS)
 def test_one_block_is_sequential_training(estimator, target):
     estimator = clone(estimator).set_params(shuffle=False, learning_rate=0.1)
+    if hasattr(estimator, "n_factors"):
+        estimator.set_params(factor_learning_rate=0.1)  # or each round would add to an average
     if estimator.loss in ("huber", "absolute_error", "quantile"):
         estimator.set_params(normalize_y=False)  # the search for a median follows the rows' order
     rng, y = np.random.default_rng(0), TARGETS[target][:600]

@@ -139,7 +139,7 @@ def first_round(n_columns):
     shard = shards.make_shard(reading, 0, 0, 100, block)
     sample = shards.copy_rows("sample", 1, shard).as_batch()
     learner = prepare(None, Call((settings,), settings, reading.schema, sample, 0, 5)).begin()
-    return rounds.Round(None, False, 3000), rounds.Model(learner), shard
+    return rounds.Round(None, False, 3000, 3000, False), rounds.Model(learner), shard
 
 
 @pytest.mark.parametrize("n_columns", [2**14, 2**20])
@@ -147,7 +147,7 @@ def test_only_touched_features_travel(n_columns):
     now, model, shard = first_round(n_columns)
     update = rounds.learn(now, slice(3000), model, shard)
     assert len(pickle.dumps(update)) < 5000
-    assert len(pickle.dumps(rounds.end_round(now, model, None, update))) < 10_000
+    assert len(pickle.dumps(rounds.end_round(now, model, None, None, update))) < 10_000
     assert sizeof(shard) > X.data.nbytes + X.indices.nbytes
 
 
@@ -164,6 +164,6 @@ def test_what_travels_may_arrive_in_unaligned_buffers():
         merged = model
         for _ in range(2):
             update = rounds.learn(now, slice(3000), send(merged), send(shard))
-            merged = rounds.end_round(now, send(merged), None, send(update))
+            merged = rounds.end_round(now, send(merged), None, None, send(update))
         results.append(merged.learner.state.tables["weights"].weights()[1])
     assert_array_equal(*results)

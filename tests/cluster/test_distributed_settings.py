@@ -1,5 +1,7 @@
 """Warm starts, factors, scales, sparse storage and threads on Dask."""
 
+from functools import partial
+
 import dask
 import dask.array as da
 import numpy as np
@@ -23,7 +25,7 @@ def factors(**params):
     return FMClassifier(**{"max_iter": 1, "n_factors": 3, "random_state": 0, **params})
 
 
-@pytest.mark.parametrize("make", [classifier, factors])
+@pytest.mark.parametrize("make", [classifier, partial(factors, factor_learning_rate=0.1)])
 @pytest.mark.parametrize("params", [{}, {"schedule": "cosine"}, {"class_weight": "balanced"}])
 def test_a_warm_start_on_one_block_is_that_in_memory(make, params):
     model = make(warm_start=True, shuffle=False, learning_rate=0.1, **params).fit(X[:500], Y[:500])

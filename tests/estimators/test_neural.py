@@ -15,6 +15,7 @@ from support import NEURAL, bits, make_data, make_ids, margins_of, use_all_threa
 from twin import Weights, loss_and_gradient, network, network_gradients
 
 from skftrl import FTRLClassifier, NeuralFMClassifier, NeuralFMRegressor, _core, distributed
+from skftrl._model.parameters import parameters_of
 from skftrl.schedules import PiecewiseSchedule
 
 RNG = np.random.default_rng(0)
@@ -40,6 +41,11 @@ def test_gradients_equal_finite_differences():
         assert_allclose(found[i].ravel(), approx_fprime(part.ravel(), loss), atol=1e-4)
 
 
+def latest_weights(model):
+    """Those of the first network."""
+    return parameters_of(model._fitted.members[0].state.with_averages(False))
+
+
 def holding(weights, **rule):
     twin = Weights(weights.shape, is_vector=True, **rule)
     twin.z[:] = -weights * twin.r(0)
@@ -57,9 +63,9 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
     model = NeuralFMClassifier(n_factors=n_factors, n_hidden=n_hidden, random_state=0, **rates)
     model.set_params(standardize=False, shuffle=False, factor_l2_shrinkage=0.03)
     still = clone(model).set_params(schedule=PiecewiseSchedule({0: 0}))  # keeps its first weights
-    start = still.partial_fit(X, y)._fitted.parameters()
+    start = latest_weights(still.partial_fit(X, y))
     factors = holding(start.factors[1].astype(float), learning_rate=0.05, l2_shrinkage=0.03)
-    layers = [holding(np.atleast_2d(w), learning_rate=0.02, beta=0.1) for w in start.network]
+    layers = [holding(np.atleast_2d(w), learning_rate=0.02, beta=0.2) for w in start.network]
     n_outputs = len(start.intercept)
     weights, intercept = (Weights((n, n_outputs), learning_rate=0.1) for n in (12, 1))
     for row, target in zip(X, np.eye(n_classes)[y][:, -n_outputs:], strict=True):
@@ -73,7 +79,7 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
         factors.update_factors(at, x, by_v, shares=np.minimum(x**2, 1)[:, None])
         for layer, gradient in zip(layers, by_layer, strict=True):
             layer.update(slice(None), gradient)
-    found = model.partial_fit(X, y)._fitted.parameters()
+    found = latest_weights(model.partial_fit(X, y))
     assert_allclose(found.weights[1], weights.w(), atol=atol)
     assert_allclose(found.factors[1], factors.w(), atol=atol)
     for learned, layer in zip(found.network, layers, strict=True):
@@ -106,10 +112,10 @@ def test_learns_what_a_line_cannot():
 def test_fit_finds_its_number_of_passes():
     X, y = make_ids(6000)
     model = NeuralFMClassifier(random_state=0).fit(X[:5000], y[:5000])
-    assert len(model.validation_losses_) < model.n_iter_ < 15
+    assert len(model.validation_losses_) == model.n_iter_ < 15
     linear = FTRLClassifier(random_state=0).fit(X[:5000], y[:5000])
     losses = [log_loss(y[5000:], one.predict_proba(X[5000:])) for one in (model, linear)]
-    assert losses[0] < 1.15 * losses[1]  # the truth is linear
+    assert losses[0] < 1.02 * losses[1]  # the truth is linear
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile", "poisson", "tweedie"])
@@ -158,7 +164,7 @@ def test_dask_comes_close_to_fit():
     model = NeuralFMRegressor(n_factors=8, n_hidden=16, max_iter=6, random_state=0)
     found = distributed.fit(model, da.from_array(PLANE, (1000, 2)), HILLS, n_rounds=4)
     assert found.score(PLANE, HILLS) > model.fit(PLANE, HILLS).score(PLANE, HILLS) - 0.05
-    assert len(found.validation_losses_) < found.n_iter_
+    assert len(found.validation_losses_) == found.n_iter_
 
 
 def test_refusals():

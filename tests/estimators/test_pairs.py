@@ -1,10 +1,10 @@
-"""Every option works with every other and with every tool, or the pair is refused by name.
+"""Every problem and every option works with every tool, or the pair is refused by name.
 
-doc/limits.rst lists the pairs that are refused.
+doc/limits.rst lists the pairs that are refused. test_option_pairs.py sets options beside each other.
 """
 
 import pickle
-from itertools import combinations, product
+from itertools import product
 
 import dask.array as da
 import numpy as np
@@ -187,24 +187,6 @@ def test_problem_with_tool(problem, tool, tmp_path):
 @pytest.mark.parametrize("option", OPTIONS)
 def test_option_with_tool(option, tool, tmp_path):
     run(tool, "multiclass" if option == "new_classes" else "tweedie", [option], tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("problem", "first", "second"),
-    [
-        (problem, *options)
-        for problem in ("binary", "fm_tweedie", "neural_multiclass")
-        for options in combinations(OPTIONS, 2)
-        if has(problem, *options)
-    ],
-)
-def test_option_with_option(problem, first, second):
-    estimator, y = configured(problem, first, second)
-    if {first, second} == {"half_life", "learning_rate_power"}:
-        with pytest.raises(ValueError, match="`half_life` needs learning_rate_power"):
-            estimator.fit(X, y)
-    else:
-        assert_learned(estimator.fit(X, y).partial_fit(X, y), y)
 
 
 @pytest.mark.parametrize(

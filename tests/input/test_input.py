@@ -312,7 +312,7 @@ def test_a_row_whose_pairs_overflow_leaves_the_factors_alone(n_jobs, monkeypatch
     rows = np.random.default_rng(0).normal(size=(5000, 6)).astype(np.float32)
     y = rows[:, 1] * rows[:, 2] > 0
     rows[:, 0] *= 1e-12
-    model = FMClassifier(n_jobs=n_jobs, random_state=0).fit(rows, y)
+    model = FMClassifier(factor_learning_rate=0.1, n_jobs=n_jobs, random_state=0).fit(rows, y)
     before = model.factors_
     rows[:, 0] = 1e15
     assert_array_equal(model.partial_fit(rows[:2], y[:2]).factors_, before)

@@ -151,7 +151,9 @@ def test_a_stored_compact_model_loses_the_statistics_of_its_targets(monkeypatch)
     rows, y = X[:257], np.random.default_rng(0).lognormal(3, 1, 257)
     with monkeypatch.context() as patch:
         patch.setattr(Levels, "for_serving", Levels.copy)  # as format 3 did
-        content = pickle.dumps(FTRLRegressor(random_state=0).fit(rows, y).compact())
+        model = FTRLRegressor(random_state=0).fit(rows, y).compact()
+        model._model.state.levels.array["moments"]["later"]["mean"] = y[-1]
+        content = pickle.dumps(model)
     assert any(value.tobytes() in content for value in y)
     content = pickle.dumps(pickle.loads(content))
     assert not any(value.tobytes() in content for value in y)
