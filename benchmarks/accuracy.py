@@ -1,10 +1,11 @@
 """Loss beside time on real tables and streams, against gradient boosting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -24,12 +25,15 @@ Result = tuple[float, float]  # the loss, and the seconds of training
 
 
 def accuracy() -> None:
-    _compare("tables", TABLES, _held_out)
-    _compare("streams", STREAMS, _served)
+    _compare("tables", TABLES, _held_out, ("CatBoost", *MODELS))
+    _compare("streams", STREAMS, partial(_served, n_history=0), MODELS)
+    _compare("hand-overs", STREAMS, partial(_served, n_history=N_BATCHES // 2), MODELS)
 
 
-def _compare(title: str, tables: Mapping[str, Callable[[], Table]], judge: Any) -> None:
-    results = {name: _results(*load(), judge) for name, load in tables.items()}
+def _compare(
+    title: str, tables: Mapping[str, Callable[[], Table]], judge: Any, models: Sequence[str]
+) -> None:
+    results = {name: _results(*load(), judge, models) for name, load in tables.items()}
     losses, seconds = np.array(list(results.values())).transpose(2, 0, 1)
     ratios = losses[:, 1:] / losses[:, :1]
     # The factorization machines' mean leaves out the tables that they cannot take.
@@ -38,10 +42,10 @@ def _compare(title: str, tables: Mapping[str, Callable[[], Table]], judge: Any) 
         (name, f"{loss:.5g}", *_formatted(row))
         for name, loss, row in zip(results, losses[:, 0], ratios, strict=True)
     ]
-    header = f"Loss over LightGBM's, {title}", "LightGBM's loss", *MODELS
+    header = f"Loss over LightGBM's, {title}", "LightGBM's loss", *models
     print_table(header, [*rows, ("geometric mean", "", *_formatted(means))])
     rows = [(name, *_formatted(row)) for name, row in zip(results, seconds, strict=True)]
-    header = f"Seconds of training, {title}", "LightGBM", *MODELS
+    header = f"Seconds of training, {title}", "LightGBM", *models
     print_table(header, [*rows, ("total", *_formatted(np.nansum(seconds, axis=0)))])
 
 
@@ -49,13 +53,15 @@ def _formatted(numbers: Any) -> list[str]:
     return ["" if np.isnan(number) else f"{number:.2f}" for number in numbers]
 
 
-def _results(X: pd.DataFrame, y: np.ndarray, judge: Any) -> list[Result]:
+def _results(X: pd.DataFrame, y: np.ndarray, judge: Any, models: Sequence[str]) -> list[Result]:
     """LightGBM's, and then each model's."""
     task = "Regressor" if y.dtype.kind == "f" else "Classifier"
     boosting = partial(getattr(lightgbm, f"LGBM{task}"), verbose=-1, n_jobs=1)
     results = [min(judge(boosting(**params), _for_trees(X), y) for params in BOOSTING)]
-    for name in MODELS:
-        if name == "FM" and task == "Classifier" and y.max() > 1:
+    for name in models:
+        if name == "CatBoost":
+            results.append(judge(*_with_catboost(task, _for_trees(X)), y))
+        elif name == "FM" and task == "Classifier" and y.max() > 1:
             results.append((np.nan, np.nan))
         else:
             model = getattr(skftrl, name + task)(random_state=0)
@@ -74,6 +80,15 @@ def _for_trees(X: pd.DataFrame) -> pd.DataFrame:
     return X
 
 
+def _with_catboost(task: str, X: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
+    """Its defaults, and the table with its categories as numbers, as CatBoost refuses gaps."""
+    categories = list(X.select_dtypes("category"))
+    model = getattr(catboost, f"CatBoost{task}")(
+        cat_features=categories, thread_count=1, verbose=0, allow_writing_files=False
+    )
+    return model, X.assign(**{name: X[name].cat.codes for name in categories})
+
+
 def _seconds(train: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
     start = perf_counter()
     train(*arguments, **keywords)
@@ -86,14 +101,17 @@ def _held_out(model: Any, X: pd.DataFrame, y: np.ndarray) -> Result:
     return loss_of(model, test, y_test), seconds
 
 
-def _served(model: Any, X: pd.DataFrame, y: np.ndarray) -> Result:
-    """Each batch is predicted before it is learned. LightGBM is refitted on all earlier rows."""
+def _served(model: Any, X: pd.DataFrame, y: np.ndarray, n_history: int) -> Result:
+    """Each batch is predicted before it is learned. LightGBM is refitted on all earlier rows.
+
+    In a hand-over, `fit` learns the first `n_history` batches, and `partial_fit` the others.
+    """
     classes = {} if y.dtype.kind == "f" else {"classes": np.unique(y)}
     size, is_online = len(y) // N_BATCHES, hasattr(model, "partial_fit")
     losses, seconds = [], 0.0
-    for number in range(1, N_BATCHES):
+    for number in range(n_history or 1, N_BATCHES):
         last, following = (slice(at * size, (at + 1) * size) for at in (number - 1, number))
-        if is_online:
+        if is_online and number != n_history:
             seconds += _seconds(model.partial_fit, X[last], y[last], **classes)
         elif number >= N_UNSCORED:
             seconds += _seconds(model.fit, X[: last.stop], y[: last.stop])

@@ -24,7 +24,8 @@ _PARTS = {
             How a weight's step falls with the sum of its squared gradients. At most 0; other
             values than -0.5 are several times slower.
         beta : float, default=1.0
-            Damps a weight's first steps.
+            Damps a weight's first steps. With an automatic rate it is multiplied by the mean
+            sample weight, so that the size of the weights does not matter.
         initial_accumulator : float, default=0.0
             Is added to each sum of squared gradients.
         l1 : float, default=0.0
@@ -66,8 +67,8 @@ _PARTS = {
         warm_start : bool, default=False
             Whether `fit` goes on from the fitted model, with its step count and schedule.
         n_jobs : int, default=None
-            The threads that check the input, predict, and load rows ahead of the learner; -1 is all
-            cores. It never changes the result.
+            The threads that check the input, predict, and load rows ahead of the learner or train
+            NeuralFM's members side by side; -1 is all cores. It never changes the result.
         random_state : int, RandomState or None, default=None
             The source of the one seed behind shuffling, initial weights and the held-out rows.
         verbose : int, default=0
@@ -132,12 +133,16 @@ _PARTS = {
             The length of each feature's vector of factors. Time and memory follow it.
         n_hidden : int, default=64
             The number of hidden units.
+        n_networks : int, default=2
+            The networks whose margins are mixed, beside a linear model's. Time and memory follow
+            it: 1 is smaller and faster, and 4 a little more accurate.
         learning_rate : float or "auto", default="auto"
-            The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows.
+            The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows in
+            a network, and is chosen as in :class:`FTRLClassifier` in the linear model.
         factor_learning_rate : float or "auto", default="auto"
             That of the factors. ``"auto"`` is sized by the norm of the rows.
         network_learning_rate : float or "auto", default="auto"
-            That of the network above them. ``"auto"`` is 0.05, or 0.1 in a classifier's `fit`.
+            That of the network above them. ``"auto"`` is between 0.05 and 0.1.
         schedule : str or Schedule, default="constant"
             A multiplier of all steps over time, as for :class:`FTRLClassifier`.
         l1 : float, default=0.0
@@ -145,8 +150,9 @@ _PARTS = {
         l2 : float, default=0.0
             Their L2 penalty, likewise.
         factor_l2_shrinkage : float or "auto", default="auto"
-            Pulls a feature's factors towards 0 in each row that has it, against overfitting.
-            ``"auto"`` is about 0.003, and up to ten times that if a `fit` has few events.
+            What keeps the networks from overfitting. With ``"auto"``, every feature has a prior
+            that each pass of `fit` pays once. A number instead pulls a feature's factors towards 0
+            in each row that has it.
         init : str or frozen scipy.stats distribution, default="zeros"
             A linear weight's start, as for :class:`FTRLClassifier`.
         factor_init : str or frozen scipy.stats distribution, default="auto"
@@ -155,13 +161,12 @@ _PARTS = {
         half_life : float, default=None
             The number of rows after which evidence counts half.
         max_iter : int, default=30
-            The most passes that `fit` tries. Without `early_stopping`, it makes just so many, while
-            the steps fall to 0.
+            The most passes that `fit` makes. Without `early_stopping`, it makes just so many.
         shuffle : bool, default=True
             Whether each pass takes the rows in a random order.
         early_stopping : bool, default=True
-            Whether `fit` holds out some rows to find its best pass. It then goes back to before
-            that pass, and ends on all rows with half as many passes, while the steps fall to 0.
+            Whether the first network holds out some rows, and keeps its best pass. The others
+            make that many passes over all rows.
         validation_fraction : float, default=0.1
             The share of rows held out, stratified by target.
     """,
@@ -169,17 +174,19 @@ _PARTS = {
         n_factors : int, default=16
             The length of each feature's vector of factors.
         factor_learning_rate : float or "auto", default="auto"
-            The factors' rate. ``"auto"`` is sized by the norm of the rows. If `learning_rate` is
-            a number, it is at most that number and 0.1.
+            The factors' rate. ``"auto"`` follows the norm of the rows, and is at most 0.1 and
+            `learning_rate` if that is a number. With ``"auto"``, an average of the weights
+            predicts, and in `fit` every feature has a prior. With a number it is plain FTRL.
         factor_l1 : float, default=0.0
             As `l1`, for the factors.
         factor_l2 : float, default=0.0
             As `l2`, for the factors.
         factor_l2_shrinkage : float, default=0.02
-            As `l2_shrinkage`, for the factors. This is what stops them overfitting.
+            As `l2_shrinkage`, for the factors, against overfitting. With their automatic rate it
+            is multiplied by the mean sample weight.
         factor_init : str or frozen scipy.stats distribution, default="auto"
             As `init`, but never zeros. ``"auto"`` is a normal distribution whose deviation is a
-            third of the automatic `factor_learning_rate`.
+            small share of the automatic `factor_learning_rate`.
     """,
 }
 _PARTS = {name: cleandoc(text) for name, text in _PARTS.items()}

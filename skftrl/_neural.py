@@ -37,8 +37,9 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
     """A classifier for raw tables that finds interactions by itself, and learns online.
 
     Each feature has a weight and a vector of factors. A small network reads the sums of a row's
-    factors and of their pairs, after He and Chua (2017). Every weight follows FTRL-Proximal, and
-    `fit` finds its own number of passes. See :doc:`/models`.
+    factors and of their pairs, after He and Chua (2017). The margin is a mix of those of a few such
+    networks, each with averaged weights, and of a linear model. Every weight follows FTRL-Proximal,
+    and `fit` finds its own number of passes. See :doc:`/models`.
 
     Parameters
     ----------

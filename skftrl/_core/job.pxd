@@ -83,6 +83,7 @@ cdef int open_loss(Loss* loss, state, list owner) except -1
 cdef int open_rows(Job* job, X, rows, list owner) except -1
 cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list owner) except -1
 cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1
+cdef int allocate_outputs(Job* job, Py_ssize_t n_outputs, list owner) except -1
 cdef int open_targets(Job* job, targets, list owner) except -1
 cdef int open_totals(Job* job, totals, scores) except -1
 cdef int open_learning(Job* job, state, lesson, list owner) except -1

@@ -187,9 +187,9 @@ cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1:
     return 0
 
 
-cdef int allocate_scratch(Job* job, list owner) except -1:
-    cdef Py_ssize_t k, term, longest = longest_row(job) + 4 * LINE_FLOATS
-    cdef Py_ssize_t size = round_up(job.tables[WEIGHTS].stride, LINE_FLOATS)
+cdef int allocate_outputs(Job* job, Py_ssize_t n_outputs, list owner) except -1:
+    """The scratch that has a number for each output of each lane."""
+    cdef Py_ssize_t k, size = round_up(n_outputs, LINE_FLOATS)
     cdef double* scratch = <double*>allocate_zeros(owner, 8 * 10 * size)
     job.outputs, job.gradients, job.multipliers = scratch, scratch + size, scratch + 2 * size
     job.labels, job.margins = scratch + 3 * size, scratch + 4 * size
@@ -198,6 +198,12 @@ cdef int allocate_scratch(Job* job, list owner) except -1:
     job.tables[INTERCEPT].scratch = scratch + 9 * size
     for k in range(size):
         job.multipliers[k] = 1
+    return 0
+
+
+cdef int allocate_scratch(Job* job, list owner) except -1:
+    cdef Py_ssize_t size, term, longest = longest_row(job) + 4 * LINE_FLOATS
+    allocate_outputs(job, job.tables[WEIGHTS].stride, owner)
     cdef Table* table = &job.tables[WEIGHTS]
     table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
     table = &job.tables[FACTORS]

@@ -66,25 +66,6 @@ def evaluate(state, X, rows, targets, totals, scores):
     run_alone(&job, owner)
 
 
-def evaluate_margins(state, X, rows, targets, margins, totals, scores):
-    """As `evaluate` of one lane, had the model given these margins for the rows."""
-    cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.tables, X, rows, owner)
-    cdef Py_ssize_t i, k, n_outputs = job.loss.n_outputs
-    job.n_lanes, job.leader = 1, 0
-    open_targets(&job, targets, owner)
-    open_totals(&job, totals, scores)
-    cdef const double* given = doubles(margins, job.n_rows * n_outputs)
-    with nogil:
-        for i in range(job.n_rows):
-            for k in range(n_outputs):
-                job.outputs[job.places[k]] = (
-                    (given[i * n_outputs + k] - job.loss.levels[k].center) / job.loss.levels[k].unit
-                )
-            compute_any_gradients(&job, i)
-
-
 def learn(state, X, rows, lesson):
     """Learn from some rows in turn, count them in `state.t`, and return why that stopped."""
     cdef list owner = []

@@ -181,7 +181,7 @@ def end_round(
     merged = replace(learner, state=state, history=history)
     if learner.averaging is not None:
         merged.averaging = replace(learner.averaging)
-        merged.averaging.end_part(state, update.n_rows, update.scores)
+        merged.averaging.end_part(state, update.n_rows, update.scores, now.is_repeated)
         merged.pay_prior(update.n_rows, now.n_in_pass, now.multipliers, features)
     return Model(merged, dampings)
 
@@ -233,7 +233,7 @@ def end_pass(
         )
         if before.averaging is not None:
             learner.averaging = replace(before.averaging)
-            learner.averaging.end_part(learner.state, len(kept.batch.rows), scores)
+            learner.averaging.end_part(learner.state, len(kept.batch.rows), scores, is_repeated)
     return replace(model, learner=learner)
 
 

@@ -68,13 +68,10 @@ def stack_pieces(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | N
     return np.array(stacked)
 
 
-ON = [0.5]
-
-
 def draw_network(n_factors: int, n_hidden: int, n_outputs: int, seed: int) -> dict[str, np.ndarray]:
-    """By term. The pairs start with weights of both signs, which no sum of them could make up."""
+    """By term. The pairs start with weights of both signs, as fields may agree or oppose."""
     rng = np.random.RandomState(seed % 2**32)
-    on_pairs = rng.choice([-ON[0], ON[0]], (n_outputs, n_factors))
+    on_pairs = rng.choice([-0.5, 0.5], (n_outputs, n_factors))
     return {
         "hidden": rng.normal(0, sqrt(2 / n_factors), (n_hidden, 2 * n_factors)),
         "hidden_bias": np.full((1, n_hidden), 0.05),

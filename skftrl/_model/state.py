@@ -60,6 +60,7 @@ class State:
     # These follow from the estimator's parameters, and are not saved.
     inclusion: float = 1.0
     seed: int = 0
+    n_alike: int = 1  # states that learn the same rows, this one included, and need as much memory
 
     def __post_init__(self) -> None:
         self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
@@ -142,6 +143,17 @@ class State:
         index = copied_index(self._storages(self.tables))
         return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
 
+    def snapshot(self) -> "State":
+        """A copy to go back to, in the place of this state. The two share their index.
+
+        A feature that is added meanwhile gets a slot in both, and stays 0 in the copy.
+        """
+        index = self.index
+        check_layout(
+            [s.shape for s in self._storages(self.tables)], index.layout._replace(n_bytes=0)
+        )
+        return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
+
     def with_outputs(
         self, lanes: list[int], sources: np.ndarray, places: np.ndarray, multiples: Any = 1
     ) -> "State":
@@ -216,7 +228,7 @@ class State:
             return
         shapes = [storage.shape for storage in self._storages(self.tables)]
         n_used = self.index.n_used.item()
-        peak = peak_bytes(shapes, n_used + most_new) + self.index.layout.n_bytes
+        peak = self.n_alike * (peak_bytes(shapes, n_used + most_new) + self.index.layout.n_bytes)
         if peak <= _UNCHECKED_BYTES or peak <= free_memory():
             return
         # Growing row by row might fail half way, so count the features beforehand.
@@ -224,10 +236,13 @@ class State:
         n_kept = min(most_new, self.in_steps(_SWEEP_AFTER + FADED_AFTER) * (X.mean_length + 1))
         n_new = min(self.index.count_absent(columns), int(1.1 * self.inclusion * n_kept))
         n_new += self.standardizer.n_columns
-        if self.half_life is None:
+        # Room that is made counts as free until it is used, and a sweep makes new tables.
+        if self.half_life is None and self.n_alike == 1:
             self.make_room(n_new)
-        else:  # each sweep makes new tables, which have to grow again
-            check_memory(peak_bytes(shapes, n_used + n_new), n_new, shapes)
+        else:
+            check_memory(
+                peak_bytes(shapes, n_used + n_new) * self.n_alike, n_new, shapes * self.n_alike
+            )
 
     def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
         """For so many new features, in storage of the kind that suits this work."""

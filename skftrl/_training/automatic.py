@@ -161,7 +161,9 @@ def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choic
 
     # Each pass adds as much to z as the first, so more of them need smaller steps. An average
     # evens out the noise of those, so there they need not be as small.
-    rates = counted_passes(call) ** (-0.25 if call.leader.pace else -0.5) * try_rates(new_trial, choices.rates, call)
+    rates = counted_passes(call) ** (-0.25 if call.leader.pace else -0.5) * try_rates(
+        new_trial, choices.rates, call
+    )
     return replace(choices, rates=np.where(wanted, rates, choices.rates))
 
 

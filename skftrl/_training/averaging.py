@@ -2,14 +2,13 @@
 
 **An average of the weights predicts.** The latest weights jump about with every row, and their
 average holds still (Polyak and Juditsky, 1992). It leans towards recent weights, as in Shamir and
-Zhang (2013): at a pace of 5, it spans about the last fifth of the rows.
+Zhang (2013): at a pace of 3, it spans about the last third of the rows.
 
 **Every feature has a prior.** A pass of `fit` pays a Gaussian prior once, however often it meets a
 feature. So a rare feature, which the model could learn by heart, is held close to 0.
 """
 
 from dataclasses import dataclass
-from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -19,16 +18,13 @@ from .._model.state import State
 from .._saving import intact
 
 N_PARTS = 4  # of a pass or a long call, after each of which the average takes in the weights
-_FIT_PACE = 5
+_FIT_PACE = 3
+# A stream counts as no longer than the larger of these, or new features would wait ever longer.
+_MOST_ROWS, _MOST_VISITS = 10**6, 100 * N_PARTS
 
 # A visit waits until the calls since the last have done as much work, counted in cells visited.
-_WORK_OF_ENTRY, _WORK_OF_CALL = 4, 1024
+_WORK_OF_ENTRY, _WORK_OF_CALL = 4, 128
 
-# The prior's precision for the factors, and for the weights. Below a network, factors also act one
-# by one. In a factorization machine a prior that strong would hold them at their saddle, so there
-# it grows with the root of the features for each row, as does the room to learn rows by heart.
-_NETWORK_PRECISIONS = 50.0, 5.0
-_MACHINE_PRECISIONS = 12.0, 0.1
 # The errors of rows that have been learned before understate those of new rows.
 _OPTIMISM = 1.5
 _EXTREME = 1e30  # float32 holds it, and its inverse
@@ -51,7 +47,8 @@ class Averaging:
 
     def take_in(self, state: State, pace: float) -> None:
         """Move the averages towards the weights, by the share that the waiting rows are due."""
-        span = min(self.n_rows / pace, state.in_steps(1))
+        n_counted = min(self.n_rows, max(_MOST_ROWS, _MOST_VISITS * self.n_waiting))
+        span = min(n_counted / pace, state.in_steps(1))
         share = self.n_waiting / (span + self.n_waiting)
         counts = {
             name: visits.take_into_average(table, state.averages[name], share)
@@ -60,22 +57,21 @@ class Averaging:
         self.n_rows += self.n_waiting
         self.n_waiting, self.work, self.n_cells = 0, 0, counts["weights"]
 
-    def end_part(self, state: State, n_rows: int, scores: np.ndarray) -> None:
+    def end_part(self, state: State, n_rows: int, scores: np.ndarray, is_repeated: bool) -> None:
         """Of a pass of `fit`. `scores` are the totals of its loss."""
         self.n_waiting += n_rows
         self.take_in(state, _FIT_PACE)
-        loss = state.levels.loss
-        if loss.scales_targets and scores[-1] > 0:
+        # The weak prior of a factorization machine lets it learn rows by heart, and their small
+        # errors would then weaken the prior further.
+        can_tell = scores[-1] > 0 and (state.has_network or not is_repeated)
+        if can_tell and (loss := state.levels.loss).scales_targets:
             self.dispersion = _OPTIMISM * loss.dispersion(scores[0].item() / scores[-1].item())
 
     def pay_prior(
-        self, state: State, share: float, n_in_pass: int, features: np.ndarray | None
+        self, state: State, precisions: dict[str, float], share: float, features: np.ndarray | None
     ) -> None:
-        """Pay a share of what a pass of rows of weight 1 owes, for these features or for all."""
-        of_factors, of_weights = _NETWORK_PRECISIONS if state.has_network else _MACHINE_PRECISIONS
-        if not state.has_network:
-            of_factors *= sqrt((self.n_cells if features is None else len(features)) / n_in_pass)
-        for name, precision in (("factors", of_factors), ("weights", of_weights)):
+        """Pay a share of what a pass owes, for these features or for all."""
+        for name, precision in precisions.items():
             if (owed := min(precision * share * self.dispersion, _EXTREME)) > 1 / _EXTREME:
                 visits.shrink(state.tables[name], owed, features)
 

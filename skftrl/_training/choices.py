@@ -86,6 +86,7 @@ class Choices:
             "half_life": settings.half_life,
             "inclusion": settings.inclusion,
             "seed": self.seed + 3,
+            "n_alike": settings.member_of if settings.has_network else 1,
         }
 
     def resized(self, sizes: Sizes) -> "Choices":

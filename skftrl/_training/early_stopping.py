@@ -7,9 +7,8 @@ from .history import mean_losses
 from .learner import Evaluation
 from .settings import Settings
 
-_PATIENT_ROWS = 20_000
+_PATIENT_ROWS, _MOST_PATIENCE = 60_000, 10  # the latter in passes
 _MEMBERS_TOL = 1e-3  # as a share of the loss, in an ensemble, which has no `tol`
-PF = 0.5
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
 
@@ -43,17 +42,15 @@ class EarlyStopping:
         """Take note of the loss on the held-out rows."""
         self.losses.append(mean_losses(found.totals).item())
         score = mean_losses(found.scores).item()
-        tol = _MEMBERS_TOL * score if self.settings.is_member else self.settings.tol
+        tol = _MEMBERS_TOL * score if self.settings.member_of else self.settings.tol
         self.n_idle = 0 if score < self.best_score - tol else self.n_idle + 1
         if is_best := score < self.best_score:
             self.best_score, self.best_pass = score, len(self.losses)
         return is_best
 
     def is_done(self) -> bool:
-        """A network gets more time if it has gained for many passes, or if each is short."""
+        """Pairs can sit on a plateau, so a network gets more time if its passes are short."""
         patience = self.settings.n_iter_no_change
         if self.settings.has_network:
-            patience = max(
-                patience, int(self.best_pass * PF), min(_PATIENT_ROWS // self.n_rows, 10)
-            )
+            patience = max(patience, min(_PATIENT_ROWS // self.n_rows, _MOST_PATIENCE))
         return self.n_idle >= patience

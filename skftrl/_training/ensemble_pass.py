@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import _core
+from .._core import scoring
 from .._input.batch import Rows, as_index, some_rows
 from .._utils.threads import thread_map
 from . import stream_pass
@@ -17,7 +17,7 @@ from .members import member_calls
 from .multipliers import Multipliers, RowMultipliers
 from .prepare import check_unchanged
 
-_SCORED_ROWS = 1000  # of a call, at most
+_SCORED_ROWS = 500  # of a call, at most
 _FEWEST_ENTRIES = 2**13  # fewer do not pay for starting threads
 
 
@@ -37,7 +37,8 @@ class EnsemblePass:
         if before is None:
             members, newcomers = [start_learner(one) for one in calls], list(range(len(calls)))
         else:
-            check_unchanged(before.fixed, settings.fixed)
+            if before.members[0].candidates != calls[0].candidates:
+                check_unchanged(before.fixed, settings.fixed)
             members = list(before.members)
             newcomers = _newcomers(before) if len(call.batch.rows) else []
             for i in newcomers:
@@ -65,16 +66,19 @@ class EnsemblePass:
         def teach(i: int) -> None:
             own_report = report if i == 0 else None
             stream_pass.learn_call(members[i], batch, self.multipliers[i], own_report, latest[i])
+            if 0 < i < len(members) - 1:
+                stream_pass.rehearse(members[i], batch, self.multipliers[i])
 
         is_long = len(rows) * batch.X.mean_length >= _FEWEST_ENTRIES
         thread_map(teach, range(len(members)), settings.n_jobs if is_long else 1)
-        answers = mixed(ensemble.shares, lambda i: latest[i, as_index(order)])
+        latest = latest[:, as_index(order)]
+        answers = mixed(ensemble.shares, latest.__getitem__)
         self._add_to_history(order, answers, step)
         if margins is not None:
             margins[as_index(order)] = answers
         if totals is None:  # nothing was served, so the loss row by row has to do
-            later = order[len(order) // 2 :]
-            totals = self._losses(later, list(latest[:, as_index(later)]))
+            half = len(order) // 2
+            totals = self._losses(order[half:], np.ascontiguousarray(latest[:, half:]))
         self._review(totals)
 
     def _review(self, totals: np.ndarray) -> None:
@@ -90,16 +94,13 @@ class EnsemblePass:
         X, rows = self.call.batch.X, self.call.batch.rows
         sample = some_rows(rows, _SCORED_ROWS, 0) if len(rows) > _SCORED_ROWS else rows
         served = [one.margins(X, as_index(sample), len(sample)) for one in self.ensemble.members]
-        return self._losses(sample, served) * (len(rows) / len(sample))
+        return self._losses(sample, np.array(served)) * (len(rows) / len(sample))
 
-    def _losses(self, rows: Rows, margins: list[np.ndarray]) -> np.ndarray:
+    def _losses(self, rows: Rows, margins: np.ndarray) -> np.ndarray:
         """The totals of each member's margins. All are in one member's units, so they compare."""
-        batch, found = self.call.batch, np.zeros((len(margins), 2))
-        state, targets, unused = self._judge().state, batch.targets_of(rows), np.zeros(2)
-        for some, scores in zip(margins, found, strict=True):
-            some = np.ascontiguousarray(some)
-            _core.loops.evaluate_margins(state, batch.X, rows, targets, some, unused, scores)
-        return np.append(found[:, 0], found[0, 1])
+        found, targets = np.zeros((len(margins), 2)), self.call.batch.targets_of(rows)
+        scoring.add_losses(self._judge().state, targets, margins, None, found)
+        return np.array([*found[:, 0].tolist(), found.item(0, 1)])
 
     def _judge(self) -> Learner:
         """The linear model, unless it is just joining."""
@@ -113,9 +114,8 @@ class EnsemblePass:
         start = 0
         while start < len(rows):
             stop = start + history.steps_until_mark(step + start, len(rows) - start)
-            some, block = rows[start:stop], margins[start:stop]
-            targets = batch.targets_of(some)
-            _core.loops.evaluate_margins(state, batch.X, some, targets, block, history.fresh, None)
+            targets, block = batch.targets_of(rows[start:stop]), margins[None, start:stop]
+            scoring.add_losses(state, targets, np.ascontiguousarray(block), history.fresh, None)
             history.reach(step + stop)
             start = stop
 
@@ -129,7 +129,7 @@ def _newcomers(ensemble: Ensemble) -> list[int]:
 def _with_members(before: Ensemble, members: list[Learner], newcomers: list[int]) -> Ensemble:
     """The newcomers have no share."""
     if not newcomers:
-        return replace(before, members=members)
+        return before if members == before.members else replace(before, members=members)
     shares = np.append(before.shares, np.zeros(len(members) - len(before.members)))
     shares[newcomers] = 0
     if not shares.any():

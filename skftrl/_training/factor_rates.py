@@ -1,5 +1,6 @@
-"""What "auto" stands for in a model with factors. Each figure is the best over many real tables."""
+"""What "auto" stands for in a model with factors. The figures were tuned on many tables together."""
 
+from math import sqrt
 from typing import NamedTuple
 
 from .settings import Settings
@@ -20,18 +21,24 @@ class FactorRates(NamedTuple):
 
 # For rows of the norm 1. One pass must leave the saddle quickly, and errors in a number have no
 # bound.
-_NEURAL_STREAM = FactorRates(0.15, 0.04, 0.1, 0.15, 0.09, 0.075, 0.2)
-_NEURAL_NUMBERS = FactorRates(0.21, 1.0, 0.2, 0.2, 0.05, 0.1, 0.1)
-_NEURAL_CLASSES = FactorRates(0.35, 1.0, 0.2, 0.4, 0.1, 0.1, 0.1)
+_NEURAL_STREAM = FactorRates(0.13, 0.04, 0.1, 0.15, 0.08, 0.07, 0.2)
+_NEURAL_NUMBERS = FactorRates(0.25, 1.0, 0.2, 0.2, 0.05, 0.1, 0.1)
+_NEURAL_CLASSES = FactorRates(0.4, 1.0, 0.2, 0.4, 0.1, 0.1, 0.1)
 
 # A factorization machine's rate is over the rows' norm. A long row has many pairs, whose noise
 # adds up, so beyond a short one the rate falls with a small power of the length too.
-_MACHINE_RATE, _SHORT_ROW, _LENGTH_POWER = 0.55, 10, 0.15
+_MACHINE_RATE, _SHORT_ROW, _LENGTH_POWER = 0.5, 10, 0.15
 _CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate`
 # In one pass, factors must leave the saddle quickly. Their gradients are far below the weights',
 # so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
 _ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
+
+# The precisions of the prior. A network's would hold the factors of a machine at their saddle. So
+# that of those grows with the room to learn rows by heart: their length, and the features for each.
+_NEURAL_PRECISIONS = {"factors": 50.0, "weights": 5.0}
+_MACHINE_PRECISIONS = {"factors": 0.9, "weights": 0.3}
+_LONGEST_COUNTED = 25  # entries; longer rows are mostly the curves of numbers
 
 
 def factor_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorRates:
@@ -60,3 +67,11 @@ def _neural_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> Factor
         weights=rates.weights / sizes.norm,
         network_beta=rates.network_beta * sizes.gradient,
     )
+
+
+def prior_precisions(settings: Settings, sizes: Sizes, features_per_row: float) -> dict[str, float]:
+    """By term. They stand against the loss summed over one pass."""
+    precisions = dict(_NEURAL_PRECISIONS if settings.has_network else _MACHINE_PRECISIONS)
+    if not settings.has_network:
+        precisions["factors"] *= min(sizes.length, _LONGEST_COUNTED) * sqrt(features_per_row)
+    return {term: precision * sizes.weight for term, precision in precisions.items()}

@@ -20,6 +20,7 @@ from .._utils.threads import stop_if_cancelled
 from ..schedules import ConstantSchedule
 from .averaging import Averaging
 from .choices import Choices
+from .factor_rates import prior_precisions
 from .fitted import Fitted
 from .history import History, mean_losses
 from .multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
@@ -203,16 +204,17 @@ class Learner(Fitted):
         self, n_rows: int, n_in_pass: int, multipliers: Multipliers | None, features: Any
     ) -> None:
         """Pay what the next rows of a pass owe, for these features or for all."""
-        factors = self.candidates[0].factors
-        if self.averaging is None or factors is None or not factors.has_prior:
+        settings, averaging, share = self.candidates[0], self.averaging, n_rows / n_in_pass
+        if averaging is None or settings.factors is None or not settings.factors.has_prior:
             return
-        share = self.choices.sizes.weight * n_rows / n_in_pass
         if multipliers is not None:  # the prior takes steps of the same size as the rows
             share *= multipliers.mean(self.state.t, n_rows, self.n_passes - 1)
         if features is not None:  # a centred column is in every row
             scales = self.state.standardizer
             features = np.union1d(features, scales.columns[scales.centered])
-        self.averaging.pay_prior(self.state, share, n_in_pass, features)
+        n_features = averaging.n_cells if features is None else len(features)
+        precisions = prior_precisions(settings, self.choices.sizes, n_features / n_in_pass)
+        averaging.pay_prior(self.state, precisions, share, features)
 
     def evaluate(self, batch: Batch) -> Evaluation:
         state = self.state

@@ -8,10 +8,10 @@ from .._input.batch import Batch, Rows, some_rows
 from .call import Call
 from .history import mean_losses
 from .learner import Learner, Pass
+from .settings import USUAL_PASSES
 
 TRIAL_ROWS = 20_000
 _FEWEST_ROWS = 200  # on fewer, a trial is only noise
-_MAX_PASSES = 5  # that count when early stopping decides their number
 _MAX_TRIALS = 30
 # A little weight on the first rows' loss. On separable data the later rows' loss falls for ever.
 _FIRST_HALF = 0.05
@@ -89,7 +89,7 @@ def try_rates(
 
 def counted_passes(call: Call) -> int:
     n_passes = call.n_passes or 1
-    return min(n_passes, _MAX_PASSES) if call.leader.early_stopping else n_passes
+    return min(n_passes, USUAL_PASSES) if call.leader.early_stopping else n_passes
 
 
 def can_tell(batch: Batch, rows: Rows) -> bool:

@@ -30,7 +30,15 @@ def seed_of(model: Trainable | None, settings: Settings) -> int:
 
 def member_calls(call: Call) -> list[Call]:
     return [
-        replace(call, candidates=(settings,), leader=settings, seed=call.seed + _SEEDS_APART * i)
+        Call(
+            candidates=(settings,),
+            leader=settings,
+            schema=call.schema,
+            batch=call.batch,
+            seed=call.seed + _SEEDS_APART * i,
+            n_passes=call.n_passes and settings.max_iter,
+            initial_coef=call.initial_coef,
+        )
         for i, settings in enumerate(call.leader.members)
     ]
 

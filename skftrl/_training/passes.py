@@ -58,7 +58,7 @@ class Course:
         self.trainer.learn_pass(self.n_passes == 1, report)
         if self.settings.early_stopping and self.stopping.is_best(self.trainer.validate()):
             self.best = None  # frees its memory first
-            self.best = self.trainer.result().state.copy()
+            self.best = self.trainer.result().state.snapshot()
 
     def finish(self) -> Learner:
         """The learner as of its best pass."""
@@ -106,7 +106,7 @@ class MemoryTrainer:
             learner.pay_prior(len(part), len(rows), self.multipliers, self.features)
             how.scores = np.zeros(2)
             learner.learn_rows(self.batch, part, how)
-            learner.averaging.end_part(learner.state, len(part), how.scores)
+            learner.averaging.end_part(learner.state, len(part), how.scores, how.repeated)
 
     def validate(self) -> Evaluation:
         assert self.held_out is not None

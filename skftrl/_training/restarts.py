@@ -42,7 +42,7 @@ class Restarts:
             member.history = History(1)
 
     def due(self) -> list[int]:
-        return np.flatnonzero(self.n_failures >= _MOST_FAILURES).tolist()
+        return [i for i, count in enumerate(self.n_failures.tolist()) if count >= _MOST_FAILURES]
 
     def after(self, newcomers: list[int], now: int) -> "Restarts":
         """Each of these members gets as many rows again to catch up."""

@@ -20,10 +20,11 @@ _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 mus
 _MAX_FACTORS = 2**16
 _MAX_HIDDEN = 2**12
 _MAX_NETWORKS = 64
+USUAL_PASSES = 5  # for which a linear model's rate is chosen when early stopping decides
 
 # On a stream, an average spans about the last 1 / pace of all rows.
-QUICK, STEADY = 60, 4
-PACE = 10  # of a model that has only one average
+_QUICK, _STEADY = 60, 6
+_PACE = 10  # of a model that has only one average
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Settings:
     random_state: Any
     verbose: int
     n_networks: int = 0  # of an ensemble; each of its members has settings of its own
-    is_member: bool = False
+    member_of: int = 0  # the networks of the ensemble, if these are the settings of a member
     pace: float = 0  # of the average that predicts, or 0 if the latest weights do
 
     @property
@@ -107,11 +108,12 @@ class Settings:
         its linear model."""
         if not self.n_networks:
             return (self,)
-        member = replace(self, n_networks=0, is_member=True, n_jobs=1, verbose=0)
-        paces = [PACE] if self.n_networks == 1 else np.geomspace(QUICK, STEADY, self.n_networks)
+        member = replace(self, n_networks=0, member_of=self.n_networks, n_jobs=1, verbose=0)
+        paces = [_PACE] if self.n_networks == 1 else np.geomspace(_QUICK, _STEADY, self.n_networks)
         first, *others = (replace(member, pace=float(pace)) for pace in paces)
         others = [replace(network, early_stopping=False) for network in others]
-        return first, *others, replace(member, factors=None)
+        max_iter = min(self.max_iter, USUAL_PASSES) if self.early_stopping else self.max_iter
+        return first, *others, replace(member, factors=None, max_iter=max_iter)
 
     def draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -182,7 +184,7 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         random_state=given["random_state"],
         verbose=verbose if isinstance(verbose, bool) else integer("verbose", verbose, at_least=0),
         n_networks=n_networks,
-        pace=PACE if factors and not factors.n_hidden and factors.has_prior else 0,
+        pace=_PACE if factors and not factors.n_hidden and factors.has_prior else 0,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import copying
 from .._input.batch import Batch, Rows
+from .._input.matrix import Matrix
 from .._model.state import State
 from .._saving import intact
 
@@ -92,6 +93,10 @@ class RunningSizes:
             mean(old.count, found.count),
         )
         self.n_sampled += n_sampled
+
+    def may_be_far_longer(self, X: Matrix) -> bool:
+        """A quick look at the rows of a small call."""
+        return np.count_nonzero(X.values) > _FAR_LONGER * self.recent.length * X.n_rows
 
     def call_for_new_rates(self, in_use: Sizes, step: int) -> bool:
         """Steps that have become too large would do lasting harm, and change at once.

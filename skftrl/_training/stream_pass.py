@@ -1,6 +1,7 @@
 """The one pass of a `partial_fit`, and the predictions that it can make on the way."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._utils.warn import warn
 from . import race
 from .automatic import follow_sizes, followed_at_once
 from .call import Call
+from .history import History
 from .learner import Learner, Pass, Report, cut
 from .multipliers import Multipliers, RowMultipliers
 from .prepare import prepare
@@ -23,7 +25,12 @@ from .settings import Settings
 _SCORED_ROWS = 2**13  # of a call, at most
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
-_SIZED_EVERY = 16  # steps, for a linear model, to which that costs as much as learning a row
+# A stream of n rows so far is worth this many passes over sqrt(n).
+_REHEARSED, _MOST_PASSES = 400, 4
+_FEWEST_REHEARSED = 32  # rows of a call; to repeat fewer would only raise the rate
+_EPOCHS_APART = 2**40  # so that no call has the order of a rehearsal
+# Measuring the size of the rows takes longer than learning one, so small calls take turns.
+_SIZED_AT_FIRST, _SIZED_EVERY = 32, 128  # steps
 
 
 def check_method(method: Any, settings: Settings) -> str:
@@ -114,6 +121,27 @@ def learn_call(
         race.after_call(learner, batch, is_due)
 
 
+def rehearse(
+    learner: Learner, batch: Batch, multipliers: Multipliers | RowMultipliers | None
+) -> None:
+    """Learn the rows of a call again, as one pass over a short stream teaches a network too little.
+
+    These passes take no time on its clock. A model that forgets, or has been fitted, makes none.
+    """
+    state, rows, step = learner.state, batch.rows, learner.state.t
+    n_passes = min(round(_REHEARSED / step**0.5), _MOST_PASSES)
+    if len(rows) < _FEWEST_REHEARSED or state.half_life or not learner.choices.is_one_pass:
+        return
+    unrecorded = replace(learner, history=History(1, stride=None))
+    for number in range(1, n_passes):
+        order = learner.order_of(rows, learner.n_passes + number * _EPOCHS_APART)
+        try:
+            state.t = step - len(rows)
+            _learn_and_average(unrecorded, batch, order, Pass(multipliers, repeated=True))
+        finally:
+            state.t = step
+
+
 def _learn_in_stretches(learner: Learner, batch: Batch, how: Pass) -> None:
     """The scales look at each stretch of rows just before it is learned."""
     rows, size, start = learner.next_order(batch.rows), followed_at_once(learner), 0
@@ -145,8 +173,10 @@ def _follow_rows(learner: Learner, batch: Batch, rows: Rows) -> None:
     watch, step = learner.watch, learner.state.t
     if watch is not None and watch.followed_until <= step:
         watch.follow(learner.state, batch.X, rows)
-    is_due = step < _SIZED_EVERY or step % _SIZED_EVERY + len(rows) >= _SIZED_EVERY
-    if step and (is_due or learner.averaging is not None):
+    is_due = step < _SIZED_AT_FIRST or step % _SIZED_EVERY + len(rows) >= _SIZED_EVERY
+    if not is_due and learner.averaging and learner.sizes:
+        is_due = learner.sizes.may_be_far_longer(batch.X)
+    if is_due and step:
         follow_sizes(learner, batch, rows)
 
 

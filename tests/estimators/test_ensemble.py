@@ -90,7 +90,9 @@ def test_the_progressive_loss_is_that_of_the_progressive_predictions(loss, size)
     y = HILLS[:700] if loss == "squared_error" else 1.0 * (HILLS[:700] > 1)
     weights[0] = 1
     for rows in np.split(np.arange(700), 700 // size):
-        found.extend(model.partial_fit_predict(X[rows], y[rows], weights[rows], offset=offsets[rows]))
+        found.extend(
+            model.partial_fit_predict(X[rows], y[rows], weights[rows], offset=offsets[rows])
+        )
     metric, share = (log_loss, 1) if loss == "log_loss" else (mean_squared_error, 0.5)
     assert model.progressive_loss_ == pytest.approx(share * metric(y, found, sample_weight=weights))
     assert model.history_["t"][-1] == model.t_ == np.count_nonzero(weights)
@@ -144,6 +146,13 @@ def test_a_schedule_runs_once_for_each_member():
     steps = []
     small(schedule=Noting()).fit(X[:500], HILLS[:500])
     assert max(steps) < 6 * 500
+
+
+def test_further_passes_over_a_young_stream_take_no_time():
+    model = streamed(small(), HILLS, 1000)
+    assert [member.state.t for member in model._fitted.members] == [1000] * 3
+    first, second = (m.predict(Matrix(X), None, np.ravel, None) for m in model._fitted.members[:2])
+    assert mean_squared_error(HILLS, second) < mean_squared_error(HILLS, first)
 
 
 def test_the_progress_bar_ends_full(capsys):

@@ -13,13 +13,16 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from records import crash_after, model_in, record_of
 from sklearn.base import clone
+from support import failing
 
 from skftrl import (
     FMClassifier,
     FMRegressor,
     FTRLClassifier,
+    FTRLRegressor,
     NeuralFMClassifier,
     NeuralFMRegressor,
+    OnlinePipeline,
     ProgressiveSearch,
     fit_stream,
 )
@@ -31,6 +34,7 @@ IDS = np.arange(12_000).reshape(3000, 4) ** 2 % 10_007 % 9 + 9 * np.arange(4)
 NUMBERS = IDS[:, 0] % 3 * (IDS[:, 1] % 2) + IDS[:, 2] / 4 + np.arange(3000) ** 3 % 101 / 200
 LABELS = np.digitize(NUMBERS, [5.6, 6.6])
 BINARY = NUMBERS > 6
+AMOUNTS = 100 * np.sqrt(np.arange(51).reshape(17, 3) ** 2 % 37 + 2.5) + np.arange(17)[:, None] / 7
 
 
 def one_hot(n_columns, dtype):
@@ -81,6 +85,19 @@ def write_files():
         pickle.dump(records, file, protocol=4)
 
 
+def small_network():
+    return OnlinePipeline([("model", NeuralFMClassifier(n_factors=4, n_hidden=4, random_state=0))])
+
+
+def write_later_files():
+    crash_after(BATCHES[:25], small_network(), SAVED / "network-3.checkpoint")
+    model = FTRLRegressor(random_state=0)
+    for row in AMOUNTS:
+        model.partial_fit([row[1:]], row[:1])
+    with open(SAVED / "row-17-3.pkl", "xb") as file:
+        pickle.dump(model, file, protocol=4)
+
+
 def read(name):
     return pickle.loads((SAVED / "factors-3.pkl").read_bytes())[name]
 
@@ -118,5 +135,35 @@ def test_a_checkpoint_with_batch_size_resumes(tmp_path, n_batches):
         assert model.score(HASHED, BINARY) > 0.9
 
 
+def test_a_stored_network_gains_a_linear_member_without_a_share():
+    model, (rows, y) = model_in(read("network"), "pickle"), DATA["network"]
+    assert model.n_networks == 1
+    for start in range(300):
+        model.partial_fit(rows[start], y[start : start + 1])
+        assert model._fitted.shares.tolist() == [1, 0]
+    assert_allclose(model.predict_proba(rows).max(axis=1).mean(), model.score(rows, y), atol=0.05)
+    warm = model_in(read("network"), "pickle").set_params(warm_start=True).fit(rows, y)
+    assert warm.score(rows, y) > model.score(rows, y) - 0.02
+
+
+def test_a_checkpoint_of_a_network_resumes_with_the_same_program(tmp_path):
+    path = Path(shutil.copy(SAVED / "network-3.checkpoint", tmp_path))
+    with pytest.raises(ConnectionError):  # it is saved again, and must still be known
+        fit_stream(small_network(), failing(BATCHES[:27]), checkpoint=path, checkpoint_every=0)
+    with pytest.raises(ValueError, match="n_hidden"):
+        fit_stream(small_network().set_params(model__n_hidden=3), BATCHES, checkpoint=path)
+    model = fit_stream(small_network(), BATCHES, checkpoint=path)
+    assert (model[-1].t_, model[-1].n_networks) == (3000, 1)
+    assert model.score(HASHED, BINARY) > 0.9
+
+
+def test_a_stored_model_loses_the_lone_value_that_it_held():
+    content = (SAVED / "row-17-3.pkl").read_bytes()
+    assert all(value.tobytes() in content for value in AMOUNTS[16])
+    content = pickle.dumps(pickle.loads(content))
+    assert not any(value.tobytes() in content for value in AMOUNTS[16])
+
+
 if __name__ == "__main__":
     write_files()
+    write_later_files()

@@ -33,6 +33,13 @@ def test_a_visit_moves_each_average_by_its_share(kind, params, dtype):
         assert_allclose(found, 0.75 * before[name] + 0.25 * latest[name], rtol=1e-5, atol=1e-7)
 
 
+def test_the_average_of_a_long_stream_does_not_stand_still():
+    state = state_of(FMClassifier(random_state=0).fit(X, Y))
+    before, latest = (all_weights(tables)["weights"] for tables in (state.averages, state.tables))
+    Averaging(n_rows=1e12, n_waiting=1000).take_in(state, pace=10)
+    assert_allclose(all_weights(state.averages)["weights"], before + (latest - before) / 101)
+
+
 @pytest.mark.parametrize("name", ["weights", "factors"])
 def test_the_prior_shrinks_each_weight_by_its_own_step_size(name):
     table = state_of(FMClassifier(random_state=0).fit(X, Y)).tables[name]
@@ -84,11 +91,13 @@ def test_small_calls_share_a_visit(monkeypatch):
     rows, y = make_ids(21_000, 100_000)
     model, counts = FMClassifier(random_state=0).partial_fit(rows[:20_000], y[:20_000]), []
     take = visits.take_into_average
-    monkeypatch.setattr(visits, "take_into_average", lambda *a: counts.append(take(*a)) or counts[-1])
+    monkeypatch.setattr(
+        visits, "take_into_average", lambda *a: counts.append(take(*a)) or counts[-1]
+    )
     before = margins_of(model, rows)
     for row in range(20_000, 21_000):
         model.partial_fit(rows[row], y[row : row + 1])
-    assert 0 < sum(counts) < 1000 * 2500  # of the 50,000 features that each visit has
+    assert 0 < sum(counts) < 1000 * 400  # of the 50,000 features that each visit has
     assert not np.allclose(margins_of(model, rows), before)
 
 

@@ -85,7 +85,9 @@ def test_fields_may_arrive_late(kind, size):
 def test_a_first_batch_may_have_small_weights(kind, weight):
     X, y = clicks(12_000, 10)
     plain, weighted = (
-        loss_of(stream(kind(random_state=0), X[:10_000], y[:10_000], 500, w), X[10_000:], y[10_000:])
+        loss_of(
+            stream(kind(random_state=0), X[:10_000], y[:10_000], 500, w), X[10_000:], y[10_000:]
+        )
         for w in (None, np.where(np.arange(10_000) < 500, weight, 1))
     )
     assert weighted < 1.01 * plain
@@ -181,7 +183,8 @@ def test_random_weights_add_nothing_to_a_constant_target(model, train, value):
 
 
 @pytest.mark.parametrize(
-    ("options", "slack"), [({"inclusion": 0.5}, 0.02), ({"schedule": "cosine", "max_iter": 1}, 0.03)]
+    ("options", "slack"),
+    [({"inclusion": 0.5}, 0.02), ({"schedule": "cosine", "max_iter": 1}, 0.03)],
 )
 def test_a_network_works_with_inclusion_and_with_a_schedule(options, slack):
     X, y = clicks(24_000, 20, 5000)
@@ -196,7 +199,9 @@ def test_a_network_works_with_inclusion_and_with_a_schedule(options, slack):
 def test_more_passes_do_not_ruin_a_factorization_machine():
     X, y = clicks(12_000, 8, 2000)
     few, many = (
-        loss_of(FMClassifier(max_iter=n, random_state=0).fit(X[:8000], y[:8000]), X[8000:], y[8000:])
+        loss_of(
+            FMClassifier(max_iter=n, random_state=0).fit(X[:8000], y[:8000]), X[8000:], y[8000:]
+        )
         for n in (5, 50)
     )
     assert many < 1.02 * few

@@ -1,0 +1,7 @@
+from typing import Any
+
+from numpy import ndarray
+
+def add_losses(
+    state: Any, targets: Any, margins: ndarray, totals: ndarray | None, scores: ndarray | None
+) -> None: ...

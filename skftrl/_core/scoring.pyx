@@ -1,0 +1,44 @@
+"""The loss of margins that come from elsewhere, such as the members of an ensemble."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from .gradients cimport compute_gradients
+from .job cimport Job, allocate_outputs, open_loss, open_targets
+from .memory cimport allocate, doubles
+
+cnp.import_array()
+
+
+def add_losses(state, targets, cnp.ndarray margins, totals, scores):
+    """Add up the loss of some models' margins, by a state's levels, as the loops do for a lane.
+
+    `margins` has an axis each for the models, the rows and the outputs. `totals` are in the user's
+    units and `scores` in those of learning, with a pair for each model. Either may be None.
+    """
+    cdef list owner = []
+    cdef Job job
+    memset(&job, 0, sizeof(Job))
+    open_loss(&job.loss, state, owner)
+    cdef Py_ssize_t model, i, k, n_models = margins.shape[0], n_outputs = job.loss.n_outputs
+    job.n_rows, job.n_lanes, job.n_totals = margins.shape[1], 1, 1
+    open_targets(&job, targets, owner)
+    allocate_outputs(&job, n_outputs, owner)
+    cdef int64_t* places = <int64_t*>allocate(owner, 8 * n_outputs)
+    for k in range(n_outputs):
+        places[k] = k
+    job.places = places
+    cdef const double* given = doubles(margins, n_models * job.n_rows * n_outputs)
+    cdef double* all_totals = doubles(totals, 2 * n_models)
+    cdef double* all_scores = doubles(scores, 2 * n_models)
+    cdef double[2] unused = [0, 0]
+    with nogil:
+        for model in range(n_models):
+            job.totals = all_totals + 2 * model if all_totals != NULL else &unused[0]
+            job.scores = all_scores + 2 * model if all_scores != NULL else NULL
+            for i in range(job.n_rows):
+                for k in range(n_outputs):
+                    job.outputs[k] = (given[k] - job.loss.levels[k].center) / job.loss.levels[k].unit
+                compute_gradients(&job, i, False)
+                given += n_outputs
