@@ -4,6 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from .codes cimport Level
 from .gradients cimport compute_gradients
 from .job cimport Job, allocate_outputs, open_loss, open_targets
 from .memory cimport allocate, doubles
@@ -32,6 +33,7 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores):
     cdef const double* given = doubles(margins, n_models * job.n_rows * n_outputs)
     cdef double* all_totals = doubles(totals, 2 * n_models)
     cdef double* all_scores = doubles(scores, 2 * n_models)
+    cdef const Level* levels = job.loss.levels
     cdef double[2] unused = [0, 0]
     with nogil:
         for model in range(n_models):
@@ -39,6 +41,6 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores):
             job.scores = all_scores + 2 * model if all_scores != NULL else NULL
             for i in range(job.n_rows):
                 for k in range(n_outputs):
-                    job.outputs[k] = (given[k] - job.loss.levels[k].center) / job.loss.levels[k].unit
+                    job.outputs[k] = (given[k] - levels[k].center) / levels[k].unit
                 compute_gradients(&job, i, False)
                 given += n_outputs

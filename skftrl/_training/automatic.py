@@ -23,6 +23,7 @@ from .settings import AUTO, Settings
 from .sizes import FIRST_SAMPLE, LATER_SAMPLE, RunningSizes, Sizes, mean_weight, measure_sizes
 
 FOLLOWED_ROWS = 2**13  # at a time, of a call whose rows keep their order
+_AVERAGED_RATE = 1.5  # times a trial's, in a `fit` whose average evens out the noise of the steps
 # The unit of a target that has not varied yet, so that random weights add nothing to its margin.
 _NO_UNIT = 1e-30
 
@@ -159,11 +160,10 @@ def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> Choic
         state = _new_state(learner, call, replace(choices, rates=rates), plain)
         return learner.side_copy(state, candidates=plain)
 
-    # Each pass adds as much to z as the first, so more of them need smaller steps. An average
-    # evens out the noise of those, so there they need not be as small.
-    rates = counted_passes(call) ** (-0.25 if call.leader.pace else -0.5) * try_rates(
-        new_trial, choices.rates, call
-    )
+    # Each pass adds as much to z as the first, so more of them need smaller steps.
+    rates = counted_passes(call) ** -0.5 * try_rates(new_trial, choices.rates, call)
+    if call.leader.pace and call.n_passes is not None:
+        rates *= _AVERAGED_RATE
     return replace(choices, rates=np.where(wanted, rates, choices.rates))
 
 

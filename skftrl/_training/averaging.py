@@ -18,7 +18,8 @@ from .._model.state import State
 from .._saving import intact
 
 N_PARTS = 4  # of a pass or a long call, after each of which the average takes in the weights
-_FIT_PACE = 3
+# In a `fit`. A factorization machine makes few passes, and is still improving in its last.
+_NETWORK_PACE, _MACHINE_PACE = 3, 8
 # A stream counts as no longer than the larger of these, or new features would wait ever longer.
 _MOST_ROWS, _MOST_VISITS = 10**6, 100 * N_PARTS
 
@@ -60,7 +61,7 @@ class Averaging:
     def end_part(self, state: State, n_rows: int, scores: np.ndarray, is_repeated: bool) -> None:
         """Of a pass of `fit`. `scores` are the totals of its loss."""
         self.n_waiting += n_rows
-        self.take_in(state, _FIT_PACE)
+        self.take_in(state, _NETWORK_PACE if state.has_network else _MACHINE_PACE)
         # The weak prior of a factorization machine lets it learn rows by heart, and their small
         # errors would then weaken the prior further.
         can_tell = scores[-1] > 0 and (state.has_network or not is_repeated)

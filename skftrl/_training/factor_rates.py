@@ -1,4 +1,4 @@
-"""What "auto" stands for in a model with factors. The figures were tuned on many tables together."""
+"""What "auto" stands for in a model with factors. It was tuned on many tables together."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -32,12 +32,12 @@ _CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate
 # In one pass, factors must leave the saddle quickly. Their gradients are far below the weights',
 # so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
-_ONE_PASS_RATE, _ONE_PASS_BETA = 0.8, 0.05
+_ONE_PASS_RATE, _ONE_PASS_BETA = 0.7, 0.12
 
 # The precisions of the prior. A network's would hold the factors of a machine at their saddle. So
 # that of those grows with the room to learn rows by heart: their length, and the features for each.
 _NEURAL_PRECISIONS = {"factors": 50.0, "weights": 5.0}
-_MACHINE_PRECISIONS = {"factors": 0.9, "weights": 0.3}
+_MACHINE_PRECISIONS = {"factors": 1.6, "weights": 0.3}
 _LONGEST_COUNTED = 25  # entries; longer rows are mostly the curves of numbers
 
 

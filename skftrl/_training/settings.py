@@ -23,7 +23,7 @@ _MAX_NETWORKS = 64
 USUAL_PASSES = 5  # for which a linear model's rate is chosen when early stopping decides
 
 # On a stream, an average spans about the last 1 / pace of all rows.
-_QUICK, _STEADY = 60, 6
+_QUICK, _STEADY = 40, 6
 _PACE = 10  # of a model that has only one average
 
 

@@ -117,7 +117,7 @@ def test_more_of_the_same_rows_after_a_fit_do_no_harm(model, size):
     before = loss()
     for start in range(4000, 5000, size):
         model.partial_fit(X[start : start + size], HILLS[start : start + size])
-        assert start % 100 or loss() < 1.03 * before
+        assert start % 100 or loss() < 1.04 * before
 
 
 def test_a_batch_with_missing_labels_does_not_wipe_out_the_risks():

@@ -1,6 +1,6 @@
 """Every problem and every option works with every tool, or the pair is refused by name.
 
-doc/limits.rst lists the pairs that are refused. test_option_pairs.py sets options beside each other.
+doc/limits.rst lists the pairs that are refused. test_option_pairs.py has pairs of options.
 """
 
 import pickle
