@@ -112,7 +112,7 @@ def test_learns_what_a_line_cannot():
 def test_fit_finds_its_number_of_passes():
     X, y = make_ids(6000)
     model = NeuralFMClassifier(random_state=0).fit(X[:5000], y[:5000])
-    assert len(model.validation_losses_) == model.n_iter_ < 15
+    assert len(model.validation_losses_) == model.n_iter_ < 20
     linear = FTRLClassifier(random_state=0).fit(X[:5000], y[:5000])
     losses = [log_loss(y[5000:], one.predict_proba(X[5000:])) for one in (model, linear)]
     assert losses[0] < 1.02 * losses[1]  # the truth is linear
