@@ -3,7 +3,8 @@
 Searches and Dask reach an estimator only through the functions at the end.
 """
 
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from ._saving import FORMAT, intact, loading
 from ._saving.dicts import pack_dict, unpack_dict
 from ._training import stream_pass
 from ._training.call import Call
-from ._training.ensemble import Mixture, load_model
+from ._training.ensemble import Ensemble, Mixture, load_model
 from ._training.ensemble_pass import EnsemblePass
 from ._training.fit import fit
 from ._training.fitted import Fitted
@@ -176,7 +177,7 @@ class BaseFTRL(LargeEstimator):
                     learner.schema, self.__dict__["n_iter_"] = schema, 1
                 else:
                     call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
-                    if settings.n_networks:
+                    if settings.n_networks or isinstance(learner, Ensemble):
                         return self._partial_fit_members(learner, call, method)
                     learner, multipliers = stream_pass.get_ready(learner, call)
                     stream_pass.warn_of_one_label(learner, batch)
@@ -219,7 +220,7 @@ class BaseFTRL(LargeEstimator):
 
     def _entry_contributions(self, X: Sparse) -> np.ndarray:
         """For each entry of a canonical CSR matrix and each output, its part of the margin."""
-        return sum(part.contributions(X) for part in self._fitted.parts())
+        return reduce(add, (part.contributions(X) for part in self._fitted.parts()))
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -400,7 +401,11 @@ def learner_of(estimator: BaseFTRL) -> Trainable | None:
 def adopt(estimator: Self, model: Fitted | Mixture, n_iter: int) -> Self:
     """Make the estimator the fitted estimator of this model."""
     schema = model.schema
-    attributes = {"_model": model, "n_iter_": n_iter, "n_features_in_": schema.n_features}
+    attributes: dict[str, Any] = {
+        "_model": model,
+        "n_iter_": n_iter,
+        "n_features_in_": schema.n_features,
+    }
     if isinstance(schema.targets, Labels):
         attributes["classes_"] = schema.targets.classes
     with locks_of(estimator).model:

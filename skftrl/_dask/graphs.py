@@ -157,6 +157,7 @@ class _ClusterTrainer:
         self.n_rows = sum(self.sizes) + data.n_kept
         self.multipliers, horizon = plan_schedule(before, call, self.n_rows)
         learner = replace(prepare(before, call).begin(), horizon=horizon)
+        self.row_length = learner.choices.sizes.length
         learner.state.reserve(call.batch.X, max(self.sizes) // n_rounds)  # as each copy would
         [self.model], self.kept = runner.persist([shared(rounds.Model(learner))]), None
         if data.n_kept:

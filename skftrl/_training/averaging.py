@@ -41,7 +41,7 @@ class Averaging:
     n_cells: int = 0  # at that visit
     dispersion: float = 1  # of the latest errors in a `fit`, in the units of learning
 
-    def count_call(self, n_entries: int) -> int:
+    def count_call(self, n_entries: float) -> int:
         """The visits that the work so far pays for, with a call of so many entries."""
         self.work += _WORK_OF_CALL + _WORK_OF_ENTRY * n_entries
         return min(int(self.work // max(self.n_cells, 1)), N_PARTS)

@@ -7,7 +7,9 @@ from .history import mean_losses
 from .learner import Evaluation
 from .settings import Settings
 
-_PATIENT_ROWS, _MOST_PATIENCE = 60_000, 10  # the latter in passes
+# Pairs can sit on a plateau for many passes, so a network waits for as many as take this much work.
+# That is counted in entries, and the layers cost as much for each row as some more of those.
+_PATIENT_WORK, _WORK_OF_LAYERS, _MOST_PATIENCE = 8_000_000, 40, 10
 _MEMBERS_TOL = 1e-3  # as a share of the loss, in an ensemble, which has no `tol`
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
@@ -32,8 +34,11 @@ def hold_out(batch: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
 class EarlyStopping:
     """Judges the model after each pass."""
 
-    def __init__(self, settings: Settings, n_rows: int) -> None:
-        self.settings, self.n_rows = settings, n_rows
+    def __init__(self, settings: Settings, n_rows: int, row_length: float) -> None:
+        self.settings, self.patience = settings, settings.n_iter_no_change
+        if settings.has_network:
+            affordable = int(_PATIENT_WORK / (n_rows * (row_length + _WORK_OF_LAYERS)))
+            self.patience = max(self.patience, min(affordable, _MOST_PATIENCE))
         self.losses: list[float] = []  # in the user's units
         self.best_score, self.best_pass = np.inf, 0
         self.n_idle = 0
@@ -49,8 +54,4 @@ class EarlyStopping:
         return is_best
 
     def is_done(self) -> bool:
-        """Pairs can sit on a plateau, so a network gets more time if its passes are short."""
-        patience = self.settings.n_iter_no_change
-        if self.settings.has_network:
-            patience = max(patience, min(_PATIENT_ROWS // self.n_rows, _MOST_PATIENCE))
-        return self.n_idle >= patience
+        return self.n_idle >= self.patience

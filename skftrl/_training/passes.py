@@ -24,6 +24,10 @@ class Trainer(Protocol):
     def n_rows(self) -> int:
         """Of a pass."""
 
+    @property
+    def row_length(self) -> float:
+        """The mean number of a row's entries."""
+
     def learn_pass(self, is_first: bool, report: Report | None) -> None: ...
 
     def validate(self) -> Evaluation:
@@ -41,7 +45,7 @@ class Course:
 
     def __init__(self, trainer: Trainer, settings: Settings) -> None:
         self.trainer, self.settings = trainer, settings
-        self.stopping = EarlyStopping(settings, trainer.n_rows)
+        self.stopping = EarlyStopping(settings, trainer.n_rows, trainer.row_length)
         self.n_passes = 0  # begun
         self.best: State | None = None
 
@@ -95,6 +99,10 @@ class MemoryTrainer:
     @property
     def n_rows(self) -> int:
         return len(self.batch.rows)
+
+    @property
+    def row_length(self) -> float:
+        return self.learner.choices.sizes.length
 
     def learn_pass(self, is_first: bool, report: Report | None) -> None:
         learner, how = self.learner, Pass(self.multipliers, report, repeated=not is_first)

@@ -29,7 +29,7 @@ class MemberScores:
 
     @staticmethod
     def new(n_members: int, n_rows: int = 0) -> "MemberScores":
-        return MemberScores(*np.zeros((2, n_members + 1)), n_rows=n_rows)
+        return MemberScores(np.zeros(n_members + 1), np.zeros(n_members + 1), n_rows=n_rows)
 
     def start_from(self, losses: np.ndarray, weight: float) -> None:
         """From each member's mean loss on held-out rows of this mean weight."""

@@ -27,7 +27,7 @@ class Sizes(NamedTuple):
     norm: float = 1.0  # the root mean square of the rows' norms
     value: float = 1.0  # and that of their non-zero values
     weight: float = 1.0  # the mean sample weight
-    count: float = 1.0  # the mean target or 1, if the targets are counts, which have no unit
+    target: float = 1.0  # the mean, but at least 1, if the targets are counts, which have no unit
 
     @property
     def length(self) -> float:
@@ -37,7 +37,7 @@ class Sizes(NamedTuple):
     @property
     def gradient(self) -> float:
         """Beside that of a row of weight 1 with a standardised target."""
-        return min(self.weight * self.count, _EXTREME_WEIGHT)
+        return min(self.weight * self.target, _EXTREME_WEIGHT)
 
 
 def mean_weight(batch: Batch, rows: Rows) -> float:
@@ -49,7 +49,7 @@ def mean_weight(batch: Batch, rows: Rows) -> float:
 
 def measure_sizes(state: State, batch: Batch, rows: Rows, n_sampled: int, usual: Sizes) -> Sizes:
     """Of these rows, as the state sees them. Empty rows are taken to have the `usual` norm."""
-    sample, (norm, value, *_), count = _spaced(rows, n_sampled), usual, 1.0
+    sample, (norm, value, *_), target = _spaced(rows, n_sampled), usual, 1.0
     magnitudes = np.abs(copying.copy_rows(batch.X, sample, state.standardizer)[0])
     if state.levels.clips:
         np.minimum(magnitudes, state.value_limit, out=magnitudes)
@@ -61,8 +61,8 @@ def measure_sizes(state: State, batch: Batch, rows: Rows, n_sampled: int, usual:
             for n in (len(sample), len(magnitudes))
         )
     if state.levels.loss.name == "poisson":  # of earlier rows, as these are still to be predicted
-        count = max(state.levels.array["moments"]["all"]["mean"].mean().item(), 1.0)
-    return Sizes(norm, value, mean_weight(batch, rows), count)
+        target = max(state.levels.array["moments"]["all"]["mean"].mean().item(), 1.0)
+    return Sizes(norm, value, mean_weight(batch, rows), target)
 
 
 def _spaced(rows: Rows, count: int) -> np.ndarray:
@@ -90,7 +90,7 @@ class RunningSizes:
             sqrt(square_norm),
             sqrt(square_norm / length),
             mean(old.weight, found.weight),
-            mean(old.count, found.count),
+            mean(old.target, found.target),
         )
         self.n_sampled += n_sampled
 

@@ -113,7 +113,7 @@ def learn_call(
         learner.learn_row(batch, how)
         if (averaging := learner.averaging) is not None:
             averaging.n_waiting += 1
-            if averaging.count_call(batch.X.mean_length):
+            if averaging.count_call(learner.choices.sizes.length):
                 averaging.take_in(learner.state, learner.candidates[0].pace)
     else:
         _learn_in_stretches(learner, batch, how)
@@ -160,7 +160,7 @@ def _learn_and_average(learner: Learner, batch: Batch, rows: Rows, how: Pass) ->
     if (averaging := learner.averaging) is None:
         learner.learn_rows(batch, rows, how)
         return
-    n_visits = averaging.count_call(len(rows) * batch.X.mean_length)
+    n_visits = averaging.count_call(len(rows) * learner.choices.sizes.length)
     for part in cut(rows, n_visits or 1):
         learner.learn_rows(batch, part, how)
         averaging.n_waiting += len(part)

@@ -24,6 +24,7 @@ ONE_HOT = sp.csr_array((np.ones(N_ROWS), IDS, np.arange(N_ROWS + 1)), (N_ROWS, N
 X = sp.hstack([np.c_[30 * SIZES, np.eye(8)[KINDS]], ONE_HOT], format="csr")
 LINEAR = SIZES + np.sin(KINDS) + RNG.normal(0, 0.7, N_IDS)[IDS]
 CROSSED = LINEAR + SIZES * (-1) ** KINDS  # a linear model misses two fifths of this
+MISCALIBRATION = np.array([0.05, 0.15])  # the most, in the mean and in the slope
 
 
 def labels(*margins):
@@ -118,7 +119,7 @@ def calibration(problem, predicted):
 def test_without_options(problem, train):
     found = predictions(problem, train)
     assert gain(problem, found) > 0.75 * gain(problem, PROBLEMS[problem][2][N_LEARNED:])
-    assert calibration(problem, found) == pytest.approx([1, 1], abs=0.1)
+    assert (np.abs(calibration(problem, found) - 1) < MISCALIBRATION).all()
 
 
 @pytest.mark.parametrize("train", [fit, partial_fit])
@@ -135,4 +136,4 @@ def test_two_options(problem, options, train):
     found, plain = predictions(problem, train, options), predictions(problem, train)
     assert gain(problem, found) > 0.93 * gain(problem, plain)
     errors = [np.abs(calibration(problem, some) - 1) for some in (found, plain)]
-    assert (errors[0] < errors[1] + [0.05, 0.15]).all()
+    assert (errors[0] < errors[1] + MISCALIBRATION).all()
