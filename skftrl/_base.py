@@ -5,7 +5,7 @@ Searches and Dask reach an estimator only through the functions at the end.
 
 from functools import partial, reduce
 from operator import add
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -177,7 +177,7 @@ class BaseFTRL(LargeEstimator):
                     learner.schema, self.__dict__["n_iter_"] = schema, 1
                 else:
                     call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
-                    if settings.n_networks or isinstance(learner, Ensemble):
+                    if isinstance(learner, Ensemble) or (learner is None and settings.n_networks):
                         return self._partial_fit_members(learner, call, method)
                     learner, multipliers = stream_pass.get_ready(learner, call)
                     stream_pass.warn_of_one_label(learner, batch)
@@ -188,7 +188,7 @@ class BaseFTRL(LargeEstimator):
                 with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
                     return stream_pass.learn(learner, batch, multipliers, report, method)
 
-    def _partial_fit_members(self, before: Any, call: Call, method: str | None) -> Any:
+    def _partial_fit_members(self, before: Ensemble | None, call: Call, method: str | None) -> Any:
         ready = EnsemblePass.prepare(before, call)
         adopt(self, ready.ensemble, 1)
         n_rows, loss = len(call.batch.rows), ready.ensemble.members[0].latest_loss
@@ -200,7 +200,7 @@ class BaseFTRL(LargeEstimator):
     # The fitted model
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted(self) -> Fitted | Mixture:
         if (model := self._model) is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call `fit` or `partial_fit` first."
@@ -309,6 +309,11 @@ class BaseFTRL(LargeEstimator):
 
 class WithCoef(BaseFTRL):
     """The estimators whose weights mean something by themselves."""
+
+    if TYPE_CHECKING:  # these are never ensembles
+
+        @property
+        def _fitted(self) -> Fitted: ...
 
     def _sparse_coef(self) -> sp.csr_array:
         model = self._fitted
