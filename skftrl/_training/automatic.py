@@ -23,6 +23,7 @@ from .settings import AUTO, Settings
 from .sizes import FIRST_SAMPLE, LATER_SAMPLE, RunningSizes, Sizes, mean_weight, measure_sizes
 
 FOLLOWED_ROWS = 2**13  # at a time, of a call whose rows keep their order
+_FEWEST_TARGETS = 16
 _AVERAGED_RATE = 1.5  # times a trial's, in a `fit` whose average evens out the noise of the steps
 # The unit of a target that has not varied yet, so that random weights add nothing to its margin.
 _NO_UNIT = 1e-30
@@ -43,8 +44,12 @@ def start_learner(call: Call, beside: Learner | None = None) -> Learner:
         draws=call.initial_coef is None or call.initial_coef.coef is None,
     )
     standardizer = Standardizer() if beside is None else beside.state.standardizer
+    # In a model that is no longer young, the mean of a few targets must not give those away.
+    levels = _new_levels(call)
+    if beside is not None and len(batch.rows) < _FEWEST_TARGETS:
+        levels = beside.state.levels.copy()
     state = choices.new_state(
-        call.candidates, call.schema.n_features, call.schema.dtype, standardizer, _new_levels(call)
+        call.candidates, call.schema.n_features, call.schema.dtype, standardizer, levels
     )
     learner = Learner(
         state, call.schema, leader.fixed, History(len(given)), choices, candidates=call.candidates
@@ -97,8 +102,9 @@ def follow_sizes(learner: Learner, batch: Batch, rows: Rows) -> None:
         learner.sizes = RunningSizes(found, n_sampled, state.t)
         learner.choices = replace(choices, sizes=found)
     else:
-        running.add(found, n_sampled, "factors" in state.tables)
-        if not running.call_for_new_rates(choices.sizes, state.t):
+        has_factors = "factors" in state.tables
+        running.add(found, n_sampled, has_factors)
+        if not running.call_for_new_rates(choices.sizes, state.t, has_factors):
             return
         running.used_at, learner.choices = state.t, choices.resized(running.recent)
     learner.state = learner.choices.applied_to(state, learner.candidates)

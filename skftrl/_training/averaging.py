@@ -50,7 +50,7 @@ class Averaging:
         """Move the averages towards the weights, by the share that the waiting rows are due."""
         n_counted = min(self.n_rows, max(_MOST_ROWS, _MOST_VISITS * self.n_waiting))
         span = min(n_counted / pace, state.in_steps(1))
-        share = self.n_waiting / (span + self.n_waiting)
+        share = self.n_waiting / max(span + self.n_waiting, 1)
         counts = {
             name: visits.take_into_average(table, state.averages[name], share)
             for name, table in state.tables.items()

@@ -10,7 +10,7 @@ from .settings import Settings
 # Pairs can sit on a plateau for many passes, so a network waits for as many as take this much work.
 # That is counted in entries, and the layers cost as much for each row as some more of those.
 _PATIENT_WORK, _WORK_OF_LAYERS, _MOST_PATIENCE = 12_000_000, 40, 10
-_MEMBERS_TOL = 1e-3  # as a share of the loss, in an ensemble, which has no `tol`
+_MEMBERS_TOL = 2e-3  # as a share of the loss, in an ensemble, which has no `tol`
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
 

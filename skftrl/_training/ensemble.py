@@ -26,13 +26,12 @@ from .shares import MemberScores
 
 @dataclass(eq=False)
 class Mixture(Predictor):
-    """By itself, this is a compact model. An `Ensemble` can also go on learning."""
+    """What a `CompactMixture` and an `Ensemble`, which can go on learning, have in common."""
 
     members: Sequence[Fitted]
     shares: np.ndarray  # of the margin, which add up to 1
     fixed: dict[str, Any]
     history: History
-    rates: dict[str, float]  # of a compact model's first network, which may have been left out
 
     @property
     def state(self) -> State:  # type: ignore[override]
@@ -58,15 +57,16 @@ class Mixture(Predictor):
         return self.predict(empty, None, lambda margins: margins[0], None)
 
     def rate(self, term: str) -> float:
-        return self.rates[term]
+        return self.members[0].rate(term)
 
-    def compact(self, threshold: float) -> "Mixture":
+    def compact(self, threshold: float) -> "CompactMixture":
         shares, members = zip(*self.serving(), strict=True)
         compact = [member.compact(threshold) for member in members]
         for member in compact:
-            member.state.t, member.history = self.state.t, History(1)
+            member.state.t, member.state.folded_at = self.state.t, 0
+            member.history = History(1)
         rates = {term: self.rate(term) for term in ("weights", "factors")}
-        return Mixture(compact, np.array(shares), self.fixed, self.history.copy(), rates)
+        return CompactMixture(compact, np.array(shares), self.fixed, self.history.copy(), rates)
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -74,8 +74,18 @@ class Mixture(Predictor):
             "shares": self.shares.copy(),
             "fixed": dict(self.fixed),
             "history": self.history.to_plain(),
-            "rates": dict(self.rates),
         }
+
+
+@dataclass(eq=False)
+class CompactMixture(Mixture):
+    rates: dict[str, float]  # of the first network, which may have been left out
+
+    def rate(self, term: str) -> float:
+        return self.rates[term]
+
+    def to_plain(self) -> dict[str, Any]:
+        return super().to_plain() | {"rates": dict(self.rates)}
 
 
 @dataclass(eq=False)
@@ -95,10 +105,7 @@ class Ensemble(Mixture):
         """Of members that have learned so many rows. The `shares` need not add up to 1."""
         scores = MemberScores.new(len(members), n_rows)
         restarts = Restarts.new(len(members) - 1, n_rows)
-        return Ensemble(members, shares / shares.sum(), fixed, history, {}, scores, restarts)
-
-    def rate(self, term: str) -> float:
-        return self.members[0].rate(term)
+        return Ensemble(members, shares / shares.sum(), fixed, history, scores, restarts)
 
     def to_plain(self) -> dict[str, Any]:
         return super().to_plain() | {
@@ -125,10 +132,10 @@ def load_model(plain: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixt
     fixed, history = dict(plain["fixed"]), History.from_plain(plain["history"], 1)
     if "scores" not in plain:
         rates = {term: float(plain["rates"][term]) for term in ("weights", "factors")}
-        return Mixture(members, shares, fixed, history, rates)
+        return CompactMixture(members, shares, fixed, history, rates)
     n_networks = sum(member.state.has_network for member in members)
     intact(all(isinstance(member, Learner) for member in members), "members")
     intact(n_networks == fixed["n_networks"] >= len(members) - 1, "members")
     scores = MemberScores.from_plain(plain["scores"], n_networks + 1)
     restarts = Restarts.from_plain(plain["restarts"], n_networks)
-    return Ensemble(members, shares, fixed, history, {}, scores, restarts)
+    return Ensemble(members, shares, fixed, history, scores, restarts)

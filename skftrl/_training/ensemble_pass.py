@@ -35,15 +35,19 @@ class EnsemblePass:
         """With the ensemble that is to learn the call's rows. `before` is left as it was."""
         settings, calls = call.leader, member_calls(call)
         if before is None:
-            members, newcomers = [start_learner(one) for one in calls], list(range(len(calls)))
+            ready = [stream_pass.get_ready(None, one) for one in calls]
+            newcomers = list(range(len(calls)))
         else:
             if before.members[0].candidates != calls[0].candidates:
                 check_unchanged(before.fixed, settings.fixed)
-            members = list(before.members)
+            ready = [
+                stream_pass.get_ready(*pair) for pair in zip(before.members, calls, strict=False)
+            ]
             newcomers = _newcomers(before) if len(call.batch.rows) else []
             for i in newcomers:
-                members[i : i + 1] = [start_learner(calls[i], beside=before.members[0])]
-        ready = [stream_pass.get_ready(*pair) for pair in zip(members, calls, strict=False)]
+                predecessor, _ = ready[i if i < len(ready) else 0]
+                newcomer = start_learner(calls[i], beside=predecessor)
+                ready[i : i + 1] = [stream_pass.get_ready(newcomer, calls[i])]
         members = [member for member, _ in ready]
         stream_pass.warn_of_one_label(members[0], call.batch)
         for member in members:
@@ -70,7 +74,12 @@ class EnsemblePass:
                 stream_pass.rehearse(members[i], batch, self.multipliers[i])
 
         is_long = len(rows) * batch.X.mean_length >= _FEWEST_ENTRIES
-        thread_map(teach, range(len(members)), settings.n_jobs if is_long else 1)
+        try:
+            thread_map(teach, range(len(members)), settings.n_jobs if is_long else 1)
+        except KeyboardInterrupt:
+            if is_first:  # the others may not have begun
+                ensemble.shares = np.eye(len(members))[0]
+            raise
         latest = latest[:, as_index(order)]
         answers = mixed(ensemble.shares, latest.__getitem__)
         self._add_to_history(order, answers, step)

@@ -48,11 +48,14 @@ def factor_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorR
     if not settings.chooses_rate:
         rate = min(_CAUTIOUS_RATE / sizes.norm, _MOST_CAUTIOUS_RATE, settings.rule.learning_rate)
         return FactorRates(rate, sizes.gradient, deviation=rate / 3)
+    # Among rows of uneven length, the longest have most of the pairs and most of their noise.
+    evenness = sizes.unevenness**-2
     if is_one_pass:
-        l1_norm = sizes.length * sizes.value  # exactly so if all values have the same size
-        rate = _ONE_PASS_RATE / l1_norm
+        rate = evenness * _ONE_PASS_RATE / sizes.l1_norm
         return FactorRates(rate, _ONE_PASS_BETA * sizes.value * sizes.gradient, deviation=rate / 3)
-    rate = _MACHINE_RATE / sizes.norm * min(_SHORT_ROW / sizes.length, 1) ** _LENGTH_POWER
+    rate = (
+        evenness * _MACHINE_RATE / sizes.norm * min(_SHORT_ROW / sizes.length, 1) ** _LENGTH_POWER
+    )
     return FactorRates(rate, sizes.gradient, deviation=rate / 12)
 
 

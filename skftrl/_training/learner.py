@@ -138,6 +138,11 @@ class Learner(Fitted):
         stretch = 1 if len(rows) < 2 else self.stretch()
         return rows if stretch < 2 else shuffled(rows, self.choices.seed, epoch, stretch)
 
+    def n_distinct_rows(self) -> float:
+        """Those learned, without the later passes of any `fit`."""
+        fresh, repeated = self.history.totals[:, -1].tolist()
+        return self.state.t / (1 + repeated / fresh) if fresh else 0.0
+
     def stretch(self) -> int:
         """Rows change places only within stretches of this many."""
         return self.state.in_steps(_SHUFFLED_HALF_LIVES) if self.candidates[0].shuffle else 1
@@ -244,7 +249,7 @@ class Learner(Fitted):
         """This learner with its state set to these settings. The two may share their cells."""
         state, averaging = self.choices.applied_to(self.state, candidates), None
         if state.averages:
-            averaging = self.averaging or Averaging(n_rows=state.t)
+            averaging = self.averaging or Averaging(n_rows=self.n_distinct_rows())
         return replace(self, state=state, averaging=averaging, candidates=candidates)
 
     def select(self, candidate: int) -> "Learner":

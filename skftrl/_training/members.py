@@ -69,22 +69,30 @@ def fitted_model(
     before: Trainable | None, courses: Sequence[Course], settings: Settings
 ) -> Trainable:
     """The model after these courses, which Ctrl-C may have cut short."""
-    members = [course.finish() for course in courses]
+    n_rows = _n_learned(before) + max(course.trainer.n_rows for course in courses)
+    members = [course.finish(n_rows) for course in courses]
     if not settings.n_networks:
         return members[0]
-    n_rows, history = max(course.trainer.n_rows for course in courses), members[0].history
-    if isinstance(before, Ensemble):
-        n_rows += before.scores.n_rows
+    history = members[0].history
     for member in members:
         member.history = History(1)
     # Unless held-out rows can tell, the networks that have learned share the margin equally.
-    shares = np.array([1, *(course.n_passes > 0 for course in courses[1:-1]), 0])
+    shares = np.array([1, *(course.has_learned for course in courses[1:-1]), 0])
     ensemble = Ensemble.new(members, shares, settings.fixed, history, n_rows)
     if shares[:-1].all() and courses[0].best is not None and courses[-1].best is not None:
         weight = members[-1].choices.sizes.weight
         ensemble.scores.start_from(_held_out_losses(courses, members), weight)
         ensemble.shares = ensemble.scores.shares()
     return ensemble
+
+
+def _n_learned(model: Trainable | None) -> int:
+    """The distinct rows that a model has learned."""
+    if isinstance(model, Ensemble):
+        return model.scores.n_rows
+    if model is None:
+        return 0
+    return round(model.averaging.n_rows if model.averaging else model.n_distinct_rows())
 
 
 def _held_out_losses(courses: Sequence[Course], members: Sequence[Learner]) -> np.ndarray:

@@ -47,6 +47,7 @@ class Course:
         self.trainer, self.settings = trainer, settings
         self.stopping = EarlyStopping(settings, trainer.n_rows, trainer.row_length)
         self.n_passes = 0  # begun
+        self.has_learned = False  # a whole pass
         self.best: State | None = None
 
     def wants_pass(self, first: "Course") -> bool:
@@ -60,19 +61,17 @@ class Course:
     def make_pass(self, report: Report | None) -> None:
         self.n_passes += 1
         self.trainer.learn_pass(self.n_passes == 1, report)
+        self.has_learned = True
         if self.settings.early_stopping and self.stopping.is_best(self.trainer.validate()):
             self.best = None  # frees its memory first
             self.best = self.trainer.result().state.snapshot()
 
-    def finish(self) -> Learner:
-        """The learner as of its best pass."""
+    def finish(self, n_rows: int) -> Learner:
+        """The learner as of its best pass. By now it has learned so many distinct rows."""
         learner = self.trainer.result()
         if self.best is not None:
             learner.go_back_to(self.best)
-        if (averaging := learner.averaging) is not None:
-            n_repeats = max(self.n_passes - 1, 0) * self.trainer.n_rows
-            n_rows = max(averaging.n_rows - n_repeats, self.trainer.n_rows)
-            learner.averaging = replace(averaging, n_rows=n_rows)
+        learner.averaging = learner.averaging and replace(learner.averaging, n_rows=n_rows)
         learner.history.validation = self.stopping.losses
         return learner
 
@@ -112,9 +111,12 @@ class MemoryTrainer:
             return
         for part in cut(rows, N_PARTS):
             learner.pay_prior(len(part), len(rows), self.multipliers, self.features)
-            how.scores = np.zeros(2)
-            learner.learn_rows(self.batch, part, how)
-            learner.averaging.end_part(learner.state, len(part), how.scores, how.repeated)
+            how.scores, step = np.zeros(2), learner.state.t
+            try:
+                learner.learn_rows(self.batch, part, how)
+            finally:  # after Ctrl-C too, or the first rows would never predict
+                n_rows = learner.state.t - step
+                learner.averaging.end_part(learner.state, n_rows, how.scores, how.repeated)
 
     def validate(self) -> Evaluation:
         assert self.held_out is not None

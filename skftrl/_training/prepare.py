@@ -3,6 +3,7 @@
 Whatever can refuse the call happens in `prepare`, which leaves the present learner as it was.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._input.targets import Labels
@@ -27,6 +28,8 @@ class Prepared(NamedTuple):
         learner = self.learner
         learner.schema, learner.horizon = self.call.schema, self.horizon
         if self.call.n_passes is not None and not self.is_new:
+            # Its average is to be of this `fit`, however long the model has learned before.
+            learner.averaging = learner.averaging and replace(learner.averaging, n_rows=0)
             learner.measure(self.call.batch)
             follow_sizes(learner, self.call.batch, self.call.batch.rows)
         return learner

@@ -28,11 +28,17 @@ class Sizes(NamedTuple):
     value: float = 1.0  # and that of their non-zero values
     weight: float = 1.0  # the mean sample weight
     target: float = 1.0  # the mean, but at least 1, if the targets are counts, which have no unit
+    unevenness: float = 1.0  # the mean square of the rows' L1 norms, over the square of their mean
 
     @property
     def length(self) -> float:
         """The mean number of a row's entries."""
         return (self.norm / self.value) ** 2
+
+    @property
+    def l1_norm(self) -> float:
+        """Exactly so if all values have the same size."""
+        return self.length * self.value
 
     @property
     def gradient(self) -> float:
@@ -49,20 +55,25 @@ def mean_weight(batch: Batch, rows: Rows) -> float:
 
 def measure_sizes(state: State, batch: Batch, rows: Rows, n_sampled: int, usual: Sizes) -> Sizes:
     """Of these rows, as the state sees them. Empty rows are taken to have the `usual` norm."""
-    sample, (norm, value, *_), target = _spaced(rows, n_sampled), usual, 1.0
-    magnitudes = np.abs(copying.copy_rows(batch.X, sample, state.standardizer)[0])
+    sample, sizes = _spaced(rows, n_sampled), usual._replace(weight=mean_weight(batch, rows))
+    values, _, starts = copying.copy_rows(batch.X, sample, state.standardizer)
+    magnitudes = np.abs(values)
     if state.levels.clips:
         np.minimum(magnitudes, state.value_limit, out=magnitudes)
     if largest := magnitudes.max(initial=0.0).item():
         magnitudes /= largest
+        l1_norms = np.diff(np.append(0, magnitudes.cumsum())[starts])
+        unevenness = (len(sample) * np.square(l1_norms).sum() / l1_norms.sum() ** 2).item()
         squares = np.square(magnitudes, out=magnitudes).sum().item()
         norm, value = (
             min(max(largest * sqrt(squares / n), 1 / _EXTREME_NORM), _EXTREME_NORM)
             for n in (len(sample), len(magnitudes))
         )
+        sizes = sizes._replace(norm=norm, value=value, unevenness=unevenness)
     if state.levels.loss.name == "poisson":  # of earlier rows, as these are still to be predicted
-        target = max(state.levels.array["moments"]["all"]["mean"].mean().item(), 1.0)
-    return Sizes(norm, value, mean_weight(batch, rows), target)
+        mean = state.levels.array["moments"]["all"]["mean"].mean().item()
+        sizes = sizes._replace(target=max(mean, 1.0))
+    return sizes
 
 
 def _spaced(rows: Rows, count: int) -> np.ndarray:
@@ -86,11 +97,13 @@ class RunningSizes:
             return (1 - share) * before + share * now
 
         square_norm, length = mean(old.norm**2, found.norm**2), mean(old.length, found.length)
+        square_l1 = mean(*(sizes.unevenness * sizes.l1_norm**2 for sizes in (old, found)))
         self.recent = Sizes(
             sqrt(square_norm),
             sqrt(square_norm / length),
             mean(old.weight, found.weight),
             mean(old.target, found.target),
+            square_l1 / mean(old.l1_norm, found.l1_norm) ** 2,
         )
         self.n_sampled += n_sampled
 
@@ -98,12 +111,14 @@ class RunningSizes:
         """A quick look at the rows of a small call."""
         return np.count_nonzero(X.values) > _FAR_LONGER * self.recent.length * X.n_rows
 
-    def call_for_new_rates(self, in_use: Sizes, step: int) -> bool:
+    def call_for_new_rates(self, in_use: Sizes, step: int, has_factors: bool) -> bool:
         """Steps that have become too large would do lasting harm, and change at once.
 
         Those that are too small can wait, as new rates cost a visit to every cell.
         """
         norms, gradients = self.recent.norm / in_use.norm, self.recent.gradient / in_use.gradient
+        if has_factors:
+            norms *= self.recent.unevenness / in_use.unevenness
         if norms > _NORM_SLACK or gradients > _WEIGHT_SLACK:
             return True
         have_shrunk = norms < 1 / _NORM_SLACK or gradients < 1 / _WEIGHT_SLACK

@@ -126,7 +126,8 @@ def rehearse(
 ) -> None:
     """Learn the rows of a call again, as one pass over a short stream teaches a network too little.
 
-    These passes take no time on its clock. A model that forgets, or has been fitted, makes none.
+    These passes take no time on its clock. A network that forgets, or that began with a `fit` of
+    several passes, makes none.
     """
     state, rows, step = learner.state, batch.rows, learner.state.t
     n_passes = min(round(_REHEARSED / step**0.5), _MOST_PASSES)
@@ -162,10 +163,13 @@ def _learn_and_average(learner: Learner, batch: Batch, rows: Rows, how: Pass) ->
         return
     n_visits = averaging.count_call(len(rows) * learner.choices.sizes.length)
     for part in cut(rows, n_visits or 1):
-        learner.learn_rows(batch, part, how)
-        averaging.n_waiting += len(part)
-        if n_visits:
-            averaging.take_in(learner.state, learner.candidates[0].pace)
+        step = learner.state.t
+        try:
+            learner.learn_rows(batch, part, how)
+        finally:  # after Ctrl-C too, or the first rows would never predict
+            averaging.n_waiting += learner.state.t - step
+            if n_visits:
+                averaging.take_in(learner.state, learner.candidates[0].pace)
 
 
 def _follow_rows(learner: Learner, batch: Batch, rows: Rows) -> None:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
 from sklearn.metrics import log_loss, mean_squared_error
-from support import bits, make_ids, margins_of
+from support import bits, make_ids
 
 from skftrl import FMRegressor, NeuralFMClassifier, NeuralFMRegressor, distributed
 from skftrl._input.matrix import Matrix
@@ -162,18 +162,26 @@ def test_the_progress_bar_ends_full(capsys):
     assert "100%" in capsys.readouterr().err.split("\r")[-1]
 
 
-@pytest.mark.parametrize("n_blocks", range(1, 40, 6))
-def test_an_interrupted_fit_leaves_a_model(monkeypatch, n_blocks):
+@pytest.mark.parametrize("n_blocks", [12, 40, 80, 100, 150])
+@pytest.mark.parametrize("train", ["fit", "partial_fit"])
+def test_an_interrupted_call_leaves_a_model(monkeypatch, train, n_blocks):
     def interrupt():
         if not next(countdown):
             raise KeyboardInterrupt
 
+    rows, y = np.tile(X, (4, 1)), np.tile(HILLS, 4)
     model, countdown = small(learning_rate=0.1), iter(range(n_blocks, -1, -1))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(learner, "stop_if_cancelled", interrupt)
-        model.fit(X[:100], HILLS[:100])
-    assert np.isfinite(margins_of(model, X)).all()
-    assert streamed(pickle.loads(pickle.dumps(model)), HILLS).score(X, HILLS) > 0.8
+        getattr(model, train)(rows, y)
+    assert model.score(X, HILLS) > 0.85
+    assert streamed(pickle.loads(pickle.dumps(model)), HILLS).score(X, HILLS) > 0.85
+
+
+def test_a_compact_model_of_members_whose_clocks_differ_can_be_loaded():
+    model = small(max_iter=3).fit(X[:3000], HILLS[:3000]).set_params(half_life=50_000)
+    compact = model.partial_fit(X[:10], HILLS[:10]).compact()
+    assert_array_equal(pickle.loads(pickle.dumps(compact)).predict(X), compact.predict(X))
 
 
 def test_dask_goes_on_from_a_stream():

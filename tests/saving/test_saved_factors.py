@@ -137,7 +137,7 @@ def test_a_checkpoint_with_batch_size_resumes(tmp_path, n_batches):
 
 def test_a_stored_network_gains_a_linear_member_without_a_share():
     model, (rows, y) = model_in(read("network"), "pickle"), DATA["network"]
-    assert model.n_networks == 1
+    assert (model.n_networks, model._fitted.scores.n_rows) == (1, pytest.approx(3000, rel=0.15))
     for start in range(300):
         model.partial_fit(rows[start], y[start : start + 1])
         assert model._fitted.shares.tolist() == [1, 0]

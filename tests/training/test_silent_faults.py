@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.metrics import d2_tweedie_score, log_loss, roc_auc_score
@@ -250,6 +251,26 @@ def test_a_warm_start_leaves_alone_the_features_that_its_rows_lack(kind):
     assert np.polyfit(before, after, 1)[0] == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.parametrize("kind", [FMRegressor, NeuralFMRegressor])
+def test_a_warm_start_fits_a_small_table_after_a_large_one(kind):
+    X = normal(32_000)
+    y = X[:, 0] * X[:, 1] + 3 * X[:, 5] * (np.arange(len(X)) >= 30_000)
+    model = kind(max_iter=5, warm_start=True, random_state=0).fit(X[:30_000], y[:30_000])
+    assert model.fit(X[30_000:31_000], y[30_000:31_000]).score(X[31_000:], y[31_000:]) > 0.9
+
+
+@pytest.mark.parametrize("spread", [0.5, 0.8, 1.2])
+@pytest.mark.parametrize("train", [FMRegressor.fit, stream])
+def test_factors_do_little_harm_on_rows_of_uneven_length(spread, train):
+    rng = np.random.default_rng(0)
+    lengths = np.ceil(rng.lognormal(1.5, spread, 11_000)).clip(1, 300).astype(int)
+    entries = np.repeat(np.arange(11_000), lengths), rng.integers(500, size=lengths.sum())
+    X = sp.csr_array((np.ones(lengths.sum()), entries))
+    y = X @ rng.normal(size=500) + rng.normal(0, 0.5, 11_000)
+    model = train(FMRegressor(random_state=0), X[:8000], y[:8000])
+    assert model.score(X[8000:], y[8000:]) > 0.9  # a linear model has 0.95 to 0.97
+
+
 # What a saved model must not hold
 
 
@@ -262,3 +283,17 @@ def test_a_pickle_holds_no_value_of_a_stream_of_single_rows(kind, loss):
     for row in range(len(y)):
         saved = pickle.dumps(model.partial_fit(X[row : row + 1], y[row : row + 1]))
         assert row < 10 or not any(value.tobytes() in saved for value in (*X[row], y[row])), row
+
+
+def test_a_network_that_is_started_anew_holds_no_target():
+    X = normal(6100)
+    y = X[:, 0] * X[:, 1] + X[:, 2]
+    y[1000:] /= 1000
+    model, n_restarts = stream(NeuralFMRegressor(random_state=0), X[:2000], y[:2000]), 0
+    for row in range(2000, len(y)):
+        is_due = model._fitted.restarts.due()
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+        if is_due:
+            n_restarts += 1
+            assert y[row].tobytes() not in pickle.dumps(model)
+    assert n_restarts

@@ -62,7 +62,7 @@ def _choices(model: Plain) -> Plain:
     return {
         **{name: old[name] for name in ("seed", "is_chosen", "draws")},
         "rates": old["rates"] * np.where(is_chosen, weight, 1),
-        "sizes": [norm, old["value_size"], weight, 1],
+        "sizes": [norm, old["value_size"], weight],
         "is_one_pass": horizon is None or horizon[1] == 1,
     }
 
@@ -79,7 +79,11 @@ def _without_lone_values(owner: Plain) -> Plain:
 
 
 def _ensemble(network: Plain) -> Plain:
-    tables, t = network["state"]["tables"], network["state"]["t"]
+    tables, (fresh, repeated) = (
+        network["state"]["tables"],
+        np.asarray(network["history"]["totals"])[:, -1],
+    )
+    n_rows = int(network["state"]["t"] / (1 + repeated / fresh)) if fresh else 0  # distinct ones
     ensemble = {
         "members": [network],
         "shares": [1.0],
@@ -89,8 +93,8 @@ def _ensemble(network: Plain) -> Plain:
     if "choices" not in network:
         return ensemble | {"rates": {k: tables[k]["rate"] for k in ("weights", "factors")}}
     return ensemble | {
-        "scores": {"totals": np.zeros(3), "latest": np.zeros(3), "n_latest": 0, "n_rows": t},
-        "restarts": {"n_failures": [0], "judged_from": [0], "reviewed_at": t},
+        "scores": {"totals": np.zeros(3), "latest": np.zeros(3), "n_latest": 0, "n_rows": n_rows},
+        "restarts": {"n_failures": [0], "judged_from": [0], "reviewed_at": n_rows},
     }
 
 
