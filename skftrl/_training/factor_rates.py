@@ -28,6 +28,7 @@ _NEURAL_CLASSES = FactorRates(0.4, 1.0, 0.2, 0.4, 0.1, 0.1, 0.1)
 # A factorization machine's rate is over the rows' norm. A long row has many pairs, whose noise
 # adds up, so beyond a short one the rate falls with a small power of the length too.
 _MACHINE_RATE, _SHORT_ROW, _LENGTH_POWER = 0.5, 10, 0.15
+_UNEVENNESS_POWER = 2.5
 _CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate`
 # In one pass, factors must leave the saddle quickly. Their gradients are far below the weights',
 # so they need a smaller `beta` for their steps to adapt. Those steps are then as large as the rate,
@@ -49,7 +50,7 @@ def factor_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorR
         rate = min(_CAUTIOUS_RATE / sizes.norm, _MOST_CAUTIOUS_RATE, settings.rule.learning_rate)
         return FactorRates(rate, sizes.gradient, deviation=rate / 3)
     # Among rows of uneven length, the longest have most of the pairs and most of their noise.
-    evenness = sizes.unevenness**-2
+    evenness = sizes.unevenness**-_UNEVENNESS_POWER
     if is_one_pass:
         rate = evenness * _ONE_PASS_RATE / sizes.l1_norm
         return FactorRates(rate, _ONE_PASS_BETA * sizes.value * sizes.gradient, deviation=rate / 3)

@@ -89,21 +89,24 @@ class RunningSizes:
     used_at: int = 0  # the step at which the rates last took them up
 
     def add(self, found: Sizes, n_sampled: int, has_factors: bool) -> None:
-        old, share = self.recent, n_sampled / (n_sampled + min(self.n_sampled, _MEMORY))
+        old = self.recent
+        share, slow_share = (
+            n_sampled / (n_sampled + min(self.n_sampled, memory))
+            for memory in (_MEMORY, FIRST_SAMPLE)
+        )
         if has_factors and found.length > _FAR_LONGER * old.length:
             share = 1  # one such row could ruin the factors, as with fields that arrive late
-
-        def mean(before: float, now: float) -> float:
-            return (1 - share) * before + share * now
-
-        square_norm, length = mean(old.norm**2, found.norm**2), mean(old.length, found.length)
-        square_l1 = mean(*(sizes.unevenness * sizes.l1_norm**2 for sizes in (old, found)))
-        self.recent = Sizes(
-            sqrt(square_norm),
-            sqrt(square_norm / length),
-            mean(old.weight, found.weight),
-            mean(old.target, found.target),
-            square_l1 / mean(old.l1_norm, found.l1_norm) ** 2,
+        square_norm = _blend(old.norm**2, found.norm**2, share)
+        new = Sizes(
+            norm=sqrt(square_norm),
+            value=sqrt(square_norm / _blend(old.length, found.length, share)),
+            weight=_blend(old.weight, found.weight, share),
+            target=_blend(old.target, found.target, share),
+        )
+        # The rare long rows decide this, so it takes many rows to tell.
+        unevenness = found.unevenness * (found.l1_norm / new.l1_norm) ** 2
+        self.recent = new._replace(
+            unevenness=max(_blend(old.unevenness, unevenness, slow_share), 1)
         )
         self.n_sampled += n_sampled
 
@@ -132,6 +135,10 @@ class RunningSizes:
         counts = int(plain["n_sampled"]), int(plain["used_at"])
         intact(min(counts) >= 0, "rates")
         return RunningSizes(saved_sizes(plain["recent"]), *counts)
+
+
+def _blend(before: float, now: float, share: float) -> float:
+    return (1 - share) * before + share * now
 
 
 def saved_sizes(saved: Any) -> Sizes:
