@@ -106,6 +106,8 @@ cdef void forward_any_sums(Job* job, const Row* row, real* x) noexcept nogil:
         forward_sums(job, row, x, NEURAL_FACTORS, has_network, PLAIN)
     elif job.form == PLAIN:
         forward_sums(job, row, x, stride, has_network, PLAIN)
+    elif job.form == COMPACT and stride == NEURAL_FACTORS:
+        forward_sums(job, row, x, NEURAL_FACTORS, has_network, COMPACT)
     elif job.form == COMPACT:
         forward_sums(job, row, x, stride, has_network, COMPACT)
     else:
@@ -134,6 +136,8 @@ cdef void forward_any_network(Job* job, real* sums) noexcept nogil:
         forward_network(job.tables, sums, job.outputs, NEURAL_FACTORS, NEURAL_HIDDEN, PLAIN)
     elif job.form == PLAIN:
         forward_network(job.tables, sums, job.outputs, n_factors, n_hidden, PLAIN)
+    elif job.form == COMPACT and n_factors == NEURAL_FACTORS and n_hidden == NEURAL_HIDDEN:
+        forward_network(job.tables, sums, job.outputs, NEURAL_FACTORS, NEURAL_HIDDEN, COMPACT)
     elif job.form == COMPACT:
         forward_network(job.tables, sums, job.outputs, n_factors, n_hidden, COMPACT)
     else:
