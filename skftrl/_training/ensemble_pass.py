@@ -17,7 +17,7 @@ from .members import member_calls
 from .multipliers import Multipliers, RowMultipliers
 from .prepare import check_unchanged
 
-_SCORED_ROWS = 500  # of a call, at most
+_SCORED_ROWS, _SCORED_SHARE = 500, 1 / 16  # of a call, whichever is more
 _FEWEST_ENTRIES = 2**13  # fewer do not pay for starting threads
 
 
@@ -101,7 +101,8 @@ class EnsemblePass:
 
     def _served_losses(self) -> np.ndarray:
         X, rows = self.call.batch.X, self.call.batch.rows
-        sample = some_rows(rows, _SCORED_ROWS, 0) if len(rows) > _SCORED_ROWS else rows
+        n_scored = max(_SCORED_ROWS, int(_SCORED_SHARE * len(rows)))
+        sample = some_rows(rows, n_scored, 0) if len(rows) > n_scored else rows
         served = [one.margins(X, as_index(sample), len(sample)) for one in self.ensemble.members]
         return self._losses(sample, np.array(served)) * (len(rows) / len(sample))
 
