@@ -27,7 +27,7 @@ from .multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
 from .revival import revive
 from .scales import Watch
 from .scores import Scores
-from .settings import Settings
+from .settings import QUICK, Settings
 from .sizes import RunningSizes
 from .threads import Lesson, Threads
 
@@ -137,6 +137,16 @@ class Learner(Fitted):
     def order_of(self, rows: Rows, epoch: int) -> Rows:
         stretch = 1 if len(rows) < 2 else self.stretch()
         return rows if stretch < 2 else shuffled(rows, self.choices.seed, epoch, stretch)
+
+    def pace(self) -> float:
+        """Of its average on a stream.
+
+        A factorization machine has no other member to follow a drift. So its average is quick,
+        unless it has the result of a `fit` to keep.
+        """
+        if self.choices.is_one_pass and not self.state.has_network:
+            return QUICK
+        return self.candidates[0].pace
 
     def n_distinct_rows(self) -> float:
         """Those learned, without the later passes of any `fit`."""

@@ -23,8 +23,8 @@ _MAX_NETWORKS = 64
 USUAL_PASSES = 5  # for which a linear model's rate is chosen when early stopping decides
 
 # On a stream, an average spans about the last 1 / pace of all rows.
-_QUICK, _STEADY = 40, 6
-_PACE = 10  # of a model that has only one average
+QUICK, _STEADY = 40, 6
+_PACE = 15  # of a model that has only one average
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class Settings:
         if not self.n_networks:
             return (self,)
         member = replace(self, n_networks=0, member_of=self.n_networks, n_jobs=1, verbose=0)
-        paces = [_PACE] if self.n_networks == 1 else np.geomspace(_QUICK, _STEADY, self.n_networks)
+        paces = [_PACE] if self.n_networks == 1 else np.geomspace(QUICK, _STEADY, self.n_networks)
         first, *others = (replace(member, pace=float(pace)) for pace in paces)
         others = [replace(network, early_stopping=False) for network in others]
         max_iter = min(self.max_iter, USUAL_PASSES) if self.early_stopping else self.max_iter

@@ -114,7 +114,7 @@ def learn_call(
         if (averaging := learner.averaging) is not None:
             averaging.n_waiting += 1
             if averaging.count_call(learner.choices.sizes.length):
-                averaging.take_in(learner.state, learner.candidates[0].pace)
+                averaging.take_in(learner.state, learner.pace())
     else:
         _learn_in_stretches(learner, batch, how)
     if scores is not None:
@@ -169,7 +169,7 @@ def _learn_and_average(learner: Learner, batch: Batch, rows: Rows, how: Pass) ->
         finally:  # after Ctrl-C too, or the first rows would never predict
             averaging.n_waiting += learner.state.t - step
             if n_visits:
-                averaging.take_in(learner.state, learner.candidates[0].pace)
+                averaging.take_in(learner.state, learner.pace())
 
 
 def _follow_rows(learner: Learner, batch: Batch, rows: Rows) -> None:
