@@ -92,7 +92,7 @@ def test_exposure_as_weight_or_as_offset():
     counts = rng.poisson(exposure * np.exp(0.2 * SIGNAL - 1))
     model = FTRLRegressor("poisson", learning_rate=0.03, random_state=0)
     by_weight = model.fit(X, counts / exposure, exposure).predict(X)
-    assert_allclose(model.fit(X, counts, offset=np.log(exposure)).predict(X), by_weight, rtol=0.01)
+    assert_allclose(model.fit(X, counts, offset=np.log(exposure)).predict(X), by_weight, rtol=1e-4)
     assert model.predict(X, offset=np.log(exposure)).sum() == approx(counts.sum(), rel=0.03)
 
 

@@ -81,7 +81,7 @@ def test_defaults_are_near_the_best_rate(name, kind):
     X, margins = make(rng)
     y = targets(kind, change(margins) if change else margins, rng)
     # A drift or a new unit has to be learned, and steps hardly adapt to gradients far below `beta`.
-    ratio = 1.1 if name in ("drifting", "tiny ids", "new unit") else 1.05
+    ratio = {"drifting": 1.1, "tiny ids": 1.1, "new unit": 1.06}.get(name, 1.05)
     assert_near_the_best_rate(kind, disguise(X) if disguise else X, X, y, ratio)
 
 
@@ -140,7 +140,7 @@ def test_long_tails_that_are_truly_linear():
 
 def test_rare_amounts_are_not_clipped_away():
     y = 1000.0 * (np.random.default_rng(0).random(200_000) < 0.001)
-    model = FTRLRegressor(learning_rate=0.01, random_state=0).fit(np.zeros((len(y), 1)), y)
+    model = FTRLRegressor(random_state=0).fit(np.zeros((len(y), 1)), y)
     assert 0.9 < model.intercept_ / y.mean() < 1.1
 
 

@@ -188,7 +188,7 @@ def test_a_wild_value_among_the_first_single_rows(where, row):
     {"number": rows[:, 1], "indicator": rows[:, 4], "y": y}[where][row] = 1e9
     for i in range(600):
         model.partial_fit(rows[i : i + 1], y[i : i + 1])
-    assert model.score(X, Y) > 0.85
+    assert model.score(X, Y) > 0.89
 
 
 def test_a_column_that_holds_the_month_keeps_its_scale():
