@@ -135,7 +135,7 @@ _PARTS = {
             The number of hidden units.
         n_networks : int, default=2
             The networks whose margins are mixed, beside a linear model's. Time and memory follow
-            it: 1 is smaller and faster, and 4 a little more accurate.
+            it: 1 is smaller and faster.
         learning_rate : float or "auto", default="auto"
             The size of the linear weights' steps. ``"auto"`` is sized by the norm of the rows in
             a network, and is chosen as in :class:`FTRLClassifier` in the linear model.
