@@ -13,12 +13,12 @@ from sklearn import get_config
 from .._core import hash as core
 from .._utils.threads import effective_threads, thread_map
 from .._utils.types import Sparse
+from .input_warnings import InputWarnings
 from .kinds import Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
 from .names import Names
 from .parameters import Parameters
-from .review import Review
 from .rows import Dicts, Frame, Rows, as_rows, few_dicts
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
@@ -47,12 +47,12 @@ class Encoder:
         self,
         parameters: Parameters,
         learned: Learned,
-        review: Review | None = None,
+        warnings: InputWarnings | None = None,
         layout: Layout | None = None,
     ) -> None:
         self.parameters, self.learned = parameters, learned
         self.layout = layout = layout or make_layout(parameters, learned)
-        self.review = review or Review(parameters, layout)
+        self.warnings = warnings or InputWarnings(parameters, learned, layout)
         self.names = Names(
             [field.name for field in layout.fields],
             learned.records if parameters.infer else (),
@@ -76,8 +76,10 @@ class Encoder:
         self.learned = learned
         self.open_fields = [
             name
-            for name, evidence in learned.evidence.items()
-            if evidence.is_open and name in self.names.known and self.parameters.needs_fitting(name)
+            for name in learned.stats
+            if learned.states[name].is_open
+            and name in self.names.known
+            and self.parameters.needs_fitting(name)
         ]
         if has_new_bounds:
             bounds = dict(learned.bounds)
@@ -90,52 +92,44 @@ class Encoder:
         return encoder
 
     def encode(self, X: Any) -> Sparse:
-        """Hash what the user gave."""
-        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
-        if few is not None and len(few) <= self._most_few:
-            # The steps for a large batch would take several times as long as hashing a few rows.
-            block = self.reader.read_dicts(few, False)
-            if block.is_plain_row and not self.review.samples:
-                matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
-                return self.writer.write_matrix(block, matrix_type, self._row_attributes)
-            if not block.has_other_keys or not (
-                self.names.strict
-                or (block.lacks_keys and self.review.may_be_renamed(few, self.names))
-            ):
-                return self._write_few(few, block)
+        """Hash what the user gave: a few rows in one block, or else a batch block by block."""
+        if (block := self.read_few(X, False)) is not None:
+            return self.write_few(block)
         rows = as_rows(X)
-        if is_arranged := isinstance(rows, Frame) or bool(self.names.records):
+        # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
+        if is_arranged := isinstance(rows, Frame) or not self._is_flat:
             rows = self.names.arranged(rows)
             self.names.refuse_unknown(rows.names)
         reading = self.read(rows, learns=False, writes=True)
         if reading.lacks_keys and not is_arranged and self.names.would_arrange(rows.names):
-            reading = self.read(rows := self.names.arranged(rows), learns=False, writes=True)
+            rows = self.names.arranged(rows)
+            reading = self.read(rows, learns=False, writes=True)
         self.check(rows, reading)
         return reading.matrix
 
-    def learn_few(self, X: Any) -> tuple["Encoder", Sparse] | None:
-        """The quick way for a few rows that can teach no more than wider ranges, or else None."""
-        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
-        if self.open_fields or few is None or len(few) > self._most_few:
-            return None
-        block = self.reader.read_dicts(few, True)
-        if block.has_other_keys or block.surprises:
-            return None
-        wider = self.reader.wider_bounds(block)
-        encoder = self.having(self.learned.widened(wider)) if wider else self
-        return encoder, self._write_few(few, block)
+    def read_few(self, X: Any, learns: bool) -> core.Block | None:
+        """The block of a few rows, or None if there are many or their keys need a closer look.
 
-    def _write_few(self, X: list[Any], block: core.Block) -> Sparse:
-        if len(X) == 1:
-            matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
-            matrix = self.writer.write_matrix(block, matrix_type, self._row_attributes)
-        else:
-            matrix = self._matrix(self.writer.write(block, None, None))
+        The steps for a large batch would take several times as long as hashing a few rows.
+        """
+        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
+        if few is None or len(few) > self._most_few:
+            return None
+        block = self.reader.read_dicts(few, learns)
+        if block.has_other_keys and (
+            self.names.strict
+            or (block.lacks_keys and self.warnings.may_be_renamed(few, self.names))
+        ):
+            return None
+        return block
+
+    def write_few(self, block: core.Block) -> Sparse:
         if block.misfits:
-            self.review.report_misfits(block.misfits, self.layout)
-        if self.review.samples:
-            self.review.check_categories(Dicts(X))
-        return matrix
+            self.warnings.report_misfits(block.misfits, self.layout)
+        if block.n_rows == 1:
+            matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
+            return self.writer.write_matrix(block, matrix_type, self._row_attributes)
+        return self._matrix(self.writer.write(block, None, None))
 
     def _as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
         """A few nested dicts, or a few rows of a frame, as flat dicts."""
@@ -155,9 +149,8 @@ class Encoder:
             if self.names.strict:
                 self.names.refuse_unknown(rows.names)
             if reading.lacks_keys:
-                self.review.check_keys(rows.names, self.names)
-        self.review.report_misfits(reading.misfits, self.layout)
-        self.review.check_categories(rows)
+                self.warnings.check_keys(rows.names, self.names)
+        self.warnings.report_misfits(reading.misfits, self.layout)
 
     def read(self, rows: Rows, learns: bool, writes: bool) -> Reading:
         """Each block writes into its own part of the result, unless its lists need more room."""

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from .._saving import FORMAT, loading
+from .._saving import FORMAT, intact, loading
 from .._saving.dicts import pack_dict, unpack_dict
 from .._utils.types import Sparse
 from .._utils.warn import warn
@@ -105,6 +105,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     """
 
     _learned = Learned()
+    _n_rows = 0  # that it has learned. A row that teaches nothing else leaves `_learned` as it is.
 
     def __init__(
         self,
@@ -275,13 +276,13 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _learn(self, X: RawRows, writes: bool = True) -> Sparse | None:
         """`partial_fit`, and in the same pass `transform`."""
         if "_encoder" in self.__dict__ or self.__sklearn_is_fitted__():
-            return self._adopt(fitting.go_on(self._encoder, X, writes))
+            return self._adopt(fitting.go_on(self._encoder, X, self._n_rows, writes))
         return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
 
     def _adopt(self, fitted: fitting.Fitted) -> Sparse | None:
-        encoder, matrix = fitted
+        encoder, matrix, n_rows = fitted
         # In one step, so that another thread finds either the old hasher or the new.
-        self.__dict__.update(_learned=encoder.learned, _encoder=encoder)
+        self.__dict__.update(_learned=encoder.learned, _encoder=encoder, _n_rows=n_rows)
         return matrix
 
     @cached_property
@@ -336,12 +337,13 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**self.__dict__, "_format": FORMAT}
+        state = {**self.__dict__, "_format": FORMAT, "_n_rows": self._n_rows}
         state.pop("_encoder", None)
         state["_learned"] = state.get("_learned", Learned()).state()
         return state | {name: pack_dict(state[name]) for name in ("n_buckets", "times")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with loading(self, state) as saved:
+            intact(saved["_n_rows"] >= 0, "number of rows")
             dicts = {name: unpack_dict(saved[name]) for name in ("n_buckets", "times")}
             self.__dict__.update(saved | dicts, _learned=Learned.from_state(saved["_learned"]))

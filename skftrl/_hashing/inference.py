@@ -1,13 +1,14 @@
-"""From a batch's values of one field to its kind and its spelling."""
+"""From a batch's values of one field to its kind and its format."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from .._core import hash as core
-from .evidence import SAMPLE_SIZE, Evidence, Sample
 from .kinds import INFERRED_KINDS, KINDS, Category, Field, Name, record
+from .plain import copied
 from .rows import Naming, Rows
+from .stats import SAMPLE_SIZE, ColumnStats, Sample
 
 _WIDENING = 8
 
@@ -44,21 +45,21 @@ def sample_of(
     return Sample(values, texts, n_present, *rows.type_facts(name))
 
 
-def weigh(evidence: Evidence, sample: Sample, kind: str | None) -> Evidence:
-    """The evidence with the sample's, for the kind that was named or else for every kind."""
-    evidence = evidence.copy()
-    new = evidence.take(sample)
+def gathered(stats: ColumnStats, sample: Sample, kind: str | None) -> ColumnStats:
+    """The statistics with the sample's, for the kind that was named or else for every kind."""
+    stats = copied(stats)
+    new = stats.count(sample)
     if kind is not None:
-        KINDS[kind].gather(evidence, new)
-    elif not evidence.is_categorical:
-        record.gather(evidence, new)
+        KINDS[kind].gather(stats, new)
+    elif not stats.is_categorical:
+        record.gather(stats.records, new)
         for candidate in INFERRED_KINDS:
-            candidate.gather(evidence, new)
-    return evidence
+            candidate.gather(stats, new)
+    return stats
 
 
-def infer(name: Name, evidence: Evidence) -> Field:
+def infer(name: Name, stats: ColumnStats) -> Field:
     """The first kind that fits. It may raise `Ambiguous`."""
-    kinds = INFERRED_KINDS if evidence.n_values and not evidence.is_categorical else [Category]
-    fields = (kind.infer(name, evidence, is_named=False) for kind in kinds)
+    kinds = INFERRED_KINDS if stats.n_values and not stats.is_categorical else [Category]
+    fields = (kind.infer(name, stats, is_named=False) for kind in kinds)
     return replace(next(filter(None, fields)), inferred=True)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import NotFittedError
 
 from .._saving import intact
-from .evidence import Evidence
 from .kinds import KINDS, Category, Field, Name
 from .parameters import Parameters, check_known, plain_names, sorted_names
+from .plain import from_plain, to_plain
+from .states import State
+from .stats import ColumnStats
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
@@ -26,8 +28,9 @@ class Learned(NamedTuple):
     fields: Mapping[Name, Field] = _NOTHING  # those that need fitting
     sizes: Mapping[Name, int] = _NOTHING  # the buckets of the fields that outgrew the default
     bounds: Mapping[Name, tuple[float, float]] = _NOTHING  # the lowest and highest number seen
-    evidence: Mapping[Name, Evidence] = _NOTHING  # of the fields that may yet change
-    n_rows: int = 0  # seen while a field was open
+    states: Mapping[Name, State] = _NOTHING  # of the `fields`
+    stats: Mapping[Name, ColumnStats] = _NOTHING  # of those that any batch may change
+    suspected: Mapping[Name, str] = _NOTHING  # the kind that a default category seems to be of
     n_notices: int = 0  # of late fields
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
@@ -93,7 +96,9 @@ class Learned(NamedTuple):
             "fields": [field.state() for field in self.fields.values()],
             "sizes": list(map(list, self.sizes.items())),
             "bounds": [[name, *bounds] for name, bounds in self.bounds.items()],
-            "evidence": [[name, evidence.state()] for name, evidence in self.evidence.items()],
+            "states": [[name, state.value] for name, state in self.states.items()],
+            "stats": to_plain(dict(self.stats)),
+            "suspected": to_plain(dict(self.suspected)),
         }
 
     @classmethod
@@ -106,6 +111,8 @@ class Learned(NamedTuple):
             "fields": {field.name: field for field in fields},
             "sizes": dict(state["sizes"]),
             "bounds": {name: (low, high) for name, low, high in state["bounds"]},
-            "evidence": {name: Evidence.from_state(saved) for name, saved in state["evidence"]},
+            "states": {name: State(value) for name, value in state["states"]},
+            "stats": from_plain(dict[Name, ColumnStats], state["stats"]),
+            "suspected": dict(state["suspected"]),
         }
         return cls(**state | unpacked)

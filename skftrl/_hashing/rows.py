@@ -14,9 +14,9 @@ from .._core import hash as core
 from .._input.frames import as_frame, frame_names, is_arrow
 from .._utils.threads import thread_map
 from .arrays import TEXT, ChunkedArray, arrow, chunks, is_any, take, to_objects
-from .evidence import Ambiguous
 from .kinds import Field, Name, record
 from .parameters import listed
+from .stats import Ambiguous
 from .zones import offsets_at, zone_name, zone_of
 
 Column = ChunkedArray  # or an array of objects, for what Arrow has no type for

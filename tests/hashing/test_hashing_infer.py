@@ -153,8 +153,10 @@ def test_a_category_that_is_evidently_another_kind(values, remedy, size):
     hasher = FieldHasher(fields=["x"])
     with pytest.warns(UserWarning, match=f"'x' is a category.*{remedy}.*`infer=True`") as caught:
         for start in range(0, 40, size):
-            hasher.transform(rows_of(values[start : start + size]))
+            hasher.partial_fit(rows_of(values[start : start + size]))
     assert len(caught) == 1
+    pickle.loads(pickle.dumps(hasher)).partial_fit(rows_of(values))
+    assert FieldHasher(fields=["x"]).transform(rows_of(values)).nnz == 40
     with pytest.warns(UserWarning, match=remedy):
         FieldHasher().fit(pl.DataFrame({"x": values}))
     assert FieldHasher(categorical=["x"]).fit_transform(rows_of(values)).nnz == 40

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
 from skftrl import FieldHasher, FMRegressor, FTRLRegressor, OnlinePipeline
-from skftrl._hashing import lesson
+from skftrl._hashing import fitter
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -155,7 +155,7 @@ def test_a_newcomer_is_refused_or_ignored_on_request():
 
 @pytest.mark.parametrize(("infer", "n_warnings", "n_fields"), [(True, 11, 31), (False, 1, 1)])
 def test_ever_new_keys(monkeypatch, infer, n_warnings, n_fields):
-    monkeypatch.setattr(lesson, "MOST_LATE_FIELDS", 30)
+    monkeypatch.setattr(fitter, "MOST_LATE_FIELDS", 30)
     hasher = FieldHasher(infer=infer).fit([{"a": "x"}])
     with pytest.warns(UserWarning) as caught:
         for i in range(100):

@@ -22,7 +22,6 @@ cdef class Block:
     cdef readonly list surprises  # in learning, fields and rows with unexpected values, or None
     cdef readonly bint has_other_keys  # whether a dict has a key that is no field
     cdef readonly bint lacks_keys  # whether such a dict also lacks a field
-    cdef readonly bint is_plain_row  # whether it is one dict, with no other key and no misfit
 
     cdef int lay_out(self, rules, const Column* columns, Py_ssize_t n_rows) except -1
     cdef view(self, void* start, Py_ssize_t words_a_row)

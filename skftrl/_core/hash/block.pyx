@@ -339,7 +339,7 @@ cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) e
     if rules.ticks_a_second and parse_number(cursor, &number):
         number.value = floor(number.value / rules.ticks_a_second)
         if is_in_calendar(number.value):
-            block.set_moment(column, row, Moment(<int64_t>number.value, 0, True))
+            block.set_moment(column, row, Moment(<int64_t>number.value, 0, True, 0))
             return True
     for i in range(rules.n_formats):
         if parse_format(cursor, rules.formats[i], &moment):

@@ -102,7 +102,7 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
     cdef char letter
     if not format[0]:
         return parse_iso(cursor, moment)
-    moment[0] = Moment(0, 0, False)
+    moment[0] = Moment(0, 0, False, 0)
     if cursor.end - cursor.at > 2 and cursor.at[0] == c"[" and (cursor.end - 1)[0] == c"]":
         cursor.at, cursor.end = cursor.at + 1, cursor.end - 1  # as in a web server's log
     if at_letter(&cursor):

@@ -1,10 +1,10 @@
 # The code of a category that is text: the hash of its key.
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from .cursor cimport Cursor, accept, is_digit
+from .cursor cimport Cursor, is_digit
 from .murmur cimport little_endian, murmur
-from .times cimport INSTANT_SIZE, SECONDS_A_DAY, read_date, read_time, read_zone, spell_instant
+from .times cimport INSTANT_SIZE, NO_TIME, Moment, read_iso, spell_instant
 
 
 cdef struct Key:
@@ -16,19 +16,10 @@ cdef struct Key:
 
 cdef inline void respell_instant(Key* key) noexcept nogil:
     cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
-    cdef int64_t seconds = 0
-    cdef uint32_t nanoseconds = 0
-    if key.start[2] == c":":
-        seconds = read_time(&cursor, &nanoseconds)
-    else:
-        seconds = SECONDS_A_DAY * read_date(&cursor)
-        if accept(&cursor, c" ") or accept(&cursor, c"T"):
-            seconds += read_time(&cursor, &nanoseconds)
-            seconds -= read_zone(&cursor)
-    if cursor.failed or cursor.at != cursor.end:
-        return
-    spell_instant(key.instant, seconds, nanoseconds)
-    key.start, key.size = key.instant, INSTANT_SIZE
+    cdef Moment moment
+    if read_iso(&cursor, &moment) != NO_TIME and cursor.at == cursor.end:
+        spell_instant(key.instant, moment.seconds - moment.offset, moment.nanoseconds)
+        key.start, key.size = key.instant, INSTANT_SIZE
 
 
 cdef inline void respell_whole_number(Key* key) noexcept nogil:

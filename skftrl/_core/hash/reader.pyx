@@ -239,7 +239,6 @@ cdef class RowReader:
             if block.has_lists:
                 PyErr_CheckSignals()
         block.finish()
-        block.is_plain_row = block.n_rows == 1 and not (block.has_other_keys or block.misfits)
         return block
 
 
@@ -336,7 +335,9 @@ cdef Moment moment_of(value) except *:
     cdef int64_t seconds = SECONDS_A_DAY * days_since_1970(value.year, value.month, value.day)
     seconds += 3600 * <int>value.hour + 60 * <int>value.minute + <int>value.second
     offset = value.utcoffset()
-    return Moment(seconds, 0 if offset is None else int(offset.total_seconds()), offset is not None)
+    if offset is None:
+        return Moment(seconds, 0, False, 0)
+    return Moment(seconds, int(offset.total_seconds()), True, 0)
 
 
 cdef int read_category(Block block, Column* column, Py_ssize_t row, value) except -1:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from .cursor cimport Cursor, accept, at_digit, expect, read_digits, rest_is
+from .cursor cimport Cursor, accept, accept_word, at_digit, expect, read_digits
 from .curves cimport rounded_down
 from .murmur cimport absorb, finish
 
@@ -25,6 +25,15 @@ cdef struct Moment:
     int64_t seconds  # since 1970, on its own clock
     int offset  # of that clock, in seconds ahead of UTC
     bint has_zone
+    uint32_t nanoseconds
+
+
+cdef enum Reached:
+    # How far text is in the common form of ISO 8601.
+    NO_TIME
+    TIME_OF_DAY
+    DATE
+    DATE_AND_TIME
 
 
 cdef inline bint is_in_calendar(double seconds) noexcept nogil:
@@ -114,27 +123,38 @@ cdef inline uint32_t hash_date(double seconds) noexcept nogil:
     return finish(absorb(absorb(state, <uint32_t>(midnight >> 24)), midnight >> 56), INSTANT_SIZE)
 
 
+cdef inline Reached read_iso(Cursor* cursor, Moment* moment) noexcept nogil:
+    """A time of day, a date, or both with or without a zone. Any month may have 31 days."""
+    cdef Reached reached = DATE
+    cdef const uint8_t* zone
+    moment[0] = Moment(0, 0, False, 0)
+    if cursor.end - cursor.at < 5:
+        return NO_TIME
+    if cursor.at[2] == c":":
+        moment.seconds, reached = read_time(cursor, &moment.nanoseconds), TIME_OF_DAY
+    else:
+        moment.seconds = SECONDS_A_DAY * read_date(cursor)
+        if accept(cursor, c" ") or accept(cursor, c"T"):
+            moment.seconds += read_time(cursor, &moment.nanoseconds)
+            zone, reached = cursor.at, DATE_AND_TIME
+            moment.offset = read_zone(cursor)
+            moment.has_zone = cursor.at > zone
+    return NO_TIME if cursor.failed else reached
+
+
 cdef inline bint parse_iso(Cursor cursor, Moment* moment) noexcept nogil:
-    """Whether trimmed text is a date, a time of day, or both with or without a zone."""
+    """Whether trimmed text is a time. Its day must exist, and its zone may follow a space."""
     cdef const uint8_t* start = cursor.at
-    cdef int64_t days
-    cdef uint32_t nanoseconds = 0
-    moment[0] = Moment(0, 0, False)
-    if cursor.end - start < 5:
+    cdef Reached reached = read_iso(&cursor, moment)
+    if reached == NO_TIME:
         return False
-    if start[2] == c":":
-        moment.seconds = read_time(&cursor, &nanoseconds)
-        return not cursor.failed and cursor.at == cursor.end
-    days = read_date(&cursor)
     # The 30th of February would pass for a day in March.
-    if cursor.failed or month_of(days) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
-        return False
-    moment.seconds = SECONDS_A_DAY * days
-    if accept(&cursor, c" ") or accept(&cursor, c"T"):
-        moment.seconds += read_time(&cursor, &nanoseconds)
+    if reached != TIME_OF_DAY:
+        if month_of(days_of(moment.seconds)) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
+            return False
+    if reached == DATE_AND_TIME and not moment.has_zone:
         accept(&cursor, c" ")
         moment.has_zone = cursor.at < cursor.end
-        if rest_is(cursor, b"utc"):
-            cursor.at = cursor.end
-        moment.offset = read_zone(&cursor)
+        if not accept_word(&cursor, b"utc"):
+            moment.offset = read_zone(&cursor)
     return not cursor.failed and cursor.at == cursor.end

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core import hash as core
 from ..arrays import Array
-from ..evidence import Evidence, Novelties, Sample
+from ..stats import ColumnStats, NewValues, Sample
 from .curve import N_FIXED_COLUMNS
 
 Name = str | int
@@ -64,17 +64,17 @@ class Field:
     # Inference
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
-        """Note what speaks for this kind and its spellings."""
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
+        """Note what speaks for this kind and its formats."""
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> "Field | None":
-        """The field in the spelling that fits, or None if the values are of another kind."""
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> "Field | None":
+        """The field in the format that fits, or None if the values are of another kind."""
         raise NotImplementedError
 
     @classmethod
-    def in_format(cls, name: Name, format: str, evidence: Evidence) -> "Field":
-        """The field in a spelling that the user gave."""
+    def in_format(cls, name: Name, format: str, stats: ColumnStats) -> "Field":
+        """The field in a format that the user gave."""
         raise NotImplementedError
 
     def fits(self, format: str | None) -> bool:
@@ -86,7 +86,7 @@ class Field:
         return self
 
     def learn(
-        self, earlier: "Field | None", sample: Sample, evidence: Evidence, is_final: bool
+        self, earlier: "Field | None", sample: Sample, stats: ColumnStats, is_final: bool
     ) -> "Field":
         """Add what depends on the values themselves. With `is_final`, no more are expected."""
         return self
@@ -96,7 +96,7 @@ class Field:
         """Whether `learn` needs more values."""
         return False
 
-    def waiting(self, evidence: Evidence) -> "Field | None":
+    def waiting(self, stats: ColumnStats) -> "Field | None":
         """If the values so far are too alike to tell, a copy that watches for another."""
         return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_categories, read_text
-from ..evidence import Evidence, Novelties
+from ..stats import ColumnStats, NewValues, TagStats
 from .base import Field, Name, as_label
 
 _FLAGS = {b"true": b"1", b"false": b"0", b"1": b"1", b"0": b"0"}
@@ -40,7 +40,7 @@ class Category(Field):
     verbatim: bool = False  # whether a pandas Interval keeps the ".0" of whole edges
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
         """For each separator, the items that it would give, by whether they come first."""
         joined = b"".join(new.texts)
         for separator in _SEPARATORS:
@@ -48,25 +48,24 @@ class Category(Field):
                 continue
             lists = [text[:_LONGEST_JOINED].split(separator.encode()) for text in new.texts]
             lists = [[item.strip() for item in items] for items in lists if len(items) > 1]
-            evidence.mark(f"first{separator}", (core.code_of(items[0]) for items in lists))
-            later = (core.code_of(item) for items in lists for item in items[1:])
-            evidence.mark(f"later{separator}", later)
-            evidence.mark(f"sizes{separator}", map(len, lists))
-            evidence.add(f"lists{separator}", len(lists))
-            evidence.add(f"items{separator}", sum(map(len, lists)))
-            n_words = sum(len(item.split()) for items in lists for item in items)
-            evidence.add(f"words{separator}", n_words)
+            tags = stats.tags.setdefault(separator, TagStats())
+            tags.first_items.update(core.code_of(items[0]) for items in lists)
+            tags.later_items.update(core.code_of(item) for items in lists for item in items[1:])
+            tags.sizes.update(map(len, lists))
+            tags.n_lists += len(lists)
+            tags.n_items += sum(map(len, lists))
+            tags.n_words += sum(len(item.split()) for items in lists for item in items)
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field:
-        flags = evidence.share(FLAG_CODES) > 0.5
-        separator = "" if evidence.is_categorical else find_separator(evidence)
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field:
+        flags = stats.share(FLAG_CODES) > 0.5
+        separator = "" if stats.is_categorical else find_separator(stats)
         return cls(name, tidy=True, flags=flags, separator=separator)
 
-    def waiting(self, evidence: Evidence) -> Field | None:
+    def waiting(self, stats: ColumnStats) -> Field | None:
         """Flags may turn out to be counts, and "unknown" may be followed by anything."""
-        codes = {FLAG_CODES.get(code, code) if self.flags else code for code in evidence.counts}
-        is_sure = evidence.is_categorical or evidence.n_lists or self.separator
+        codes = {FLAG_CODES.get(code, code) if self.flags else code for code in stats.counts}
+        is_sure = (stats.is_categorical and codes) or stats.n_lists or self.separator
         if is_sure or len(codes) > core.MOST_EXPECTED_VALUES:
             return None
         return replace(self, expected=(0, *sorted(codes)))
@@ -122,24 +121,23 @@ class Category(Field):
         return items
 
 
-def find_separator(evidence: Evidence) -> str:
+def find_separator(stats: ColumnStats) -> str:
     """The one that splits the values into short items which recur, and in more than one place.
 
     In "Smith, Ann" and "Paris, France" an item keeps its place, and there are always two.
     """
     for separator in _SEPARATORS:
-        n_lists = evidence.sums.get(f"lists{separator}", 0)
-        if n_lists < max(3, 0.2 * len(evidence.counts)):
+        tags = stats.tags.get(separator)
+        if tags is None or tags.n_lists < max(3, 0.2 * len(stats.counts)):
             continue
-        first, later, sizes = (evidence.having(t + separator) for t in ("first", "later", "sizes"))
-        n_items, n_words = (evidence.sums[name + separator] for name in ("items", "words"))
-        always_two = sizes == {2} and n_lists >= 0.9 * len(evidence.counts)
+        first, later = tags.first_items, tags.later_items
+        always_two = tags.sizes == {2} and tags.n_lists >= 0.9 * len(stats.counts)
         # Items that recur will come first in some lists and later in others.
         n_chances = min(len(first), len(later))
         if (
-            len(first | later) <= 0.75 * n_items
+            len(first | later) <= 0.75 * tags.n_items
             and len(first & later) >= 0.25 * n_chances
-            and n_words <= _MOST_WORDS_AN_ITEM * n_items
+            and tags.n_words <= _MOST_WORDS_AN_ITEM * tags.n_items
             and not (always_two and separator == ",")
         ):
             return separator

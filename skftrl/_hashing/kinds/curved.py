@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import hash as core
-from ..evidence import ENOUGH_VALUES, Evidence, Sample
+from ..stats import ENOUGH_VALUES, ColumnStats, Sample
 from .base import MISSING, Field, Levels, View, as_label, unpacked
 from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
 
@@ -24,28 +24,33 @@ class Curved(Field):
             raise ValueError(f"The field {self.name!r} is damaged: its knots do not fit its range.")
 
     def learn(
-        self, earlier: Field | None, sample: Sample, evidence: Evidence, is_final: bool
+        self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
     ) -> Field:
         """An early curve stays beside the full one, so that no learned knot ever moves."""
         if not (isinstance(earlier, Curved) and earlier.kind == self.kind):
-            earlier, evidence.numbers = self, []
+            earlier, stats.sorted_numbers = self, []
         curves = earlier.curves
         if not curves or earlier.is_provisional:
             new = replace(self, inferred=True).read(sample.values).numbers(0)
-            numbers = np.sort(np.r_[evidence.numbers, new[~np.isnan(new)]])
+            numbers = np.sort(np.r_[stats.sorted_numbers, new[~np.isnan(new)]])
             is_early = not is_final and len(numbers) < ENOUGH_VALUES
             if not (is_early and curves) and (curve := Curve.fit(numbers, is_early)):
                 curves += (curve,)
-            evidence.numbers = numbers[: 1 if not curves else len(numbers) * is_early].tolist()
+            if not curves:
+                stats.sorted_numbers = numbers[:1].tolist()  # as they are all the same
+            else:
+                stats.sorted_numbers = numbers.tolist() if is_early else []
         return replace(self, curves=curves)
 
     @property
     def is_provisional(self) -> bool:
         return bool(self.curves) and self.curves[-1].start == EARLY_START
 
-    def waiting(self, evidence: Evidence) -> Field | None:
+    def waiting(self, stats: ColumnStats) -> Field | None:
+        if self.curves:
+            return None
         # Without any number, every number is unexpected.
-        return None if self.curves else replace(self, constant=(evidence.numbers or [np.inf])[0])
+        return replace(self, constant=stats.sorted_numbers[0] if stats.sorted_numbers else np.inf)
 
     @property
     def n_fixed_columns(self) -> int:

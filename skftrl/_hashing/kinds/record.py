@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import hash as core
-from ..evidence import Evidence, Novelties
+from ..stats import NewValues, RecordStats
 
 _FEWEST_RECORDS = 20  # on a stream, before numbers alone under steady keys are taken for a record
 # The share of all keys that a row has on average. Items' weights are numbers under changing keys.
@@ -23,26 +23,25 @@ def as_mapping(value: Any) -> Mapping[Any, Any] | None:
     return dict(value) if is_map else None
 
 
-def gather(evidence: Evidence, new: Novelties) -> None:
+def gather(stats: RecordStats, new: NewValues) -> None:
     keys: set[Any] = set()
     for mapping in filter(None, map(as_mapping, new.lists)):
         core.check_list_size(len(mapping))
         present = {key: leaf for key, leaf in mapping.items() if leaf is not None}
         keys.update(present)
-        evidence.add("records", 1)
-        evidence.add("leaves", len(present))
-        evidence.add("no weights", not all(map(_is_weight, present.values())))
-    evidence.mark("keys", (core.code_of(core.key_of(key)) for key in keys))
+        stats.n_records += 1
+        stats.n_leaves += len(present)
+        stats.n_with_others += not all(map(_is_weight, present.values()))
+    stats.keys.update(core.code_of(core.key_of(key)) for key in keys)
 
 
-def is_record(evidence: Evidence, is_final: bool) -> bool:
-    n_records = evidence.sums.get("records", 0)
-    if n_records <= evidence.n_values / 2 or not evidence.having("keys"):
+def is_record(stats: RecordStats, n_values: int, is_final: bool) -> bool:
+    if stats.n_records <= n_values / 2 or not stats.keys:
         return False
-    steadiness = evidence.sums["leaves"] / n_records / len(evidence.having("keys"))
-    if evidence.sums["no weights"] > n_records / 10:
+    steadiness = stats.n_leaves / stats.n_records / len(stats.keys)
+    if stats.n_with_others > stats.n_records / 10:
         return steadiness >= _STEADY_FOR_OTHERS
-    return steadiness >= _STEADY_FOR_NUMBERS and (is_final or n_records >= _FEWEST_RECORDS)
+    return steadiness >= _STEADY_FOR_NUMBERS and (is_final or stats.n_records >= _FEWEST_RECORDS)
 
 
 def flattened(row: Mapping[Any, Any], records: Collection[Any]) -> dict[Any, Any]:

@@ -3,7 +3,6 @@
 import math
 import re
 import reprlib
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -14,7 +13,7 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_smooth
-from ..evidence import Ambiguous, Evidence, Novelties, Sample
+from ..stats import Ambiguous, ColumnStats, NewValues, NumberStats, Readable, Sample, prefers
 from .amounts import CURRENCY, DECIMAL_MARKS, read_digits, read_duration, split_amount
 from .base import Field, Name, Part, View, as_label
 from .category import FLAG_CODES
@@ -45,34 +44,33 @@ class Smooth(Curved):
     cross_intervals: int = 0  # in a unit of the last curve's position; with 0, crosses take bins
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
-        """Each value gets a trait for each decimal mark that can read it, with its unit."""
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
+        """Note the units of the values, and the decimal marks with which each can be read."""
         is_plain = ~np.isnan(new.numbers)
         pairs = list(zip(new.texts, new.codes, strict=True))
-        traits = defaultdict(list, _plain_traits(list(compress(pairs, is_plain.tolist()))))
+        is_text = any(isinstance(value, str | bytes) for value in new.sample.values)
+        _note_plain(stats.numbers, list(compress(pairs, is_plain.tolist())), is_text)
         for text, code in compress(pairs, (~is_plain).tolist()):
             if _MAY_BE_AMOUNT.match(text):
-                for trait in _traits(text):
-                    traits[trait].append(code)
-        if not any(isinstance(value, str | bytes) for value in new.sample.values):
-            traits[","] = traits["no mark"]  # the point of a parsed number marks its decimals
-        for trait, codes in traits.items():
-            evidence.mark(trait, codes)
+                _note_other(stats.numbers, text, code)
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field | None:
-        if evidence.having("days") and evidence.most(evidence.having("days", "clock")):
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
+        numbers = stats.numbers
+        if numbers.with_days and stats.most(numbers.with_days | numbers.clocks):
             return cls(name, unit=DURATION)
-        unit = (evidence.named("unit ") or [""])[0]
-        point, comma = (evidence.having(mark + unit) for mark in DECIMAL_MARKS)
-        if not evidence.most(point | comma):
-            is_duration = evidence.having("clock") and not point
+        units = numbers.by_unit
+        unit = min(units, key=lambda unit: (-len(units[unit].with_either), unit), default="")
+        readable = units.get(unit, Readable())
+        point, comma = readable.with_point, readable.with_comma
+        if not stats.most(point | comma):
+            is_duration = numbers.clocks and not point
             return cls(name, unit=DURATION if is_duration else "") if is_named else None
-        if not is_named and (_are_ids(evidence) or _are_flags(evidence)):
+        if not is_named and (_are_ids(stats) or _are_flags(stats)):
             return None
-        has_point = evidence.prefers(point, comma)
+        has_point = prefers(point, comma)
         if has_point is None and point == comma:
-            has_point = _has_point(evidence, unit)
+            has_point = _has_point(numbers, unit)
         if has_point is None:
             raise Ambiguous(
                 "holds numbers in which a comma or a point may mark either thousands or decimals, "
@@ -82,15 +80,15 @@ class Smooth(Curved):
         return cls(name, decimal="." if has_point else ",", unit=unit)
 
     def learn(
-        self, earlier: Field | None, sample: Sample, evidence: Evidence, is_final: bool
+        self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
     ) -> Field:
-        field = super().learn(earlier, sample, evidence, is_final)
+        field = super().learn(earlier, sample, stats, is_final)
         assert isinstance(field, Smooth)
         if not field.curves:
             return field
         intervals = 0 if field.is_provisional else _CROSS_INTERVALS
         # A field that has waited for a curve keeps the worth of the buckets that it has taught.
-        has_waited = evidence.first_row is None and not is_final
+        has_waited = stats.was_settled and not is_final
         return replace(
             field, whole_value=1.0 if has_waited else _WHOLE_VALUE, cross_intervals=intervals
         )
@@ -153,67 +151,76 @@ class Smooth(Curved):
         return view.block.numbers(view.position)
 
 
-def _plain_traits(pairs: list[tuple[bytes, int]]) -> dict[str, list[int]]:
-    """The codes that have each trait, of the texts that are plain numbers."""
+def _note_plain(numbers: NumberStats, pairs: list[tuple[bytes, int]], is_text: bool) -> None:
+    """Of the texts that are plain numbers, each with its code."""
+    if not pairs:
+        return
     whole = [code for text, code in pairs if b"." not in text]
     rare = [pair for pair in pairs if pair[0][-4:-3] == b"." or pair[0][:1] == b"+"]
     dotted = [code for text, code in rare if _DOTTED_THOUSANDS.fullmatch(text)]
-    zeros = [code for text, code in rare if text.endswith(b"0")]
-    phones = [code for text, code in rare if _PHONE.fullmatch(text)]
-    traits = {",": whole + dotted, "no mark": whole, "1.234": dotted, "0": zeros, "phone": phones}
+    readable = numbers.by_unit.setdefault("", Readable())
+    readable.with_point.update(code for _, code in pairs)
+    # The point of a number that was parsed already marks its decimals.
+    readable.with_comma.update(whole + dotted if is_text else whole)
+    numbers.unmarked.update(whole)
+    numbers.dotted.update(dotted)
+    numbers.ending_in_zero.update(code for text, code in rare if text.endswith(b"0"))
+    numbers.phones.update(code for text, code in rare if _PHONE.fullmatch(text))
     for size in _PHONE_SIZES:
-        traits[f"size {size}"] = [
-            code for text, code in pairs if len(text) == size and text.isdigit()
-        ]
-    return traits | {trait: [code for _, code in pairs] for trait in ("unit ", ".")}
+        if codes := [code for text, code in pairs if len(text) == size and text.isdigit()]:
+            numbers.by_length.setdefault(size, set()).update(codes)
 
 
-def _traits(raw: bytes) -> Iterator[str]:
+def _note_other(numbers: NumberStats, raw: bytes, code: int) -> None:
     """Of text that is no plain number."""
     text = raw.decode(errors="replace")
     if _PADDED.fullmatch(raw):
-        yield "padded"
+        numbers.padded.add(code)
     elif read_duration(text) is not None:
-        yield "clock" if text[0].isdigit() and "day" not in text else "days"
+        (numbers.clocks if text[0].isdigit() and "day" not in text else numbers.with_days).add(code)
     elif amount := split_amount(text):
         _, digits, unit = amount
-        point, comma = numbers = [read_digits(digits, mark) for mark in DECIMAL_MARKS]
-        yield from (mark + unit for mark, n in zip(".,", numbers, strict=True) if n is not None)
-        if point is not None or comma is not None:
-            yield f"unit {unit}"
+        point, comma = (read_digits(digits, mark) for mark in DECIMAL_MARKS)
+        if point is not None:
+            numbers.by_unit.setdefault(unit, Readable()).with_point.add(code)
+        if comma is not None:
+            numbers.by_unit.setdefault(unit, Readable()).with_comma.add(code)
         if point is not None and comma is not None:
-            yield "no mark" if point == comma else "1,234" if "," in digits else "1.234"
-            yield from ["0"] if digits.endswith("0") else []
+            if point == comma:
+                numbers.unmarked.add(code)
+            else:
+                (numbers.with_one_comma if "," in digits else numbers.dotted).add(code)
+            if digits.endswith("0"):
+                numbers.ending_in_zero.add(code)
         if _PHONE.fullmatch(raw):
-            yield "phone"
+            numbers.phones.add(code)
         elif not unit and re.fullmatch(r"\d{3}([ .]\d{3}){2,}", digits):
-            yield f"size {len(digits)}"
+            numbers.by_length.setdefault(len(digits), set()).add(code)
 
 
-def _are_ids(evidence: Evidence) -> bool:
+def _are_ids(stats: ColumnStats) -> bool:
     """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
-    sizes = evidence.named("size ") if len(evidence.counts) >= _FEWEST_TELLING else []
-    shapes = ["phone", *(f"size {size}" for size in sizes)]
-    return evidence.share(evidence.having("padded")) > _PADDED_SHARE or any(
-        evidence.nearly_all(evidence.having(shape)) for shape in shapes
-    )
+    numbers, shapes = stats.numbers, [stats.numbers.phones]
+    if len(stats.counts) >= _FEWEST_TELLING:
+        shapes += numbers.by_length.values()
+    return stats.share(numbers.padded) > _PADDED_SHARE or any(map(stats.nearly_all, shapes))
 
 
-def _are_flags(evidence: Evidence) -> bool:
+def _are_flags(stats: ColumnStats) -> bool:
     """A lone 0 or 1 may yet be either. A smooth field hashes it as a flag would be."""
-    flags = evidence.counts.keys() & FLAG_CODES.keys()
-    others = evidence.having(".") - flags
+    flags = stats.counts.keys() & FLAG_CODES.keys()
+    others = stats.numbers.by_unit.get("", Readable()).with_point - flags
     is_lone = len(flags) == 1 and flags <= set(FLAG_CODES.values())
-    is_one_odd = len(others) == 1 and evidence.nearly_all(flags)
+    is_one_odd = len(others) == 1 and stats.nearly_all(flags)
     return bool(flags) and not is_lone and (not others or is_one_odd)
 
 
-def _has_point(evidence: Evidence, unit: str) -> bool | None:
+def _has_point(numbers: NumberStats, unit: str) -> bool | None:
     """Whether decimals follow a point, where either mark can read every value. None if in doubt."""
-    commas, points, unmarked = map(evidence.having, ("1,234", "1.234", "no mark"))
+    commas, points, unmarked = numbers.with_one_comma, numbers.dotted, numbers.unmarked
     marked = commas | points
     # As decimals, 12,340 would keep its last zero while 345 has dropped all three.
-    is_grouped = len(unmarked) >= _FEWEST_UNMARKED and marked & evidence.having("0")
+    is_grouped = len(unmarked) >= _FEWEST_UNMARKED and marked & numbers.ending_in_zero
     if is_grouped and len(marked) >= _FEWEST_TELLING and not (commas and points):
         return bool(commas)
     # 1.234 is how programs write a fraction, unless whole numbers or money stand beside it.

@@ -7,7 +7,7 @@ from typing import Any
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_text
-from ..evidence import Evidence, Novelties
+from ..stats import ColumnStats, NewValues
 from .base import Field, Name, as_label
 from .category import find_separator
 
@@ -30,7 +30,7 @@ class Text(Field):
     ngrams: int = 1
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
         joined = b" ".join([text[:1000] for text in new.texts])
         text, n_words = joined.decode(errors="replace"), 0.0
         if not joined.isascii():
@@ -39,18 +39,18 @@ class Text(Field):
                 n_words += n_characters / size
         # Numbers count only beside words, or else a telephone number would be a sentence.
         n_words += min(len(text.split()), 2 * len(_WORD.findall(text)))
-        evidence.add("words", n_words)
+        stats.n_words += n_words
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field | None:
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
         """The fewer new values keep coming, the more words they need to be more than names."""
-        n_distinct = len(evidence.counts)
-        if not n_distinct or evidence.n_lists > n_distinct or find_separator(evidence):
+        n_distinct = len(stats.counts)
+        if not n_distinct or stats.n_lists > n_distinct or find_separator(stats):
             return None
-        n_words = evidence.sums["words"] / n_distinct
-        n_single = list(evidence.counts.values()).count(1)
+        n_words = stats.n_words / n_distinct
+        n_single = list(stats.counts.values()).count(1)
         is_text = (
-            (n_words >= 2 and n_distinct >= 100 and n_distinct > evidence.n_values / 2)
+            (n_words >= 2 and n_distinct >= 100 and n_distinct > stats.n_values / 2)
             or (n_words >= 3 and n_single >= n_distinct / 2)
             or (n_words >= 4 and n_distinct >= _FEWEST_STOCK_PHRASES)
         )

@@ -14,7 +14,7 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_times
-from ..evidence import Ambiguous, Evidence, Novelties
+from ..stats import Ambiguous, Codes, ColumnStats, NewValues, TimeStats, prefers
 from ..zones import offset_at, zone_name
 from .base import Field, Name, Part, View
 from .curved import Curved
@@ -71,47 +71,42 @@ class Time(Curved):
     zone: str | None = None  # to which times in other zones are converted
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
-        """Each value gets a trait for each spelling that can read it."""
-        codes, numbers = np.array(new.codes, np.int64), new.numbers
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
+        """Note the formats in which each value can be read, and the zones."""
+        times, codes, numbers = stats.times, np.array(new.codes, np.int64), new.numbers
         for ticks in _TICKS_A_SECOND:
             if (fits := _within(numbers / ticks, _EPOCH_SECONDS)).any():
-                evidence.mark(f"ticks {ticks}", codes[fits].tolist())
-                evidence.mark("early", codes[fits & (numbers < _LATEST_START * ticks)].tolist())
-                evidence.mark("minutes", codes[fits & (numbers % (60 * ticks) == 0)].tolist())
+                times.by_ticks_a_second.setdefault(ticks, set()).update(codes[fits].tolist())
+                times.whole_minutes.update(codes[fits & (numbers % (60 * ticks) == 0)].tolist())
+                times.has_early_count |= bool(numbers[fits].min() < _LATEST_START * ticks)
         is_number = ~np.isnan(numbers)
-        offsets = _mark_formats(evidence, new, numbers > 1e7, _ALL_DIGITS)
-        offsets |= _mark_formats(
-            evidence, new, ~is_number, _UNAMBIGUOUS + _DAY_FIRST + _MONTH_FIRST
-        )
+        offsets = _try_formats(times, new, numbers > 1e7, _ALL_DIGITS)
+        offsets |= _try_formats(times, new, ~is_number, _UNAMBIGUOUS + _DAY_FIRST + _MONTH_FIRST)
         if new.sample.zone is not None:
             zones = {new.sample.zone}
         else:
             values = new.sample.values if offsets else []
             moments = (value for value in values if isinstance(value, dt.datetime))
             zones = set(map(zone_name, {value.tzinfo for value in moments if value.tzinfo}))
-        for zone in zones or {"" if offset else "UTC" for offset in offsets}:
-            evidence.mark(f"zone {zone}", [0])
+        times.zones.update(zones or {"" if offset else "UTC" for offset in offsets})
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field | None:
-        for ticks in _TICKS_A_SECOND:
-            if evidence.nearly_all(evidence.having(f"ticks {ticks}")) and evidence.having("early"):
-                repeat = len(evidence.counts) < 0.9 * evidence.n_values
-                keeps_ids = repeat and not evidence.nearly_all(evidence.having("minutes"))
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
+        times = stats.times
+        for ticks, codes in times.by_ticks_a_second.items():
+            if stats.nearly_all(codes) and times.has_early_count:
+                repeat = len(stats.counts) < 0.9 * stats.n_values
+                keeps_ids = repeat and not stats.nearly_all(times.whole_minutes)
                 return cls(name, ticks_a_second=ticks, keeps_ids=keeps_ids, zone="UTC")
-        sure, day, month = (
-            evidence.having(*(f"format {format}" for format in formats))
-            for formats in (_UNAMBIGUOUS, _DAY_FIRST, _MONTH_FIRST)
-        )
-        seen = evidence.named("format ")
-        fits = evidence.nearly_all if {*seen[:1]} <= {*_NEED_RECENT_YEAR} else evidence.most
-        if not is_named and (not fits(sure | day | month) or evidence.having("days")):
+        sure, day, month = (_read_by(times, of) for of in (_UNAMBIGUOUS, _DAY_FIRST, _MONTH_FIRST))
+        seen = sorted(times.by_format, key=lambda format: (-len(times.by_format[format]), format))
+        fits = stats.nearly_all if {*seen[:1]} <= {*_NEED_RECENT_YEAR} else stats.most
+        if not is_named and (not fits(sure | day | month) or stats.numbers.with_days):
             return None
         formats = _UNAMBIGUOUS
-        if (is_day_first := evidence.prefers(day, month)) is not None:
+        if (is_day_first := prefers(day, month)) is not None:
             formats += _DAY_FIRST if is_day_first else _MONTH_FIRST
-        elif day and not evidence.nearly_all(sure):
+        elif day and not stats.nearly_all(sure):
             readings = [next(f for f in seen if f in order) for order in (_DAY_FIRST, _MONTH_FIRST)]
             raise Ambiguous(
                 f"holds dates that are ambiguous: they may have the day first ({readings[0]}) or "
@@ -119,21 +114,16 @@ class Time(Curved):
                 f"`times={{{name!r}: {readings[0]!r}}}`."
             )
         ordered = dict.fromkeys([*(format for format in seen if format in formats), *formats])
-        return cls(name, formats=tuple(ordered), zone=cls.zone_in(evidence))
+        return cls(name, formats=tuple(ordered), zone=_only_zone(stats.times))
 
     @classmethod
-    def in_format(cls, name: Name, format: str, evidence: Evidence) -> Field:
+    def in_format(cls, name: Name, format: str, stats: ColumnStats) -> Field:
         if format == "%s":
             return cls(name, given=format, ticks_a_second=1, zone="UTC")
-        return cls(name, given=format, zone=cls.zone_in(evidence))
+        return cls(name, given=format, zone=_only_zone(stats.times))
 
     def fits(self, format: str | None) -> bool:
         return format == self.given
-
-    @staticmethod
-    def zone_in(evidence: Evidence) -> str | None:
-        zones = evidence.named("zone ")
-        return zones[0] or None if len(zones) == 1 else None
 
     def _rules(self) -> dict[str, Any]:
         formats = self.formats
@@ -202,8 +192,16 @@ class Time(Curved):
         return view.block.numbers(view.position).astype("M8[s]")
 
 
-def _mark_formats(
-    evidence: Evidence, new: Novelties, chosen: np.ndarray, formats: tuple[str, ...]
+def _only_zone(times: TimeStats) -> str | None:
+    return next(iter(times.zones)) or None if len(times.zones) == 1 else None
+
+
+def _read_by(times: TimeStats, formats: tuple[str, ...]) -> Codes:
+    return set().union(*(times.by_format.get(format, ()) for format in formats))
+
+
+def _try_formats(
+    times: TimeStats, new: NewValues, chosen: np.ndarray, formats: tuple[str, ...]
 ) -> set[float]:
     """Return the offsets of the zones that the times have."""
     texts, codes = list(compress(new.texts, chosen)), np.array(new.codes, np.int64)[chosen]
@@ -220,7 +218,8 @@ def _mark_formats(
                 fits &= [b"T" in text for text in texts]
             elif format in _NEED_PADDING:
                 fits &= [bool(_PADDED.match(text)) for text in texts]
-            evidence.mark(f"format {format}", codes[fits].tolist())
+            if fits.any():
+                times.by_format.setdefault(format, set()).update(codes[fits].tolist())
             offsets.update(ahead[fits & ~np.isnan(ahead)].tolist())
             if format == ISO and fits.all():
                 break

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_vectors
-from ..evidence import ENOUGH_VALUES, Evidence, Novelties, Sample
+from ..stats import ENOUGH_VALUES, ColumnStats, NewValues, Sample
 from .base import MISSING, Field, Name, Part, View
 from .curve import LIMIT
 
@@ -38,28 +39,27 @@ class Vector(Field):
         return min(1, math.sqrt(_N_FULL_PLACES / len(self.centers)))
 
     @classmethod
-    def gather(cls, evidence: Evidence, new: Novelties) -> None:
+    def gather(cls, stats: ColumnStats, new: NewValues) -> None:
+        vectors = stats.vectors
         for value in new.lists:
             if not isinstance(value, Mapping | Set):
                 first = list(islice(value, 64))
                 if all(isinstance(item, _NUMBERS) for item in first):
-                    evidence.add(f"length {len(value)}", 1)
-                    evidence.add("fractions", any(0 < abs(x or 0) % 1 < 1 for x in first))
+                    vectors.n_by_length[len(value)] = vectors.n_by_length.get(len(value), 0) + 1
+                    vectors.has_fractions |= any(0 < abs(x or 0) % 1 < 1 for x in first)
 
     @classmethod
-    def infer(cls, name: Name, evidence: Evidence, is_named: bool) -> Field | None:
-        lengths = {key: n for key, n in evidence.sums.items() if key.startswith("length ")}
-        if not lengths or not evidence.sums["fractions"]:
+    def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
+        if not stats.vectors.has_fractions:
             return None
-        commonest = max(lengths, key=lengths.__getitem__)
-        length = int(commonest.removeprefix("length "))
-        if length < 2 or lengths[commonest] < 0.8 * (evidence.n_lists + len(evidence.counts)):
+        length, count = max(stats.vectors.n_by_length.items(), key=itemgetter(1))
+        if length < 2 or count < 0.8 * stats.n_distinct:
             return None
         _check_length(length)
         return cls(name, centers=(0.0,) * length, scales=(1.0,) * length, is_rough=True)
 
     def learn(
-        self, earlier: Field | None, sample: Sample, evidence: Evidence, is_final: bool
+        self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
     ) -> Field:
         length = len(self.centers)
         if isinstance(earlier, Vector) and len(earlier.centers) == length and not earlier.is_rough:
@@ -71,8 +71,9 @@ class Vector(Field):
                     rows.append(numbers)
         is_there = np.abs(rows) < 1e100
         table = np.where(is_there, rows, 0)
-        evidence.add(key := f"moments {length}", np.sum([is_there, table, table**2], axis=1))
-        counts, sums, squares = evidence.sums[key]
+        moments = stats.vectors.moments
+        moments[length] = moments.get(length, 0) + np.sum([is_there, table, table**2], axis=1)
+        counts, sums, squares = moments[length]
         centers, spreads = (total / counts.clip(1) for total in (sums, squares))
         common = math.sqrt(spreads.mean()) or 1.0
         if not is_final and counts.max() < ENOUGH_VALUES:

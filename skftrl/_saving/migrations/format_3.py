@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from . import hashers_3
+
 Plain = dict[str, Any]
 
 _MACHINE_RATE = 0.25  # over the rows' norm, beside a given `learning_rate`
@@ -17,6 +19,8 @@ _MACHINE_RATE = 0.25  # over the rows' norm, beside a given `learning_rate`
 def from_format_3(attributes: Plain) -> Plain:
     if "_model" in attributes:
         return _estimator(_without_batch_size(attributes))
+    if "_learned" in attributes:
+        return hashers_3.from_format_3(attributes)
     attributes = dict(attributes)
     if "n_batches" in attributes:  # a checkpoint
         attributes["later_parameters"] = ["n_networks"]

@@ -1,32 +1,27 @@
 """What a hasher says of input that it can hash, but that may not be what the user meant."""
 
-import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from .._core import hash as core
 from .._utils.warn import warn
-from .evidence import Ambiguous, Evidence, Sample
-from .inference import infer, spread_over, weigh
-from .kinds import KINDS, Name
+from .advice import FEWEST_VALUES, about_suspected, are_single_words, suspected_kind
+from .inference import spread_over
+from .kinds import Name
 from .layout import Layout
+from .learned import Learned
 from .names import Names
 from .parameters import Parameters, listed
 from .rows import Naming, Rows
+from .stats import Sample
 
-_FEWEST_VALUES = 8  # on which a category is judged
-_MOST_ROWS = 128  # looking slows the first calls of a service, so it ends
-_DISTINCT_SHARE = 0.9  # above it, the values seldom repeat
-# Ids and single words, the usual categories, hold none of these, and need no closer look.
-_SPACE_OR_DATE = re.compile(rb"[ :]|^\d+[-/.]\d\d?[-/.]\d+$")
-_CLOCK = re.compile(rb"\d[ T](?!00:00:00)\d\d:\d\d")
+_MOST_ROWS = 128  # looking slows the first calls of a stream, so it ends
 
 
-class Review:
+class InputWarnings:
     """Gives each warning once. It lasts until the hasher is fitted anew or a parameter is set."""
 
-    def __init__(self, parameters: Parameters, layout: Layout) -> None:
+    def __init__(self, parameters: Parameters, learned: Learned, layout: Layout) -> None:
         self.named = parameters.named
         self.warned: set[Name] = set()
         self.has_reported_new_keys = False
@@ -36,7 +31,7 @@ class Review:
         self.samples: dict[Name, list[Any]] = {
             field.name: []
             for field in layout.fields
-            if not field.inferred and field.name not in self.named
+            if not (field.inferred or field.name in self.named or field.name in learned.suspected)
         }
         self.rows_left = _MOST_ROWS
 
@@ -71,46 +66,28 @@ class Review:
             if field.name not in self.named and field.name not in self.warned:
                 self._warn_of(field.name, field.about_misfit(value))
 
-    def check_categories(self, rows: Rows) -> None:
-        """Warn of a category that is evidently something else."""
+    def check_categories(self, rows: Rows) -> dict[Name, str]:
+        """In training, warn of categories that are evidently something else. Return their kinds."""
         if not self.samples:
-            return
-        chosen = spread_over(rows.n_rows, _MOST_ROWS)
+            return {}
+        suspected, chosen = {}, spread_over(rows.n_rows, _MOST_ROWS)
         for name, values in self.samples.copy().items():
             n_before = len(values)
             with Naming(name):
                 values += core.without_missing(rows.some_values(name, chosen))[0]
                 # Single rows are judged only each time that their number has doubled.
-                if (
-                    len(values) >= _FEWEST_VALUES
-                    and len(values).bit_length() > n_before.bit_length()
-                ):
-                    self._check_category(name, Sample(*core.without_missing(values), len(values)))
-        self.rows_left -= len(chosen) if rows.n_rows < _MOST_ROWS else _MOST_ROWS
+                if len(values) < FEWEST_VALUES or len(values).bit_length() == n_before.bit_length():
+                    continue
+                sample = Sample(*core.without_missing(values), len(values))
+                if are_single_words(sample):
+                    self.samples.pop(name, None)
+                elif kind := suspected_kind(name, sample):
+                    suspected[name] = kind
+                    self._warn_of(name, about_suspected(kind))
+        self.rows_left -= min(rows.n_rows, _MOST_ROWS)
         if self.rows_left <= 0:
             self.samples = {}
-
-    def _check_category(self, name: Name, sample: Sample) -> None:
-        texts = {text for text in sample.texts if text is not None}
-        if not any(map(_SPACE_OR_DATE.search, texts)):
-            self.samples.pop(name, None)
-            return
-        kind = "time"  # which is what ambiguous values with spaces or colons are
-        with suppress(Ambiguous):
-            kind = infer(name, weigh(Evidence(), sample, None)).kind
-        seldom_repeat = len(texts) > _DISTINCT_SHARE * len(sample.texts)
-        has_clocks = sum(bool(_CLOCK.search(text)) for text in texts) >= _FEWEST_VALUES
-        if kind == "text" and seldom_repeat:
-            what = "text, each value of which is hashed whole"
-        elif kind == "time" and (seldom_repeat or has_clocks):
-            what = "timestamps, which as categories hardly ever recur"
-        else:
-            return
-        self._warn_of(
-            name,
-            f"is a category, but seems to hold {what}. Name it in `{KINDS[kind].parameter}`, or "
-            "set `infer=True`. To keep it, name it in `categorical`.",
-        )
+        return suspected
 
     def _warn_of(self, name: Name, message: str) -> None:
         self.warned.add(name)

@@ -1,0 +1,288 @@
+"""What one batch teaches a hasher: new fields, and the kinds, formats and knots of open ones.
+
+states.py has the states through which a field passes. Once it is settled, its statistics are
+dropped, unless its values were too alike to tell much, as those of a column of zeros are. The
+compiled code then reports any other value, which makes the field provisional again.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._core import hash as core
+from .inference import gathered, infer, sample_of
+from .kinds import KINDS, Category, Field, Name, record
+from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
+from .learned import Learned
+from .names import Names, folded
+from .parameters import Parameters, listed, plain_names
+from .rows import Dicts, Naming, Rows
+from .states import TRANSITIONS, Event, State
+from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
+
+MOST_LATE_FIELDS = 2000
+MOST_NOTICES = 10
+_LONG_TAIL = 64
+_BUCKETS_A_VALUE = 4  # at least, so that about a fifth of the values share theirs at most
+
+
+class FieldFitter:
+    """It changes only its own copies, so a batch that is refused leaves the hasher as it was."""
+
+    def __init__(
+        self, parameters: Parameters, learned: Learned, rows: Rows, first_row: int, is_final: bool
+    ) -> None:
+        self.parameters, self.learned, self.rows = parameters, learned, rows
+        self.first_row = first_row  # the number of the batch's first row in the stream
+        self.is_final = is_final  # whether this batch is all the data, as in `fit`
+        self.is_first = False
+        self.fields, self.states = dict(learned.fields), dict(learned.states)
+        self.stats, self.sizes = dict(learned.stats), dict(learned.sizes)
+        self.late = dict.fromkeys(learned.late)
+        self.has_new_layout = False
+        self.notices: list[str] = []  # to warn of, once the batch has been taken
+
+    def result(self) -> Learned:
+        return self.learned._replace(
+            fields=dict(self.fields),
+            states=dict(self.states),
+            stats=dict(self.stats),
+            sizes=dict(self.sizes),
+            late=tuple(self.late),
+        )
+
+    def start(self) -> None:
+        """From the first batch."""
+        parameters, self.is_first, self.has_new_layout = self.parameters, True, True
+        if parameters.infer and not self.rows.n_rows:
+            raise ValueError("`infer=True` needs a row to infer from, and X has none.")
+        # Without `fields`, a record is opened only once its values have shown that it is one.
+        given = parameters.fields or [name for name in parameters.named if "." not in str(name)]
+        self.rows = Names(given, (), parameters.fields or (), parameters.strict).arranged(self.rows)
+        self.learned = Learned(has_spare=parameters.infer)
+        if (names := parameters.fields) is None:
+            names = tuple(self._merged(plain_names(self.rows.names)))
+            self.learned = self.learned._replace(names=names)
+        self._fit_fields(dict.fromkeys(names))
+
+    def go_on(self, open_fields: Iterable[Name], unknown: list[Any]) -> None:
+        """From a later batch, which has been arranged."""
+        present = set(self.rows.names)
+        self._fit_fields(
+            {name: None for name in open_fields if name in present or not self._skips(name)}
+        )
+        if new := list(filter(self._is_wanted, unknown)):
+            self._take_up(new)
+
+    def reopen(self, surprises: Mapping[Name, list[int]]) -> bool:
+        """Look again at fields, given some rows that they did not expect. Did any change?"""
+        self.has_new_layout = False
+        self._fit_fields({name: rows for name, rows in surprises.items() if name in self.stats})
+        return self.has_new_layout
+
+    # Which fields there are
+
+    def _merged(self, names: list[Name]) -> list[Name]:
+        """Keys that differ only in case or spaces are one, unless a row has two of them."""
+        if not (isinstance(self.rows, Dicts) and self.parameters.infer) or self.parameters.strict:
+            return names
+        alike = defaultdict(list)
+        for name in names:
+            alike[folded(name)].append(name)
+        aliases: dict[Name, Name] = {}
+        for keys in (keys for keys in alike.values() if len(keys) > 1):
+            found = np.array([[key in row for key in keys] for row in self.rows.rows])
+            if found.sum(axis=1).max() == 1:
+                commonest = keys[found.sum(axis=0).argmax()]
+                aliases |= {key: commonest for key in keys if key != commonest}
+        self.rows = self.rows.renamed(aliases) if aliases else self.rows
+        return [name for name in names if name not in aliases]
+
+    def _is_wanted(self, name: Any) -> bool:
+        if not (self.parameters.infer and self.learned.has_spare):
+            return False
+        if (fields := self.parameters.fields) is None:
+            return True
+        return any(str(name).startswith(f"{at}.") for at in self.learned.records if at in fields)
+
+    def _take_up(self, names: list[Any]) -> None:
+        new = self._add_names(self._merged(plain_names(names)))
+        if not new:
+            return
+        if self.learned.names is not None:
+            leaves = tuple(f"{name}." for name in self.learned.records)
+            keys = (name for name in new if not str(name).startswith(leaves))
+            self.learned = self.learned._replace(names=(*self.learned.names, *keys))
+        self._fit_fields(dict.fromkeys(new))
+        self._announce(new)
+
+    def _add_names(self, names: list[Name]) -> list[Name]:
+        """Those of the new keys, columns or leaves for which there is room."""
+        if self.is_first:
+            self.learned = self.learned._replace(leaves=(*self.learned.leaves, *names))
+            return names
+        names = names[: max(0, MOST_LATE_FIELDS - len(self.late))]
+        self.late.update(dict.fromkeys(names))
+        return names
+
+    def _announce(self, new: list[Name]) -> None:
+        if len(self.late) >= MOST_LATE_FIELDS:
+            self.notices.append(
+                f"The hasher has taken up {MOST_LATE_FIELDS:,} keys or columns that the first "
+                "batch lacked, which is the limit, and ignores any more. If keys name items, "
+                "move them into one field: {'items': {'a': 1, 'b': 2}}."
+            )
+        elif (n_notices := self.learned.n_notices + 1) <= MOST_NOTICES:
+            self.learned = self.learned._replace(n_notices=n_notices)
+            self.notices.append(
+                f"The first batch lacked {listed(new)}, which the hasher takes up as fields from "
+                "now on. If one is a label, or is not known when predicting, drop it from X or "
+                "give `fields`. `strict=True` refuses new keys and columns."
+                + " More will be taken up without a word."
+                * (n_notices == MOST_NOTICES)
+            )
+
+    def _fit_fields(self, surprises: Mapping[Name, list[int] | None], depth: int = 0) -> None:
+        """Fit these fields, with any rows that they must see, and then the leaves of records."""
+        names = filter(self.parameters.needs_fitting, surprises)
+        if records := [name for name in names if not self._fit_field(name, surprises[name])]:
+            with Naming(records[0]):
+                core.check_depth(depth + 1)
+            self._fit_fields(dict.fromkeys(self._open_records(records)), depth + 1)
+
+    def _open_records(self, records: list[Name]) -> list[Name]:
+        """Return their leaves."""
+        for name in records:
+            self.stats.pop(name, None)
+            self.states.pop(name, None)
+            if self.fields.pop(name, None) and name not in self.late:
+                self.fields[name] = Category(name, inferred=True, flexible=True, skips_missing=True)
+        self.learned = self.learned._replace(records=(*self.learned.records, *records))
+        before, self.has_new_layout = {*self.rows.names, *self.fields}, True
+        self.rows = self.rows.flattened(records)
+        return self._add_names(self._merged([at for at in self.rows.names if at not in before]))
+
+    # One field
+
+    def _fit_field(self, name: Name, surprises: list[int] | None) -> bool:
+        """Return False if it is no field, but a record."""
+        earlier, state = self.fields.get(name), self.states.get(name, State.EMPTY)
+        kind = self.parameters.named.get(name)
+        if earlier is not None and earlier.inferred and not earlier.flexible:
+            kind = earlier.kind  # its range has no room for another
+        sample = sample_of(self.rows, name, also=surprises)
+        if not sample.values and self._skips(name):
+            return True
+        before = self.stats.get(name) or ColumnStats()
+        if not state.is_open:
+            before = replace(before, n_recent=0)
+        if not before.n_values:
+            before = replace(before, first_row=self.first_row)
+        with Naming(name):
+            stats = gathered(before, sample, kind)
+        if not state.is_open:
+            if stats.n_distinct > before.n_distinct:
+                state = TRANSITIONS[state, Event.NEW_VALUE]
+            elif earlier is not None:
+                return True
+        if kind is None and record.is_record(stats.records, stats.n_values, self._is_sure(name)):
+            return False
+
+        field, stats, doubt = self._read_as(name, kind, before, stats, sample)
+        with Naming(name):
+            field = field.learn(earlier, sample, stats, self.is_final)
+        if name not in self.parameters.named:
+            field = self._placed(field, earlier, stats)
+        if doubt is not None:
+            if state is not State.AMBIGUOUS:
+                self.notices.append(f"{doubt} Until its values tell, it is a category.")
+            stats.shorten()
+            state = TRANSITIONS[state, Event.TWO_READINGS]
+        elif state is not State.EMPTY:
+            has_enough = stats.n_recent >= ENOUGH_VALUES and not field.is_provisional
+            state = TRANSITIONS[state, Event.ENOUGH_VALUES if has_enough else Event.FEW_VALUES]
+        self._keep(field, state, stats)
+        if self.is_final and earlier is None and isinstance(field, Category):
+            self._grow(field, stats)
+        return True
+
+    def _skips(self, name: Name) -> bool:
+        return name in self.fields and self.fields[name].skips_missing
+
+    def _is_sure(self, name: Name) -> bool:
+        """Whether a record need not wait for more rows: there are none, or a leaf was named."""
+        return self.is_final or any(str(at).startswith(f"{name}.") for at in self.parameters.named)
+
+    def _read_as(
+        self, name: Name, kind: str | None, before: ColumnStats, stats: ColumnStats, sample: Sample
+    ) -> tuple[Field, ColumnStats, str | None]:
+        """The field that the values speak for, their statistics, and any doubt about them.
+
+        If the sample is ambiguous, every value is consulted.
+        """
+        try:
+            return self._infer(name, kind, stats), stats, None
+        except Ambiguous:
+            if len(sample.values) < sample.n_present:
+                stats = gathered(before, sample_of(self.rows, name, self.rows.n_rows), kind)
+        try:
+            return self._infer(name, kind, stats), stats, None
+        except Ambiguous as error:
+            doubt = f"The field {name!r} {error}"
+        if self.is_final or name in self.parameters.named:
+            raise ValueError(doubt)
+        return Category(name, tidy=True), stats, doubt
+
+    def _infer(self, name: Name, kind: str | None, stats: ColumnStats) -> Field:
+        if name in self.parameters.formats:
+            return KINDS["time"].in_format(name, self.parameters.formats[name], stats)
+        with Naming(name):
+            if kind is None:
+                return infer(name, stats)
+            return KINDS[kind].infer(name, stats, is_named=True) or self.fields[name]
+
+    def _placed(self, field: Field, earlier: Field | None, stats: ColumnStats) -> Field:
+        """An inferred field, with the properties of its range."""
+        if field.name in self.late:
+            return replace(field, inferred=True, flexible=True, skips_missing=True)
+        if stats.was_settled:
+            skips_missing = self._skips(field.name)
+        else:
+            n_rows = self.first_row + self.rows.n_rows - stats.first_row
+            skips_missing = stats.n_present < n_rows / 2
+        flexible = field.can_cross if earlier is None else earlier.flexible
+        return replace(field, inferred=True, flexible=flexible, skips_missing=skips_missing)
+
+    def _keep(self, field: Field, state: State, stats: ColumnStats) -> None:
+        name, earlier = field.name, self.fields.get(field.name)
+        self.states[name], self.stats[name] = state, stats
+        if not state.is_open:
+            stats.was_settled = state is State.SETTLED
+            if waiting := field.waiting(stats):
+                field = waiting
+            else:
+                del self.stats[name]
+        if field != earlier:
+            self.fields[name], self.has_new_layout = field, True
+            if earlier is not None and earlier.kind != field.kind:
+                bounds = {at: ends for at, ends in self.learned.bounds.items() if at != name}
+                self.learned = self.learned._replace(bounds=bounds)
+
+    def _grow(self, field: Category, stats: ColumnStats) -> None:
+        """Give a category more buckets if its values would crowd the usual number."""
+        few = DEFAULT_BUCKETS // _BUCKETS_A_VALUE
+        # Chao's estimate of the values that a sample lacks. A long tail may have far more.
+        repeats = Counter(stats.counts.values())
+        n_unseen = min(stats.n_present, _LONG_TAIL * repeats[1] ** 2 / (2 * repeats[2] + 1))
+        may_be_many = n_unseen > few or stats.n_lists or field.separator
+        if not (may_be_many and is_left_open(self.parameters.n_buckets)):
+            return
+        reader = core.RowReader((field.rules,), {}, (), False)
+        block = self.rows.read(slice(0, self.rows.n_rows), [field], reader, False)
+        codes = np.sort(np.r_[block.codes(0), block.item_codes()])
+        if (n_distinct := np.count_nonzero(np.diff(codes))) > few:
+            size = 1 << int(_BUCKETS_A_VALUE * n_distinct).bit_length()
+            self.sizes[field.name] = min(MOST_BUCKETS, size)

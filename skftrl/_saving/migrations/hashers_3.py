@@ -1,0 +1,103 @@
+"""From format 3 to format 4, for FieldHasher.
+
+Each field gets a named state in place of several flags. Its statistics, which were sets and sums
+under keys such as "1.234" and "first|", become records.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Plain = dict[str, Any]
+
+_NUMBER_SETS = {
+    "no mark": "unmarked",
+    "1.234": "dotted",
+    "1,234": "with_one_comma",
+    "0": "ending_in_zero",
+    "padded": "padded",
+    "phone": "phones",
+    "days": "with_days",
+    "clock": "clocks",
+}
+
+
+def from_format_3(attributes: Plain) -> Plain:
+    learned = dict(attributes["_learned"])
+    evidence, n_rows = dict(learned.pop("evidence")), learned.pop("n_rows", 0)
+    names = [field["name"] for field in learned["fields"]]
+    learned["states"] = [[name, _state(evidence.get(name))] for name in names]
+    learned["stats"] = [[name, _stats(old)] for name, old in evidence.items()]
+    learned["suspected"] = []
+    return attributes | {"_learned": learned, "_n_rows": n_rows}
+
+
+def _state(evidence: Plain | None) -> str:
+    if evidence is None:
+        return "settled"
+    if evidence["is_ambiguous"]:
+        return "ambiguous"
+    if not len(evidence["counts"]) and not evidence["n_lists"]:
+        return "empty"
+    return "provisional" if evidence["is_open"] else "settled"
+
+
+def _stats(old: Plain) -> Plain:
+    traits, sums = old["traits"], old["sums"]
+    return {
+        **{name: old[name] for name in ("counts", "n_lists", "n_present", "is_categorical")},
+        "n_recent": old["n_fresh"],
+        "first_row": old["first_row"] or 0,
+        "was_settled": old["first_row"] is None and _state(old) != "empty",
+        "sorted_numbers": old["numbers"],
+        "numbers": _numbers(traits),
+        "times": {
+            "by_format": _after("format ", traits),
+            "zones": [zone for zone, _ in _after("zone ", traits)],
+            "by_ticks_a_second": _by_number_after("ticks ", traits),
+            "whole_minutes": traits.get("minutes", []),
+            "has_early_count": "early" in traits,
+        },
+        "n_words": sums.get("words", 0),
+        "tags": [[mark, _tags(traits, sums, mark)] for mark in "|;," if f"lists{mark}" in sums],
+        "vectors": {
+            "n_by_length": _by_number_after("length ", sums),
+            "has_fractions": bool(sums.get("fractions")),
+            "moments": _by_number_after("moments ", sums),
+        },
+        "records": {
+            "keys": traits.get("keys", []),
+            "n_records": sums.get("records", 0),
+            "n_leaves": sums.get("leaves", 0),
+            "n_with_others": sums.get("no weights", 0),
+        },
+    }
+
+
+def _numbers(traits: Plain) -> Plain:
+    by_unit = [
+        [unit, {"with_point": traits.get(f".{unit}", []), "with_comma": traits.get(f",{unit}", [])}]
+        for unit, _ in _after("unit ", traits)
+    ]
+    return {
+        **{new: traits[old] for old, new in _NUMBER_SETS.items() if old in traits},
+        "by_unit": by_unit,
+        "by_length": _by_number_after("size ", traits),
+    }
+
+
+def _tags(traits: Plain, sums: Plain, separator: str) -> Plain:
+    sets = {"first_items": "first", "later_items": "later", "sizes": "sizes"}
+    return {
+        **{new: traits.get(old + separator, np.zeros(0, int)) for new, old in sets.items()},
+        **{f"n_{old}": sums[old + separator] for old in ("lists", "items", "words")},
+    }
+
+
+def _after(prefix: str, old: Plain) -> list[list[Any]]:
+    """The pairs whose keys have the prefix, without it."""
+    return [[key.removeprefix(prefix), item] for key, item in old.items() if key.startswith(prefix)]
+
+
+def _by_number_after(prefix: str, old: Plain) -> list[list[Any]]:
+    return [[int(key), item] for key, item in _after(prefix, old)]
