@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
+from ._hashing import FieldHasher
 from ._saving import FORMAT, loading
 from ._streaming.ahead import spare_threads
 from ._streaming.batches import is_empty
@@ -282,11 +283,17 @@ class OnlinePipeline(SharedPipeline):
         Returns
         -------
         pipeline : OnlinePipeline
-            Copies of the transformers, then the final step's own ``compact`` copy.
+            Copies of the transformers, then the final step's own ``compact`` copy. A hasher's
+            copy lacks the statistics of values that it had kept in order to go on learning.
         """
         with self._held_still() as served:
             *transformers, (name, final) = served.steps
-            return self._with_steps([*deepcopy(transformers), (name, final.compact(threshold))])
+            copies: dict[int, Any] = {}  # of every object within the steps, at any depth
+            transformers = deepcopy(transformers, copies)
+            for copy in copies.values():
+                if isinstance(copy, FieldHasher):
+                    copy._drop_statistics()
+            return self._with_steps([*transformers, (name, final.compact(threshold))])
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata is routed, in `partial_fit` too.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._hashing import FieldHasher
-from .._hashing.inference import spread_over
+from .._hashing.rows import spread_over
 from .._input.reader import NOTHING_TO_FIT
 from .._utils.optional import require
 from .graphs import Runner, shared, task

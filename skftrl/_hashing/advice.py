@@ -28,7 +28,7 @@ def suspected_kind(name: Name, sample: Sample) -> str | None:
         return None
     kind = "time"  # which is what ambiguous values with spaces or colons are
     with suppress(Ambiguous):
-        kind = infer(name, gathered(ColumnStats(), sample, None)).kind
+        kind = infer(name, gathered(ColumnStats(), sample)).kind
     texts = {text for text in sample.texts if text is not None}
     seldom_repeat = len(texts) > _DISTINCT_SHARE * len(sample.texts)
     has_clocks = sum(bool(_CLOCK.search(text)) for text in texts) >= FEWEST_VALUES

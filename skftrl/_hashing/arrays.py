@@ -1,6 +1,6 @@
 """Arrow arrays: their buffers, and the plain values behind their encodings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -34,7 +34,15 @@ def arrow() -> ModuleType:
 
 def is_any(arrow_type: DataType, *families: str) -> bool:
     """Whether ``pyarrow.types.is_<family>`` holds for one of the families."""
-    return any(getattr(arrow().types, f"is_{family}")(arrow_type) for family in families)
+    for family in families:  # noqa: SIM110, as `any` would take twice as long
+        if _test_of(family)(arrow_type):
+            return True
+    return False
+
+
+@cache
+def _test_of(family: str) -> Callable[[DataType], bool]:
+    return getattr(arrow().types, f"is_{family}")
 
 
 def is_list(arrow_type: DataType) -> bool:
@@ -114,6 +122,10 @@ def decode(chunk: Array) -> Array:
     return pa.Array.from_buffers(plain, len(chunk), buffers)
 
 
+def without_runs(arrow_type: DataType) -> DataType:
+    return arrow_type.value_type if is_any(arrow_type, "run_end_encoded") else arrow_type
+
+
 def take(chunk: Array, rows: np.ndarray) -> Array:
     """Some rows of a chunk, of which only the text has not been validated."""
     pa = arrow()
@@ -164,9 +176,10 @@ def to_objects(chunk: Array) -> np.ndarray:
     return np.fromiter(values, object, len(chunk))
 
 
-def _to_lists(chunk: Array) -> list[list[Any]]:
+def _to_lists(chunk: Array) -> list[list[Any] | None]:
     starts, stops, items = list_parts(chunk)
     objects = to_objects(items).tolist()
     if is_any(chunk.type, "map"):
         objects = [tuple(pair.values()) for pair in objects]
-    return [objects[start:stop] for start, stop in zip(starts, stops, strict=True)]
+    rows = zip(starts, stops, chunk.is_valid().to_pylist(), strict=True)
+    return [objects[start:stop] if is_valid else None for start, stop, is_valid in rows]

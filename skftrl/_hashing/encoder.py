@@ -1,9 +1,9 @@
 """Rows to CSR matrices, block by block."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .kinds import Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
 from .names import Names
+from .narrow import FIELDS_A_KEY, Narrowing
 from .parameters import Parameters
 from .rows import Dicts, Frame, Rows, as_rows, few_dicts
 
@@ -125,7 +126,7 @@ class Encoder:
 
     def write_few(self, block: core.Block) -> Sparse:
         if block.misfits:
-            self.warnings.report_misfits(block.misfits, self.layout)
+            self.warnings.report_misfits(block.misfits, self.layout.fields)
         if block.n_rows == 1:
             matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
             return self.writer.write_matrix(block, matrix_type, self._row_attributes)
@@ -150,7 +151,7 @@ class Encoder:
                 self.names.refuse_unknown(rows.names)
             if reading.lacks_keys:
                 self.warnings.check_keys(rows.names, self.names)
-        self.warnings.report_misfits(reading.misfits, self.layout)
+        self.warnings.report_misfits(reading.misfits, self.layout.fields)
 
     def read(self, rows: Rows, learns: bool, writes: bool) -> Reading:
         """Each block writes into its own part of the result, unless its lists need more room."""
@@ -158,20 +159,29 @@ class Encoder:
         n_rows, step = rows.n_rows, rows.block_rows(fields)
         n_jobs = self.parameters.n_jobs if isinstance(rows, Frame) else 1  # dicts need the GIL
         rows.load(fields, n_jobs)
+        narrow_step = 0
+        if isinstance(rows, Dicts) and len(fields) >= FIELDS_A_KEY:
+            narrow_step = self._narrowing.block_rows(rows)
+        step = narrow_step or step
         whole = self.writer.allocate(n_rows * writes, n_rows * writes * row_size)
         parts: dict[int, Arrays] = {}  # by their first rows
         is_serial, n_written = n_rows <= step or effective_threads(n_jobs) == 1, 0
 
         def read_block(start: int) -> Reading:
             nonlocal n_written
-            block = rows.read(slice(start, min(start + step, n_rows)), fields, self.reader, learns)
+            span = slice(start, min(start + step, n_rows))
+            positions: Sequence[int] = range(len(fields))
+            reader, writer = self.reader, self.writer
+            if narrow_step and isinstance(rows, Dicts):
+                positions, reader, writer = self._narrowing.to(rows.rows[span], reader.bounds)
+            block = rows.read(span, fields, reader, learns)
             if writes:
                 # On one thread, a block can start where the last one ended, and need not be moved.
                 first = n_written if is_serial else start * row_size
                 room = slice(first, first + block.n_rows * row_size)
-                parts[start] = self.writer.write(block, whole[0][room], whole[1][room])
+                parts[start] = writer.write(block, whole[0][room], whole[1][room])
                 n_written += len(parts[start][0])
-            return self._findings(block, start)
+            return self._findings(block, start, positions, reader)
 
         reading = _together(thread_map(read_block, range(0, n_rows, step), n_jobs))
         if not writes:
@@ -180,12 +190,22 @@ class Encoder:
         arrays = ordered[0] if len(ordered) == 1 else self._join(ordered, whole)
         return reading._replace(matrix=self._matrix(arrays))
 
-    def _findings(self, block: core.Block, first_row: int) -> Reading:
+    @cached_property
+    def _narrowing(self) -> Narrowing:
+        return Narrowing(self.layout, self._is_single)
+
+    def _findings(
+        self, block: core.Block, first_row: int, positions: Sequence[int], reader: core.RowReader
+    ) -> Reading:
+        """`positions` are those of the block's fields among all."""
         surprises = defaultdict(list)
-        for position, row in block.surprises or ():
-            surprises[self.layout.fields[position].name].append(first_row + row)
-        keys = block.lacks_keys, block.has_other_keys
-        return Reading(None, block.misfits or {}, *keys, self.reader.wider_bounds(block), surprises)
+        for at, row in block.surprises or ():
+            surprises[self.layout.fields[positions[at]].name].append(first_row + row)
+        misfits = {positions[at]: value for at, value in (block.misfits or {}).items()}
+        is_narrow = len(positions) < len(self.layout.fields)
+        lacks_keys = block.lacks_keys or (is_narrow and block.has_other_keys)
+        wider = reader.wider_bounds(block)
+        return Reading(None, misfits, lacks_keys, block.has_other_keys, wider, surprises)
 
     def _matrix(self, arrays: Arrays) -> Sparse:
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
@@ -229,7 +249,8 @@ def _together(readings: list[Reading]) -> Reading:
     bounds: dict[Name, tuple[float, float]] = {}
     surprises: dict[Name, list[int]] = defaultdict(list)
     for reading in readings:
-        misfits = reading.misfits | misfits
+        for position, value in reading.misfits.items():
+            misfits.setdefault(position, value)
         for name, (low, high) in reading.bounds.items():
             lowest, highest = bounds.get(name, (low, high))
             bounds[name] = min(low, lowest), max(high, highest)

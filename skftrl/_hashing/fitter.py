@@ -6,7 +6,7 @@ compiled code then reports any other value, which makes the field provisional ag
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,12 +17,13 @@ from .inference import gathered, infer, sample_of
 from .kinds import KINDS, Category, Field, Name, record
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
 from .learned import Learned
-from .names import Names, folded
+from .names import Names, around, folded
 from .parameters import Parameters, listed, plain_names
 from .rows import Dicts, Naming, Rows
 from .states import TRANSITIONS, Event, State
 from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
 
+MOST_FIRST_FIELDS = 100_000  # that no parameter names
 MOST_LATE_FIELDS = 2000
 MOST_NOTICES = 10
 _LONG_TAIL = 64
@@ -59,6 +60,8 @@ class FieldFitter:
         parameters, self.is_first, self.has_new_layout = self.parameters, True, True
         if parameters.infer and not self.rows.n_rows:
             raise ValueError("`infer=True` needs a row to infer from, and X has none.")
+        if parameters.fields is None:
+            self._check_count(self.rows.keys if isinstance(self.rows, Dicts) else self.rows.names)
         # Without `fields`, a record is opened only once its values have shown that it is one.
         given = parameters.fields or [name for name in parameters.named if "." not in str(name)]
         self.rows = Names(given, (), parameters.fields or (), parameters.strict).arranged(self.rows)
@@ -85,6 +88,14 @@ class FieldFitter:
 
     # Which fields there are
 
+    def _check_count(self, names: Collection[Any]) -> None:
+        if len(names) - len(self.parameters.named) > MOST_FIRST_FIELDS:
+            raise ValueError(
+                f"X has {len(names):,} keys, columns or leaves of records, and the limit is "
+                f"{MOST_FIRST_FIELDS:,}. Name those to read in `fields` or, if keys name items, "
+                "move them into one field: {'items': {'a': 1, 'b': 2}}."
+            )
+
     def _merged(self, names: list[Name]) -> list[Name]:
         """Keys that differ only in case or spaces are one, unless a row has two of them."""
         if not (isinstance(self.rows, Dicts) and self.parameters.infer) or self.parameters.strict:
@@ -94,9 +105,9 @@ class FieldFitter:
             alike[folded(name)].append(name)
         aliases: dict[Name, Name] = {}
         for keys in (keys for keys in alike.values() if len(keys) > 1):
-            found = np.array([[key in row for key in keys] for row in self.rows.rows])
-            if found.sum(axis=1).max() == 1:
-                commonest = keys[found.sum(axis=0).argmax()]
+            found = {key: self.rows.rows_with(key) for key in keys}
+            if len(set().union(*found.values())) == sum(map(len, found.values())):
+                commonest = max(keys, key=lambda key: len(found[key]))
                 aliases |= {key: commonest for key in keys if key != commonest}
         self.rows = self.rows.renamed(aliases) if aliases else self.rows
         return [name for name in names if name not in aliases]
@@ -123,6 +134,7 @@ class FieldFitter:
         """Those of the new keys, columns or leaves for which there is room."""
         if self.is_first:
             self.learned = self.learned._replace(leaves=(*self.learned.leaves, *names))
+            self._check_count([*(self.learned.names or ()), *self.learned.leaves])
             return names
         names = names[: max(0, MOST_LATE_FIELDS - len(self.late))]
         self.late.update(dict.fromkeys(names))
@@ -182,13 +194,13 @@ class FieldFitter:
         if not before.n_values:
             before = replace(before, first_row=self.first_row)
         with Naming(name):
-            stats = gathered(before, sample, kind)
+            stats = gathered(before, sample, kind, self.parameters.formats.get(name))
         if not state.is_open:
             if stats.n_distinct > before.n_distinct:
                 state = TRANSITIONS[state, Event.NEW_VALUE]
             elif earlier is not None:
                 return True
-        if kind is None and record.is_record(stats.records, stats.n_values, self._is_sure(name)):
+        if kind is None and self._is_record(name, stats):
             return False
 
         field, stats, doubt = self._read_as(name, kind, before, stats, sample)
@@ -212,9 +224,12 @@ class FieldFitter:
     def _skips(self, name: Name) -> bool:
         return name in self.fields and self.fields[name].skips_missing
 
-    def _is_sure(self, name: Name) -> bool:
-        """Whether a record need not wait for more rows: there are none, or a leaf was named."""
-        return self.is_final or any(str(at).startswith(f"{name}.") for at in self.parameters.named)
+    def _is_record(self, name: Name, stats: ColumnStats) -> bool:
+        if not stats.records.n_records:
+            return False
+        # A record need not wait for more rows if there are none, or if a leaf was named.
+        is_sure = self.is_final or any(str(name) in around(at) for at in self.parameters.named)
+        return record.is_record(stats.records, stats.n_values, is_sure)
 
     def _read_as(
         self, name: Name, kind: str | None, before: ColumnStats, stats: ColumnStats, sample: Sample
@@ -281,7 +296,8 @@ class FieldFitter:
         if not (may_be_many and is_left_open(self.parameters.n_buckets)):
             return
         reader = core.RowReader((field.rules,), {}, (), False)
-        block = self.rows.read(slice(0, self.rows.n_rows), [field], reader, False)
+        rows = self.rows.having(field.name)
+        block = rows.read(slice(0, rows.n_rows), [field], reader, False)
         codes = np.sort(np.r_[block.codes(0), block.item_codes()])
         if (n_distinct := np.count_nonzero(np.diff(codes))) > few:
             size = 1 << int(_BUCKETS_A_VALUE * n_distinct).bit_length()

@@ -6,7 +6,6 @@ from .._utils.types import Sparse
 from .._utils.warn import warn
 from .encoder import Encoder
 from .fitter import FieldFitter
-from .inference import spread_over
 from .kinds import Category
 from .learned import Learned
 from .parameters import Parameters
@@ -74,7 +73,7 @@ def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitte
 
 def _forms(encoder: Encoder, learned: Learned, rows: Rows) -> dict[Any, tuple[float, float]]:
     """The forms of a few rows' categories, as bounds. A pass notes every list, but no date."""
-    wider, chosen = {}, spread_over(rows.n_rows, _FORM_ROWS)
+    wider, chosen = {}, rows.spread(_FORM_ROWS)
     for field in encoder.layout.fields:
         if isinstance(field, Category):
             with Naming(field.name):

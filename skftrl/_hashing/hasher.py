@@ -279,6 +279,10 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             return self._adopt(fitting.go_on(self._encoder, X, self._n_rows, writes))
         return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
 
+    def _drop_statistics(self) -> None:
+        """For a compact pipeline. It hashes as before."""
+        self._learned = self._learned.for_serving()
+
     def _adopt(self, fitted: fitting.Fitted) -> Sparse | None:
         encoder, matrix, n_rows = fitted
         # In one step, so that another thread finds either the old hasher or the new.

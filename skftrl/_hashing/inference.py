@@ -1,5 +1,6 @@
 """From a batch's values of one field to its kind and its format."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,17 +8,12 @@ import numpy as np
 from .._core import hash as core
 from .kinds import INFERRED_KINDS, KINDS, Category, Field, Name, record
 from .plain import copied
-from .rows import Naming, Rows
+from .rows import Naming, Rows, spread_over
 from .stats import SAMPLE_SIZE, ColumnStats, Sample
 
 _WIDENING = 8
-
-
-def spread_over(n_rows: int, size: int) -> np.ndarray:
-    """At most `size` rows, rising. Steps of the golden ratio fall in with no period of the data."""
-    if n_rows <= size:
-        return np.arange(n_rows)
-    return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
+# As user_id, itemId and ID do, and paid does not.
+_ENDS_IN_ID = re.compile(r"(^|[\W\d_])(id|Id|ID)$|[a-z]ID$|\wId$")
 
 
 def sample_of(
@@ -30,7 +26,7 @@ def sample_of(
     n_looked = size
     with Naming(name):
         while True:
-            chosen = spread_over(rows.n_rows, n_looked)
+            chosen = rows.spread(n_looked)
             values, texts = core.without_missing(rows.some_values(name, chosen))
             if len(values) >= size / 4 or n_looked >= rows.n_rows:
                 break
@@ -45,10 +41,12 @@ def sample_of(
     return Sample(values, texts, n_present, *rows.type_facts(name))
 
 
-def gathered(stats: ColumnStats, sample: Sample, kind: str | None) -> ColumnStats:
+def gathered(
+    stats: ColumnStats, sample: Sample, kind: str | None = None, format: str | None = None
+) -> ColumnStats:
     """The statistics with the sample's, for the kind that was named or else for every kind."""
     stats = copied(stats)
-    new = stats.count(sample)
+    new = stats.count(sample, format)
     if kind is not None:
         KINDS[kind].gather(stats, new)
     elif not stats.is_categorical:
@@ -60,6 +58,15 @@ def gathered(stats: ColumnStats, sample: Sample, kind: str | None) -> ColumnStat
 
 def infer(name: Name, stats: ColumnStats) -> Field:
     """The first kind that fits. It may raise `Ambiguous`."""
-    kinds = INFERRED_KINDS if stats.n_values and not stats.is_categorical else [Category]
+    is_category = not stats.n_values or stats.is_categorical or _are_named_ids(name, stats)
+    kinds = [Category] if is_category else INFERRED_KINDS
     fields = (kind.infer(name, stats, is_named=False) for kind in kinds)
     return replace(next(filter(None, fields)), inferred=True)
+
+
+def _are_named_ids(name: Name, stats: ColumnStats) -> bool:
+    """Nothing but its name tells a field of ids from one of counts."""
+    if not _ENDS_IN_ID.search(str(name).strip()):
+        return False
+    numbers = stats.numbers.bare.with_point
+    return stats.most(numbers) and stats.numbers.n_fractions <= len(numbers) // 100

@@ -1,13 +1,12 @@
 """What a hasher says of input that it can hash, but that may not be what the user meant."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._core import hash as core
 from .._utils.warn import warn
 from .advice import FEWEST_VALUES, about_suspected, are_single_words, suspected_kind
-from .inference import spread_over
-from .kinds import Name
+from .kinds import Field, Name
 from .layout import Layout
 from .learned import Learned
 from .names import Names
@@ -59,10 +58,10 @@ class InputWarnings:
                 "`infer=True`, which takes up new keys."
             )
 
-    def report_misfits(self, misfits: dict[int, Any], layout: Layout) -> None:
+    def report_misfits(self, misfits: dict[int, Any], fields: Sequence[Field]) -> None:
         """Warn of values that the core has noted, given by the positions of their fields."""
         for position, value in misfits.items():
-            field = layout.fields[position]
+            field = fields[position]
             if field.name not in self.named and field.name not in self.warned:
                 self._warn_of(field.name, field.about_misfit(value))
 
@@ -70,7 +69,7 @@ class InputWarnings:
         """In training, warn of categories that are evidently something else. Return their kinds."""
         if not self.samples:
             return {}
-        suspected, chosen = {}, spread_over(rows.n_rows, _MOST_ROWS)
+        suspected, chosen = {}, rows.spread(_MOST_ROWS)
         for name, values in self.samples.copy().items():
             n_before = len(values)
             with Naming(name):

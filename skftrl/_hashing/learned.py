@@ -36,6 +36,11 @@ class Learned(NamedTuple):
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
 
+    def for_serving(self) -> "Learned":
+        """Without what is known of the rows' values only in order to learn more."""
+        fields = {name: field.not_waiting() for name, field in self.fields.items()}
+        return self._replace(fields=fields, stats={})
+
     def first_names(self, parameters: Parameters) -> list[Name]:
         """The keys or columns that `fields` gives, or else that the first batch had."""
         if parameters.fields is not None:

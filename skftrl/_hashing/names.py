@@ -13,7 +13,7 @@ def folded(name: object) -> object:
     return name.strip().casefold() if isinstance(name, str) else name
 
 
-def _around(name: object) -> list[str]:
+def around(name: object) -> list[str]:
     """Of user.home.city, user and user.home."""
     path = name.split(".") if isinstance(name, str) else []
     return [".".join(path[:depth]) for depth in range(1, len(path))]
@@ -38,7 +38,7 @@ class Names:
         self._by_fold = {folded(name): name for name in self.known if counts[folded(name)] == 1}
         self._inside: dict[object, set[Name]] = {}
         for name in self.known:
-            for outer in self.unknown(_around(name)):
+            for outer in self.unknown(around(name)):
                 self._inside.setdefault(outer, set()).add(name)
 
     def aliases(self, names: Iterable[object]) -> dict[object, Name]:
@@ -52,10 +52,11 @@ class Names:
 
     def nested(self, names: Collection[Any]) -> list[Name]:
         """The records, and the keys that may hold a field such as user.age which is not there."""
+        present = set(names) if self._inside else set()
         return [
             name
             for name in names
-            if name in self.records or (name in self._inside and not self._inside[name] <= {*names})
+            if name in self.records or (name in self._inside and not self._inside[name] <= present)
         ]
 
     def arranged(self, rows: Rows) -> Rows:
@@ -88,13 +89,14 @@ class Names:
     def _check_columns(self, frame: Frame, opened: list[Name]) -> None:
         """A record may lack some leaves, and its leaves may stand for it."""
         present = {*frame.names, *opened}
-        absent = [
-            name
-            for name in self.required
-            if name not in present
-            and set(opened).isdisjoint(_around(name))
-            and not (name in self.records and any(name in _around(leaf) for leaf in present))
-        ]
+        if absent := [name for name in self.required if name not in present]:
+            was_opened = set(opened)
+            with_leaves = self.records.keys() & {at for leaf in present for at in around(leaf)}
+            absent = [
+                name
+                for name in absent
+                if was_opened.isdisjoint(around(name)) and name not in with_leaves
+            ]
         if absent:
             self.refuse_unknown(frame.names)
             raise ValueError(

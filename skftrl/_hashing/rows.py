@@ -1,6 +1,6 @@
 """What a hasher is given: a frame of pandas, polars or pyarrow, or dicts, behind one interface."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -13,11 +13,21 @@ from narwhals import dependencies
 from .._core import hash as core
 from .._input.frames import as_frame, frame_names, is_arrow
 from .._utils.threads import thread_map
-from .arrays import TEXT, ChunkedArray, arrow, chunks, is_any, take, to_objects
+from .arrays import (
+    TEXT,
+    ChunkedArray,
+    arrow,
+    chunks,
+    decode,
+    is_any,
+    take,
+    to_objects,
+    without_runs,
+)
 from .kinds import Field, Name, record
 from .parameters import listed
 from .stats import Ambiguous
-from .zones import offsets_at, zone_name, zone_of
+from .zones import is_unnamed_rule, offsets_at, zone_name, zone_of
 
 Column = ChunkedArray  # or an array of objects, for what Arrow has no type for
 
@@ -26,13 +36,34 @@ Column = ChunkedArray  # or an array of objects, for what Arrow has no type for
 BLOCK_ROWS = 30_000
 _FEWEST_DICTS = 8  # in a block, which has a fixed cost for each field
 _DICTS_BETWEEN_SIGNALS = 10_000
+_SPARSE_SHARE = 0.25  # of all keys, that a row has on average
 
 
-class Frame:
+def spread_over(n_rows: int, size: int) -> np.ndarray:
+    """At most `size` rows, rising. Steps of the golden ratio fall in with no period of the data."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
+
+
+class _Batch:
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows = n_rows
+        self._spread: dict[int, np.ndarray] = {}
+
+    def spread(self, size: int) -> np.ndarray:
+        """As `spread_over`, but only once for all the fields."""
+        if size not in self._spread:
+            self._spread[size] = spread_over(self.n_rows, size)
+        return self._spread[size]
+
+
+class Frame(_Batch):
     """Fetches each column once, when it is first asked for. One that it lacks is all missing."""
 
     def __init__(self, sources: list[tuple[Any, Callable[[], Column]]], n_rows: int) -> None:
-        self.sources, self.n_rows = sources, n_rows
+        super().__init__(n_rows)
+        self.sources = sources
         self.names = [name for name, _ in sources]
         self._fetchers = dict(sources)
         self._columns: dict[Name, Column] = {}
@@ -44,7 +75,8 @@ class Frame:
 
     def flattened(self, records: Collection[Name]) -> "Frame":
         """With the leaves of the records in their place."""
-        sources = [source for source in self.sources if source[0] not in records]
+        opened = set(records)
+        sources = [source for source in self.sources if source[0] not in opened]
         for name in records:
             with Naming(name):
                 leaves = _leaves(self._column(name), name)
@@ -60,13 +92,21 @@ class Frame:
         frame._columns = {name: self._columns[name] for name in self._columns.keys() & frame.names}
         return frame
 
+    @cached_property
+    def _repeated(self) -> set[Any]:
+        return {name for name, count in Counter(self.names).items() if count > 1}
+
     def refuse_repeated(self, fields: Collection[Name]) -> None:
-        if len(self._fetchers) < len(self.names):
-            counts = Counter(self.names)
-            if repeated := [name for name in fields if counts[name] > 1]:
-                raise ValueError(
-                    f"X has more than one column named {listed(repeated)}. Keep one of each."
-                )
+        if len(self._fetchers) < len(self.names) and (
+            repeated := [name for name in fields if name in self._repeated]
+        ):
+            raise ValueError(
+                f"X has more than one column named {listed(repeated)}. Keep one of each."
+            )
+
+    def having(self, name: Name) -> "Frame":
+        """Rows among which are all that have a value in this field."""
+        return self
 
     def values(self, name: Name) -> list[Any]:
         """A column as Python objects, which are read as the column is."""
@@ -84,9 +124,8 @@ class Frame:
             for chunk, start in chunks(column):
                 first, stop = rows.searchsorted([start, start + len(chunk)])
                 if stop > first and chunk.null_count < len(chunk):
-                    values += to_objects(
-                        _on_own_clock(take(chunk, rows[first:stop] - start))
-                    ).tolist()
+                    some = take(chunk, rows[first:stop] - start)
+                    values += to_objects(_on_own_clock(some)).tolist()
         return values
 
     def type_facts(self, name: Name) -> tuple[str | None, bool]:
@@ -94,9 +133,10 @@ class Frame:
         column = self._column(name)
         if isinstance(column, np.ndarray):
             return None, isinstance(column, _Categories)
-        zone = getattr(column.type, "tz", None)
+        plain = without_runs(column.type)
+        zone = getattr(plain, "tz", None)
         with Naming(name):
-            return zone and zone_name(zone_of(zone)), is_any(column.type, "dictionary")
+            return zone and zone_name(zone_of(zone)), is_any(plain, "dictionary")
 
     def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
         """Check the columns on threads. They are fetched on this one, which owns the frame."""
@@ -143,32 +183,72 @@ class Frame:
             return self._fetchers[name]()
 
 
-class Dicts:
+class Dicts(_Batch):
     """The same for a list of mappings, in which an absent key is a missing value."""
 
     def __init__(self, rows: list[Any]) -> None:
-        self.rows, self.n_rows = rows, len(rows)
+        super().__init__(len(rows))
+        self._given = rows
 
     @cached_property
-    def names(self) -> list[Any]:
+    def rows(self) -> list[Any]:
+        """As mappings."""
+        are_dicts = set(map(type, self._given)) <= {dict}
+        return self._given if are_dicts else list(map(core.as_row, self._given))
+
+    @cached_property
+    def keys(self) -> set[Any]:
         """Every key that any row has."""
         keys: set[Any] = set()
         for start in range(0, self.n_rows, _DICTS_BETWEEN_SIGNALS):
-            rows = self.rows[start : start + _DICTS_BETWEEN_SIGNALS]
-            keys.update(chain.from_iterable(_checked(rows)))
-        return sorted(keys, key=str)
+            keys.update(chain.from_iterable(self.rows[start : start + _DICTS_BETWEEN_SIGNALS]))
+        return keys
+
+    @cached_property
+    def names(self) -> list[Any]:
+        return sorted(self.keys, key=str)
+
+    @cached_property
+    def mean_size(self) -> float:
+        """The number of keys in a row."""
+        return sum(map(len, self.rows)) / max(1, self.n_rows)
+
+    @cached_property
+    def _rows_by_key(self) -> dict[Any, list[int]] | None:
+        """If rows have few of the keys, so that asking each for each would take too long."""
+        if self.mean_size >= _SPARSE_SHARE * len(self.keys):
+            return None
+        found = defaultdict(list)
+        for at, row in enumerate(self.rows):
+            for key in row:
+                found[key].append(at)
+        return found
+
+    def rows_with(self, key: Any) -> list[int]:
+        if self._rows_by_key is None:
+            return [at for at, row in enumerate(self.rows) if key in row]
+        return self._rows_by_key.get(key, [])
+
+    def having(self, name: Name) -> "Dicts":
+        if self._rows_by_key is None:
+            return self
+        return Dicts([self.rows[at] for at in self.rows_with(name)])
 
     def renamed(self, aliases: Mapping[Any, Name]) -> "Dicts":
         return Dicts([_renamed(row, aliases) for row in self.rows])
 
     def flattened(self, records: Collection[Name]) -> "Dicts":
-        return Dicts([record.flattened(row, records) for row in self.rows])
+        opened = set(records)
+        return Dicts([record.flattened(row, opened) for row in self.rows])
 
     def values(self, name: Name) -> list[Any]:
-        return [row.get(name) for row in _checked(self.rows)]
+        return [row.get(name) for row in self.rows]
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
-        return [row.get(name) for row in _checked([self.rows[at] for at in rows.tolist()])]
+        if self._rows_by_key is not None and len(rows):
+            present = np.array(self.rows_with(name), np.intp)
+            rows = present[rows.take(rows.searchsorted(present), mode="clip") == present]
+        return [self.rows[at].get(name) for at in rows.tolist()]
 
     def type_facts(self, name: Name) -> tuple[str | None, bool]:
         return None, False
@@ -184,7 +264,7 @@ class Dicts:
     def read(
         self, rows: slice, fields: Sequence[Field], reader: core.RowReader, learns: bool
     ) -> core.Block:
-        return reader.read_dicts(self.rows[rows], learns)
+        return reader.read_dicts(self._given[rows], learns)
 
 
 Rows = Frame | Dicts
@@ -221,8 +301,8 @@ def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
         return None
     try:
         names, rows = _ROW_GETTERS[package](X)
-    except (ValueError, OverflowError, LookupError):  # the usual way names the column at fault
-        return None
+    except (ValueError, OverflowError, LookupError, NotImplementedError):
+        return None  # the usual way reads more types, and names a column that is at fault
     dicts = [dict(zip(names, row)) for row in rows]  # noqa: B905
     return dicts if len(dicts[0]) == shape[1] else None
 
@@ -270,7 +350,9 @@ def _from_pandas(column: Any) -> Column:
         column = column.sparse.to_dense()
     if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
         column = column.astype(column.dtype.newbyteorder("="))
-    if column.dtype != object:
+    zone = getattr(column.dtype, "tz", None)
+    # Arrow would take a zone that it cannot name for a fixed one, without summer time.
+    if column.dtype != object and not (zone is not None and is_unnamed_rule(zone)):
         # Arrow has no type for the categoricals of mixed types, or of very long integers.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError):
             return _chunked(pa.array(column))
@@ -308,12 +390,13 @@ def _on_own_clock(chunk: Any) -> Any:
 
 
 def _leaves(column: Column, name: Name) -> dict[str, Column]:
-    if not isinstance(column, np.ndarray) and is_any(column.type, "struct"):
+    if not isinstance(column, np.ndarray) and is_any(without_runs(column.type), "struct"):
+        column = arrow().chunked_array(map(decode, column.chunks), without_runs(column.type))
         return {
             f"{name}.{part.name}": leaf
             for part, leaf in zip(column.type, column.flatten(), strict=True)
         }
-    rows = Dicts([record.flattened({name: value}, [name]) for value in _objects(column)])
+    rows = Dicts([record.flattened({name: value}, {name}) for value in _objects(column)])
     return {inner: np.fromiter(rows.values(inner), object, rows.n_rows) for inner in rows.names}
 
 
@@ -326,17 +409,10 @@ def _read_column(column: Column, block: core.Block, position: int, field: Field)
     for chunk, row in chunks(column):
         try:
             field.read_arrow(chunk, block, position, row)
-        except core.PastLimit:
+        except core.HardError:
             raise
         except ValueError:
             core.read_objects(block, position, row, to_objects(chunk))
-
-
-def _checked(rows: list[Any]) -> list[Any]:
-    for row in rows:
-        if type(row) is not dict:
-            core.check_row(row)
-    return rows
 
 
 def _renamed(row: Mapping[Any, Any], aliases: Mapping[Any, Name]) -> Mapping[Any, Any]:

@@ -49,6 +49,7 @@ class NewValues(NamedTuple):
     codes: list[int]
     numbers: np.ndarray  # of each text that is a plain number, and otherwise NaN
     lists: list[Any]
+    given_format: str | None  # the user's, for times
 
 
 @dataclass
@@ -62,17 +63,34 @@ class Readable:
     def with_either(self) -> Codes:
         return self.with_point | self.with_comma
 
+    def __or__(self, other: "Readable") -> "Readable":
+        return Readable(self.with_point | other.with_point, self.with_comma | other.with_comma)
+
+
+@dataclass
+class MultiplierStats:
+    """Of the numbers that end in a multiplier of one family, as 640k and $8.7M do."""
+
+    readable: Readable = field(default_factory=Readable)
+    factors: set[int] = field(default_factory=set)
+    currencies: set[str] = field(default_factory=set)
+    is_sure: bool = False  # whether one is evidently no unit, as the m of 5m may be
+
 
 @dataclass
 class NumberStats:
-    by_unit: dict[str, Readable] = field(default_factory=dict)
+    bare: Readable = field(default_factory=Readable)
+    by_unit: dict[int, Readable] = field(default_factory=dict)  # by the unit's code
+    unit: str = ""  # only if it is the whole column's, since any word may pass for a unit
+    multipliers: dict[str, MultiplierStats] = field(default_factory=dict)  # by family
+    n_fractions: int = 0  # of the distinct plain numbers
     # Those that either decimal mark can read.
     unmarked: Codes = field(default_factory=set)  # 345
     dotted: Codes = field(default_factory=set)  # 1.234
     with_one_comma: Codes = field(default_factory=set)  # 1,234
     ending_in_zero: Codes = field(default_factory=set)  # 1.230
     # Those that may be ids.
-    padded: Codes = field(default_factory=set)  # 02134
+    padded: Codes = field(default_factory=set)  # 02134, 067xx
     phones: Codes = field(default_factory=set)  # +14155550123
     by_length: dict[int, Codes] = field(default_factory=dict)  # 4155550123, 612 345 678
     # Durations.
@@ -84,6 +102,7 @@ class NumberStats:
 class TimeStats:
     by_format: dict[str, Codes] = field(default_factory=dict)
     zones: set[str] = field(default_factory=set)  # their names, and "" for one without a name
+    two_digit_years: set[int] = field(default_factory=set)
     # Numbers that may count from 1970.
     by_ticks_a_second: dict[int, Codes] = field(default_factory=dict)
     whole_minutes: Codes = field(default_factory=set)
@@ -136,7 +155,7 @@ class ColumnStats:
     vectors: VectorStats = field(default_factory=VectorStats)
     records: RecordStats = field(default_factory=RecordStats)
 
-    def count(self, sample: Sample) -> NewValues:
+    def count(self, sample: Sample, given_format: str | None) -> NewValues:
         """Count the values, and return those that are new."""
         counts, examples = core.tally(sample.texts)
         new = {code: text for code, text in examples.items() if code not in self.counts}
@@ -149,7 +168,7 @@ class ColumnStats:
         self.n_present += sample.n_present
         self.is_categorical |= sample.is_categorical
         texts = list(new.values())
-        return NewValues(sample, texts, list(new), core.as_numbers(texts), lists)
+        return NewValues(sample, texts, list(new), core.as_numbers(texts), lists, given_format)
 
     @property
     def n_values(self) -> int:
@@ -177,7 +196,7 @@ class ColumnStats:
             return
         forgotten = set(islice(self.counts, SAMPLE_SIZE, None))
         self.counts = Counter(dict(islice(self.counts.items(), SAMPLE_SIZE)))
-        for codes in _sets_in([self.numbers, self.times]):
+        for codes in _sets_in([self.numbers, self.times.by_format]):
             codes.difference_update(forgotten)
         self.tags, self.records = {}, RecordStats()
 

@@ -1,15 +1,20 @@
 """Time zones, by their names. Every container's times are converted by Python's own database."""
 
 import datetime as dt
+import re
 from bisect import bisect_left
+from contextlib import suppress
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from .._core import hash as core
+
 _PERIOD = 2**19  # seconds, or six days: no zone changes its offset twice in less
 _FIRST, _LAST = -62e9, 253e9  # within the years 1 to 9999, in any zone
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+_DATEUTIL_FILE = re.compile(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)")
 
 
 @cache
@@ -21,14 +26,26 @@ def zone_of(name: str) -> dt.tzinfo:
         return dt.datetime.strptime(name, "%z").tzinfo or dt.timezone.utc
     try:
         return ZoneInfo(name)
-    except LookupError:
-        raise ValueError(f"the time zone {name!r} is not known. Install `tzdata`.") from None
+    except (LookupError, ValueError, OSError):
+        raise core.HardError(
+            f"the time zone {name!r} is not known. Correct its name, or install or upgrade "
+            "`tzdata`."
+        ) from None
 
 
 def zone_name(zone: dt.tzinfo) -> str:
     """Empty if it has none."""
     name = zone.key if isinstance(zone, ZoneInfo) else getattr(zone, "zone", None)  # or pytz's
+    if not name and (path := _DATEUTIL_FILE.fullmatch(repr(zone))):
+        with suppress(core.HardError):
+            zone_of(path[1])
+            name = path[1]
     return name or ("UTC" if zone.utcoffset(None) == dt.timedelta(0) else "")
+
+
+def is_unnamed_rule(zone: dt.tzinfo) -> bool:
+    """Whether its offset changes by rules that no name stands for, as a machine's local zone's."""
+    return zone.utcoffset(None) is None and not zone_name(zone)
 
 
 def offset_at(name: str, seconds: float) -> float:

@@ -8,6 +8,7 @@ Saved models depend on every bit: doc/hashing_format.rst is the specification.
 from .arrow import *
 from .block import *
 from .reader import *
+from .shapes import *
 from .values import *
 from .words import *
 from .writer import *

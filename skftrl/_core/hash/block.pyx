@@ -20,6 +20,7 @@ from .columns cimport (
     SMOOTH,
     TEXT,
     TIME,
+    VECTOR,
     Column,
     Kind,
     Rules,
@@ -32,11 +33,12 @@ from .curves cimport TILE, find_positions, rounded_down, squashed
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_digits, hash_integer
-from .items cimport Item, Span, add_item, allocated, merge_items, reserve
+from .items cimport MOST_ITEMS, Item, Span, add_item, allocated, merge_items, reserve
 from .keys cimport hash_text
 from .murmur cimport MISSING, murmur
 from .numbers cimport bin_of, has_lost_digits, is_id, is_too_large, stored_value
-from .times cimport Moment, hash_date, is_in_calendar, week_hour_of
+from .times cimport Moment, hash_date, is_in_calendar, moment_at, week_hour_of
+from .values cimport check_list_size
 from .words cimport add_terms, hash_tidied, is_composed, tidied
 
 cnp.import_array()
@@ -120,6 +122,25 @@ cdef class Block:
             (<uint32_t*>cnp.PyArray_DATA(codes))[i] = self.items.at[i].code
         return codes
 
+    def count_faults(self, Py_ssize_t field):
+        """How many of a field's values are missing, unreadable, and beyond the range seen."""
+        cdef const Column* column = self.column_for(field, 0, 0)
+        cdef Py_ssize_t row, n_missing = 0, n_unreadable = 0, n_beyond = 0
+        if column.kind == NUMERIC:
+            raise TypeError("A numeric field does not tell a gap from 0.")
+        for row in range(self.n_rows):
+            if column.bucket_codes == NULL:
+                n_missing += column.codes[row] == MISSING and not list_size(column, row)
+            elif not isnan(column.numbers[row]):
+                n_beyond += not column.low <= column.numbers[row] <= column.high
+            elif column.bucket_codes[row] == MISSING:
+                n_missing += 1
+            else:
+                n_unreadable += 1
+        if column.kind == VECTOR:  # which hashes what it cannot read as a gap
+            n_missing, n_unreadable = n_missing - column.n_noted, column.n_noted
+        return n_missing, n_unreadable, n_beyond
+
     cdef view(self, void* start, Py_ssize_t words_a_row):
         if start == NULL:
             raise TypeError("A field of this kind has no such array.")
@@ -134,8 +155,8 @@ cdef class Block:
     cpdef note(self, Py_ssize_t field, value):
         """Keep the first value of a field that the user may be warned of."""
         cdef Column* column = self.column_for(field, 0, 0)
-        if not column.noted:
-            column.noted = True
+        column.n_noted += 1
+        if column.n_noted == 1:
             self.misfits = self.misfits or {}
             self.misfits[field] = value
 
@@ -339,10 +360,12 @@ cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) e
     if rules.ticks_a_second and parse_number(cursor, &number):
         number.value = floor(number.value / rules.ticks_a_second)
         if is_in_calendar(number.value):
-            block.set_moment(column, row, Moment(<int64_t>number.value, 0, True, 0))
+            block.set_moment(column, row, moment_at(<int64_t>number.value, 0, True))
             return True
     for i in range(rules.n_formats):
-        if parse_format(cursor, rules.formats[i], &moment):
+        if parse_format(cursor, rules.formats[i], rules.years, &moment):
+            if moment.has_unknown_zone and rules.in_utc:
+                break
             block.set_moment(column, row, moment)
             return True
     set_category(column, row, MISSING)
@@ -373,12 +396,18 @@ cdef int put_category(
         return 0
     if not rules.separator:
         return hash_tidied(text, size, &column.codes[row])
+    if size >= MOST_ITEMS:
+        check_joined(text, size, rules.separator)
     for at in range(size + 1):
         if at == size or text[at] == rules.separator:
             hash_tidied(text + first, at - first, &code)
             add_item(&block.items, code, 1)
             first = at + 1
     return block.set_list(column, row, start, False)
+
+
+cdef int check_joined(const uint8_t* text, Py_ssize_t size, uint8_t separator) except -1 with gil:
+    return check_list_size(1 + text[:size].count(bytes([separator])))
 
 
 cdef int add_composed_terms(Block block, Cursor text, int ngrams) except -1 with gil:

@@ -6,6 +6,7 @@ from libc.stdint cimport uint8_t, uint32_t
 
 from .curves cimport Curve
 from .items cimport Span
+from .times cimport Years
 
 cdef enum Kind:
     NUMERIC
@@ -47,6 +48,7 @@ cdef struct Rules:
     bint decimal_comma
     int n_formats
     const char* formats[MOST_FORMATS]
+    Years years
     double ticks_a_second
     bint keeps_ids
     bint in_utc
@@ -62,7 +64,7 @@ cdef struct Rules:
 cdef struct Column:
     Kind kind
     bint is_crossed
-    bint noted  # whether the block has an example of a value to warn of
+    int n_noted  # the values to warn of, of which the block keeps the first
     const Rules* rules
     int tile_size
     double low, high  # the range seen: of numbers, times, or the forms of a category

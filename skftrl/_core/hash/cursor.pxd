@@ -72,7 +72,7 @@ cdef inline bint accept_word(Cursor* cursor, const char* word) noexcept nogil:
     if cursor.end - cursor.at < size:
         return False
     for i in range(size):
-        if cursor.at[i] + 32 * (c"A" <= cursor.at[i] <= c"Z") != word[i]:
+        if cursor.at[i] + 32 * (c"A" <= cursor.at[i] <= c"Z") != <uint8_t>word[i]:
             return False
     cursor.at += size
     return True

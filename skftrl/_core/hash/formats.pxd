@@ -10,12 +10,14 @@ from .cursor cimport Cursor, accept, accept_word, at_digit, at_letter, read_digi
 from .times cimport (
     SECONDS_A_DAY,
     Moment,
+    Years,
     days_since_1970,
+    moment_at,
     month_of,
     parse_iso,
-    read_zone,
     week_hour_of,
 )
+from .zones cimport read_offset, read_zone_name
 
 
 cdef inline int read_part(Cursor* cursor, bint is_padded, int low, int high) noexcept nogil:
@@ -65,6 +67,7 @@ cdef inline int read_clock(Cursor* cursor, bint is_marked) noexcept nogil:
         seconds += min(<int>(unit * fraction), unit - 1)
     skip_spaces(cursor)
     accept_word(cursor, b"\xe2\x80\xaf")  # the narrow space that browsers write here
+    accept_word(cursor, b"\xc2\xa0")  # or the no-break space
     cdef bint is_afternoon = accept_word(cursor, b"pm") or accept_word(cursor, b"p.m.")
     if is_afternoon or accept_word(cursor, b"am") or accept_word(cursor, b"a.m."):
         cursor.failed |= not 1 <= hour <= 12
@@ -74,35 +77,16 @@ cdef inline int read_clock(Cursor* cursor, bint is_marked) noexcept nogil:
     return 3600 * hour + seconds
 
 
-cdef inline void read_offset(Cursor* cursor, Moment* moment) noexcept nogil:
-    """A zone, if one comes next."""
-    skip_spaces(cursor)
-    if accept_word(cursor, b"z") or accept_word(cursor, b"utc") or accept_word(cursor, b"gmt"):
-        moment.has_zone = True
-    if cursor.at < cursor.end and (cursor.at[0] == c"+" or cursor.at[0] == c"-"):
-        moment.offset, moment.has_zone = read_zone(cursor), True
-
-
-cdef inline void skip_zone_name(Cursor* cursor) noexcept nogil:
-    """Such as CET, (Central European Time) or [Europe/Paris]. The clock is as written anyway."""
-    skip_spaces(cursor)
-    cdef const uint8_t* start = cursor.at
-    if accept(cursor, c"(") or accept(cursor, c"["):
-        if (cursor.end - 1)[0] == c")" or (cursor.end - 1)[0] == c"]":
-            cursor.at = cursor.end
-        return
-    while cursor.at < min(cursor.end, start + 5) and c"A" <= cursor.at[0] <= c"Z":
-        cursor.at += 1
-
-
-cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment) noexcept nogil:
+cdef inline bint parse_format(
+    Cursor cursor, const char* format, Years years, Moment* moment
+) noexcept nogil:
     """Whether trimmed text is a time in this format."""
-    cdef int year = 1970, month = 1, day = 1, seconds = 0, week = 0, ordinal = 0
+    cdef int year = 0, month = 1, day = 1, seconds = 0, week = 0, ordinal = 0
     cdef bint is_padded, follows_directive = False, has_clock = False, is_marked
     cdef char letter
     if not format[0]:
         return parse_iso(cursor, moment)
-    moment[0] = Moment(0, 0, False, 0)
+    moment[0] = moment_at(0, 0, False)
     if cursor.end - cursor.at > 2 and cursor.at[0] == c"[" and (cursor.end - 1)[0] == c"]":
         cursor.at, cursor.end = cursor.at + 1, cursor.end - 1  # as in a web server's log
     if at_letter(&cursor):
@@ -124,7 +108,7 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
         if letter == c"Y" or letter == c"G":
             year = read_digits(&cursor, 4, 1, 9999)
         elif letter == c"y":
-            year = 1969 + (read_digits(&cursor, 2, 0, 99) + 31) % 100
+            year = years.first + (read_digits(&cursor, 2, 0, 99) + 100 - years.first % 100) % 100
         elif letter == c"m":
             month = read_part(&cursor, is_padded, 1, 12)
         elif letter == c"b" or letter == c"B":
@@ -166,7 +150,11 @@ cdef inline bint parse_format(Cursor cursor, const char* format, Moment* moment)
             accept_word(&cursor, b"at ")
         seconds = read_clock(&cursor, is_marked)
         read_offset(&cursor, moment)
-        skip_zone_name(&cursor)
+        read_zone_name(&cursor, moment)
+    if not year:
+        year = years.unstated
+        if month == 2 and day == 29 and month_of(days_since_1970(year, month, day)) + 1 != month:
+            day = 28
     cdef int64_t days = days_since_1970(year, month, day)
     cursor.failed |= month_of(days) + 1 != month
     if week:  # the first is the one that has the 4th of January

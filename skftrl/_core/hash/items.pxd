@@ -9,6 +9,7 @@ from .murmur cimport MISSING
 from .numbers cimport check_finite
 
 cdef enum:
+    MOST_ITEMS = 1_000_000  # of one list
     FEW_ITEMS = 40  # below this, sorting by insertion is the faster
 
 

@@ -4,7 +4,7 @@ import datetime
 
 import numpy as np
 
-from .values import PastLimit, check_row, column_error
+from .values import HardError, column_error
 
 cimport cython
 cimport numpy as cnp
@@ -38,8 +38,9 @@ from .items cimport add_item, allocated
 from .keys cimport hash_text
 from .murmur cimport MISSING
 from .numbers cimport has_lost_digits, is_too_large
-from .times cimport SECONDS_A_DAY, Moment, days_since_1970, parse_iso
+from .times cimport SECONDS_A_DAY, Moment, Years, days_since_1970, moment_at, parse_iso
 from .values cimport (
+    as_row,
     hash_object,
     is_list,
     is_null,
@@ -100,6 +101,8 @@ cdef class FieldRules:
         double cross_intervals=0,
         bint decimal_comma=False,
         formats=(),
+        int unstated_year=1970,
+        int first_year=1969,
         double ticks_a_second=0,
         bint keeps_ids=False,
         str zone=None,
@@ -114,6 +117,7 @@ cdef class FieldRules:
             len(expected) > MOST_EXPECTED or len(curves) > MOST_CURVES
             or len(formats) > MOST_FORMATS or len(centers) != len(scales)
             or cross_intervals and not curves or not 1 <= ngrams <= LONGEST_NGRAM
+            or not 1 <= unstated_year <= 9999 or not 1 <= first_year <= 9900
         ):
             raise ValueError(f"The field {field.name!r} is damaged.")
         self.name, self.owned = field.name, [field]
@@ -129,6 +133,7 @@ cdef class FieldRules:
         for i in range(rules.n_formats):
             self.owned.append(text := formats[i].encode())
             rules.formats[i] = text
+        rules.years = Years(unstated_year, first_year)
         rules.constant = NAN if constant is None else constant
         rules.whole_value, rules.cross_intervals = whole_value, cross_intervals
         rules.decimal_comma, rules.ticks_a_second = decimal_comma, ticks_a_second
@@ -146,10 +151,17 @@ cdef class FieldRules:
     cdef int fill_curve(self, Curve* curve, source) except -1:
         cdef int i
         curve.n_edges, curve.n_resolutions = len(source.edges), len(source.intervals)
-        if curve.n_edges < 2 or curve.n_resolutions > MOST_RESOLUTIONS:
+        if (
+            curve.n_edges < 2 or curve.n_edges != len(source.positions)
+            or curve.n_resolutions > MOST_RESOLUTIONS
+        ):
             raise ValueError(f"The curve of the field {self.name!r} is damaged.")
         curve.edges, curve.positions = self.own(source.edges), self.own(source.positions)
-        curve.slopes = self.own([*np.diff(source.positions) / np.diff(source.edges), 0])
+        cdef double* slopes = <double*>self.own(np.zeros(curve.n_edges))
+        for i in range(curve.n_edges - 1):
+            slopes[i] = curve.positions[i + 1] - curve.positions[i]
+            slopes[i] /= curve.edges[i + 1] - curve.edges[i]
+        curve.slopes = slopes
         curve.column, curve.center = source.start, source.center
         curve.inverse_scale, curve.inverse_limit = 1 / source.scale, 1 / source.limit
         for i in range(curve.n_resolutions):
@@ -218,7 +230,7 @@ cdef class RowReader:
                 mapping = rows[row]
             is_dict = type(mapping) is dict
             if not is_dict:
-                check_row(mapping)
+                mapping = as_row(mapping)
             n_found = n_fields
             try:
                 for i in range(n_fields):
@@ -242,14 +254,25 @@ cdef class RowReader:
         return block
 
 
-def read_objects(Block block, Py_ssize_t field, Py_ssize_t first_row, cnp.ndarray values):
-    """Read a 1-D array of dtype object into a field."""
+def read_objects(
+    Block block, Py_ssize_t field, Py_ssize_t first_row, cnp.ndarray values, list refused=None
+):
+    """Read a 1-D array of dtype object into a field.
+
+    If there is a list `refused`, a value that would raise goes there, and is read as missing.
+    """
     cdef Py_ssize_t i, n_rows = len(values)
     cdef Column* column = block.column_for(field, first_row, n_rows)
     for i in range(n_rows):
         # Typed memoryviews of objects cannot be read-only, and pandas hands out read-only arrays.
         value = cnp.PyArray_GETITEM(values, cnp.PyArray_GETPTR1(values, i))
-        read_object(block, column, first_row + i, value)
+        try:
+            read_object(block, column, first_row + i, value)
+        except REFUSALS as error:
+            if refused is None or isinstance(error, HardError):
+                raise
+            refused.append(value)
+            read_object(block, column, first_row + i, None)
         if block.has_lists:
             PyErr_CheckSignals()
 
@@ -284,7 +307,7 @@ cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) exce
     cdef bytes text
     try:
         return read_strictly(block, column, row, value)
-    except PastLimit:
+    except HardError:
         raise
     except REFUSALS:
         text = b"" if column.kind == VECTOR else spell_anything(value)
@@ -336,8 +359,8 @@ cdef Moment moment_of(value) except *:
     seconds += 3600 * <int>value.hour + 60 * <int>value.minute + <int>value.second
     offset = value.utcoffset()
     if offset is None:
-        return Moment(seconds, 0, False, 0)
-    return Moment(seconds, int(offset.total_seconds()), True, 0)
+        return moment_at(seconds, 0, False)
+    return moment_at(seconds, int(offset.total_seconds()), True)
 
 
 cdef int read_category(Block block, Column* column, Py_ssize_t row, value) except -1:

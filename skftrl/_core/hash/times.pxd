@@ -26,6 +26,13 @@ cdef struct Moment:
     int offset  # of that clock, in seconds ahead of UTC
     bint has_zone
     uint32_t nanoseconds
+    bint has_unknown_zone  # a name that gives no offset
+
+
+cdef struct Years:
+    # For formats that do not write the whole year.
+    int unstated
+    int first  # of the hundred that two digits stand for
 
 
 cdef enum Reached:
@@ -34,6 +41,10 @@ cdef enum Reached:
     TIME_OF_DAY
     DATE
     DATE_AND_TIME
+
+
+cdef inline Moment moment_at(int64_t seconds, int offset, bint has_zone) noexcept nogil:
+    return Moment(seconds, offset, has_zone, 0, False)
 
 
 cdef inline bint is_in_calendar(double seconds) noexcept nogil:
@@ -127,7 +138,7 @@ cdef inline Reached read_iso(Cursor* cursor, Moment* moment) noexcept nogil:
     """A time of day, a date, or both with or without a zone. Any month may have 31 days."""
     cdef Reached reached = DATE
     cdef const uint8_t* zone
-    moment[0] = Moment(0, 0, False, 0)
+    moment[0] = moment_at(0, 0, False)
     if cursor.end - cursor.at < 5:
         return NO_TIME
     if cursor.at[2] == c":":

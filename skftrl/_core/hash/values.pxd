@@ -12,3 +12,4 @@ cdef double seconds_of_duration(value) except? -1
 cpdef list items_of(value)
 cpdef double weight_of(weight) except? -1
 cpdef tuple misfit_item(item, weight)
+cpdef as_row(row)

@@ -12,13 +12,14 @@ import numpy as np
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.math cimport NAN, isnan
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from .cursor cimport Cursor, rest_is_missing, trimmed
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_integer
+from .items cimport MOST_ITEMS
 from .keys cimport Key, hash_text, make_key
 from .murmur cimport MISSING, murmur
 from .numbers cimport (
@@ -29,13 +30,13 @@ from .numbers cimport (
     is_id,
     refuse_fraction,
 )
-from .times cimport Moment
+from .times cimport Moment, Years, moment_at
 from .words cimport hash_tidied, is_composed, tidied
+from .zones cimport find_named_zone
 
 cnp.import_array()
 fill_digit_tables()
 
-LONGEST_LIST = 1_000_000
 DEEPEST_NESTING = 16
 
 cdef tuple BYTES = (bytes, bytearray, memoryview)
@@ -50,19 +51,19 @@ class ColumnError(ValueError):
     """Its message names the column."""
 
 
-class PastLimit(ValueError):
-    """The one reason for which even an inferred kind refuses a value."""
+class HardError(ValueError):
+    """Even an inferred kind raises it: a value is past a limit, or its time zone is not known."""
 
 
 cpdef int check_list_size(Py_ssize_t size) except -1:
-    if size > LONGEST_LIST:
-        raise PastLimit(f"a list has {size:,} items, and the limit is {LONGEST_LIST:,}.")
+    if size > MOST_ITEMS:
+        raise HardError(f"a list has {size:,} items, and the limit is {<int>MOST_ITEMS:,}.")
     return 0
 
 
 cpdef int check_depth(int depth) except -1:
     if depth > DEEPEST_NESTING:
-        raise PastLimit(f"it is nested more deeply than the limit of {DEEPEST_NESTING} levels.")
+        raise HardError(f"it is nested more deeply than the limit of {DEEPEST_NESTING} levels.")
     return 0
 
 
@@ -263,6 +264,8 @@ def without_missing(values):
         if value is None:
             continue
         if is_list(value):
+            if not len(value):
+                continue
             text = None
         else:
             text = spell_anything(value)
@@ -302,16 +305,27 @@ def as_numbers(list texts):
 
 
 def as_moments(list texts, bytes format):
-    """Each text's seconds since 1970 on its own clock, and that clock's offset. NaN for none."""
+    """Each text's seconds since 1970 on its own clock, and that clock's offset. NaN for none.
+
+    The offset of a zone that is not known is infinite. Two digits stand for 1969 to 2068.
+    """
     cdef Moment moment
     cdef bytes text
     seconds, offsets = np.full((2, len(texts)), NAN)
     for i, text in enumerate(texts):
-        if parse_format(trimmed(text, len(text)), format, &moment):
+        if parse_format(trimmed(text, len(text)), format, Years(1970, 1969), &moment):
             seconds[i] = moment.seconds
             if moment.has_zone:
                 offsets[i] = moment.offset
+            elif moment.has_unknown_zone:
+                offsets[i] = INFINITY
     return seconds, offsets
+
+
+def named_offset(bytes name):
+    """The seconds by which a zone such as EST is ahead of UTC, or None if it is not known."""
+    cdef Moment moment = moment_at(0, 0, False)
+    return moment.offset if find_named_zone(trimmed(name, len(name)), &moment) else None
 
 
 def column_error(name, error):
@@ -319,10 +333,15 @@ def column_error(name, error):
     return ColumnError(f"Cannot hash column {name!r}: {error}")
 
 
-def check_row(row):
-    """Refuse a row that is not a mapping."""
-    if not isinstance(row, Mapping):
+cpdef as_row(row):
+    """A mapping as it is, or a row that pandas gave as a Series as a dict."""
+    if isinstance(row, Mapping):
+        return row
+    if getattr(row, "ndim", 0) != 1 or not hasattr(row, "iloc"):
         raise TypeError(
-            "X must be a pandas, polars or pyarrow table, or a list of dicts, but its rows are "
-            f"of type {type(row).__name__}."
+            "X must be a pandas, polars or pyarrow table, or a list of dicts or of pandas Series "
+            f"(for one row, pass [row]), but its rows are of type {type(row).__name__}."
         )
+    if not row.index.is_unique:
+        raise ValueError("A row of X has two values under one name. Keep one of each.")
+    return dict(zip(row.index, row.array))

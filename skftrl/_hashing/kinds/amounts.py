@@ -1,13 +1,16 @@
-"""Numbers as people write them: with separators, with a unit, or as a duration."""
+"""Numbers as people write them: with separators, a unit or a multiplier, or as a duration."""
 
 import re
+from fractions import Fraction
+from typing import NamedTuple
 
 CURRENCY = (
     r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 )
 _AMOUNT = re.compile(
     rf"""(?P<bracket>\()? (?P<sign>[-+])? \s? (?P<before>{CURRENCY})? \s? (?P<late_sign>[-+])?
-        (?P<digits>\d(?:[\d.,'\ ]{{0,40}}\d)?) \s? (?P<after>[^\d\s.,()+-][^\d\s()]{{0,11}})?
+        (?P<digits>\d(?:[\d.,'\ ]{{0,40}}\d)?) (?P<space>\s)?
+        (?P<after>[^\d\s.,()+-][^\d\s()]{{0,11}})?
         (?(bracket)\)|(?P<last_sign>-)?)""",
     re.VERBOSE | re.ASCII,
 )
@@ -20,6 +23,22 @@ _DIGITS = {
 }
 _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 DECIMAL_MARKS = tuple(_DIGITS)
+
+# By family. A single letter counts in the case that it has here, and a word in any.
+MULTIPLIERS = {
+    "letters": {
+        **dict.fromkeys(["k", "K", "thousand"], 10**3),
+        **dict.fromkeys(["m", "M", "mn", "million"], 10**6),
+        **dict.fromkeys(["b", "B", "G", "bn", "billion"], 10**9),
+        **dict.fromkeys(["T", "tn", "trillion"], 10**12),
+    },
+    "bytes": {
+        **dict.fromkeys(["B", "byte", "bytes"], 1),
+        **{f"{letter}b": 1000**power for power, letter in enumerate("kmgt", 1)},
+        **{f"{letter}ib": 1024**power for power, letter in enumerate("kmgt", 1)},
+    },
+}
+_SUFFIX = re.compile(r"(?P<multiplier>[A-Za-z]+?)(?P<currency>[$€£¥]|EUR|USD)?")
 
 _SECONDS = r"(?P<seconds>\d+(?:\.\d+)?)"
 _DURATIONS = (
@@ -37,20 +56,57 @@ _SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 _LONGEST = 80  # characters
 
 
-def split_amount(text: str) -> tuple[int, str, str] | None:
-    """The sign, the digits with their separators, and the unit."""
+class Multiplier(NamedTuple):
+    factor: int
+    currency: str
+    is_sure: bool  # whether it is evidently no unit
+
+
+class Amount(NamedTuple):
+    sign: int
+    digits: str  # with their separators
+    before: str  # a currency
+    after: str
+    is_spaced: bool  # whether a space follows the digits
+
+    @property
+    def unit(self) -> str:
+        return _unit_of(self.before + self.after)
+
+    def multiplier(self, family: str) -> Multiplier | None:
+        if not (suffix := _SUFFIX.fullmatch(self.after)):
+            return None
+        word, currency = suffix["multiplier"], _unit_of(self.before + (suffix["currency"] or ""))
+        if not (factor := MULTIPLIERS[family].get(word if len(word) == 1 else word.lower())):
+            return None
+        # 300 K may be kelvins, 5m metres, and 12B a seat.
+        is_sure = currency or len(word) > 1 or (word in "kKM" and not self.is_spaced)
+        return Multiplier(factor, currency, family == "letters" and bool(is_sure))
+
+    def number(self, decimal: str, factor: int = 1) -> float | None:
+        """None if it cannot be read with this decimal mark."""
+        if not _DIGITS[decimal].fullmatch(self.digits):
+            return None
+        plain = self.digits.translate(_TO_PYTHON[decimal])
+        return self.sign * float(plain if factor == 1 else Fraction(plain) * factor)
+
+
+def split_amount(text: str) -> Amount | None:
     match = len(text) <= _LONGEST and _AMOUNT.fullmatch(text.translate(_PLAIN_SIGNS).strip())
     if not match:
         return None
-    bracket, sign, before, late_sign, digits, after, last_sign = match.groups("")
-    unit = (before + after).casefold()
+    bracket, sign, before, late_sign, digits, space, after, last_sign = match.groups("")
     is_negative = bracket or "-" in sign + late_sign + last_sign
-    return -1 if is_negative else 1, digits, unit.removesuffix("s") if len(unit) > 2 else unit
+    return Amount(-1 if is_negative else 1, digits, before, after, bool(space))
 
 
-def read_digits(digits: str, decimal: str) -> float | None:
-    fits = _DIGITS[decimal].fullmatch(digits)
-    return float(digits.translate(_TO_PYTHON[decimal])) if fits else None
+def is_currency(unit: str) -> bool:
+    return bool(re.fullmatch(CURRENCY, unit, re.IGNORECASE))
+
+
+def _unit_of(text: str) -> str:
+    unit = text.casefold()
+    return unit.removesuffix("s") if len(unit) > 2 else unit
 
 
 def read_duration(text: str) -> float | None:

@@ -100,6 +100,10 @@ class Field:
         """If the values so far are too alike to tell, a copy that watches for another."""
         return None
 
+    def not_waiting(self) -> "Field":
+        """The reverse of `waiting`."""
+        return self
+
     # Columns
 
     @property

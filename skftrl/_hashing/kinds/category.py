@@ -70,6 +70,9 @@ class Category(Field):
             return None
         return replace(self, expected=(0, *sorted(codes)))
 
+    def not_waiting(self) -> Field:
+        return replace(self, expected=())
+
     def _rules(self) -> dict[str, Any]:
         names = "tidy", "flags", "separator", "expected", "verbatim"
         return {name: getattr(self, name) for name in names}

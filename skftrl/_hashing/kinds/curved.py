@@ -52,6 +52,9 @@ class Curved(Field):
         # Without any number, every number is unexpected.
         return replace(self, constant=stats.sorted_numbers[0] if stats.sorted_numbers else np.inf)
 
+    def not_waiting(self) -> Field:
+        return replace(self, constant=None)
+
     @property
     def n_fixed_columns(self) -> int:
         return self.head

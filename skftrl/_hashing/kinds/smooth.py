@@ -1,11 +1,9 @@
 """Numbers of which a linear model can learn any curve."""
 
 import math
-import re
 import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,25 +11,16 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_smooth
-from ..stats import Ambiguous, ColumnStats, NewValues, NumberStats, Readable, Sample, prefers
-from .amounts import CURRENCY, DECIMAL_MARKS, read_digits, read_duration, split_amount
+from ..stats import ColumnStats, NewValues, Sample
+from . import number_formats
+from .amounts import read_duration, split_amount
 from .base import Field, Name, Part, View, as_label
-from .category import FLAG_CODES
 from .curved import Curved
+from .number_formats import DURATION
 from .numeric import bin_label, parse_float
 
-DURATION = "<duration>"  # as a unit
 _WHOLE_VALUE = 0.25
 _CROSS_INTERVALS = 24  # so that each hour of the day has its own
-_PADDED_SHARE = 0.01
-_FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has other decimals
-_FEWEST_UNMARKED = 3  # fewer may be codes, such as 0 and -1
-_PADDED = re.compile(rb"0\d+")
-_PHONE = re.compile(rb"\+\d[\d ]{8,}")
-_PHONE_SIZES = 10, 11  # digits
-_DOTTED_THOUSANDS = re.compile(rb"[-+]?[1-9]\d?\d?\.\d{3}")
-# Ids such as v123 need no closer look: no currency sign is one letter.
-_MAY_BE_AMOUNT = re.compile(rb"(?![A-OQ-Za-z]\d)\D{0,9}(\d|\xef\xbc).{0,70}$")
 
 
 @dataclass(frozen=True)
@@ -40,44 +29,18 @@ class Smooth(Curved):
 
     decimal: str | None = "."  # None if only plain numbers are read
     unit: str = ""
+    multipliers: str = ""  # the family of those that are read, such as the k of 640k
     whole_value: float = 1.0  # in the bucket of a whole number
     cross_intervals: int = 0  # in a unit of the last curve's position; with 0, crosses take bins
 
     @classmethod
     def gather(cls, stats: ColumnStats, new: NewValues) -> None:
-        """Note the units of the values, and the decimal marks with which each can be read."""
-        is_plain = ~np.isnan(new.numbers)
-        pairs = list(zip(new.texts, new.codes, strict=True))
-        is_text = any(isinstance(value, str | bytes) for value in new.sample.values)
-        _note_plain(stats.numbers, list(compress(pairs, is_plain.tolist())), is_text)
-        for text, code in compress(pairs, (~is_plain).tolist()):
-            if _MAY_BE_AMOUNT.match(text):
-                _note_other(stats.numbers, text, code)
+        number_formats.gather(stats, new)
 
     @classmethod
     def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
-        numbers = stats.numbers
-        if numbers.with_days and stats.most(numbers.with_days | numbers.clocks):
-            return cls(name, unit=DURATION)
-        units = numbers.by_unit
-        unit = min(units, key=lambda unit: (-len(units[unit].with_either), unit), default="")
-        readable = units.get(unit, Readable())
-        point, comma = readable.with_point, readable.with_comma
-        if not stats.most(point | comma):
-            is_duration = numbers.clocks and not point
-            return cls(name, unit=DURATION if is_duration else "") if is_named else None
-        if not is_named and (_are_ids(stats) or _are_flags(stats)):
-            return None
-        has_point = prefers(point, comma)
-        if has_point is None and point == comma:
-            has_point = _has_point(numbers, unit)
-        if has_point is None:
-            raise Ambiguous(
-                "holds numbers in which a comma or a point may mark either thousands or decimals, "
-                "as 1,234 may be 1234 or 1.234. Have the file's reader parse them (in pandas, with "
-                "`thousands` or `decimal`), or name the field in `categorical`."
-            )
-        return cls(name, decimal="." if has_point else ",", unit=unit)
+        found = number_formats.infer(stats, is_named)
+        return found and cls(name, **found._asdict())
 
     def learn(
         self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
@@ -106,15 +69,23 @@ class Smooth(Curved):
     def parse(self, text: str) -> float | None:
         """Text that the compiled code does not read. None is a misfit."""
         if self.decimal is not None:
-            amount = split_amount(text)
-            if amount and amount[2] in (self.unit, ""):
-                for decimal in dict.fromkeys([self.decimal, "."]):
-                    if (number := read_digits(amount[1], decimal)) is not None:
-                        return amount[0] * number
+            if (number := self._read_amount(text, self.decimal)) is not None:
+                return number
             may_be_duration = self.unit == DURATION or "day" in text or "P" in text
             if may_be_duration and (number := read_duration(text)) is not None:
                 return number
         return None if self.inferred else parse_float(text)
+
+    def _read_amount(self, text: str, decimal: str) -> float | None:
+        if not (amount := split_amount(text)):
+            return None
+        factor, unit = 1, amount.unit
+        if self.multipliers and (multiplier := amount.multiplier(self.multipliers)):
+            factor, unit = multiplier.factor, multiplier.currency
+        if unit not in (self.unit, ""):
+            return None
+        number = amount.number(decimal, factor)
+        return amount.number(".", factor) if number is None else number
 
     def about_misfit(self, value: Any) -> str:
         return (
@@ -149,80 +120,3 @@ class Smooth(Curved):
 
     def axis(self, view: View) -> np.ndarray:
         return view.block.numbers(view.position)
-
-
-def _note_plain(numbers: NumberStats, pairs: list[tuple[bytes, int]], is_text: bool) -> None:
-    """Of the texts that are plain numbers, each with its code."""
-    if not pairs:
-        return
-    whole = [code for text, code in pairs if b"." not in text]
-    rare = [pair for pair in pairs if pair[0][-4:-3] == b"." or pair[0][:1] == b"+"]
-    dotted = [code for text, code in rare if _DOTTED_THOUSANDS.fullmatch(text)]
-    readable = numbers.by_unit.setdefault("", Readable())
-    readable.with_point.update(code for _, code in pairs)
-    # The point of a number that was parsed already marks its decimals.
-    readable.with_comma.update(whole + dotted if is_text else whole)
-    numbers.unmarked.update(whole)
-    numbers.dotted.update(dotted)
-    numbers.ending_in_zero.update(code for text, code in rare if text.endswith(b"0"))
-    numbers.phones.update(code for text, code in rare if _PHONE.fullmatch(text))
-    for size in _PHONE_SIZES:
-        if codes := [code for text, code in pairs if len(text) == size and text.isdigit()]:
-            numbers.by_length.setdefault(size, set()).update(codes)
-
-
-def _note_other(numbers: NumberStats, raw: bytes, code: int) -> None:
-    """Of text that is no plain number."""
-    text = raw.decode(errors="replace")
-    if _PADDED.fullmatch(raw):
-        numbers.padded.add(code)
-    elif read_duration(text) is not None:
-        (numbers.clocks if text[0].isdigit() and "day" not in text else numbers.with_days).add(code)
-    elif amount := split_amount(text):
-        _, digits, unit = amount
-        point, comma = (read_digits(digits, mark) for mark in DECIMAL_MARKS)
-        if point is not None:
-            numbers.by_unit.setdefault(unit, Readable()).with_point.add(code)
-        if comma is not None:
-            numbers.by_unit.setdefault(unit, Readable()).with_comma.add(code)
-        if point is not None and comma is not None:
-            if point == comma:
-                numbers.unmarked.add(code)
-            else:
-                (numbers.with_one_comma if "," in digits else numbers.dotted).add(code)
-            if digits.endswith("0"):
-                numbers.ending_in_zero.add(code)
-        if _PHONE.fullmatch(raw):
-            numbers.phones.add(code)
-        elif not unit and re.fullmatch(r"\d{3}([ .]\d{3}){2,}", digits):
-            numbers.by_length.setdefault(len(digits), set()).add(code)
-
-
-def _are_ids(stats: ColumnStats) -> bool:
-    """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
-    numbers, shapes = stats.numbers, [stats.numbers.phones]
-    if len(stats.counts) >= _FEWEST_TELLING:
-        shapes += numbers.by_length.values()
-    return stats.share(numbers.padded) > _PADDED_SHARE or any(map(stats.nearly_all, shapes))
-
-
-def _are_flags(stats: ColumnStats) -> bool:
-    """A lone 0 or 1 may yet be either. A smooth field hashes it as a flag would be."""
-    flags = stats.counts.keys() & FLAG_CODES.keys()
-    others = stats.numbers.by_unit.get("", Readable()).with_point - flags
-    is_lone = len(flags) == 1 and flags <= set(FLAG_CODES.values())
-    is_one_odd = len(others) == 1 and stats.nearly_all(flags)
-    return bool(flags) and not is_lone and (not others or is_one_odd)
-
-
-def _has_point(numbers: NumberStats, unit: str) -> bool | None:
-    """Whether decimals follow a point, where either mark can read every value. None if in doubt."""
-    commas, points, unmarked = numbers.with_one_comma, numbers.dotted, numbers.unmarked
-    marked = commas | points
-    # As decimals, 12,340 would keep its last zero while 345 has dropped all three.
-    is_grouped = len(unmarked) >= _FEWEST_UNMARKED and marked & numbers.ending_in_zero
-    if is_grouped and len(marked) >= _FEWEST_TELLING and not (commas and points):
-        return bool(commas)
-    # 1.234 is how programs write a fraction, unless whole numbers or money stand beside it.
-    is_odd = unmarked or re.fullmatch(CURRENCY, unit, re.IGNORECASE)
-    return None if commas or (is_odd and len(points) >= _FEWEST_TELLING) else True

@@ -122,6 +122,6 @@ class Vector(Field):
 
 def _check_length(length: int) -> None:
     if length > LONGEST_VECTOR:
-        raise core.PastLimit(
+        raise core.HardError(
             f"a vector has {length:,} numbers, and the limit is {LONGEST_VECTOR:,}. Shorten it."
         )

@@ -1,12 +1,15 @@
 """From format 3 to format 4, for FieldHasher.
 
 Each field gets a named state in place of several flags. Its statistics, which were sets and sums
-under keys such as "1.234" and "first|", become records.
+under keys such as "1.234" and "first|", become records, and lose the words that they held.
+A time format without a year keeps the year that most of its texts had.
 """
 
+import re
 from typing import Any
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
 Plain = dict[str, Any]
 
@@ -25,11 +28,20 @@ _NUMBER_SETS = {
 def from_format_3(attributes: Plain) -> Plain:
     learned = dict(attributes["_learned"])
     evidence, n_rows = dict(learned.pop("evidence")), learned.pop("n_rows", 0)
-    names = [field["name"] for field in learned["fields"]]
-    learned["states"] = [[name, _state(evidence.get(name))] for name in names]
-    learned["stats"] = [[name, _stats(old)] for name, old in evidence.items()]
+    fields = {field["name"]: _with_year(field) for field in learned["fields"]}
+    learned["fields"] = list(fields.values())
+    learned["states"] = [[name, _state(evidence.get(name))] for name in fields]
+    learned["stats"] = [[name, _stats(old, fields[name])] for name, old in evidence.items()]
     learned["suspected"] = []
     return attributes | {"_learned": learned, "_n_rows": n_rows}
+
+
+def _with_year(field: Plain) -> Plain:
+    """The compiled code took 1970, and `strptime`, which got the other directives, 1900."""
+    format = field.get("given") or ""
+    if re.search("%[^mbBdjHMSfXzs]", format) and not re.search("%[YyGcx]", format):
+        return field | {"unstated_year": 1900}
+    return field
 
 
 def _state(evidence: Plain | None) -> str:
@@ -42,7 +54,7 @@ def _state(evidence: Plain | None) -> str:
     return "provisional" if evidence["is_open"] else "settled"
 
 
-def _stats(old: Plain) -> Plain:
+def _stats(old: Plain, field: Plain) -> Plain:
     traits, sums = old["traits"], old["sums"]
     return {
         **{name: old[name] for name in ("counts", "n_lists", "n_present", "is_categorical")},
@@ -50,7 +62,7 @@ def _stats(old: Plain) -> Plain:
         "first_row": old["first_row"] or 0,
         "was_settled": old["first_row"] is None and _state(old) != "empty",
         "sorted_numbers": old["numbers"],
-        "numbers": _numbers(traits),
+        "numbers": _numbers(traits, field.get("unit", "")),
         "times": {
             "by_format": _after("format ", traits),
             "zones": [zone for zone, _ in _after("zone ", traits)],
@@ -74,14 +86,17 @@ def _stats(old: Plain) -> Plain:
     }
 
 
-def _numbers(traits: Plain) -> Plain:
-    by_unit = [
-        [unit, {"with_point": traits.get(f".{unit}", []), "with_comma": traits.get(f",{unit}", [])}]
-        for unit, _ in _after("unit ", traits)
-    ]
+def _numbers(traits: Plain, field_unit: str) -> Plain:
+    def readable(unit: str) -> Plain:
+        return {"with_point": traits.get(f".{unit}", []), "with_comma": traits.get(f",{unit}", [])}
+
+    units = [unit for unit, _ in _after("unit ", traits) if unit]
     return {
         **{new: traits[old] for old, new in _NUMBER_SETS.items() if old in traits},
-        "by_unit": by_unit,
+        "bare": readable(""),
+        "by_unit": [[murmurhash3_32(unit, positive=True), readable(unit)] for unit in units],
+        "unit": field_unit if field_unit in units else "",
+        "n_fractions": len(np.setdiff1d(traits.get(".", []), traits.get("no mark", []))),
         "by_length": _by_number_after("size ", traits),
     }
 
