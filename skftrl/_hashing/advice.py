@@ -7,7 +7,7 @@ from .inference import gathered, infer
 from .kinds import KINDS, Name
 from .stats import Ambiguous, ColumnStats, Sample
 
-FEWEST_VALUES = 8  # on which a category is judged
+FEWEST_VALUES, MOST_VALUES = 8, 128  # on which a category is judged
 _DISTINCT_SHARE = 0.9  # above it, the values seldom repeat
 # Ids and single words, the usual categories, hold none of these, and need no closer look.
 _SPACE_OR_DATE = re.compile(rb"[ :]|^\d+[-/.]\d\d?[-/.]\d+$")

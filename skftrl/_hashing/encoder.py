@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -14,13 +13,15 @@ from .._core import hash as core
 from .._utils.threads import effective_threads, thread_map
 from .._utils.types import Sparse
 from .input_warnings import InputWarnings
-from .kinds import Name, record
+from .kinds import Field, Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
 from .names import Names
 from .narrow import FIELDS_A_KEY, Narrowing
 from .parameters import Parameters
 from .rows import Dicts, Frame, Rows, as_rows, few_dicts
+from .shapes import ShapeCounter
+from .states import State
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
 Bounds = Mapping[Name, tuple[float, float]]
@@ -66,31 +67,58 @@ class Encoder:
         self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
         self.has_nothing_to_learn = not any(f.inferred or f.needs_fitting for f in layout.fields)
-        self._set(learned, has_new_bounds=True)
+        # Whether fields may be inferred anew.
+        self.watches = parameters.infer and learned.has_spare and not parameters.strict
+        self._set_reader()
+        self._set_open_fields()
         self.writer = core.RowWriter(layout, self.reader.block(0, False), self._is_single)
 
     @property
     def _is_single(self) -> bool:
         return self.parameters.dtype == np.float32
 
-    def _set(self, learned: Learned, has_new_bounds: bool) -> None:
-        self.learned = learned
+    def _set_reader(self) -> None:
+        bounds = dict(self.learned.bounds)
+        self.reader = core.RowReader(self._rules, bounds, self._crossed, self._is_single)
+
+    def _set_open_fields(self) -> None:
         self.open_fields = [
             name
-            for name in learned.stats
-            if learned.states[name].is_open
+            for name in self.learned.stats
+            if self.learned.states[name].is_open
             and name in self.names.known
             and self.parameters.needs_fitting(name)
         ]
-        if has_new_bounds:
-            bounds = dict(learned.bounds)
-            self.reader = core.RowReader(self._rules, bounds, self._crossed, self._is_single)
 
     def having(self, learned: Learned) -> "Encoder":
         """For a state with the same fields."""
-        encoder = copy(self)
-        encoder._set(learned, learned.bounds is not self.learned.bounds)
+        if learned is self.learned:
+            return self
+        encoder = object.__new__(Encoder)  # as `copy` does, in a third of its time
+        encoder.__dict__.update(self.__dict__, learned=learned)
+        if learned.bounds is not self.learned.bounds:
+            encoder._set_reader()
+        if learned.states is not self.learned.states:
+            encoder._set_open_fields()
+            encoder.__dict__.pop("shape_counter", None)
         return encoder
+
+    def shown_fields(self) -> list[Field]:
+        """Sorted by name, and without those that only keep the range of a record."""
+        fields = (field for field in self.layout.fields if field.name not in self.names.records)
+        return sorted(fields, key=lambda field: str(field.name))
+
+    @cached_property
+    def shape_counter(self) -> ShapeCounter:
+        """Of the fields and records that may be inferred anew. The others have statistics."""
+        fields = [
+            field
+            for field in self.shown_fields()
+            if field.inferred
+            and field.name not in self.learned.stats
+            and self.learned.states[field.name] is State.SETTLED
+        ]
+        return ShapeCounter(fields, list(self.names.records))
 
     def encode(self, X: Any) -> Sparse:
         """Hash what the user gave: a few rows in one block, or else a batch block by block."""
@@ -113,7 +141,7 @@ class Encoder:
 
         The steps for a large batch would take several times as long as hashing a few rows.
         """
-        few = X if type(X) is list and self._is_flat else self._as_few_dicts(X)
+        few = X if type(X) is list and self._is_flat else self.as_few_dicts(X)
         if few is None or len(few) > self._most_few:
             return None
         block = self.reader.read_dicts(few, learns)
@@ -132,7 +160,7 @@ class Encoder:
             return self.writer.write_matrix(block, matrix_type, self._row_attributes)
         return self._matrix(self.writer.write(block, None, None))
 
-    def _as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
+    def as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
         """A few nested dicts, or a few rows of a frame, as flat dicts."""
         if type(X) is list:
             if len(X) > FEW_ROWS or not all(type(row) is dict for row in X):

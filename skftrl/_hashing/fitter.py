@@ -20,6 +20,7 @@ from .learned import Learned
 from .names import Names, around, folded
 from .parameters import Parameters, listed, plain_names
 from .rows import Dicts, Naming, Rows
+from .shapes import as_usual, first_shapes
 from .states import TRANSITIONS, Event, State
 from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
 
@@ -42,12 +43,17 @@ class FieldFitter:
         self.is_first = False
         self.fields, self.states = dict(learned.fields), dict(learned.states)
         self.stats, self.sizes = dict(learned.stats), dict(learned.sizes)
+        self.usual_shapes: dict[Name, np.ndarray] = {}  # of the fields that settle
+        self.has_fitted = False  # any field
         self.late = dict.fromkeys(learned.late)
         self.has_new_layout = False
         self.notices: list[str] = []  # to warn of, once the batch has been taken
 
     def result(self) -> Learned:
+        if not self.has_fitted:
+            return self.learned
         return self.learned._replace(
+            shapes=self.learned.shapes.with_usual(self.usual_shapes),
             fields=dict(self.fields),
             states=dict(self.states),
             stats=dict(self.stats),
@@ -181,6 +187,7 @@ class FieldFitter:
 
     def _fit_field(self, name: Name, surprises: list[int] | None) -> bool:
         """Return False if it is no field, but a record."""
+        self.has_fitted = True
         earlier, state = self.fields.get(name), self.states.get(name, State.EMPTY)
         kind = self.parameters.named.get(name)
         if earlier is not None and earlier.inferred and not earlier.flexible:
@@ -200,14 +207,21 @@ class FieldFitter:
                 state = TRANSITIONS[state, Event.NEW_VALUE]
             elif earlier is not None:
                 return True
-        if kind is None and self._is_record(name, stats):
+        is_record = kind is None and self._is_record(name, stats)
+        known = self._settled_category(name, before)
+        if is_record and known is None:
             return False
-
         field, stats, doubt = self._read_as(name, kind, before, stats, sample)
         with Naming(name):
             field = field.learn(earlier, sample, stats, self.is_final)
         if name not in self.parameters.named:
             field = self._placed(field, earlier, stats)
+        if known is not None and (is_record or doubt or field != known):
+            # It may be one bad batch, so it does not count. The next is believed.
+            self._keep(known, state, before)
+            return True
+        if field.inferred:
+            self._count_shapes(field, earlier, stats, sample)
         if doubt is not None:
             if state is not State.AMBIGUOUS:
                 self.notices.append(f"{doubt} Until its values tell, it is a category.")
@@ -220,6 +234,22 @@ class FieldFitter:
         if self.is_final and earlier is None and isinstance(field, Category):
             self._grow(field, stats)
         return True
+
+    def _settled_category(self, name: Name, stats: ColumnStats) -> Field | None:
+        """The field, if this batch found it settled as a category of a few values, as flags are."""
+        if self.learned.states.get(name) is not State.SETTLED or len(stats.counts) < 2:
+            return None
+        field = self.fields[name]
+        return field.not_waiting() if isinstance(field, Category) else None
+
+    @staticmethod
+    def _count_shapes(
+        field: Field, earlier: Field | None, stats: ColumnStats, sample: Sample
+    ) -> None:
+        with Naming(field.name):
+            counts = first_shapes(field, sample.values)
+        goes_on = earlier is not None and earlier.kind == field.kind
+        stats.shapes = stats.shapes + counts if goes_on and stats.shapes is not None else counts
 
     def _skips(self, name: Name) -> bool:
         return name in self.fields and self.fields[name].skips_missing
@@ -280,6 +310,8 @@ class FieldFitter:
                 field = waiting
             else:
                 del self.stats[name]
+                if stats.shapes is not None:
+                    self.usual_shapes[name] = as_usual(stats.shapes)
         if field != earlier:
             self.fields[name], self.has_new_layout = field, True
             if earlier is not None and earlier.kind != field.kind:

@@ -4,12 +4,14 @@ from typing import Any
 
 from .._utils.types import Sparse
 from .._utils.warn import warn
+from . import drift
 from .encoder import Encoder
 from .fitter import FieldFitter
 from .kinds import Category
 from .learned import Learned
 from .parameters import Parameters
 from .rows import Dicts, Naming, Rows, as_rows
+from .shapes import FIRST_WATCHED, PERIOD
 
 # The encoder, the batch's matrix if that was asked for, and the number of rows learned so far.
 Fitted = tuple[Encoder, Sparse | None, int]
@@ -26,24 +28,50 @@ def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitte
 
 def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
     """Learn a later batch, which follows `first_row` rows."""
-    is_steady = not (encoder.open_fields or encoder.warnings.samples)
-    if is_steady and (writes or not encoder.has_nothing_to_learn):
-        # A few rows without surprises can teach no more than wider ranges.
-        block = encoder.read_few(X, learns=True)
-        if block is not None and not (block.has_other_keys or block.surprises):
-            if wider := encoder.reader.wider_bounds(block):
-                encoder = encoder.having(encoder.learned.widened(wider))
-            return encoder, encoder.write_few(block), first_row + block.n_rows
+    is_checking = encoder.watches and encoder.learned.checks
+    is_steady = not (encoder.open_fields or is_checking or encoder.warnings.samples)
+    needs_pass = writes or not encoder.has_nothing_to_learn
+    if is_steady and needs_pass and (fitted := _go_on_with_few(encoder, X, first_row)):
+        return fitted
+    given = as_rows(X)
+    rows = encoder.names.arranged(given)
+    encoder.names.refuse_unknown(rows.names)
+    encoder, changes = drift.check_batch(encoder, rows, first_row)
+    if changes:
+        rows = encoder.names.arranged(given)  # as a record may have become a field
     parameters, names = encoder.parameters, encoder.names
-    rows = names.arranged(as_rows(X))
-    names.refuse_unknown(rows.names)
     unknown = names.unknown(rows.names)
     can_grow = parameters.infer and encoder.learned.has_spare
     if unknown and parameters.fields is None and not can_grow and isinstance(rows, Dicts):
         encoder.warnings.report_new_keys(unknown)
     fitter = FieldFitter(parameters, encoder.learned, rows, first_row, is_final=False)
     fitter.go_on(encoder.open_fields, unknown)
+    for name, old in changes.items():
+        is_restart = name in encoder.open_fields
+        fitter.notices.append(drift.about_change(name, old, fitter.result(), is_restart))
     return _finish(fitter, encoder, writes)
+
+
+def _go_on_with_few(encoder: Encoder, X: Any, first_row: int) -> Fitted | None:
+    """The quick way for a few rows that change no field, or else None."""
+    block = encoder.read_few(X, True)
+    if block is None or block.has_other_keys or block.surprises:
+        return None
+    learned = encoder.learned
+    if encoder.watches and first_row % PERIOD + block.n_rows > FIRST_WATCHED:
+        if encoder.names.records:
+            rows = encoder.names.arranged(Dicts(X))
+        else:
+            rows = Dicts(X if type(X) is list else encoder.as_few_dicts(X) or [])
+        learned = drift.with_shapes(encoder, rows, first_row)
+        if learned.checks:
+            return None
+    if wider := encoder.reader.wider_bounds(block):
+        learned = learned.widened(wider)
+    matrix = encoder.write_few(block)
+    if learned is not encoder.learned:
+        encoder = encoder.having(learned)
+    return encoder, matrix, first_row + block.n_rows
 
 
 def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitted:

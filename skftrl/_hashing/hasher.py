@@ -1,6 +1,6 @@
 """The hashing transformer."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from .._saving import FORMAT, intact, loading
 from .._saving.dicts import pack_dict, unpack_dict
 from .._utils.types import Sparse
 from .._utils.warn import warn
-from . import fitting
+from . import description, fitting
 from .encoder import Encoder
 from .explain import Explanation
 from .kinds import Name
@@ -46,9 +46,9 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         `infer`, `smooth` and `times`, the hasher needs no fitting. By default, all those in the
         first batch and, with `infer`, in later calls of `partial_fit`.
     infer : bool, default=False
-        Whether the values decide the kind and the spelling of each field that the next six
+        Whether the values decide the kind and the format of each field that the next six
         parameters do not name. Otherwise those are categories. An inferred kind never refuses a
-        later value.
+        later value. Whole numbers in a field whose name ends in the word "id" are a category.
     categorical : list of str or int, default=()
         Fields that are categories, whatever they look like.
     smooth : list of str or int, default=()
@@ -69,7 +69,8 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     ngrams : int, default=1
         The longest run of neighbouring words that a text field hashes, up to 8.
     strict : bool, default=False
-        Whether to raise on a key or a column that is not exactly a field's name.
+        Whether to raise on a key or a column that is not exactly a field's name. No field is then
+        inferred anew.
     dtype : {np.float32, np.float64}, default=np.float32
         The type of the output.
     n_jobs : int, default=None
@@ -162,7 +163,9 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """Learn from one more batch. The width of the output never changes.
 
         A field settles once it has shown enough values; after that, only the range of its numbers
-        grows. With `infer` and without `fields`, new keys and columns become fields.
+        grows. If the values of an inferred field no longer fit it, batch after batch, it is
+        inferred anew, with a warning. With `infer` and without `fields`, new keys and columns
+        become fields.
 
         Parameters
         ----------
@@ -210,6 +213,44 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             As from `transform`.
         """
         return self._adopt(fitting.start(Parameters.of(self), X, is_final=True, writes=True))
+
+    def describe(self, X: "RawRows | None" = None) -> dict[str, list[Any]]:
+        """Show how each field is read and, given rows, how well they fit that.
+
+        Parameters
+        ----------
+        X : table or iterable of dicts, default=None
+            Rows to check, such as today's. The hasher does not learn them, and does not refuse
+            values that a named kind cannot read.
+
+        Returns
+        -------
+        columns : dict
+            Lists with an entry for each field, ready for a DataFrame:
+
+            ``"field"``, ``"kind"``
+                As in `kinds_`.
+            ``"state"``
+                ``"empty"`` before its first value, ``"provisional"`` until it has had enough,
+                ``"ambiguous"`` while they can be read in two ways, and otherwise ``"settled"``.
+            ``"format"``
+                Its time format and zone, decimal mark, unit or separator, in words.
+            ``"note"``
+                Any advice, or empty text.
+            ``"missing"``, ``"unreadable"``, ``"out_of_range"``
+                Only with X: the shares of its rows whose value is missing, cannot be read in the
+                field's kind and format, or is a number or a time beyond the range learned.
+
+        Examples
+        --------
+        >>> hasher = FieldHasher(infer=True).fit([{"price": f"{n},50 €"} for n in range(200)])
+        >>> hasher.describe()["format"]
+        ["decimal mark ','; unit '€'"]
+        >>> found = hasher.describe([{"price": "9,99 €"}, {"price": "free"}, {"price": 500}, {}])
+        >>> found["missing"], found["unreadable"], found["out_of_range"]
+        ([0.25], [0.25], [0.25])
+        """
+        return description.describe(self._encoder, X)
 
     def explain(self, model: BaseEstimator, X: RawRows) -> dict[str, Any]:
         """Look up a model's weight for each distinct value in X, crosses included.
@@ -302,8 +343,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     @property
     def kinds_(self) -> dict[Name, str]:
         """The kind of each field."""
-        fields = sorted(self._encoder.layout.fields, key=lambda field: str(field.name))
-        return {f.name: f.kind for f in fields if f.name not in self._encoder.names.records}
+        return {field.name: field.kind for field in self._encoder.shown_fields()}
 
     @property
     def n_features_in_(self) -> int:
@@ -324,6 +364,23 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _learns_from_values(self) -> bool:
         return bool(self.infer) or any(map(len, (self.smooth, self.times)))
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # an AttributeError if scikit-learn is set to display text
+        return lambda: diagram() + self._table_for_notebook()
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**keywords)
+        if "text/html" in bundle:
+            bundle["text/html"] += self._table_for_notebook()
+        return bundle
+
+    def _table_for_notebook(self) -> str:
+        try:
+            return description.as_html(self.describe())
+        except (ValueError, TypeError):  # it is not fitted, or a parameter is wrong
+            return ""
 
     def __sklearn_is_fitted__(self) -> bool:
         has_fields = self.fields is not None or self._learned.names is not None

@@ -38,7 +38,7 @@ def sample_of(
         if also and len(values) < n_present:
             more = core.without_missing(rows.some_values(name, np.unique(also)))
             values, texts = values + more[0], texts + more[1]
-    return Sample(values, texts, n_present, *rows.type_facts(name))
+    return Sample(values, texts, n_present, rows.zone(name), rows.is_categorical(name))
 
 
 def gathered(

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._core import hash as core
 from .._utils.warn import warn
-from .advice import FEWEST_VALUES, about_suspected, are_single_words, suspected_kind
+from .advice import FEWEST_VALUES, MOST_VALUES, about_suspected, are_single_words, suspected_kind
 from .kinds import Field, Name
 from .layout import Layout
 from .learned import Learned
@@ -13,8 +13,6 @@ from .names import Names
 from .parameters import Parameters, listed
 from .rows import Naming, Rows
 from .stats import Sample
-
-_MOST_ROWS = 128  # looking slows the first calls of a stream, so it ends
 
 
 class InputWarnings:
@@ -32,7 +30,7 @@ class InputWarnings:
             for field in layout.fields
             if not (field.inferred or field.name in self.named or field.name in learned.suspected)
         }
-        self.rows_left = _MOST_ROWS
+        self.rows_left = MOST_VALUES  # looking slows the first calls of a stream, so it ends
 
     def may_be_renamed(self, rows: list[Any], names: Names) -> bool:
         """Whether a few dicts have a key that stands for a field, or may do so."""
@@ -69,7 +67,7 @@ class InputWarnings:
         """In training, warn of categories that are evidently something else. Return their kinds."""
         if not self.samples:
             return {}
-        suspected, chosen = {}, rows.spread(_MOST_ROWS)
+        suspected, chosen = {}, rows.spread(MOST_VALUES)
         for name, values in self.samples.copy().items():
             n_before = len(values)
             with Naming(name):
@@ -83,7 +81,7 @@ class InputWarnings:
                 elif kind := suspected_kind(name, sample):
                     suspected[name] = kind
                     self._warn_of(name, about_suspected(kind))
-        self.rows_left -= min(rows.n_rows, _MOST_ROWS)
+        self.rows_left -= min(rows.n_rows, MOST_VALUES)
         if self.rows_left <= 0:
             self.samples = {}
         return suspected

@@ -33,7 +33,7 @@ class Range(NamedTuple):
     start: int
     first_bucket: int
     n_buckets: int
-    seed: int = 0  # of a late field, the code of its name
+    seed: int = 0  # of a range within the spare one, the code of its field's name
 
     @property
     def stop(self) -> int:
@@ -44,7 +44,8 @@ class Range(NamedTuple):
 class Layout:
     """The fields, and a range for each field and each cross, in the order of their columns.
 
-    The last `n_late` ranges start at 0, and their columns are hashed into the spare range.
+    The last `n_late` ranges start at 0, and their columns are hashed into the spare range. They
+    are those of the late fields, and of fields that were inferred anew, whose own stay empty.
     """
 
     fields: tuple[Field, ...]
@@ -78,7 +79,13 @@ class Layout:
 
 
 def make_layout(parameters: Parameters, learned: Learned) -> Layout:
-    by_name = {field.name: field for field in learned.own_fields(parameters)}
+    current = {field.name: field for field in learned.own_fields(parameters)}
+    moved = {
+        name: at
+        for name, at in learned.vacated.items()
+        if name in current and current[name].inferred
+    }
+    by_name = current | moved
     crosses = _crosses(parameters.interactions, by_name)
     # A field whose kind may change must not move when it does.
     order = {kind: at for at, kind in enumerate(KINDS)}
@@ -103,14 +110,22 @@ def make_layout(parameters: Parameters, learned: Learned) -> Layout:
         n_fixed = 0
         if len(group) == 1:
             n_fixed, size = by_name[group[0]].n_fixed_columns, _room_for(by_name[group[0]], size)
-        ranges.append(Range(tuple(map(position.__getitem__, group)), at, at + n_fixed, size))
+        if len(group) > 1 or group[0] not in moved:
+            ranges.append(Range(tuple(map(position.__getitem__, group)), at, at + n_fixed, size))
         at += n_fixed + size
-    late = learned.late_fields(parameters)
-    for member, field in enumerate(late, len(own)):
-        seed = core.code_of(str(field.name).encode(errors="surrogatepass"))
+    fields = (*(current[field.name] for field in own), *learned.late_fields(parameters))
+    in_spare = [*range(len(own), len(fields)), *map(position.__getitem__, moved)]
+    for member in in_spare:
+        field = fields[member]
+        seed = _seed_of(field.name, learned.n_restarts.get(field.name, 0))
         ranges.append(Range((member,), 0, field.n_fixed_columns, DEFAULT_BUCKETS, seed))
     spare = Range((), at, at, usual if parameters.infer and learned.has_spare else 0)
-    return Layout((*own, *late), tuple(ranges), len(late), spare)
+    return Layout(fields, tuple(ranges), len(in_spare), spare)
+
+
+def _seed_of(name: Name, n_restarts: int) -> int:
+    key = f"{name}\0{n_restarts}" if n_restarts else str(name)
+    return core.code_of(key.encode(errors="surrogatepass"))
 
 
 def is_left_open(n_buckets: object) -> bool:

@@ -11,8 +11,9 @@ from .._saving import intact
 from .kinds import KINDS, Category, Field, Name
 from .parameters import Parameters, check_known, plain_names, sorted_names
 from .plain import from_plain, to_plain
+from .shapes import ShapeHistory
 from .states import State
-from .stats import ColumnStats
+from .stats import Check, ColumnStats
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
@@ -32,6 +33,10 @@ class Learned(NamedTuple):
     stats: Mapping[Name, ColumnStats] = _NOTHING  # of those that any batch may change
     suspected: Mapping[Name, str] = _NOTHING  # the kind that a default category seems to be of
     n_notices: int = 0  # of late fields
+    shapes: ShapeHistory = ShapeHistory()  # of the values of settled fields
+    checks: Mapping[Name, Check] = _NOTHING  # of those whose values have begun to look different
+    n_restarts: Mapping[Name, int] = _NOTHING  # how often a field has been given fresh columns
+    vacated: Mapping[Name, Field] = _NOTHING  # what stands in the range that such a field has left
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
@@ -39,7 +44,7 @@ class Learned(NamedTuple):
     def for_serving(self) -> "Learned":
         """Without what is known of the rows' values only in order to learn more."""
         fields = {name: field.not_waiting() for name, field in self.fields.items()}
-        return self._replace(fields=fields, stats={})
+        return self._replace(fields=fields, stats={}, shapes=ShapeHistory(), checks={})
 
     def first_names(self, parameters: Parameters) -> list[Name]:
         """The keys or columns that `fields` gives, or else that the first batch had."""
@@ -56,7 +61,7 @@ class Learned(NamedTuple):
         names = self.first_names(parameters)
         if parameters.infer:
             # A record that showed itself only later still has its range, which stays empty.
-            replaced = set(self.records) - self.fields.keys()
+            replaced = (set(self.records) - self.fields.keys()).union(self.late)
             names = [name for name in (*names, *self.leaves) if name not in replaced]
         if not names:
             raise ValueError("There are no fields to hash: X has no columns, or `fields` is empty.")
@@ -104,20 +109,32 @@ class Learned(NamedTuple):
             "states": [[name, state.value] for name, state in self.states.items()],
             "stats": to_plain(dict(self.stats)),
             "suspected": to_plain(dict(self.suspected)),
+            "shapes": self.shapes.state(),
+            "checks": to_plain(dict(self.checks)),
+            "n_restarts": to_plain(dict(self.n_restarts)),
+            "vacated": [field.state() for field in self.vacated.values()],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Learned":
         names = {part: state[part] for part in ("names", "records", "leaves", "late")}
-        fields = [KINDS[field["kind"]].from_state(field) for field in state["fields"]]
         intact(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
         unpacked: dict[str, Any] = {
             **{part: tuple(plain_names(names[part])) for part in names if names[part] is not None},
-            "fields": {field.name: field for field in fields},
+            "fields": _fields_from(state["fields"]),
             "sizes": dict(state["sizes"]),
             "bounds": {name: (low, high) for name, low, high in state["bounds"]},
             "states": {name: State(value) for name, value in state["states"]},
             "stats": from_plain(dict[Name, ColumnStats], state["stats"]),
             "suspected": dict(state["suspected"]),
+            "shapes": ShapeHistory.from_state(state["shapes"]),
+            "checks": from_plain(dict[Name, Check], state["checks"]),
+            "n_restarts": dict(state["n_restarts"]),
+            "vacated": _fields_from(state["vacated"]),
         }
         return cls(**state | unpacked)
+
+
+def _fields_from(states: list[dict[str, Any]]) -> dict[Name, Field]:
+    fields = (KINDS[state["kind"]].from_state(state) for state in states)
+    return {field.name: field for field in fields}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from narwhals import dependencies
@@ -39,6 +39,9 @@ _DICTS_BETWEEN_SIGNALS = 10_000
 _SPARSE_SHARE = 0.25  # of all keys, that a row has on average
 
 
+_Self = TypeVar("_Self", bound="_Batch")
+
+
 def spread_over(n_rows: int, size: int) -> np.ndarray:
     """At most `size` rows, rising. Steps of the golden ratio fall in with no period of the data."""
     if n_rows <= size:
@@ -49,6 +52,7 @@ def spread_over(n_rows: int, size: int) -> np.ndarray:
 class _Batch:
     def __init__(self, n_rows: int) -> None:
         self.n_rows = n_rows
+        self.unopened: dict[Name, Rows] = {}  # for each record, these rows before it was opened
         self._spread: dict[int, np.ndarray] = {}
 
     def spread(self, size: int) -> np.ndarray:
@@ -56,6 +60,14 @@ class _Batch:
         if size not in self._spread:
             self._spread[size] = spread_over(self.n_rows, size)
         return self._spread[size]
+
+    def holding(self: "_Self", name: Name) -> "_Self | Rows":
+        """The rows in which a field, or a record as a whole, can be looked up."""
+        return self.unopened.get(name, self)
+
+    def _follows(self: "_Self", earlier: "Rows", opened: Collection[Name] = ()) -> "_Self":
+        self.unopened = earlier.unopened | dict.fromkeys(opened, earlier)
+        return self
 
 
 class Frame(_Batch):
@@ -71,7 +83,9 @@ class Frame(_Batch):
     def renamed(self, aliases: Mapping[Any, Name]) -> "Frame":
         """An alias gives way to a column that has the field's own name."""
         new = {alias: name for alias, name in aliases.items() if name not in self._fetchers}
-        return self._with([(new.get(name, name), fetch) for name, fetch in self.sources])
+        return self._with([(new.get(name, name), fetch) for name, fetch in self.sources])._follows(
+            self
+        )
 
     def flattened(self, records: Collection[Name]) -> "Frame":
         """With the leaves of the records in their place."""
@@ -85,7 +99,7 @@ class Frame(_Batch):
                 for inner in leaves
                 if inner not in self._fetchers
             ]
-        return self._with(sources)
+        return self._with(sources)._follows(self, records)
 
     def _with(self, sources: list[tuple[Any, Callable[[], Column]]]) -> "Frame":
         frame = Frame(sources, self.n_rows)
@@ -108,11 +122,11 @@ class Frame(_Batch):
         """Rows among which are all that have a value in this field."""
         return self
 
-    def values(self, name: Name) -> list[Any]:
+    def values(self, name: Name, span: slice | None = None) -> list[Any]:
         """A column as Python objects, which are read as the column is."""
         column = self._column(name)
         with Naming(name):
-            return _objects(column)
+            return _objects(column if span is None else column[span])
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
         """The same of some rising rows, perhaps without nulls. Times are on their own clock."""
@@ -128,15 +142,20 @@ class Frame(_Batch):
                     values += to_objects(_on_own_clock(some)).tolist()
         return values
 
-    def type_facts(self, name: Name) -> tuple[str | None, bool]:
-        """The name of a column's time zone, if it has one, and whether it is categorical."""
+    def zone(self, name: Name) -> str | None:
+        """The name of a column's time zone, if it has one."""
         column = self._column(name)
         if isinstance(column, np.ndarray):
-            return None, isinstance(column, _Categories)
-        plain = without_runs(column.type)
-        zone = getattr(plain, "tz", None)
+            return None
+        zone = getattr(without_runs(column.type), "tz", None)
         with Naming(name):
-            return zone and zone_name(zone_of(zone)), is_any(plain, "dictionary")
+            return zone and zone_name(zone_of(zone))
+
+    def is_categorical(self, name: Name) -> bool:
+        column = self._column(name)
+        if isinstance(column, np.ndarray):
+            return isinstance(column, _Categories)
+        return is_any(without_runs(column.type), "dictionary")
 
     def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
         """Check the columns on threads. They are fetched on this one, which owns the frame."""
@@ -235,14 +254,14 @@ class Dicts(_Batch):
         return Dicts([self.rows[at] for at in self.rows_with(name)])
 
     def renamed(self, aliases: Mapping[Any, Name]) -> "Dicts":
-        return Dicts([_renamed(row, aliases) for row in self.rows])
+        return Dicts([_renamed(row, aliases) for row in self.rows])._follows(self)
 
     def flattened(self, records: Collection[Name]) -> "Dicts":
         opened = set(records)
-        return Dicts([record.flattened(row, opened) for row in self.rows])
+        return Dicts([record.flattened(row, opened) for row in self.rows])._follows(self, records)
 
-    def values(self, name: Name) -> list[Any]:
-        return [row.get(name) for row in self.rows]
+    def values(self, name: Name, span: slice | None = None) -> list[Any]:
+        return [row.get(name) for row in (self.rows if span is None else self.rows[span])]
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
         if self._rows_by_key is not None and len(rows):
@@ -250,8 +269,11 @@ class Dicts(_Batch):
             rows = present[rows.take(rows.searchsorted(present), mode="clip") == present]
         return [self.rows[at].get(name) for at in rows.tolist()]
 
-    def type_facts(self, name: Name) -> tuple[str | None, bool]:
-        return None, False
+    def zone(self, name: Name) -> str | None:
+        return None
+
+    def is_categorical(self, name: Name) -> bool:
+        return False
 
     def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
         pass

@@ -20,6 +20,7 @@ class Event(Enum):
     FEW_VALUES = auto()  # they have one reading, but there are too few to be sure
     ENOUGH_VALUES = auto()
     TWO_READINGS = auto()
+    NO_LONGER_FITS = auto()  # see drift.py
 
 
 TRANSITIONS = {
@@ -31,4 +32,5 @@ TRANSITIONS = {
     (State.AMBIGUOUS, Event.ENOUGH_VALUES): State.SETTLED,
     (State.AMBIGUOUS, Event.TWO_READINGS): State.AMBIGUOUS,
     (State.SETTLED, Event.NEW_VALUE): State.PROVISIONAL,
+    (State.SETTLED, Event.NO_LONGER_FITS): State.PROVISIONAL,
 }

@@ -147,6 +147,7 @@ class ColumnStats:
     was_settled: bool = False  # then it is decided whether most rows lack the field
     is_categorical: bool = False
     sorted_numbers: list[float] = field(default_factory=list)  # until they have placed the knots
+    shapes: np.ndarray | None = None  # as shapes.py counts them
 
     numbers: NumberStats = field(default_factory=NumberStats)
     times: TimeStats = field(default_factory=TimeStats)
@@ -199,6 +200,17 @@ class ColumnStats:
         for codes in _sets_in([self.numbers, self.times.by_format]):
             codes.difference_update(forgotten)
         self.tags, self.records = {}, RecordStats()
+
+
+@dataclass
+class Check:
+    """The recent values of a settled field, while drift.py checks that they still fit."""
+
+    stats: ColumnStats = field(default_factory=ColumnStats)
+    numbers: list[float] = field(default_factory=list)  # a few, of a smooth field
+    # Of the sample before: the kind that it spoke for, or "" if it fitted. None if there was none.
+    last_kind: str | None = None
+    last_range: list[float] = field(default_factory=list)  # three quantiles of its numbers
 
 
 def prefers(first: Codes, second: Codes) -> bool | None:

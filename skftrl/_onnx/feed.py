@@ -20,7 +20,6 @@ OUTPUTS = ("label", "probabilities", "margins", "prediction")
 MOST_DENSE_COLUMNS = 4096  # a bare estimator with more takes its rows' entries
 
 _EXACT = 2**53  # below this, a double holds every whole number
-_DESCRIBED = ("tidy", "separator", "ngrams", "zone", "ticks_a_second")
 
 
 class Input(NamedTuple):
@@ -51,8 +50,7 @@ class Input(NamedTuple):
             "input": self.name,
             "weights": self.weights,
             "misfits": self.misfits,
-            "length": len(getattr(field, "centers", ())),
-        } | {name: getattr(field, name, None) for name in _DESCRIBED}
+        } | field.format()
         return {name: value for name, value in about.items() if value or name == "field"}
 
 

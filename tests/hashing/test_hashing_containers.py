@@ -188,3 +188,37 @@ def test_list_views(kind):
     hasher = FieldHasher(fields=["x"])
     actual = hasher.transform(pa.table({"x": pa.array(values, kind)})[3:])
     assert (actual != hasher.transform([{"x": value} for value in values[3:]])).nnz == 0
+
+
+GAPPY = [
+    *INFERRED,
+    (pa.list_(pa.float64()), lambda rng: rng.normal(size=4).tolist()),
+    (pa.list_(pa.float64()), lambda rng: rng.normal(size=rng.choice([0, 4, 4])).tolist()),
+    (pa.string(), lambda rng: f"{rng.integers(999)}{rng.choice(['k', 'M'])}"),
+    (pa.string(), lambda rng: moment(rng).strftime("%d/%m/%y")),
+    (pa.bool_(), lambda rng: bool(rng.integers(2))),
+    (pa.struct({"v": pa.list_(pa.float64())}), lambda rng: {"v": rng.normal(size=3).tolist()}),
+]
+
+
+@pytest.mark.filterwarnings("ignore:The field")
+@pytest.mark.parametrize("gaps", [0.3, 0.7])
+@pytest.mark.parametrize("seed", range(len(GAPPY)))
+def test_gaps_in_every_kind_of_column(seed, gaps, monkeypatch):
+    """The same kinds and matrices, from `fit` and on a stream."""
+    monkeypatch.setattr(row_sources, "BLOCK_ROWS", 5000)
+    (kind, make), rng = GAPPY[seed], np.random.default_rng(seed)
+    values = [None if rng.random() < gaps else make(rng) for _ in range(600)]
+    rows, table = [{"x": value} for value in values], pa.table({"x": pa.array(values, kind)})
+
+    def results(X):
+        whole, streamed = FieldHasher(infer=True), FieldHasher(infer=True)
+        batches = [streamed._learn(X[start : start + 150]) for start in range(0, 600, 150)]
+        matrix = sp.vstack([whole.fit_transform(X), *batches], format="csr")
+        return matrix, whole.describe(X), streamed.describe()
+
+    matrix, *descriptions = results(rows)
+    for X in containers(table):
+        found, *found_descriptions = results(X)
+        assert_same(found, matrix)
+        assert found_descriptions == descriptions

@@ -17,6 +17,21 @@ Name = str | int
 
 MISSING = "<missing>"
 
+_WORDS = {
+    "tidy": "",
+    "flags": "true and false as 1 and 0",
+    "separator": "items joined by {!r}",
+    "decimal": "decimal mark {!r}",
+    "unit": "unit {!r}",
+    "multipliers": "multipliers such as {}",
+    "is_duration": "durations in seconds",
+    "time_format": "{}",
+    "date_order": "{} first",
+    "first_year": "two-digit years from {}",
+    "zone": "zone {}",
+    "length": "{} numbers",
+}
+
 
 class Levels(NamedTuple):
     """The distinct values of a field, as a cross sees them: its categories, items or bins."""
@@ -53,6 +68,7 @@ class Field:
     needs_fitting: ClassVar[bool] = False
     has_buckets: ClassVar[bool] = True
     can_cross: ClassVar[bool] = True
+    has_numbers: ClassVar[bool] = False  # whether it reads values as numbers, which some are not
     hashes_spelling: ClassVar[bool] = False  # whether a value counts as its text
     cost: ClassVar[int] = 1  # of a value, in time and memory, roughly as a multiple of an id's
 
@@ -103,6 +119,23 @@ class Field:
     def not_waiting(self) -> "Field":
         """The reverse of `waiting`."""
         return self
+
+    def in_format_of(self, found: "Field", stats: ColumnStats) -> "Field | None":
+        """This field, changed to read the values from which one of its kind was `found`.
+
+        None if they mean something else, so that what was learned of its columns would mislead.
+        """
+        return self
+
+    # Format
+
+    def format(self) -> dict[str, Any]:
+        """What reading a value takes, for `describe` and for a graph's metadata."""
+        return {}
+
+    def format_in_words(self) -> str:
+        parts = self.format().items()
+        return "; ".join(words for at, value in parts if value and (words := _in_words(at, value)))
 
     # Columns
 
@@ -173,6 +206,14 @@ class Field:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Field":
         return cls(**unpacked(state))
+
+
+def _in_words(part: str, value: Any) -> str:
+    if part == "ticks_a_second":
+        return f"{'seconds' if value == 1 else 'milliseconds'} since 1970"
+    if part == "ngrams":
+        return "words" if value == 1 else f"runs of up to {value} words"
+    return _WORDS[part].format(value)
 
 
 def packed(value: Any) -> Any:

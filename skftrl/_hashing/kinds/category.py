@@ -73,6 +73,13 @@ class Category(Field):
     def not_waiting(self) -> Field:
         return replace(self, expected=())
 
+    def in_format_of(self, found: Field, stats: ColumnStats) -> Field | None:
+        assert isinstance(found, Category)
+        return replace(self, separator=found.separator or self.separator)
+
+    def format(self) -> dict[str, Any]:
+        return {"tidy": self.tidy, "flags": self.flags, "separator": self.separator}
+
     def _rules(self) -> dict[str, Any]:
         names = "tidy", "flags", "separator", "expected", "verbatim"
         return {name: getattr(self, name) for name in names}

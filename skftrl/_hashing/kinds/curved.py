@@ -13,7 +13,7 @@ from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
 
 @dataclass(frozen=True)
 class Curved(Field):
-    needs_fitting = True
+    needs_fitting = has_numbers = True
 
     curves: tuple[Curve, ...] = ()
     constant: float | None = None  # the only number so far, while the field waits for another

@@ -20,7 +20,7 @@ from .amounts import MULTIPLIERS, Amount, is_currency, read_duration, split_amou
 from .category import FLAG_CODES
 
 DURATION = "<duration>"  # as a unit
-FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has other decimals
+_FEWEST_TELLING = 8  # values such as 1.234, before it is odd that none has other decimals
 _FEWEST_UNMARKED = 3  # fewer may be codes, such as 0 and -1
 _PADDED_SHARE = 0.01
 _UNIT_SHARE = 0.1  # of the distinct values, before a word that the others lack is their unit
@@ -76,6 +76,18 @@ def infer(stats: ColumnStats, is_named: bool) -> NumberFormat | None:
             "`thousands` or `decimal`), or name the field in `categorical`."
         )
     return found._replace(decimal="." if has_point else ",")
+
+
+def has_marks(stats: ColumnStats) -> bool:
+    """Whether any of the numbers has a point or a comma."""
+    return not _best_reading(stats)[1].with_either <= stats.numbers.unmarked
+
+
+def awaits_marks(stats: ColumnStats) -> bool:
+    """Whether a few values such as 1.234 stand among whole numbers, too few to tell their point."""
+    numbers, readable = stats.numbers, _best_reading(stats)[1]
+    is_undecided = readable.with_point == readable.with_comma and bool(numbers.unmarked)
+    return is_undecided and 0 < len(numbers.dotted) < _FEWEST_TELLING
 
 
 def _best_reading(stats: ColumnStats) -> tuple[NumberFormat, Readable]:
@@ -191,7 +203,7 @@ def _note_amount(numbers: NumberStats, amount: Amount, code: int) -> str:
 def _are_ids(stats: ColumnStats) -> bool:
     """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
     numbers, shapes = stats.numbers, [stats.numbers.phones]
-    if len(stats.counts) >= FEWEST_TELLING:
+    if len(stats.counts) >= _FEWEST_TELLING:
         shapes += numbers.by_length.values()
     return stats.share(numbers.padded) > _PADDED_SHARE or any(map(stats.nearly_all, shapes))
 
@@ -211,8 +223,8 @@ def _has_point(numbers: NumberStats, unit: str) -> bool | None:
     marked = commas | points
     # As decimals, 12,340 would keep its last zero while 345 has dropped all three.
     is_grouped = len(unmarked) >= _FEWEST_UNMARKED and marked & numbers.ending_in_zero
-    if is_grouped and len(marked) >= FEWEST_TELLING and not (commas and points):
+    if is_grouped and len(marked) >= _FEWEST_TELLING and not (commas and points):
         return bool(commas)
     # 1.234 is how programs write a fraction, unless whole numbers or money stand beside it.
     is_odd = unmarked or is_currency(unit)
-    return None if commas or (is_odd and len(points) >= FEWEST_TELLING) else True
+    return None if commas or (is_odd and len(points) >= _FEWEST_TELLING) else True

@@ -56,6 +56,23 @@ class Smooth(Curved):
             field, whole_value=1.0 if has_waited else _WHOLE_VALUE, cross_intervals=intervals
         )
 
+    def in_format_of(self, found: Field, stats: ColumnStats) -> Field | None:
+        assert isinstance(found, Smooth)
+        if self.unit and found.unit not in ("", self.unit):
+            return None
+        return replace(
+            self,
+            decimal=found.decimal if number_formats.has_marks(stats) else self.decimal,
+            unit=found.unit or self.unit,
+            multipliers=found.multipliers or self.multipliers,
+        )
+
+    def format(self) -> dict[str, Any]:
+        if self.unit == DURATION:
+            return {"is_duration": True}
+        examples = {"": "", "letters": "k and M", "bytes": "kB and MB"}[self.multipliers]
+        return {"decimal": self.decimal or ".", "unit": self.unit, "multipliers": examples}
+
     def _rules(self) -> dict[str, Any]:
         return super()._rules() | {
             "decimal_comma": self.decimal == ",",

@@ -59,8 +59,11 @@ class Text(Field):
     def configured(self, ngrams: int) -> Field:
         return self if ngrams == self.ngrams else replace(self, ngrams=ngrams)
 
-    def _rules(self) -> dict[str, Any]:
+    def format(self) -> dict[str, Any]:
         return {"tidy": self.tidy, "ngrams": self.ngrams}
+
+    def _rules(self) -> dict[str, Any]:
+        return self.format()
 
     def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
         read_text(chunk, block, position, row)

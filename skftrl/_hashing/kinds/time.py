@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..zones import offset_at, zone_of
 from . import time_formats
 from .base import Field, Name, Part, View
 from .curved import Curved
-from .time_formats import ISO, UNAMBIGUOUS, USUAL_FIRST_YEAR
+from .time_formats import DAY_FIRST, ISO, MONTH_FIRST, UNAMBIGUOUS, USUAL_FIRST_YEAR
 
 _LEAP_YEAR = 1972  # for dates without a year
 _DAY_OF_YEAR = re.compile("%[mbBdjUW]")
@@ -87,6 +87,29 @@ class Time(Curved):
 
     def fits(self, format: str | None) -> bool:
         return format == self.given
+
+    def in_format_of(self, found: Field, stats: ColumnStats) -> Field | None:
+        assert isinstance(found, Time)
+        if found.ticks_a_second:  # which count in UTC
+            is_same_clock = self.zone in (None, "UTC")
+            return replace(self, ticks_a_second=found.ticks_a_second) if is_same_clock else None
+        if set(found.formats) <= set(self.formats):
+            return self
+        first_year = found.first_year if stats.times.two_digit_years else self.first_year
+        return replace(self, formats=found.formats, first_year=first_year)
+
+    def format(self) -> dict[str, Any]:
+        """The commonest format. Other dates are read too, and so is a time of day after each."""
+        if self.ticks_a_second:
+            return {"ticks_a_second": self.ticks_a_second, "zone": self.zone}
+        usual = self.given or self.formats[0]
+        orders = {"day": DAY_FIRST[0], "month": MONTH_FIRST[0]}
+        return {
+            "time_format": usual or "ISO 8601",
+            "date_order": next((at for at in orders if orders[at] in self.formats), ""),
+            "first_year": self.first_year if "%y" in usual else None,
+            "zone": self.zone,
+        }
 
     def _rules(self) -> dict[str, Any]:
         formats = self.formats

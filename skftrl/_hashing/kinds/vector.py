@@ -27,6 +27,7 @@ _NUMBERS = (float, int, np.floating, np.integer, type(None))
 class Vector(Field):
     kind = "vector"
     can_cross = False
+    has_numbers = True
     cost = 64
 
     centers: tuple[float, ...] = ()
@@ -85,6 +86,12 @@ class Vector(Field):
     @property
     def is_provisional(self) -> bool:
         return self.is_rough
+
+    def in_format_of(self, found: Field, stats: ColumnStats) -> Field | None:
+        return self if found.format() == self.format() else None
+
+    def format(self) -> dict[str, Any]:
+        return {"length": len(self.centers)}
 
     @property
     def fewest_buckets(self) -> int:

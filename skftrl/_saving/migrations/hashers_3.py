@@ -32,7 +32,8 @@ def from_format_3(attributes: Plain) -> Plain:
     learned["fields"] = list(fields.values())
     learned["states"] = [[name, _state(evidence.get(name))] for name in fields]
     learned["stats"] = [[name, _stats(old, fields[name])] for name, old in evidence.items()]
-    learned["suspected"] = []
+    learned |= {part: [] for part in ("suspected", "checks", "n_restarts", "vacated")}
+    learned["shapes"] = {"names": []}
     return attributes | {"_learned": learned, "_n_rows": n_rows}
 
 

@@ -1,0 +1,123 @@
+"""The table of `FieldHasher.describe`: how each field is read, and how some rows fit that."""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from .._core import hash as core
+from . import advice, verdicts
+from .encoder import Encoder
+from .inference import infer, sample_of
+from .kinds import Field, Name
+from .kinds.numeric import Binned, Numeric
+from .rows import Naming, Rows, as_rows
+from .states import State
+from .stats import ENOUGH_VALUES, Ambiguous, Check
+
+SHARES = ("missing", "unreadable", "out_of_range")
+_MOST_SHOWN = 500  # fields, in a notebook
+
+
+def describe(encoder: Encoder, X: Any) -> dict[str, list[Any]]:
+    fields, rows = encoder.shown_fields(), None
+    if X is not None:
+        rows = encoder.names.arranged(as_rows(X))
+        encoder.names.refuse_unknown(rows.names)
+    table: dict[str, list[Any]] = {
+        "field": [field.name for field in fields],
+        "kind": [field.kind for field in fields],
+        "state": [_state_of(encoder, field).value for field in fields],
+        "format": [field.format_in_words() for field in fields],
+        "note": [_note_on(encoder, field, rows) for field in fields],
+    }
+    if rows is not None:
+        counts = [_count_faults(encoder, field, rows) for field in fields]
+        shares = np.reshape(counts, (-1, len(SHARES))) / max(1, rows.n_rows)
+        table |= zip(SHARES, shares.T.tolist(), strict=True)
+    return table
+
+
+def as_html(table: dict[str, list[Any]]) -> str:
+    def line(tag: str, cells: Any) -> str:
+        inner = (f'<{tag} style="text-align: left">{escape(str(at))}</{tag}>' for at in cells)
+        return f"<tr>{''.join(inner)}</tr>"
+
+    rows = list(zip(*table.values(), strict=True))
+    lines = "".join(line("td", row) for row in rows[:_MOST_SHOWN])
+    html = f"<table><thead>{line('th', table)}</thead><tbody>{lines}</tbody></table>"
+    if len(rows) > _MOST_SHOWN:
+        html += f"<p>And {len(rows) - _MOST_SHOWN:,} more: <code>describe()</code> has all.</p>"
+    return html
+
+
+def _state_of(encoder: Encoder, field: Field) -> State:
+    if not encoder.parameters.needs_fitting(field.name):
+        return State.SETTLED
+    return encoder.learned.states.get(field.name, State.SETTLED)
+
+
+def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
+    name, learned, state = field.name, encoder.learned, _state_of(encoder, field)
+    if state is State.AMBIGUOUS:
+        return f"It {_doubt_about(encoder, name)} Until its values tell, it is a category."
+    if name in encoder.parameters.named:
+        return ""
+    if not field.inferred:
+        kind = learned.suspected.get(name)
+        if rows is not None and not kind:
+            with Naming(name):
+                kind = advice.suspected_kind(name, sample_of(rows, name, advice.MOST_VALUES))
+        return f"It {advice.about_suspected(kind)}" if kind else ""
+    if rows is not None and state is State.SETTLED and (note := _drift_in(encoder, field, rows)):
+        return note
+    if name in learned.n_restarts:
+        return "It was inferred anew, as its values no longer fitted."
+    return ""
+
+
+def _doubt_about(encoder: Encoder, name: Name) -> str:
+    try:
+        if name in encoder.learned.stats:
+            infer(name, encoder.learned.stats[name])
+    except Ambiguous as error:
+        return str(error)
+    return "holds values that can be read in two ways."
+
+
+def _drift_in(encoder: Encoder, field: Field, rows: Rows) -> str:
+    sample = sample_of(rows, field.name)
+    if len(sample.values) < ENOUGH_VALUES or field != field.not_waiting():
+        return ""
+    check = verdicts.with_sample(Check(), field.name, field, sample)
+    usual = encoder.learned.shapes.usual_of(field.name, field)
+    verdict = verdicts.judge(check, field.name, field, usual)
+    if not verdict.kind:
+        return ""
+    if verdict.kind != field.kind:
+        return f"These rows no longer fit it: they seem to be of the kind {verdict.kind!r}."
+    if verdict.reformatted is None:
+        return "These rows no longer fit it: their numbers are of another size or unit."
+    return f"These rows no longer fit it: their format is {verdict.reformatted.format_in_words()}."
+
+
+def _count_faults(encoder: Encoder, field: Field, rows: Rows) -> np.ndarray:
+    """The values that are missing, unreadable and out of range. A named kind does not raise."""
+    if type(field) is Numeric:
+        field = Binned(field.name)  # which reads the same, and keeps gaps apart from zeros
+    reader = core.RowReader((field.rules,), encoder.reader.bounds, (), False)
+    some = rows.having(field.name)
+    some.load([field], 1)
+    counts, step = np.array([rows.n_rows - some.n_rows, 0, 0]), some.block_rows([field])
+    for start in range(0, some.n_rows, step):
+        span = slice(start, min(start + step, some.n_rows))
+        try:
+            counts += some.read(span, [field], reader, False).count_faults(0)
+        except core.ColumnError:
+            values, refused = some.values(field.name, span), list[Any]()
+            block = reader.block(len(values), False)
+            with Naming(field.name):
+                core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)), refused)
+            counts += block.count_faults(0)
+            counts += [-len(refused), len(refused), 0]
+    return counts

@@ -1,0 +1,211 @@
+"""Noticing, at almost no cost, that the values of a settled field have begun to look different.
+
+Of every `PERIOD` rows of a stream, the last few are looked at. The compiled code counts the
+*shapes* of their values: how many are unreadable, are lists of fractions, hold a comma, and so on.
+It also sums the logarithms of their numbers. A field is suspected if a shape has become more common
+than is usual for it, or if its numbers have jumped. drift.py then takes a closer look.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import hash as core
+from .._core.hash import Shape
+from .._saving import intact
+from .kinds import Field, Name
+from .parameters import plain_names
+from .rows import Dicts, Rows
+
+PERIOD = 512
+FIRST_WATCHED = PERIOD - 32  # within each period
+
+# A row of counts has a column for each `Shape`. What is usual for a field is a row of the shares
+# and the mean logarithms, and then those logarithms as they were one look earlier.
+_N_SHAPES = len(Shape)
+_N_USUAL = _N_SHAPES + 2
+_SHARES = slice(0, Shape.N_NUMBERS)
+_SIZES = slice(Shape.LOG_SIZE, _N_SHAPES)
+_EARLIER_SIZES = slice(_N_SHAPES, _N_USUAL)
+_FEWEST_VALUES = 16  # on which shares are judged
+_FEWEST_NUMBERS = 8
+_STANDARD_ERRORS = 3  # by which a share must rise
+_JUMP = log(20)
+_MOST_FIRST_VALUES = 100  # of a sample, that say what is usual
+
+
+def _sizes_of(counts: np.ndarray) -> np.ndarray:
+    """The mean logarithms, or NaN where there are too few numbers."""
+    n_numbers = counts[..., Shape.N_NUMBERS, None]
+    return counts[..., _SIZES] / np.where(n_numbers < _FEWEST_NUMBERS, np.nan, n_numbers)
+
+
+def as_usual(counts: np.ndarray) -> np.ndarray:
+    """For a field that has just been inferred from these values."""
+    usual = np.zeros(_N_USUAL)
+    usual[_SHARES] = counts[_SHARES] / max(counts[Shape.PRESENT], 1)
+    usual[_SIZES] = usual[_EARLIER_SIZES] = _sizes_of(counts)
+    return usual
+
+
+def with_sizes(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The usual size follows a trend, so that only a jump counts."""
+    usual, sizes = usual.copy(), _sizes_of(counts)
+    is_known = ~np.isnan(sizes)
+    earlier = np.where(np.isnan(usual[..., _SIZES]), sizes, usual[..., _SIZES])
+    np.copyto(usual[..., _EARLIER_SIZES], earlier, where=is_known)
+    np.copyto(usual[..., _SIZES], sizes, where=is_known)
+    return usual
+
+
+def with_shares(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """After values that looked different have proved to fit, their shapes are usual too."""
+    usual = usual.copy()
+    usual[_SHARES] = np.maximum(usual, as_usual(counts))[_SHARES]
+    return usual
+
+
+def have_risen(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """For each shape, whether its share is above the usual one by more than chance explains."""
+    n_values = np.maximum(counts[..., Shape.PRESENT, None], 1)
+    now, before = counts[..., _SHARES] / n_values, usual[..., _SHARES]
+    pooled = (now + before) / 2
+    risen = now - before > _STANDARD_ERRORS * np.sqrt(pooled * (1 - pooled) / n_values)
+    # A single 1.234 among whole numbers may be 1234, and nothing else would tell.
+    risen[..., Shape.DOTTED] |= (now[..., Shape.DOTTED] > 0) & (before[..., Shape.DOTTED] == 0)
+    return risen
+
+
+def have_jumped(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Whether the numbers are far larger, smaller or further out than at the last two looks.
+
+    One look would not do, as it may have fallen on a bad batch.
+    """
+
+    def are_far_from(earlier: np.ndarray) -> np.ndarray:
+        steps = _sizes_of(counts) - earlier
+        return (abs(steps[..., 0]) > _JUMP) | (steps[..., 1] > _JUMP)
+
+    return are_far_from(usual[..., _SIZES]) & are_far_from(usual[..., _EARLIER_SIZES])
+
+
+def shapes_of(field: Field | None, values: list[Any]) -> np.ndarray:
+    """The counts for some values of a field or, with None, of a record."""
+    return ShapeCounter([field] if field else [], [] if field else [0]).count_values(values)
+
+
+def first_shapes(field: Field, values: list[Any]) -> np.ndarray:
+    return shapes_of(field, values[:: 1 + len(values) // _MOST_FIRST_VALUES])
+
+
+def assumed_usual(field: Field | None) -> np.ndarray:
+    """For a record, and for a field that an earlier version settled, which counted no shapes."""
+    usual = as_usual(np.zeros(_N_SHAPES))
+    usual[Shape.PRESENT] = 1
+    if field is not None:  # a category may well hold digits and spaces
+        usual[[Shape.SINGLE, Shape.DIGITS, Shape.SPACE]] = 1
+    return usual
+
+
+class ShapeCounter:
+    """Counts the shapes of some fields and records, in the order of `names`."""
+
+    def __init__(self, fields: Sequence[Field], records: Sequence[Name]) -> None:
+        self.fields = {field.name: field for field in fields}
+        read = [field for field in fields if field.has_numbers]
+        others = [field.name for field in fields if not field.has_numbers]
+        self.names = (*(field.name for field in read), *others, *records)
+        self._reader = core.RowReader(tuple(field.rules for field in read), {}, (), False)
+
+    def count(self, rows: Rows, span: slice) -> np.ndarray:
+        if isinstance(rows, Dicts) and not rows.unopened:
+            return self._count(rows.rows[span])
+        columns = {
+            name: source.values(name, span)
+            for name in self.names
+            if not (source := rows.holding(name)).is_categorical(name)
+        }
+        values = zip(*columns.values(), strict=True)
+        return self._count([dict(zip(columns, row, strict=True)) for row in values])
+
+    def count_values(self, values: list[Any]) -> np.ndarray:
+        [name] = self.names
+        return self._count([{name: value} for value in values])[0]
+
+    def _count(self, dicts: list[Any]) -> np.ndarray:
+        return core.count_shapes(self._reader.read_dicts(dicts, False), self.names, dicts)
+
+
+def watched_rows(first_row: int, n_rows: int) -> tuple[slice, bool] | None:
+    """The rows of a batch that are looked at, if any, and whether they end a period."""
+    start = -(first_row % PERIOD)  # of the period in which the batch starts
+    if n_rows <= max(0, start + FIRST_WATCHED):
+        return None
+    start += max(0, (n_rows - start) // PERIOD - 1) * PERIOD  # of the last period that it ends
+    stop = start + PERIOD
+    return slice(max(0, start + FIRST_WATCHED), min(stop, n_rows)), stop <= n_rows
+
+
+class ShapeHistory(NamedTuple):
+    """A row for each name. Its arrays are never changed."""
+
+    names: tuple[Name, ...] = ()
+    usual: np.ndarray = np.zeros((0, _N_USUAL))
+    recent: np.ndarray = np.zeros((0, _N_SHAPES))  # the counts that have yet to be judged
+
+    def usual_of(self, name: Name, field: Field | None) -> np.ndarray:
+        return self.usual[self.names.index(name)] if name in self.names else assumed_usual(field)
+
+    def with_usual(self, usual: Mapping[Name, np.ndarray | None]) -> "ShapeHistory":
+        """With a new start for these names. None forgets one."""
+        if not usual:
+            return self
+        kept = [at for at, name in enumerate(self.names) if name not in usual]
+        new = {name: means for name, means in usual.items() if means is not None}
+        return ShapeHistory(
+            (*(self.names[at] for at in kept), *new),
+            np.vstack([self.usual[kept], *new.values()]),
+            np.vstack([self.recent[kept], np.zeros((len(new), _N_SHAPES))]),
+        )
+
+    def in_order_of(self, names: tuple[Name, ...], fields: Mapping[Name, Field]) -> "ShapeHistory":
+        if names == self.names:
+            return self
+        known = set(self.names)
+        whole = self.with_usual(
+            {name: assumed_usual(fields.get(name)) for name in names if name not in known}
+        )
+        row_of = {name: at for at, name in enumerate(whole.names)}
+        order = [row_of[name] for name in names]
+        return ShapeHistory(names, whole.usual[order], whole.recent[order])
+
+    def plus(self, counts: np.ndarray) -> "ShapeHistory":
+        return ShapeHistory(self.names, self.usual, self.recent + counts)
+
+    def judged(self) -> tuple["ShapeHistory", list[Name]]:
+        """Without the counts that are enough to judge, and the names that those speak against."""
+        usual, recent = self.usual, self.recent.copy()
+        has_values = recent[:, Shape.PRESENT] >= _FEWEST_VALUES
+        has_numbers = recent[:, Shape.N_NUMBERS] >= _FEWEST_NUMBERS
+        jumped = have_jumped(recent, usual)
+        is_suspect = jumped | (has_values & have_risen(recent, usual).any(axis=1))
+        usual = np.where(jumped[:, None], usual, with_sizes(usual, recent))
+        recent[has_values, _SHARES] = 0
+        recent[has_numbers, Shape.N_NUMBERS :] = 0
+        suspects = [self.names[at] for at in np.flatnonzero(is_suspect)]
+        return ShapeHistory(self.names, usual, recent), suspects
+
+    def state(self) -> dict[str, Any]:
+        return {"names": list(self.names), "usual": self.usual, "recent": self.recent}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "ShapeHistory":
+        names = tuple(plain_names(state["names"]))
+        if not names:
+            return cls()
+        usual, recent = (np.array(state[part], np.float64) for part in ("usual", "recent"))
+        shapes = (len(names), _N_USUAL), (len(names), _N_SHAPES)
+        intact((usual.shape, recent.shape) == shapes, "counts of shapes")
+        return cls(names, usual, recent)
