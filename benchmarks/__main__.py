@@ -4,7 +4,7 @@ import argparse
 
 import skftrl
 
-from . import accuracy, cases, cluster, files, scaling, serving, streams, timing
+from . import accuracy, cases, cluster, files, inference, scaling, serving, streams, timing
 
 CASES = {
     case.__name__: case
@@ -23,6 +23,7 @@ CASES = {
         cases.strings,
         files.files,
         files.hashing,
+        inference.inference,
         streams.streams,
         cases.single_rows,
         serving.onnx,

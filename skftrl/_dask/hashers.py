@@ -25,6 +25,7 @@ def fitted_hasher(
     check = task(_refuse_printed_lists, hasher)
     blocks[:] = [(check(block[0]), *block[1:]) for block in blocks]
     if not hasher._learns_from_values():
+        blocks[0] = (task(_warn_of_categories, hasher)(blocks[0][0]), *blocks[0][1:])
         return deepcopy(hasher).fit(X._meta)  # Dask's name for the table without its rows
     parts = iter(runner.persist([shared(part) for block in blocks for part in block]))
     blocks[:] = [tuple(next(parts) for _ in block) for block in blocks]
@@ -44,6 +45,12 @@ def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
                 "`dask.config.set({'dataframe.convert-string': False})` comes before the DataFrame "
                 "is made. To hash the words of the text, name the field in `text`."
             )
+    return block
+
+
+def _warn_of_categories(hasher: FieldHasher, block: Any) -> Any:
+    """A hasher warns only in training, and the one that is kept is fitted on no rows."""
+    deepcopy(hasher).fit(block)
     return block
 
 

@@ -45,6 +45,17 @@ def _test_of(family: str) -> Callable[[DataType], bool]:
     return getattr(arrow().types, f"is_{family}")
 
 
+@cache
+def _plain_ids() -> set[int]:
+    names = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float64 bool_ string large_string"
+    return {getattr(arrow(), name)().id for name in names.split()}
+
+
+def is_plain(arrow_type: DataType) -> bool:
+    """Whether its values need no decoding, and lose nothing as Python's own."""
+    return arrow_type.id in _plain_ids()
+
+
 def is_list(arrow_type: DataType) -> bool:
     families = "list", "large_list", "fixed_size_list", "list_view", "large_list_view", "map"
     return is_any(arrow_type, *families)
@@ -104,6 +115,8 @@ def list_parts(chunk: Array) -> tuple[np.ndarray, np.ndarray, Array]:
 
 def decode(chunk: Array) -> Array:
     """The values themselves, where they are held in a dictionary, in runs or behind views."""
+    if is_plain(chunk.type):
+        return chunk
     pa = arrow()
     if pa.types.is_dictionary(chunk.type):
         return decode(chunk.dictionary).take(chunk.indices)

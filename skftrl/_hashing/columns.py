@@ -178,9 +178,11 @@ def _category_text(chunk: Array) -> Array:
 
 def _floats(chunk: Array) -> np.ndarray:
     """As float64, with NaN where they are missing."""
-    if not is_any(chunk.type, "floating", "integer", "boolean", "null"):
-        raise _NoQuickWay
-    return chunk.cast(arrow().float64(), safe=False).to_numpy(zero_copy_only=False)
+    if not is_any(chunk.type, "float64"):
+        if not is_any(chunk.type, "floating", "integer", "boolean", "null"):
+            raise _NoQuickWay
+        chunk = chunk.cast(arrow().float64(), safe=False)
+    return chunk.to_numpy(zero_copy_only=False)
 
 
 def _ticks(chunk: Array, a_second: int) -> np.ndarray:

@@ -7,6 +7,7 @@ against it, so one bad batch changes nothing. verdicts.py judges each sample.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .encoder import Encoder
 from .inference import sample_of
 from .kinds import Category, Field, Name, Vector
 from .learned import Learned
-from .rows import Rows
+from .rows import Dicts, Rows
 from .shapes import as_usual, have_jumped, have_risen, watched_rows, with_shares, with_sizes
 from .states import TRANSITIONS, Event, State
 from .stats import ENOUGH_VALUES, Check, ColumnStats
@@ -24,12 +25,21 @@ from .verdicts import Finding, judge, with_sample
 _MOST_UNDECIDED = 5000  # values, after which a check gives up
 
 
-def with_shapes(encoder: Encoder, rows: Rows, first_row: int) -> Learned:
-    """With the shapes of any rows that are watched, and a check for each field that they accuse."""
-    learned, watched = encoder.learned, watched_rows(first_row, rows.n_rows)
-    if watched is None or not (counter := encoder.shape_counter).names:
+def with_shapes_of_few(encoder: Encoder, X: Any, first_row: int, n_rows: int) -> Learned:
+    """As `_with_shapes`, for rows that `Encoder.read_few` has taken."""
+    if (watched := watched_rows(first_row, n_rows)) is None:
+        return encoder.learned
+    rows = Dicts(X if type(X) is list else encoder.as_few_dicts(X) or [])
+    return _with_shapes(
+        encoder, encoder.names.arranged(rows) if encoder.names.records else rows, *watched
+    )
+
+
+def _with_shapes(encoder: Encoder, rows: Rows, span: slice, ends_period: bool) -> Learned:
+    """With the shapes of the rows that are watched, and a check for each field that they accuse."""
+    learned, counter = encoder.learned, encoder.shape_counter
+    if not counter.names:
         return learned
-    span, ends_period = watched
     shapes = learned.shapes.in_order_of(counter.names, counter.fields)
     shapes = shapes.plus(counter.count(rows, span))
     if not ends_period:
@@ -43,13 +53,13 @@ def check_batch(
     encoder: Encoder, rows: Rows, first_row: int
 ) -> tuple[Encoder, dict[Name, Field | None]]:
     """Also return what each field that has changed was before: None for a record."""
-    if not encoder.watches:
-        return encoder, {}
-    learned = with_shapes(encoder, rows, first_row)
+    learned = encoder.learned
+    if encoder.watches and (watched := watched_rows(first_row, rows.n_rows)):
+        learned = _with_shapes(encoder, rows, *watched)
     if not learned.checks:
         return encoder.having(learned), {}
     checker = _Checker(learned, rows, first_row)
-    checker.go_on(encoder.shape_counter.names)
+    checker.go_on(encoder.shape_counter.names if encoder.watches else ())
     if not checker.changes:
         return encoder.having(checker.result()), {}
     return Encoder(encoder.parameters, checker.result(), encoder.warnings), checker.changes

@@ -66,7 +66,7 @@ class Encoder:
         self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
         self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
-        self.has_nothing_to_learn = not any(f.inferred or f.needs_fitting for f in layout.fields)
+        self.learns_values = any(f.inferred or f.needs_fitting for f in layout.fields)
         # Whether fields may be inferred anew.
         self.watches = parameters.infer and learned.has_spare and not parameters.strict
         self._set_reader()
@@ -121,9 +121,7 @@ class Encoder:
         return ShapeCounter(fields, list(self.names.records))
 
     def encode(self, X: Any) -> Sparse:
-        """Hash what the user gave: a few rows in one block, or else a batch block by block."""
-        if (block := self.read_few(X, False)) is not None:
-            return self.write_few(block)
+        """Hash what the user gave, block by block. `read_few` is quicker for a few rows."""
         rows = as_rows(X)
         # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
         if is_arranged := isinstance(rows, Frame) or not self._is_flat:

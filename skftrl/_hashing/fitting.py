@@ -11,7 +11,7 @@ from .kinds import Category
 from .learned import Learned
 from .parameters import Parameters
 from .rows import Dicts, Naming, Rows, as_rows
-from .shapes import FIRST_WATCHED, PERIOD
+from .shapes import N_WATCHED, SHORTEST_PERIOD
 
 # The encoder, the batch's matrix if that was asked for, and the number of rows learned so far.
 Fitted = tuple[Encoder, Sparse | None, int]
@@ -28,11 +28,25 @@ def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitte
 
 def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
     """Learn a later batch, which follows `first_row` rows."""
-    is_checking = encoder.watches and encoder.learned.checks
-    is_steady = not (encoder.open_fields or is_checking or encoder.warnings.samples)
-    needs_pass = writes or not encoder.has_nothing_to_learn
-    if is_steady and needs_pass and (fitted := _go_on_with_few(encoder, X, first_row)):
-        return fitted
+    block = None
+    if not (encoder.open_fields or encoder.warnings.samples) and (writes or encoder.learns_values):
+        block = encoder.read_few(X, True)
+    if block is None or block.has_other_keys or block.surprises:
+        return _go_on_with_batch(encoder, X, first_row, writes)
+    # A few rows without surprises can teach no more than their shapes, and wider ranges.
+    learned, n_rows = encoder.learned, block.n_rows
+    if first_row % SHORTEST_PERIOD + n_rows > SHORTEST_PERIOD - N_WATCHED and encoder.watches:
+        learned = drift.with_shapes_of_few(encoder, X, first_row, n_rows)
+    if learned.checks:
+        return _go_on_with_batch(encoder, X, first_row, writes)
+    if wider := encoder.reader.wider_bounds(block):
+        learned = learned.widened(wider)
+    if learned is not encoder.learned:
+        encoder = encoder.having(learned)
+    return encoder, encoder.write_few(block), first_row + n_rows
+
+
+def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
     given = as_rows(X)
     rows = encoder.names.arranged(given)
     encoder.names.refuse_unknown(rows.names)
@@ -52,28 +66,6 @@ def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
     return _finish(fitter, encoder, writes)
 
 
-def _go_on_with_few(encoder: Encoder, X: Any, first_row: int) -> Fitted | None:
-    """The quick way for a few rows that change no field, or else None."""
-    block = encoder.read_few(X, True)
-    if block is None or block.has_other_keys or block.surprises:
-        return None
-    learned = encoder.learned
-    if encoder.watches and first_row % PERIOD + block.n_rows > FIRST_WATCHED:
-        if encoder.names.records:
-            rows = encoder.names.arranged(Dicts(X))
-        else:
-            rows = Dicts(X if type(X) is list else encoder.as_few_dicts(X) or [])
-        learned = drift.with_shapes(encoder, rows, first_row)
-        if learned.checks:
-            return None
-    if wider := encoder.reader.wider_bounds(block):
-        learned = learned.widened(wider)
-    matrix = encoder.write_few(block)
-    if learned is not encoder.learned:
-        encoder = encoder.having(learned)
-    return encoder, matrix, first_row + block.n_rows
-
-
 def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitted:
     """Pass over the whole batch, which extends the fields' ranges and may surprise a field."""
     warnings = None if encoder is None else encoder.warnings
@@ -82,7 +74,7 @@ def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitte
             encoder = Encoder(fitter.parameters, fitter.result(), warnings)
         if fitter.is_first:
             encoder.names.refuse_unknown(fitter.rows.names)
-        if encoder.has_nothing_to_learn and not writes:
+        if not (needs_pass := encoder.learns_values or writes):
             learned, matrix = fitter.result(), None
             break
         reading = encoder.read(fitter.rows, learns=True, writes=writes)
@@ -90,7 +82,7 @@ def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitte
             encoder.check(fitter.rows, reading)
             learned, matrix = fitter.result().widened(reading.bounds), reading.matrix
             break
-    if fitter.is_first:
+    if fitter.is_first or not needs_pass:
         learned = learned.widened(_forms(encoder, learned, fitter.rows))
     if suspected := encoder.warnings.check_categories(fitter.rows):
         learned = learned._replace(suspected={**learned.suspected, **suspected})

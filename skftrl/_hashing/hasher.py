@@ -195,7 +195,9 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         matrix : scipy.sparse.csr_matrix
             With sorted indices, no duplicates and no stored zeros.
         """
-        return self._encoder.encode(X)
+        encoder = self._encoder
+        block = encoder.read_few(X, False)
+        return encoder.encode(X) if block is None else encoder.write_few(block)
 
     def fit_transform(self, X: RawRows, y: object = None) -> Sparse:
         """Fit and hash a batch. If it is refused, the hasher stays as it was.
@@ -326,8 +328,11 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _adopt(self, fitted: fitting.Fitted) -> Sparse | None:
         encoder, matrix, n_rows = fitted
-        # In one step, so that another thread finds either the old hasher or the new.
-        self.__dict__.update(_learned=encoder.learned, _encoder=encoder, _n_rows=n_rows)
+        own = self.__dict__
+        own["_n_rows"] = n_rows
+        if own.get("_encoder") is not encoder:
+            # In one step, so that another thread finds either the old hasher or the new.
+            own.update(_learned=encoder.learned, _encoder=encoder)
         return matrix
 
     @cached_property

@@ -16,12 +16,13 @@ _types_of = cache(get_type_hints)
 def copied(value: Record) -> Record:
     """As `copy.deepcopy`, which takes too long for each row of a stream. Arrays are shared."""
     result: Any = value
-    if isinstance(value, set | list | Counter):
+    if isinstance(value, (set, list, Counter)):
         result = value.copy()
     elif isinstance(value, dict):
         result = {key: copied(item) for key, item in value.items()}
     elif hasattr(value, "__dataclass_fields__"):
-        result = type(value)(**copied(vars(value)))
+        result = object.__new__(type(value))
+        result.__dict__ = copied(vars(value))
     return result
 
 

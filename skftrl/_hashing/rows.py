@@ -20,6 +20,7 @@ from .arrays import (
     chunks,
     decode,
     is_any,
+    is_plain,
     take,
     to_objects,
     without_runs,
@@ -179,7 +180,8 @@ class Frame(_Batch):
         return block
 
     def _column(self, name: Name) -> Column:
-        self._load([name], 1)
+        if name not in self._columns:
+            self._load([name], 1)
         return self._columns[name]
 
     def _load(self, names: list[Name], n_jobs: int | None) -> None:
@@ -257,8 +259,9 @@ class Dicts(_Batch):
         return Dicts([_renamed(row, aliases) for row in self.rows])._follows(self)
 
     def flattened(self, records: Collection[Name]) -> "Dicts":
-        opened = set(records)
-        return Dicts([record.flattened(row, opened) for row in self.rows])._follows(self, records)
+        is_record = set(records).__contains__
+        flat = [record.flattened(row, filter(is_record, row)) for row in self.rows]
+        return Dicts(flat)._follows(self, records)
 
     def values(self, name: Name, span: slice | None = None) -> list[Any]:
         return [row.get(name) for row in (self.rows if span is None else self.rows[span])]
@@ -400,6 +403,9 @@ def _chunked(column: Any) -> ChunkedArray:
 def _objects(column: Column) -> list[Any]:
     if isinstance(column, np.ndarray):
         return column.tolist()
+    if is_plain(column.type):
+        column.validate(full=True)
+        return column.to_pylist()
     return [value for chunk, _ in chunks(column) for value in to_objects(chunk)]
 
 
@@ -418,7 +424,7 @@ def _leaves(column: Column, name: Name) -> dict[str, Column]:
             f"{name}.{part.name}": leaf
             for part, leaf in zip(column.type, column.flatten(), strict=True)
         }
-    rows = Dicts([record.flattened({name: value}, {name}) for value in _objects(column)])
+    rows = Dicts([record.flattened({name: value}, [name]) for value in _objects(column)])
     return {inner: np.fromiter(rows.values(inner), object, rows.n_rows) for inner in rows.names}
 
 

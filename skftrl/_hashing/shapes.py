@@ -1,6 +1,6 @@
 """Noticing, at almost no cost, that the values of a settled field have begun to look different.
 
-Of every `PERIOD` rows of a stream, the last few are looked at. The compiled code counts the
+A stream is cut into periods, and the last rows of each are looked at. The compiled code counts the
 *shapes* of their values: how many are unreadable, are lists of fractions, hold a comma, and so on.
 It also sums the logarithms of their numbers. A field is suspected if a shape has become more common
 than is usual for it, or if its numbers have jumped. drift.py then takes a closer look.
@@ -19,8 +19,9 @@ from .kinds import Field, Name
 from .parameters import plain_names
 from .rows import Dicts, Rows
 
-PERIOD = 512
-FIRST_WATCHED = PERIOD - 32  # within each period
+SHORTEST_PERIOD, _LONGEST_PERIOD = 512, 4096  # rows
+N_WATCHED = 32  # rows in each period
+_PERIODS_SO_FAR = 16  # at least, so that periods grow as a stream gets older
 
 # A row of counts has a column for each `Shape`. What is usual for a field is a row of the shares
 # and the mean logarithms, and then those logarithms as they were one look earlier.
@@ -140,12 +141,13 @@ class ShapeCounter:
 
 def watched_rows(first_row: int, n_rows: int) -> tuple[slice, bool] | None:
     """The rows of a batch that are looked at, if any, and whether they end a period."""
-    start = -(first_row % PERIOD)  # of the period in which the batch starts
-    if n_rows <= max(0, start + FIRST_WATCHED):
-        return None
-    start += max(0, (n_rows - start) // PERIOD - 1) * PERIOD  # of the last period that it ends
-    stop = start + PERIOD
-    return slice(max(0, start + FIRST_WATCHED), min(stop, n_rows)), stop <= n_rows
+    period = 1 << (first_row // (2 * _PERIODS_SO_FAR)).bit_length()
+    period = min(max(period, SHORTEST_PERIOD), _LONGEST_PERIOD)
+    # Rows count from the batch's first. Of several periods that it ends, the last is taken.
+    stop = period - first_row % period
+    stop += max(0, (n_rows - stop) // period) * period
+    start = max(0, stop - N_WATCHED)
+    return (slice(start, min(stop, n_rows)), stop <= n_rows) if start < n_rows else None
 
 
 class ShapeHistory(NamedTuple):

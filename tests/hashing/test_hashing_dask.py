@@ -35,3 +35,10 @@ def test_lists_that_dask_has_printed(values, params):
     if params.get("infer"):
         with dask.config.set({"dataframe.convert-string": False}):
             assert fit(table, **params).score(table, table["y"]) > 0.9
+
+
+def test_a_default_category_of_text_draws_one_warning():
+    table = pd.DataFrame({"x": [f"this is note number {i}" for i in range(200)], "y": 1.5})
+    with pytest.warns(UserWarning, match="'x' is a category, but") as caught:
+        fit(table)
+    assert len(caught) == 1

@@ -152,6 +152,14 @@ def test_years_of_two_digits(years, given):
     )
 
 
+def test_a_stream_places_its_knots_in_the_century_that_it_settles_on():
+    hasher = FieldHasher(infer=True).partial_fit(rows_of(["24/03/30", "24/03/31"]))
+    hasher.partial_fit(rows_of(f"24/03/{year % 100:02}" for year in [*range(1930, 2000)] * 2))
+    middle = dt.datetime(1965, 1, 1) - dt.datetime(1970, 1, 1)
+    center = hasher._learned.fields["x"].curves[-1].center
+    assert center == pytest.approx(middle.total_seconds(), abs=200 * 86400)
+
+
 def test_a_birth_in_65_after_recent_years():
     hasher = fitted(f"24/03/{year}" for year in range(19, 27))
     assert reads_alike(hasher, "24/03/65", "1965-03-24")

@@ -328,6 +328,36 @@ def test_a_hasher_that_needed_no_fitting_is_shown_its_lists(value):
     assert_same(pickle.loads(pickle.dumps(model)), rows)
 
 
+@pytest.mark.filterwarnings("ignore:The (field|recent values)")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda x: 1000 * x, lambda x: x),
+        (lambda x: [0.0, 0.0], lambda x: [x, 1 / x]),
+        (lambda x: [x, 1 / x], lambda x: f"{x:.2f} kg"),
+        (lambda x: {"amount": x, "currency": "EUR"}, lambda x: x),
+        (lambda x: x, lambda x: {"amount": x, "currency": "EUR"}),
+    ],
+)
+def test_a_field_that_was_inferred_anew(before, after):
+    amounts = np.random.default_rng(0).lognormal(3, 1, 1400).tolist()
+    rows = [{"x": (before if i < 400 else after)(x), "k": i % 5} for i, x in enumerate(amounts)]
+    hasher = FieldHasher(infer=True, interactions="pairs")
+    model = OnlinePipeline([("hash", hasher), ("model", FTRLClassifier())])
+    for start in range(0, 1400, 200):
+        model.partial_fit(rows[start : start + 200], np.array(amounts[start : start + 200]) > 20)
+    assert hasher._learned.n_restarts == {"x": 1}
+    assert_same(model, [*rows[-20:], {}])
+
+
+def test_the_metadata_has_the_formats_that_describe_shows():
+    rows = [{"at": f"24/03/{2000 + i}", "price": f"{i},5 €"} for i in range(60)]
+    graph = export(pipeline().fit(rows, Y))
+    metadata = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+    at, price = metadata["skftrl.fields"]
+    assert (at["time_format"], price["decimal"], price["unit"]) == ("%d/%m/%Y", ",", "€")
+
+
 def test_only_onnx_is_needed():
     program = """
 import sys

@@ -1,5 +1,4 @@
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport uint8_t
 
 from .columns cimport Column
@@ -9,12 +8,12 @@ from .words cimport Scratch
 
 
 @cython.final
+@cython.no_gc
 cdef class Block:
     cdef object rules  # which `columns` point into
-    cdef Column* columns
+    cdef Column* columns  # and after them, in the same memory, their arrays
     cdef Py_ssize_t n_fields
     cdef readonly Py_ssize_t n_rows
-    cdef cnp.ndarray memory
     cdef Items items
     cdef Scratch scratch
     cdef bint single, learns, has_lists, has_weights
@@ -24,7 +23,7 @@ cdef class Block:
     cdef readonly bint lacks_keys  # whether such a dict also lacks a field
 
     cdef int lay_out(self, rules, const Column* columns, Py_ssize_t n_rows) except -1
-    cdef view(self, void* start, Py_ssize_t words_a_row)
+    cdef view(self, void* start, int type_number)
     cdef Column* column_for(self, Py_ssize_t field, Py_ssize_t row, Py_ssize_t n_rows) except NULL
     cpdef note(self, Py_ssize_t field, value)
     cpdef finish(self)

@@ -55,6 +55,7 @@ cdef uint32_t ONE = murmur(b"1", 1), ZERO = murmur(b"0", 1)
 
 
 @cython.final
+@cython.no_gc  # nothing that it holds refers back to it
 @cython.auto_pickle(False)
 cdef class Block:
     """`RowReader` makes it. Read every field of every row, call `finish`, and then write it."""
@@ -62,17 +63,16 @@ cdef class Block:
     cdef int lay_out(self, rules, const Column* columns, Py_ssize_t n_rows) except -1:
         cdef Py_ssize_t i, n_fields = len(rules)
         cdef Column* column
-        cdef cnp.npy_intp n_words = 0
+        cdef Py_ssize_t n_words = 0
         # An odd number of cache lines apart, the fields of a row do not compete for the same ones.
         cdef Py_ssize_t stride = 2 * n_rows if n_rows < 16 else (n_rows + 15) // 16 * 16 | 16
         cdef int tile_size = min(n_rows, TILE)
         for i in range(n_fields):
             n_words += stride * words_of_kind(columns[i].kind)
             n_words += 4 * tile_size * columns[i].rules.n_curves
-        self.memory = cnp.PyArray_EMPTY(1, &n_words, cnp.NPY_UINT32, 0)
-        self.columns = <Column*>allocated(malloc((n_fields + 1) * sizeof(Column)))
+        self.columns = <Column*>allocated(malloc((n_fields + 1) * sizeof(Column) + 4 * n_words))
         self.rules, self.n_fields, self.n_rows = rules, n_fields, n_rows
-        cdef uint32_t* free_words = <uint32_t*>cnp.PyArray_DATA(self.memory)
+        cdef uint32_t* free_words = <uint32_t*>(self.columns + n_fields)
         for i in range(n_fields):
             column = &self.columns[i]
             column[0] = columns[i]
@@ -99,15 +99,15 @@ cdef class Block:
 
     def codes(self, Py_ssize_t field):
         """The codes of a field that is not numeric, to read or to fill."""
-        return self.view(self.column_for(field, 0, 0).codes, 1)
+        return self.view(self.column_for(field, 0, 0).codes, cnp.NPY_UINT32)
 
     def bucket_codes(self, Py_ssize_t field):
         """The codes that pick the buckets of a smooth or time field, to read or to fill."""
-        return self.view(self.column_for(field, 0, 0).bucket_codes, 1)
+        return self.view(self.column_for(field, 0, 0).bucket_codes, cnp.NPY_UINT32)
 
     def numbers(self, Py_ssize_t field):
         """The numbers of a numeric or smooth field, or the seconds of a time field."""
-        return self.view(self.column_for(field, 0, 0).numbers, 2).view(np.float64)
+        return self.view(self.column_for(field, 0, 0).numbers, cnp.NPY_FLOAT64)
 
     def bounds(self, Py_ssize_t field):
         """The range of a smooth or time field, with what this block has learned."""
@@ -141,11 +141,13 @@ cdef class Block:
             n_missing, n_unreadable = n_missing - column.n_noted, column.n_noted
         return n_missing, n_unreadable, n_beyond
 
-    cdef view(self, void* start, Py_ssize_t words_a_row):
+    cdef view(self, void* start, int type_number):
         if start == NULL:
             raise TypeError("A field of this kind has no such array.")
-        cdef Py_ssize_t first = <uint32_t*>start - <uint32_t*>cnp.PyArray_DATA(self.memory)
-        return self.memory[first:first + words_a_row * self.n_rows]
+        cdef cnp.npy_intp size = self.n_rows
+        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &size, type_number, start)
+        cnp.set_array_base(array, self)
+        return array
 
     cdef Column* column_for(self, Py_ssize_t field, Py_ssize_t row, Py_ssize_t n_rows) except NULL:
         if not (0 <= field < self.n_fields and 0 <= row <= row + n_rows <= self.n_rows):

@@ -11,7 +11,7 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport PyObject
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
@@ -245,7 +245,7 @@ cdef class RowReader:
                     read_object(block, &block.columns[i], row, value)
             except REFUSALS as error:
                 raise column_error(self.names[i], error) from error
-            if n_found < len(mapping):
+            if n_found < (len(<dict>mapping) if is_dict else len(mapping)):
                 block.has_other_keys = True
                 block.lacks_keys |= n_found < n_fields
             if block.has_lists:
@@ -289,7 +289,7 @@ cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) 
             set_category(column, row, MISSING)
         return 0
     if column.kind == CATEGORY and isinstance(value, str) and is_ascii(value):
-        text = PyUnicode_AsUTF8AndSize(value, &size)
+        text, size = <const char*>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value)
         key = Cursor(<const uint8_t*>text, <const uint8_t*>text + size, False)
         if column.rules.tidy:
             key = trimmed(key.at, size)

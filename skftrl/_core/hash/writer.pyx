@@ -60,6 +60,15 @@ cdef inline cnp.ndarray empty(cnp.npy_intp size, int type_number):
     return cnp.PyArray_EMPTY(1, &size, type_number, 0)
 
 
+cdef cnp.ndarray head(cnp.ndarray array, cnp.npy_intp size):
+    """As ``array[:size]``, which would take a twentieth of the time of hashing a row."""
+    cdef cnp.ndarray view = cnp.PyArray_SimpleNewFromData(
+        1, &size, cnp.PyArray_TYPE(array), cnp.PyArray_DATA(array)
+    )
+    cnp.set_array_base(view, array)
+    return view
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class RowWriter:
@@ -145,7 +154,7 @@ cdef class RowWriter:
         """
         cdef Py_ssize_t size, most = self.count_entries(block)
         cdef cnp.ndarray indptr
-        if data is None or len(data) < most:
+        if data is None or cnp.PyArray_DIM(data, 0) < most:
             data, indices, indptr = self.allocate(block.n_rows, most)
         else:
             indptr = empty(block.n_rows + 1, cnp.PyArray_TYPE(indices))
@@ -163,8 +172,8 @@ cdef class RowWriter:
             size = write_block(self, block, <double*>values, <int32_t*>columns, <int32_t*>ends)
         if block.has_weights:
             self.check_sums(data[:size], indices)
-        if size < len(data):
-            data, indices = data[:size], indices[:size]
+        if size < cnp.PyArray_DIM(data, 0):
+            data, indices = head(data, size), head(indices, size)
         return data, indices, indptr
 
     cdef check_sums(self, data, indices):

@@ -32,7 +32,7 @@ cdef inline bint find_named_zone(Cursor name, Moment* moment) noexcept nogil:
 
 
 cdef inline void read_zone_name(Cursor* cursor, Moment* moment) noexcept nogil:
-    """Such as CET, (Central European Time) or [Europe/Paris]. An offset before it counts instead."""
+    """Such as CET, (Central European Time) or [Europe/Paris]. An offset before it wins."""
     skip_spaces(cursor)
     cdef Cursor name = cursor[0]
     if accept(cursor, c"(") or accept(cursor, c"["):

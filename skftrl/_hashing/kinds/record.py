@@ -1,6 +1,6 @@
 """Nested records. A record has no columns: each of its leaves is a field, such as ``user.age``."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,15 +44,12 @@ def is_record(stats: RecordStats, n_values: int, is_final: bool) -> bool:
     return steadiness >= _STEADY_FOR_NUMBERS and (is_final or stats.n_records >= _FEWEST_RECORDS)
 
 
-def flattened(row: Mapping[Any, Any], records: Container[Any]) -> dict[Any, Any]:
+def flattened(row: Mapping[Any, Any], records: Iterable[Any]) -> dict[Any, Any]:
     """A row in which the leaves of the records stand in their place."""
-    flat, unopened = dict(row), [*filter(records.__contains__, row)]
-    for name in unopened:  # which grows by the records within them
-        for key, leaf in (as_mapping(flat.pop(name)) or {}).items():
-            if (inner := f"{name}.{key}") not in flat:
-                flat[inner] = leaf
-                if inner in records:
-                    unopened.append(inner)
+    flat = dict(row)
+    for name in records:
+        for key, leaf in (as_mapping(flat.pop(name, None)) or {}).items():
+            flat.setdefault(f"{name}.{key}", leaf)
     return flat
 
 

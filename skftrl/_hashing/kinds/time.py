@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_times
-from ..stats import ColumnStats, NewValues
+from ..stats import ColumnStats, NewValues, Sample
 from ..zones import offset_at, zone_of
 from . import time_formats
 from .base import Field, Name, Part, View
@@ -84,6 +85,19 @@ class Time(Curved):
             first_year=time_formats.first_year(stats.times),
             unstated_year=_LEAP_YEAR if _DAY_OF_YEAR.search(format) else 1970,
         )
+
+    def learn(
+        self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
+    ) -> Field:
+        field = self
+        if isinstance(earlier, Time):
+            field = replace(self, unstated_year=earlier.unstated_year)  # a stored one has its own
+            if earlier.first_year != self.first_year:
+                # Times that were read in another century must not place the knots.
+                years = time_formats.years_of(np.array(stats.sorted_numbers)) - self.first_year
+                is_kept = (years >= 0) & (years < 100)
+                stats.sorted_numbers = list(compress(stats.sorted_numbers, is_kept))
+        return Curved.learn(field, earlier, sample, stats, is_final)
 
     def fits(self, format: str | None) -> bool:
         return format == self.given

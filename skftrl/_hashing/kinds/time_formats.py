@@ -70,9 +70,12 @@ def gather(times: TimeStats, new: NewValues) -> None:
         times.zones.update(names or {"" if offset else "UTC" for offset in offsets})
 
 
+def years_of(seconds: np.ndarray) -> np.ndarray:
+    return seconds.astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
+
+
 def note_two_digit_years(times: TimeStats, seconds: np.ndarray) -> None:
-    years = seconds[~np.isnan(seconds)].astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
-    times.two_digit_years.update((years % 100).tolist())
+    times.two_digit_years.update((years_of(seconds[~np.isnan(seconds)]) % 100).tolist())
 
 
 def infer(name: Name, stats: ColumnStats, is_named: bool) -> TimeFormat | None:
