@@ -12,6 +12,7 @@ from sklearn import get_config
 from .._core import hash as core
 from .._utils.threads import effective_threads, thread_map
 from .._utils.types import Sparse
+from .frames import few_dicts
 from .input_warnings import InputWarnings
 from .kinds import Field, Name, record
 from .layout import Layout, make_layout
@@ -19,7 +20,7 @@ from .learned import Learned
 from .names import Names
 from .narrow import FIELDS_A_KEY, Narrowing
 from .parameters import Parameters
-from .rows import Dicts, Frame, Rows, as_rows, few_dicts
+from .rows import Dicts, Frame, Rows, as_rows
 from .shapes import ShapeCounter
 from .states import State
 

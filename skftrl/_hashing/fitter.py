@@ -1,28 +1,22 @@
-"""What one batch teaches a hasher: new fields, and the kinds, formats and knots of open ones.
-
-states.py has the states through which a field passes. Once it is settled, its statistics are
-dropped, unless its values were too alike to tell much, as those of a column of zeros are. The
-compiled code then reports any other value, which makes the field provisional again.
-"""
+"""What one batch teaches a hasher: which fields it has, and how far each has come."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._core import hash as core
-from .inference import gathered, infer, sample_of
-from .kinds import KINDS, Category, Field, Name, record
+from .field_fitter import Batch, FieldFitter, Progress
+from .kinds import Category, Field, Name
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
 from .learned import Learned
-from .names import Names, around, folded
+from .names import Names, folded
 from .parameters import Parameters, listed, plain_names
 from .rows import Dicts, Naming, Rows
-from .shapes import as_usual, first_shapes
-from .states import TRANSITIONS, Event, State
-from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
+from .shapes import as_usual
+from .states import State
+from .stats import ColumnStats
 
 MOST_FIRST_FIELDS = 100_000  # that no parameter names
 MOST_LATE_FIELDS = 2000
@@ -31,7 +25,7 @@ _LONG_TAIL = 64
 _BUCKETS_A_VALUE = 4  # at least, so that about a fifth of the values share theirs at most
 
 
-class FieldFitter:
+class BatchFitter:
     """It changes only its own copies, so a batch that is refused leaves the hasher as it was."""
 
     def __init__(
@@ -80,9 +74,8 @@ class FieldFitter:
     def go_on(self, open_fields: Iterable[Name], unknown: list[Any]) -> None:
         """From a later batch, which has been arranged."""
         present = set(self.rows.names)
-        self._fit_fields(
-            {name: None for name in open_fields if name in present or not self._skips(name)}
-        )
+        names = (at for at in open_fields if at in present or not self.fields[at].skips_missing)
+        self._fit_fields(dict.fromkeys(names))
         if new := list(filter(self._is_wanted, unknown)):
             self._take_up(new)
 
@@ -91,8 +84,6 @@ class FieldFitter:
         self.has_new_layout = False
         self._fit_fields({name: rows for name, rows in surprises.items() if name in self.stats})
         return self.has_new_layout
-
-    # Which fields there are
 
     def _check_count(self, names: Collection[Any]) -> None:
         if len(names) - len(self.parameters.named) > MOST_FIRST_FIELDS:
@@ -165,8 +156,23 @@ class FieldFitter:
 
     def _fit_fields(self, surprises: Mapping[Name, list[int] | None], depth: int = 0) -> None:
         """Fit these fields, with any rows that they must see, and then the leaves of records."""
-        names = filter(self.parameters.needs_fitting, surprises)
-        if records := [name for name in names if not self._fit_field(name, surprises[name])]:
+        batch, records = Batch(self.parameters, self.rows, self.first_row, self.is_final), []
+        for name in filter(self.parameters.needs_fitting, surprises):
+            before = Progress(
+                self.fields.get(name),
+                self.states.get(name, State.EMPTY),
+                self.stats.get(name) or ColumnStats(),
+            )
+            fitter = FieldFitter(batch, name, before, is_late=name in self.late)
+            after = fitter.fit(surprises[name], self.learned.states.get(name) is State.SETTLED)
+            self.has_fitted = True
+            if after is None:
+                continue
+            if after.field is None:
+                records.append(name)
+            else:
+                self._keep(after.field, before, after)
+        if records:
             with Naming(records[0]):
                 core.check_depth(depth + 1)
             self._fit_fields(dict.fromkeys(self._open_records(records)), depth + 1)
@@ -183,140 +189,26 @@ class FieldFitter:
         self.rows = self.rows.flattened(records)
         return self._add_names(self._merged([at for at in self.rows.names if at not in before]))
 
-    # One field
-
-    def _fit_field(self, name: Name, surprises: list[int] | None) -> bool:
-        """Return False if it is no field, but a record."""
-        self.has_fitted = True
-        earlier, state = self.fields.get(name), self.states.get(name, State.EMPTY)
-        kind = self.parameters.named.get(name)
-        if earlier is not None and earlier.inferred and not earlier.flexible:
-            kind = earlier.kind  # its range has no room for another
-        sample = sample_of(self.rows, name, also=surprises)
-        if not sample.values and self._skips(name):
-            return True
-        before = self.stats.get(name) or ColumnStats()
-        if not state.is_open:
-            before = replace(before, n_recent=0)
-        if not before.n_values:
-            before = replace(before, first_row=self.first_row)
-        with Naming(name):
-            stats = gathered(before, sample, kind, self.parameters.formats.get(name))
-        if not state.is_open:
-            if stats.n_distinct > before.n_distinct:
-                state = TRANSITIONS[state, Event.NEW_VALUE]
-            elif earlier is not None:
-                return True
-        is_record = kind is None and self._is_record(name, stats)
-        known = self._settled_category(name, before)
-        if is_record and known is None:
-            return False
-        field, stats, doubt = self._read_as(name, kind, before, stats, sample)
-        with Naming(name):
-            field = field.learn(earlier, sample, stats, self.is_final)
-        if name not in self.parameters.named:
-            field = self._placed(field, earlier, stats)
-        if known is not None and (is_record or doubt or field != known):
-            # It may be one bad batch, so it does not count. The next is believed.
-            self._keep(known, state, before)
-            return True
-        if field.inferred:
-            self._count_shapes(field, earlier, stats, sample)
-        if doubt is not None:
-            if state is not State.AMBIGUOUS:
-                self.notices.append(f"{doubt} Until its values tell, it is a category.")
-            stats.shorten()
-            state = TRANSITIONS[state, Event.TWO_READINGS]
-        elif state is not State.EMPTY:
-            has_enough = stats.n_recent >= ENOUGH_VALUES and not field.is_provisional
-            state = TRANSITIONS[state, Event.ENOUGH_VALUES if has_enough else Event.FEW_VALUES]
-        self._keep(field, state, stats)
-        if self.is_final and earlier is None and isinstance(field, Category):
-            self._grow(field, stats)
-        return True
-
-    def _settled_category(self, name: Name, stats: ColumnStats) -> Field | None:
-        """The field, if this batch found it settled as a category of a few values, as flags are."""
-        if self.learned.states.get(name) is not State.SETTLED or len(stats.counts) < 2:
-            return None
-        field = self.fields[name]
-        return field.not_waiting() if isinstance(field, Category) else None
-
-    @staticmethod
-    def _count_shapes(
-        field: Field, earlier: Field | None, stats: ColumnStats, sample: Sample
-    ) -> None:
-        with Naming(field.name):
-            counts = first_shapes(field, sample.values)
-        goes_on = earlier is not None and earlier.kind == field.kind
-        stats.shapes = stats.shapes + counts if goes_on and stats.shapes is not None else counts
-
-    def _skips(self, name: Name) -> bool:
-        return name in self.fields and self.fields[name].skips_missing
-
-    def _is_record(self, name: Name, stats: ColumnStats) -> bool:
-        if not stats.records.n_records:
-            return False
-        # A record need not wait for more rows if there are none, or if a leaf was named.
-        is_sure = self.is_final or any(str(name) in around(at) for at in self.parameters.named)
-        return record.is_record(stats.records, stats.n_values, is_sure)
-
-    def _read_as(
-        self, name: Name, kind: str | None, before: ColumnStats, stats: ColumnStats, sample: Sample
-    ) -> tuple[Field, ColumnStats, str | None]:
-        """The field that the values speak for, their statistics, and any doubt about them.
-
-        If the sample is ambiguous, every value is consulted.
-        """
-        try:
-            return self._infer(name, kind, stats), stats, None
-        except Ambiguous:
-            if len(sample.values) < sample.n_present:
-                stats = gathered(before, sample_of(self.rows, name, self.rows.n_rows), kind)
-        try:
-            return self._infer(name, kind, stats), stats, None
-        except Ambiguous as error:
-            doubt = f"The field {name!r} {error}"
-        if self.is_final or name in self.parameters.named:
-            raise ValueError(doubt)
-        return Category(name, tidy=True), stats, doubt
-
-    def _infer(self, name: Name, kind: str | None, stats: ColumnStats) -> Field:
-        if name in self.parameters.formats:
-            return KINDS["time"].in_format(name, self.parameters.formats[name], stats)
-        with Naming(name):
-            if kind is None:
-                return infer(name, stats)
-            return KINDS[kind].infer(name, stats, is_named=True) or self.fields[name]
-
-    def _placed(self, field: Field, earlier: Field | None, stats: ColumnStats) -> Field:
-        """An inferred field, with the properties of its range."""
-        if field.name in self.late:
-            return replace(field, inferred=True, flexible=True, skips_missing=True)
-        if stats.was_settled:
-            skips_missing = self._skips(field.name)
-        else:
-            n_rows = self.first_row + self.rows.n_rows - stats.first_row
-            skips_missing = stats.n_present < n_rows / 2
-        flexible = field.can_cross if earlier is None else earlier.flexible
-        return replace(field, inferred=True, flexible=flexible, skips_missing=skips_missing)
-
-    def _keep(self, field: Field, state: State, stats: ColumnStats) -> None:
-        name, earlier = field.name, self.fields.get(field.name)
-        self.states[name], self.stats[name] = state, stats
-        if not state.is_open:
-            stats.was_settled = state is State.SETTLED
+    def _keep(self, field: Field, before: Progress, after: Progress) -> None:
+        name, stats = field.name, after.stats
+        self.states[name], self.stats[name] = after.state, stats
+        if after.doubt and before.state is not State.AMBIGUOUS:
+            self.notices.append(f"{after.doubt} Until its values tell, it is a category.")
+        if not after.state.is_open:
+            stats.was_settled = after.state is State.SETTLED
             if waiting := field.waiting(stats):
                 field = waiting
             else:
                 del self.stats[name]
                 if stats.shapes is not None:
                     self.usual_shapes[name] = as_usual(stats.shapes)
-        if field != earlier:
+        if field != before.field:
             self.fields[name], self.has_new_layout = field, True
-            if earlier is not None and earlier.kind != field.kind:
-                bounds = {at: ends for at, ends in self.learned.bounds.items() if at != name}
-                self.learned = self.learned._replace(bounds=bounds)
+        if before.field is not None and before.field.kind != field.kind:
+            bounds = {at: ends for at, ends in self.learned.bounds.items() if at != name}
+            self.learned = self.learned._replace(bounds=bounds)
+        if self.is_final and before.field is None and isinstance(field, Category):
+            self._grow(field, stats)
 
     def _grow(self, field: Category, stats: ColumnStats) -> None:
         """Give a category more buckets if its values would crowd the usual number."""

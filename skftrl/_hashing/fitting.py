@@ -6,7 +6,7 @@ from .._utils.types import Sparse
 from .._utils.warn import warn
 from . import drift
 from .encoder import Encoder
-from .fitter import FieldFitter
+from .fitter import BatchFitter
 from .kinds import Category
 from .learned import Learned
 from .parameters import Parameters
@@ -21,7 +21,7 @@ _FORM_ROWS = 16
 
 def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitted:
     """Learn the first batch."""
-    fitter = FieldFitter(parameters, Learned(), as_rows(X), first_row=0, is_final=is_final)
+    fitter = BatchFitter(parameters, Learned(), as_rows(X), first_row=0, is_final=is_final)
     fitter.start()
     return _finish(fitter, None, writes)
 
@@ -58,7 +58,7 @@ def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) ->
     can_grow = parameters.infer and encoder.learned.has_spare
     if unknown and parameters.fields is None and not can_grow and isinstance(rows, Dicts):
         encoder.warnings.report_new_keys(unknown)
-    fitter = FieldFitter(parameters, encoder.learned, rows, first_row, is_final=False)
+    fitter = BatchFitter(parameters, encoder.learned, rows, first_row, is_final=False)
     fitter.go_on(encoder.open_fields, unknown)
     for name, old in changes.items():
         is_restart = name in encoder.open_fields
@@ -66,7 +66,7 @@ def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) ->
     return _finish(fitter, encoder, writes)
 
 
-def _finish(fitter: FieldFitter, encoder: Encoder | None, writes: bool) -> Fitted:
+def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitted:
     """Pass over the whole batch, which extends the fields' ranges and may surprise a field."""
     warnings = None if encoder is None else encoder.warnings
     while True:

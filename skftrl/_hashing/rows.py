@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -15,22 +14,19 @@ from .._input.frames import as_frame, frame_names, is_arrow
 from .._utils.threads import thread_map
 from .arrays import (
     TEXT,
-    ChunkedArray,
     arrow,
     chunks,
     decode,
     is_any,
-    is_plain,
     take,
     to_objects,
     without_runs,
 )
+from .frames import Categories, Column, as_objects, chunked, from_pandas, from_polars, on_own_clock
 from .kinds import Field, Name, record
 from .parameters import listed
 from .stats import Ambiguous
-from .zones import is_unnamed_rule, offsets_at, zone_name, zone_of
-
-Column = ChunkedArray  # or an array of objects, for what Arrow has no type for
+from .zones import zone_name, zone_of
 
 # Enough rows to hide the cost of Python's calls, and few enough for their codes to stay in the
 # cache.
@@ -84,9 +80,8 @@ class Frame(_Batch):
     def renamed(self, aliases: Mapping[Any, Name]) -> "Frame":
         """An alias gives way to a column that has the field's own name."""
         new = {alias: name for alias, name in aliases.items() if name not in self._fetchers}
-        return self._with([(new.get(name, name), fetch) for name, fetch in self.sources])._follows(
-            self
-        )
+        sources = [(new.get(name, name), fetch) for name, fetch in self.sources]
+        return self._with(sources)._follows(self)
 
     def flattened(self, records: Collection[Name]) -> "Frame":
         """With the leaves of the records in their place."""
@@ -127,7 +122,7 @@ class Frame(_Batch):
         """A column as Python objects, which are read as the column is."""
         column = self._column(name)
         with Naming(name):
-            return _objects(column if span is None else column[span])
+            return as_objects(column if span is None else column[span])
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
         """The same of some rising rows, perhaps without nulls. Times are on their own clock."""
@@ -140,7 +135,7 @@ class Frame(_Batch):
                 first, stop = rows.searchsorted([start, start + len(chunk)])
                 if stop > first and chunk.null_count < len(chunk):
                     some = take(chunk, rows[first:stop] - start)
-                    values += to_objects(_on_own_clock(some)).tolist()
+                    values += to_objects(on_own_clock(some)).tolist()
         return values
 
     def zone(self, name: Name) -> str | None:
@@ -155,7 +150,7 @@ class Frame(_Batch):
     def is_categorical(self, name: Name) -> bool:
         column = self._column(name)
         if isinstance(column, np.ndarray):
-            return isinstance(column, _Categories)
+            return isinstance(column, Categories)
         return is_any(without_runs(column.type), "dictionary")
 
     def load(self, fields: Iterable[Field], n_jobs: int | None) -> None:
@@ -302,47 +297,19 @@ def as_rows(X: Any) -> Rows:
     if type(X) is list:
         return Dicts(X)
     if dependencies.is_pandas_dataframe(X):
-        return _as_frame(X, list(X.columns), _from_pandas)
+        return _as_frame(X, list(X.columns), from_pandas)
     if dependencies.is_polars_dataframe(X):
-        return _as_frame(X, X.columns, _from_polars)
+        return _as_frame(X, X.columns, from_polars)
     if not is_arrow(X, "Table", "RecordBatch") and (frame := as_frame(X)) is not None:
         X = frame.to_arrow()
     if is_arrow(X, "Table", "RecordBatch"):
-        return _as_frame(X, X.column_names, _chunked)
+        return _as_frame(X, X.column_names, chunked)
     if isinstance(X, Mapping | str) or not isinstance(X, Iterable) or frame_names(X) is not None:
         raise TypeError(
             "X must be a pandas, polars or pyarrow table, or a list of dicts (for one row, pass "
             f"[row]): got {type(X).__name__}."
         )
     return Dicts(list(X))
-
-
-def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
-    """The rows of a small frame, for which fetching each column would take far longer."""
-    if (package := type(X).__module__.partition(".")[0]) not in _ROW_GETTERS:
-        return None
-    shape: tuple[int, ...] = getattr(X, "shape", ())
-    if len(shape) != 2 or not 0 < shape[0] <= most_rows:
-        return None
-    try:
-        names, rows = _ROW_GETTERS[package](X)
-    except (ValueError, OverflowError, LookupError, NotImplementedError):
-        return None  # the usual way reads more types, and names a column that is at fault
-    dicts = [dict(zip(names, row)) for row in rows]  # noqa: B905
-    return dicts if len(dicts[0]) == shape[1] else None
-
-
-def _arrow_rows(X: Any) -> tuple[list[str], Iterable[tuple[Any, ...]]]:
-    X.validate(full=True)
-    return X.column_names, zip(*[column.to_pylist() for column in X.columns], strict=True)
-
-
-# By package, as narwhals takes longer to recognise a frame than a model takes to predict its row.
-_ROW_GETTERS: dict[str, Callable[[Any], tuple[list[Any], Iterable[Any]]]] = {
-    "pandas": lambda X: (X.columns.tolist(), X.to_numpy(object).tolist()),
-    "polars": lambda X: (X.columns, X.rows()),
-    "pyarrow": _arrow_rows,
-}
 
 
 class Naming:
@@ -361,60 +328,8 @@ class Naming:
             raise core.column_error(self.name, error) from error
 
 
-class _Categories(np.ndarray):
-    """The objects of a categorical column."""
-
-
 def _as_frame(X: Any, names: list[Any], convert: Callable[[Any], Column]) -> Frame:
     return Frame([(name, lambda name=name: convert(X[name])) for name in names], len(X))  # type: ignore[misc]
-
-
-def _from_pandas(column: Any) -> Column:
-    pa = arrow()
-    if type(column.dtype).__name__ == "SparseDtype":
-        column = column.sparse.to_dense()
-    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
-        column = column.astype(column.dtype.newbyteorder("="))
-    zone = getattr(column.dtype, "tz", None)
-    # Arrow would take a zone that it cannot name for a fixed one, without summer time.
-    if column.dtype != object and not (zone is not None and is_unnamed_rule(zone)):
-        # Arrow has no type for the categoricals of mixed types, or of very long integers.
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError):
-            return _chunked(pa.array(column))
-    objects = np.asarray(column.astype(object))
-    return objects.view(_Categories) if column.dtype == "category" else objects
-
-
-def _from_polars(column: Any) -> Column:
-    pa, dtype = arrow(), str(column.dtype)
-    if dtype != "Object":
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
-            if dtype.startswith(("String", "Binary", "Int", "UInt", "Float")):
-                return pa.chunked_array(column)  # which shares the memory
-            return _chunked(column.to_arrow())
-    return np.fromiter(column.to_list(), object, len(column))
-
-
-def _chunked(column: Any) -> ChunkedArray:
-    pa = arrow()
-    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-
-
-def _objects(column: Column) -> list[Any]:
-    if isinstance(column, np.ndarray):
-        return column.tolist()
-    if is_plain(column.type):
-        column.validate(full=True)
-        return column.to_pylist()
-    return [value for chunk, _ in chunks(column) for value in to_objects(chunk)]
-
-
-def _on_own_clock(chunk: Any) -> Any:
-    if not getattr(chunk.type, "tz", None):
-        return chunk
-    moments = chunk.drop_null().to_numpy().astype("M8[s]")
-    ahead = offsets_at(chunk.type.tz, moments.astype(np.float64)) if len(moments) else 0
-    return arrow().array(moments + np.asarray(ahead).astype("m8[s]"))
 
 
 def _leaves(column: Column, name: Name) -> dict[str, Column]:
@@ -424,7 +339,7 @@ def _leaves(column: Column, name: Name) -> dict[str, Column]:
             f"{name}.{part.name}": leaf
             for part, leaf in zip(column.type, column.flatten(), strict=True)
         }
-    rows = Dicts([record.flattened({name: value}, [name]) for value in _objects(column)])
+    rows = Dicts([record.flattened({name: value}, [name]) for value in as_objects(column)])
     return {inner: np.fromiter(rows.values(inner), object, rows.n_rows) for inner in rows.names}
 
 
@@ -433,7 +348,7 @@ def _read_column(column: Column, block: core.Block, position: int, field: Field)
         core.read_objects(block, position, 0, column)
         return
     if column.num_chunks > 2 and is_any(column.type, "primitive"):
-        column = _chunked(column.combine_chunks())  # a copy costs less than Python's calls for each
+        column = chunked(column.combine_chunks())  # a copy costs less than Python's calls for each
     for chunk, row in chunks(column):
         try:
             field.read_arrow(chunk, block, position, row)

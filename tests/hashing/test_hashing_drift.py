@@ -205,6 +205,7 @@ def steady_columns(rng, n):
         "hexadecimal": [f"{id:08x}" for id in rng.integers(2**32, size=n)],
         "user_id": steps // 3,
         "letters": rng.choice(list("abc"), n),
+        "constant": ["unknown"] * n,
         "flag": rng.random(n) < 0.3,
         "city": rng.choice(["Paris, France", "New York", "Rome", *IDS[:20]], n),
         "tags": ["|".join(TAGS[at]) for at in rng.integers(N, size=n)],

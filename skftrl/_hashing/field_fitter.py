@@ -1,0 +1,152 @@
+"""What one batch teaches one field: its kind, its format, its knots, and its next state.
+
+states.py has the states. Once a field is settled, its statistics are dropped, unless its values
+were too alike to tell much, as those of a column of zeros are. The compiled code then reports any
+other value, which makes the field provisional again.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .inference import gathered, infer, sample_of
+from .kinds import KINDS, Category, Field, Name, record
+from .names import around
+from .parameters import Parameters
+from .rows import Naming, Rows
+from .shapes import first_shapes
+from .states import TRANSITIONS, Event, State
+from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
+
+
+class Batch(NamedTuple):
+    parameters: Parameters
+    rows: Rows
+    first_row: int  # the number of its first row in the stream
+    is_final: bool  # whether it is all the data, as in `fit`
+
+
+class Progress(NamedTuple):
+    """How far a field has come."""
+
+    field: Field | None  # None before its first batch, and for a record
+    state: State
+    stats: ColumnStats
+    doubt: str | None = None  # why it is ambiguous
+
+
+class FieldFitter:
+    def __init__(self, batch: Batch, name: Name, before: Progress, is_late: bool) -> None:
+        self.batch, self.name, self.is_late = batch, name, is_late
+        self.earlier, self.state, self.stats = before.field, before.state, before.stats
+        self.format = batch.parameters.formats.get(name)
+        self.kind = batch.parameters.named.get(name)  # if it is not to be inferred
+        if self.earlier is not None and self.earlier.inferred and not self.earlier.flexible:
+            self.kind = self.earlier.kind  # its range has no room for another
+        if not self.state.is_open:
+            self.stats = replace(self.stats, n_recent=0)
+        if not self.stats.n_values:
+            self.stats = replace(self.stats, first_row=batch.first_row)
+
+    def fit(self, surprises: list[int] | None, was_settled: bool) -> Progress | None:
+        """None if the batch has nothing to teach. `surprises` are rows that must be looked at."""
+        earlier, state = self.earlier, self.state
+        sample = sample_of(self.batch.rows, self.name, also=surprises)
+        if not sample.values and earlier is not None and earlier.skips_missing:
+            return None
+        stats = self._gathered(sample)
+        if not state.is_open:
+            if stats.n_distinct > self.stats.n_distinct:
+                state = TRANSITIONS[state, Event.NEW_VALUE]
+            elif earlier is not None:
+                return None
+        found = Progress(None, state, stats)
+        if not self._is_record(stats):
+            found = self._inferred(found, sample)
+        if was_settled and earlier is not None and _is_upset(earlier, found):
+            # It may be one bad batch, so it does not count. The next is believed.
+            return Progress(earlier.not_waiting(), state, self.stats)
+        if found.field is None or state is State.EMPTY:
+            return found
+        return found._replace(state=TRANSITIONS[state, _event_of(found)])
+
+    def _gathered(self, sample: Sample) -> ColumnStats:
+        with Naming(self.name):
+            return gathered(self.stats, sample, self.kind, self.format)
+
+    def _is_record(self, stats: ColumnStats) -> bool:
+        if self.kind is not None or not stats.records.n_records:
+            return False
+        # A record need not wait for more rows if there are none, or if a leaf was named.
+        has_named_leaf = any(str(self.name) in around(at) for at in self.batch.parameters.named)
+        return record.is_record(
+            stats.records, stats.n_values, self.batch.is_final or has_named_leaf
+        )
+
+    def _inferred(self, progress: Progress, sample: Sample) -> Progress:
+        """With the field that the values speak for. If the sample is ambiguous, all are read."""
+        rows, stats = self.batch.rows, progress.stats
+        field, doubt = self._read_as(stats)
+        if doubt and len(sample.values) < sample.n_present:
+            stats = self._gathered(sample_of(rows, self.name, rows.n_rows))
+            field, doubt = self._read_as(stats)
+        is_named = self.name in self.batch.parameters.named
+        if doubt and (self.batch.is_final or is_named):
+            raise ValueError(doubt)
+        with Naming(self.name):
+            field = field.learn(self.earlier, sample, stats, self.batch.is_final)
+            if not is_named:
+                field = self._placed(field, stats)
+                stats.shapes = self._shapes(field, stats, sample)
+        if doubt:
+            stats.shorten()
+        return Progress(field, progress.state, stats, doubt)
+
+    def _read_as(self, stats: ColumnStats) -> tuple[Field, str | None]:
+        """A field, or else a category and the reason why."""
+        if self.format is not None:
+            return KINDS["time"].in_format(self.name, self.format, stats), None
+        try:
+            with Naming(self.name):
+                if self.kind is None:
+                    return infer(self.name, stats), None
+                field = KINDS[self.kind].infer(self.name, stats, is_named=True) or self.earlier
+        except Ambiguous as error:
+            return Category(self.name, tidy=True), f"The field {self.name!r} {error}"
+        assert field is not None  # only a vector can fail, and then it has been one
+        return field, None
+
+    def _placed(self, field: Field, stats: ColumnStats) -> Field:
+        """An inferred field, with the properties of its range."""
+        if self.is_late:
+            return replace(field, inferred=True, flexible=True, skips_missing=True)
+        if stats.was_settled and self.earlier is not None:
+            skips_missing = self.earlier.skips_missing
+        else:
+            n_rows = self.batch.first_row + self.batch.rows.n_rows - stats.first_row
+            skips_missing = stats.n_present < n_rows / 2
+        flexible = field.can_cross if self.earlier is None else self.earlier.flexible
+        return replace(field, inferred=True, flexible=flexible, skips_missing=skips_missing)
+
+    def _shapes(self, field: Field, stats: ColumnStats, sample: Sample) -> np.ndarray:
+        """Counted for as long as the kind has been the same."""
+        counts = first_shapes(field, sample.values)
+        if self.earlier is None or self.earlier.kind != field.kind or stats.shapes is None:
+            return counts
+        return stats.shapes + counts
+
+
+def _is_upset(earlier: Field, found: Progress) -> bool:
+    """Whether a settled field would change its kind, or a category the keys of its values."""
+    if found.field is None or found.doubt or found.field.kind != earlier.kind:
+        return True
+    return isinstance(earlier, Category) and found.field != earlier.not_waiting()
+
+
+def _event_of(found: Progress) -> Event:
+    if found.doubt:
+        return Event.TWO_READINGS
+    needs_more = found.field is not None and found.field.is_provisional
+    has_enough = found.stats.n_recent >= ENOUGH_VALUES and not needs_more
+    return Event.ENOUGH_VALUES if has_enough else Event.FEW_VALUES
