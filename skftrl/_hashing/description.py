@@ -7,11 +7,14 @@ import numpy as np
 
 from .._core import hash as core
 from . import advice, verdicts
+from .changes import in_words
 from .encoder import Encoder
 from .inference import infer, sample_of
 from .kinds import Field, Name
 from .kinds.numeric import Binned, Numeric
+from .names import around
 from .rows import Naming, Rows, as_rows
+from .shapes import as_usual, assumed_usual
 from .states import State
 from .stats import ENOUGH_VALUES, Ambiguous, Check
 
@@ -24,12 +27,13 @@ def describe(encoder: Encoder, X: Any) -> dict[str, list[Any]]:
     if X is not None:
         rows = encoder.names.arranged(as_rows(X))
         encoder.names.refuse_unknown(rows.names)
+    drifts = {} if rows is None else _drifts_in(encoder, rows)
     table: dict[str, list[Any]] = {
         "field": [field.name for field in fields],
         "kind": [field.kind for field in fields],
         "state": [_state_of(encoder, field).value for field in fields],
         "format": [field.format_in_words() for field in fields],
-        "note": [_note_on(encoder, field, rows) for field in fields],
+        "note": [_drift_of(encoder, at, drifts) or _note_on(encoder, at, rows) for at in fields],
     }
     if rows is not None:
         counts = [_count_faults(encoder, field, rows) for field in fields]
@@ -69,8 +73,6 @@ def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
             with Naming(name):
                 kind = advice.suspected_kind(name, sample_of(rows, name, advice.MOST_VALUES))
         return f"It {advice.about_suspected(kind)}" if kind else ""
-    if rows is not None and state is State.SETTLED and (note := _drift_in(encoder, field, rows)):
-        return note
     if name in learned.n_restarts:
         return "It was inferred anew, as its values no longer fitted."
     return ""
@@ -85,20 +87,34 @@ def _doubt_about(encoder: Encoder, name: Name) -> str:
     return "holds values that can be read in two ways."
 
 
-def _drift_in(encoder: Encoder, field: Field, rows: Rows) -> str:
-    sample = sample_of(rows, field.name)
-    if len(sample.values) < ENOUGH_VALUES or field != field.not_waiting():
-        return ""
-    check = verdicts.with_sample(Check(), field.name, field, sample)
-    usual = encoder.learned.shapes.usual_of(field.name, field)
-    verdict = verdicts.judge(check, field.name, field, usual)
-    if not verdict.kind:
-        return ""
-    if verdict.kind != field.kind:
-        return f"These rows no longer fit it: they seem to be of the kind {verdict.kind!r}."
-    if verdict.reformatted is None:
-        return "These rows no longer fit it: their numbers are of another size or unit."
-    return f"These rows no longer fit it: their format is {verdict.reformatted.format_in_words()}."
+def _drifts_in(encoder: Encoder, rows: Rows) -> dict[Name, str]:
+    """A note on each settled field or record that was inferred, and that the rows do not fit."""
+    learned, usual = encoder.learned, encoder.learned.shapes.usual_by_name()
+    usual |= {
+        name: as_usual(at.shapes) for name, at in learned.stats.items() if at.shapes is not None
+    }
+    settled: dict[Name, Field | None] = dict.fromkeys(encoder.names.records)
+    for field in encoder.shown_fields():
+        if field.inferred and _state_of(encoder, field) is State.SETTLED:
+            settled[field.name] = field
+    notes = {}
+    for name, now in settled.items():
+        sample = sample_of(rows.holding(name), name)
+        if len(sample.values) < ENOUGH_VALUES:
+            continue
+        check = verdicts.with_sample(Check(), name, now, sample)
+        verdict = verdicts.judge(check, name, now, usual.get(name, assumed_usual(now)))
+        if verdict.finding.is_change:
+            found = in_words(verdict.field)
+            what = "have another size" if found == in_words(now) else f"seem to be {found}"
+            notes[name] = f"These rows no longer fit: the values of {name!r} {what}."
+    return notes
+
+
+def _drift_of(encoder: Encoder, field: Field, drifts: dict[Name, str]) -> str:
+    """Its own, or that of a record around it."""
+    records = [name for name in around(field.name) if name in encoder.names.records]
+    return next((drifts[at] for at in [field.name, *records] if at in drifts), "")
 
 
 def _count_faults(encoder: Encoder, field: Field, rows: Rows) -> np.ndarray:

@@ -5,22 +5,32 @@ they were the first. It changes only if two samples in a row, from different bat
 against it, so one bad batch changes nothing. verdicts.py judges each sample.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._core.hash import Shape
+from .changes import Change
 from .encoder import Encoder
 from .inference import sample_of
 from .kinds import Category, Field, Name, Vector
+from .kinds.curved import Curved
+from .kinds.smooth import Smooth
 from .learned import Learned
 from .rows import Dicts, Rows
-from .shapes import as_usual, have_jumped, have_risen, watched_rows, with_shares, with_sizes
+from .shapes import (
+    as_usual,
+    assumed_usual,
+    have_jumped,
+    have_risen,
+    watched_rows,
+    with_shares,
+    with_sizes,
+)
 from .states import TRANSITIONS, Event, State
 from .stats import ENOUGH_VALUES, Check, ColumnStats
-from .verdicts import Finding, judge, with_sample
+from .verdicts import Finding, Verdict, judge, with_sample
 
 _MOST_UNDECIDED = 5000  # values, after which a check gives up
 
@@ -49,39 +59,20 @@ def _with_shapes(encoder: Encoder, rows: Rows, span: slice, ends_period: bool) -
     return learned._replace(shapes=shapes, checks=checks)
 
 
-def check_batch(
-    encoder: Encoder, rows: Rows, first_row: int
-) -> tuple[Encoder, dict[Name, Field | None]]:
-    """Also return what each field that has changed was before: None for a record."""
+def check_batch(encoder: Encoder, rows: Rows, first_row: int) -> tuple[Encoder, list[Change]]:
     learned = encoder.learned
     if encoder.watches and (watched := watched_rows(first_row, rows.n_rows)):
         learned = _with_shapes(encoder, rows, *watched)
     if not learned.checks:
-        return encoder.having(learned), {}
+        return encoder.having(learned), []
     checker = _Checker(learned, rows, first_row)
-    checker.go_on(encoder.shape_counter.names if encoder.watches else ())
+    # A check ends if its field is no longer watched, as after `set_params`.
+    for name in encoder.shape_counter.names if encoder.watches else ():
+        if name in learned.checks:
+            checker.check(name)
     if not checker.changes:
-        return encoder.having(checker.result()), {}
+        return encoder.having(checker.result()), []
     return Encoder(encoder.parameters, checker.result(), encoder.warnings), checker.changes
-
-
-def about_change(name: Name, old: Field | None, learned: Learned, is_restart: bool) -> str:
-    """The warning, once the batch has been learned."""
-    was, now = map(_in_words, (old, None if name in learned.records else learned.fields[name]))
-    change = f"It was {was}, and is now {now}." if was != now else "Its numbers have another size."
-    if is_restart:
-        change += " The model learns it from the start."
-    return (
-        f"The recent values of the field {name!r} no longer fit, so it has been inferred anew. "
-        f"{change} A field whose kind is named never changes."
-    )
-
-
-def _in_words(field: Field | None) -> str:
-    if field is None:
-        return "a record"
-    words = field.format_in_words()
-    return f"{field.kind!r} ({words})" if words else repr(field.kind)
 
 
 class _Checker:
@@ -89,90 +80,123 @@ class _Checker:
 
     def __init__(self, learned: Learned, rows: Rows, first_row: int) -> None:
         self.learned, self.rows, self.first_row = learned, rows, first_row
-        self.checks = dict(learned.checks)
-        self.usual: dict[Name, np.ndarray | None] = {}
-        self.changes: dict[Name, Field | None] = {}  # what each field was; None for a record
+        self.usual = learned.shapes.usual_by_name()
+        self.new_usual: dict[Name, np.ndarray | None] = {}
+        self.checks: dict[Name, Check] = {}  # those that stay open
+        self.changes: list[Change] = []
+        self.fields, self.states = dict(learned.fields), dict(learned.states)
+        self.stats, self.bounds = dict(learned.stats), dict(learned.bounds)
+        self.records, self.late = dict.fromkeys(learned.records), dict.fromkeys(learned.late)
+        self.vacated, self.n_restarts = dict(learned.vacated), dict(learned.n_restarts)
 
     def result(self) -> Learned:
-        shapes = self.learned.shapes.with_usual(self.usual)
-        return self.learned._replace(checks=self.checks, shapes=shapes)
+        shapes = self.learned.shapes.with_usual(self.new_usual)
+        learned = self.learned._replace(checks=self.checks, shapes=shapes)
+        if not self.changes:
+            return learned
+        return learned._replace(
+            fields=self.fields,
+            states=self.states,
+            stats=self.stats,
+            bounds=self.bounds,
+            records=tuple(self.records),
+            late=tuple(self.late),
+            vacated=self.vacated,
+            n_restarts=self.n_restarts,
+        )
 
-    def go_on(self, watched: Iterable[Name]) -> None:
-        """A check ends if its field is no longer watched, as after `set_params`."""
-        self.checks = {name: self.checks[name] for name in watched if name in self.checks}
-        for name in list(self.checks):
-            self._check(name)
-
-    def _check(self, name: Name) -> None:
-        field = None if name in self.learned.records else self.learned.fields[name]
+    def check(self, name: Name) -> None:
+        field = None if name in self.records else self.fields[name]
+        self.checks[name] = before = self.learned.checks[name]
         sample = sample_of(self.rows.holding(name), name)
         if not sample.values:
             return
-        before = self.checks[name]
         if not before.stats.n_values:
             before = replace(before, stats=ColumnStats(first_row=self.first_row))
         self.checks[name] = check = with_sample(before, name, field, sample)
-        # A field that keeps changing needs ever more values, so that it comes to rest.
-        n_wanted = ENOUGH_VALUES << self.learned.n_restarts.get(name, 0)
-        if check.stats.n_recent < n_wanted:
+        usual = self.usual[name] if name in self.usual else assumed_usual(field)
+        if (verdict := self._verdict(check, name, field, usual)) is None:
             check.stats.shorten()
             return
-        usual = self.learned.shapes.usual_of(name, field)
-        verdict = judge(check, name, field, usual)
-        if verdict.finding is Finding.UNDECIDED and check.stats.n_recent < _MOST_UNDECIDED:
-            check.stats.shorten()
-            return
-        counts = check.stats.shapes
-        assert counts is not None
-        looks_usual = not (have_jumped(counts, usual) or have_risen(counts, usual).any())
-        if verdict.kind != check.last_kind and (verdict.kind or not looks_usual):
+        looks_different = have_jumped(check.shapes, usual) or have_risen(check.shapes, usual).any()
+        if looks_different and verdict.summary != check.last_verdict:
             # One sample proves nothing: it may be a bad batch, or end in the midst of a change.
-            self.checks[name] = Check(last_kind=verdict.kind, last_range=_range_of(check.numbers))
+            last_range = _range_of(check.numbers)
+            self.checks[name] = Check(last_verdict=verdict.summary, last_range=last_range)
             return
         del self.checks[name]
-        if not verdict.kind or (verdict.finding is Finding.OTHER_SIZE and _has_moved(check)):
-            self.usual[name] = with_shares(with_sizes(usual, counts), counts)
-            return
-        self.changes[name] = field
-        if verdict.reformatted is None:
-            self._restart(name, before.stats)
+        if verdict.finding is Finding.OTHER_VALUES:
+            self._restart(name, field, verdict, before.stats)
+        elif verdict.finding is Finding.OTHER_FORMAT and verdict.field is not None:
+            self._reformat(verdict.field, check)
+        elif isinstance(field, Smooth) and verdict.finding.is_change and not _has_moved(check):
+            self._place_knots_anew(field, check)
+        elif verdict.finding is Finding.UNDECIDED:  # only a rare 1.234 is not looked into again
+            self.new_usual[name] = usual = usual.copy()
+            usual[Shape.DOTTED] = as_usual(check.shapes)[Shape.DOTTED]
         else:
-            self._reformat(verdict.reformatted, counts)
+            self.new_usual[name] = with_shares(with_sizes(usual, check.shapes), check.shapes)
 
-    def _reformat(self, field: Field, counts: np.ndarray) -> None:
-        counts = counts.copy()
-        counts[[Shape.UNREADABLE, Shape.N_NUMBERS]] = 0  # which were those of the old reading
-        self.usual[field.name] = as_usual(counts)
-        self.learned = self.learned._replace(fields={**self.learned.fields, field.name: field})
+    def _verdict(
+        self, check: Check, name: Name, field: Field | None, usual: np.ndarray
+    ) -> Verdict | None:
+        """None if the sample needs more values."""
+        n_restarts = self.n_restarts.get(name, 0)
+        # A field that keeps changing needs ever more, so that it comes to rest.
+        if check.stats.n_recent < ENOUGH_VALUES << n_restarts:
+            return None
+        verdict = judge(check, name, field, usual)
+        if verdict.finding is Finding.UNDECIDED and check.stats.n_recent < _MOST_UNDECIDED:
+            return None
+        if n_restarts and isinstance(field, Curved) and verdict.kind == "category":
+            return Verdict(Finding.FITS)  # it has had both, and hashes misfits as categories anyway
+        return verdict
 
-    def _restart(self, name: Name, stats: ColumnStats) -> None:
-        """Leave it provisional, in fresh columns, to be fitted on this batch as any such field."""
-        learned, self.usual[name] = self.learned, None
-        vacated, late = learned.vacated, learned.late
-        if name not in learned.fields and name not in late:  # a record of the first batch
-            late = (*late, name)
-        elif name not in late and name not in vacated:
-            vacated = {**vacated, name: _placeholder(learned.fields[name])}
-        self.learned = learned._replace(
-            fields={**learned.fields, name: Category(name, inferred=True, flexible=True)},
-            states={**learned.states, name: TRANSITIONS[State.SETTLED, Event.NO_LONGER_FITS]},
-            stats={**learned.stats, name: replace(stats, shapes=None)},
-            bounds={at: ends for at, ends in learned.bounds.items() if at != name},
-            records=tuple(at for at in learned.records if at != name),
-            late=late,
-            vacated=vacated,
-            n_restarts={**learned.n_restarts, name: learned.n_restarts.get(name, 0) + 1},
-        )
+    def _reformat(self, field: Field, check: Check) -> None:
+        self.changes.append(Change(field.name, self.fields[field.name], is_fresh=False))
+        self.fields[field.name] = field
+        self.new_usual[field.name] = usual = as_usual(check.shapes)
+        usual[Shape.UNREADABLE] = 0
+
+    def _place_knots_anew(self, field: Smooth, check: Check) -> None:
+        self._give_fresh_columns(field.name, field)
+        self.fields[field.name] = field.with_knots_among(check.numbers)
+        self.new_usual[field.name] = as_usual(check.shapes)
+
+    def _restart(
+        self, name: Name, field: Field | None, verdict: Verdict, stats: ColumnStats
+    ) -> None:
+        """Leave it provisional, to be fitted on this batch as any such field is."""
+        has_own_range = name not in self.late and name not in self.n_restarts
+        if has_own_range and isinstance(field, Category) and isinstance(verdict.field, Curved):
+            # The columns for a curve are unused, and its old values keep their buckets.
+            self.changes.append(Change(name, field, is_fresh=False))
+            self.n_restarts[name] = 1
+        else:
+            self._give_fresh_columns(name, field)
+            self.fields[name] = Category(name, inferred=True, flexible=True)
+        self.states[name] = TRANSITIONS[State.SETTLED, Event.NO_LONGER_FITS]
+        self.stats[name], self.new_usual[name] = stats, None
+        self.bounds.pop(name, None)
+        self.records.pop(name, None)
+
+    def _give_fresh_columns(self, name: Name, field: Field | None) -> None:
+        self.changes.append(Change(name, field, is_fresh=True))
+        self.n_restarts[name] = self.n_restarts.get(name, 0) + 1
+        if name not in self.fields:  # a record, which has no range
+            self.late[name] = None
+        elif name not in self.late and name not in self.vacated:
+            self.vacated[name] = _placeholder(self.fields[name])
 
 
 def _range_of(numbers: list[float]) -> list[float]:
+    """Three quantiles of those that are not 0."""
+    numbers = [number for number in numbers if number]
     return np.quantile(numbers, [0.1, 0.5, 0.9]).tolist() if numbers else []
 
 
 def _has_moved(check: Check) -> bool:
     """Whether the numbers have moved on since the sample before, as those of a counter do."""
-    if not check.last_range:
-        return True
     (low, middle, high), new = check.last_range, _range_of(check.numbers)
     return not (low <= new[1] <= high and new[0] <= middle <= new[2])
 

@@ -116,6 +116,7 @@ class Encoder:
             field
             for field in self.shown_fields()
             if field.inferred
+            and field.name not in self.parameters.named
             and field.name not in self.learned.stats
             and self.learned.states[field.name] is State.SETTLED
         ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import hash as core
+from .changes import Change
 from .field_fitter import Batch, FieldFitter, Progress
 from .kinds import Category, Field, Name
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
@@ -42,6 +43,7 @@ class BatchFitter:
         self.late = dict.fromkeys(learned.late)
         self.has_new_layout = False
         self.notices: list[str] = []  # to warn of, once the batch has been taken
+        self.changes: list[Change] = []  # of settled fields, likewise
 
     def result(self) -> Learned:
         if not self.has_fitted:
@@ -168,6 +170,8 @@ class BatchFitter:
             self.has_fitted = True
             if after is None:
                 continue
+            if not self.is_first and _is_news(before, after):
+                self.changes.append(Change(name, before.field, is_fresh=False))
             if after.field is None:
                 records.append(name)
             else:
@@ -226,3 +230,18 @@ class BatchFitter:
         if (n_distinct := np.count_nonzero(np.diff(codes))) > few:
             size = 1 << int(_BUCKETS_A_VALUE * n_distinct).bit_length()
             self.sizes[field.name] = min(MOST_BUCKETS, size)
+
+
+def _is_news(before: Progress, after: Progress) -> bool:
+    """Whether a field that had settled on a few values is now read as something else.
+
+    Flags that turn out to be counts are no news, and an ambiguous field has its own warning.
+    """
+    old, new = before.field, after.field
+    if old is None or not before.stats.was_settled or after.doubt:
+        return False
+    if not isinstance(old, Category) or new is None:
+        return new is None or new.kind != old.kind
+    if isinstance(new, Category):
+        return new.separator != old.separator
+    return not (old.flags and new.kind == "smooth")

@@ -60,9 +60,7 @@ def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) ->
         encoder.warnings.report_new_keys(unknown)
     fitter = BatchFitter(parameters, encoder.learned, rows, first_row, is_final=False)
     fitter.go_on(encoder.open_fields, unknown)
-    for name, old in changes.items():
-        is_restart = name in encoder.open_fields
-        fitter.notices.append(drift.about_change(name, old, fitter.result(), is_restart))
+    fitter.changes += changes
     return _finish(fitter, encoder, writes)
 
 
@@ -86,7 +84,7 @@ def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitte
         learned = learned.widened(_forms(encoder, learned, fitter.rows))
     if suspected := encoder.warnings.check_categories(fitter.rows):
         learned = learned._replace(suspected={**learned.suspected, **suspected})
-    for notice in fitter.notices:
+    for notice in [*fitter.notices, *(change.message(learned) for change in fitter.changes)]:
         warn(notice)
     return encoder.having(learned), matrix, fitter.first_row + fitter.rows.n_rows
 

@@ -81,9 +81,9 @@ class Layout:
 def make_layout(parameters: Parameters, learned: Learned) -> Layout:
     current = {field.name: field for field in learned.own_fields(parameters)}
     moved = {
-        name: at
-        for name, at in learned.vacated.items()
-        if name in current and current[name].inferred
+        name: placeholder
+        for name, placeholder in learned.vacated.items()
+        if parameters.infer and name in current and current[name].kind == learned.fields[name].kind
     }
     by_name = current | moved
     crosses = _crosses(parameters.interactions, by_name)

@@ -35,8 +35,10 @@ class Learned(NamedTuple):
     n_notices: int = 0  # of late fields
     shapes: ShapeHistory = ShapeHistory()  # of the values of settled fields
     checks: Mapping[Name, Check] = _NOTHING  # of those whose values have begun to look different
-    n_restarts: Mapping[Name, int] = _NOTHING  # how often a field has been given fresh columns
-    vacated: Mapping[Name, Field] = _NOTHING  # what stands in the range that such a field has left
+    n_restarts: Mapping[Name, int] = _NOTHING  # of the fields that were inferred anew, how often
+    vacated: Mapping[Name, Field] = (
+        _NOTHING  # what stands in the range that a field has left for fresh ones
+    )
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
@@ -67,7 +69,11 @@ class Learned(NamedTuple):
             raise ValueError("There are no fields to hash: X has no columns, or `fields` is empty.")
         known = dict.fromkeys(sorted_names(names, "`fields`"))
         for name, kind in parameters.named.items():
-            check_known([name], f"`{KINDS[kind].parameter}`", known)
+            is_as_it_was = (
+                name in self.late and name in self.fields and self.fields[name].kind == kind
+            )
+            if not (parameters.infer and is_as_it_was):
+                check_known([name], f"`{KINDS[kind].parameter}`", known)
         return [self._field(name, parameters).configured(parameters.ngrams) for name in known]
 
     def late_fields(self, parameters: Parameters) -> list[Field]:

@@ -34,6 +34,7 @@ _FEWEST_VALUES = 16  # on which shares are judged
 _FEWEST_NUMBERS = 8
 _STANDARD_ERRORS = 3  # by which a share must rise
 _JUMP = log(20)
+_MOST_UNREADABLE = 0.5  # that can become usual. A field with more is checked again and again.
 _MOST_FIRST_VALUES = 100  # of a sample, that say what is usual
 
 
@@ -46,7 +47,7 @@ def _sizes_of(counts: np.ndarray) -> np.ndarray:
 def as_usual(counts: np.ndarray) -> np.ndarray:
     """For a field that has just been inferred from these values."""
     usual = np.zeros(_N_USUAL)
-    usual[_SHARES] = counts[_SHARES] / max(counts[Shape.PRESENT], 1)
+    usual[_SHARES] = _shares_of(counts)
     usual[_SIZES] = usual[_EARLIER_SIZES] = _sizes_of(counts)
     return usual
 
@@ -63,17 +64,27 @@ def with_sizes(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def with_shares(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """After values that looked different have proved to fit, their shapes are usual too."""
+    shares = as_usual(counts)
+    shares[Shape.UNREADABLE] = min(shares[Shape.UNREADABLE], _MOST_UNREADABLE)
     usual = usual.copy()
-    usual[_SHARES] = np.maximum(usual, as_usual(counts))[_SHARES]
+    usual[_SHARES] = np.fmax(usual, shares)[_SHARES]
     return usual
 
 
+def _shares_of(counts: np.ndarray) -> np.ndarray:
+    return counts[..., _SHARES] / np.maximum(counts[..., Shape.PRESENT, None], 1)
+
+
+def _exceed(shares: np.ndarray, others: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Whether they are higher by more than chance explains, among so many values."""
+    pooled, n_values = (shares + others) / 2, np.maximum(counts[..., Shape.PRESENT, None], 1)
+    return shares - others > _STANDARD_ERRORS * np.sqrt(pooled * (1 - pooled) / n_values)
+
+
 def have_risen(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """For each shape, whether its share is above the usual one by more than chance explains."""
-    n_values = np.maximum(counts[..., Shape.PRESENT, None], 1)
-    now, before = counts[..., _SHARES] / n_values, usual[..., _SHARES]
-    pooled = (now + before) / 2
-    risen = now - before > _STANDARD_ERRORS * np.sqrt(pooled * (1 - pooled) / n_values)
+    """For each shape, whether its share is above the usual one."""
+    now, before = _shares_of(counts), usual[..., _SHARES]
+    risen = _exceed(now, before, counts)
     # A single 1.234 among whole numbers may be 1234, and nothing else would tell.
     risen[..., Shape.DOTTED] |= (now[..., Shape.DOTTED] > 0) & (before[..., Shape.DOTTED] == 0)
     return risen
@@ -105,8 +116,8 @@ def assumed_usual(field: Field | None) -> np.ndarray:
     """For a record, and for a field that an earlier version settled, which counted no shapes."""
     usual = as_usual(np.zeros(_N_SHAPES))
     usual[Shape.PRESENT] = 1
-    if field is not None:  # a category may well hold digits and spaces
-        usual[[Shape.SINGLE, Shape.DIGITS, Shape.SPACE]] = 1
+    if field is not None:  # a category may well hold these, so the first look says how often
+        usual[[Shape.SINGLE, Shape.DIGITS, Shape.SPACE]] = np.nan
     return usual
 
 
@@ -157,8 +168,8 @@ class ShapeHistory(NamedTuple):
     usual: np.ndarray = np.zeros((0, _N_USUAL))
     recent: np.ndarray = np.zeros((0, _N_SHAPES))  # the counts that have yet to be judged
 
-    def usual_of(self, name: Name, field: Field | None) -> np.ndarray:
-        return self.usual[self.names.index(name)] if name in self.names else assumed_usual(field)
+    def usual_by_name(self) -> dict[Name, np.ndarray]:
+        return dict(zip(self.names, self.usual, strict=True))
 
     def with_usual(self, usual: Mapping[Name, np.ndarray | None]) -> "ShapeHistory":
         """With a new start for these names. None forgets one."""
@@ -194,6 +205,12 @@ class ShapeHistory(NamedTuple):
         jumped = have_jumped(recent, usual)
         is_suspect = jumped | (has_values & have_risen(recent, usual).any(axis=1))
         usual = np.where(jumped[:, None], usual, with_sizes(usual, recent))
+        now, before = _shares_of(recent), usual[:, _SHARES]
+        # A shape that has become rare again is watched for again. But codes that were digits once
+        # are still codes when digits come back.
+        has_fallen = _exceed(before, now, recent)
+        has_fallen[:, Shape.DIGITS] = False
+        np.copyto(before, now, where=has_values[:, None] & (has_fallen | np.isnan(before)))
         recent[has_values, _SHARES] = 0
         recent[has_numbers, Shape.N_NUMBERS :] = 0
         suspects = [self.names[at] for at in np.flatnonzero(is_suspect)]

@@ -75,6 +75,7 @@ class MultiplierStats:
     factors: set[int] = field(default_factory=set)
     currencies: set[str] = field(default_factory=set)
     is_sure: bool = False  # whether one is evidently no unit, as the m of 5m may be
+    has_amount: bool = False  # whether one is evidently no code, as the 3B of a flat may be
 
 
 @dataclass
@@ -207,9 +208,10 @@ class Check:
     """The recent values of a settled field, while drift.py checks that they still fit."""
 
     stats: ColumnStats = field(default_factory=ColumnStats)
+    shapes: np.ndarray = field(default_factory=lambda: np.zeros(len(core.Shape)))
     numbers: list[float] = field(default_factory=list)  # a few, of a smooth field
-    # Of the sample before: the kind that it spoke for, or "" if it fitted. None if there was none.
-    last_kind: str | None = None
+    # Of the sample before, if there was one.
+    last_verdict: str = ""
     last_range: list[float] = field(default_factory=list)  # three quantiles of its numbers
 
 

@@ -1,7 +1,8 @@
 """Whether a sample of recent values still fits a settled field."""
 
+from contextlib import suppress
 from dataclasses import replace
-from enum import Enum, auto
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,15 @@ from .kinds.number_formats import awaits_marks
 from .kinds.smooth import Smooth
 from .rows import Naming, spread_over
 from .shapes import have_jumped, have_risen, shapes_of
-from .stats import ENOUGH_VALUES, Ambiguous, Check, ColumnStats, Sample
+from .stats import ENOUGH_VALUES, Ambiguous, Check, Sample
 
 RECORD = "record"  # as a kind
-_FEWEST_CATEGORIES = 3  # fewer may be the marks of an outage, such as "error"
-_FEWEST_NUMBERS = 8  # distinct ones, to place knots among
-_NARROW_SPAN = 1 / 16  # of the positions on a curve
+_FEWEST_CATEGORIES = 5  # fewer may be the marks of an outage, such as "error"
+_LOST_SHARE = 0.8  # of the values, that a field cannot take, before it becomes a category
+_FEWEST_WHOLE = 8  # distinct whole numbers. Fewer are well served by their buckets.
+# In positions on a curve.
+_NARROW_SPAN = 1 / 16
+_FAR_IN_TAILS = 0.75
 # The shapes, of which one must have risen before a category or a text becomes another kind.
 _SIGNS_OF = {
     RECORD: [Shape.MAPPING],
@@ -32,90 +36,119 @@ _SEPARATOR_SHAPES = [Shape.BAR, Shape.SEMICOLON, Shape.COMMA]
 
 
 class Finding(Enum):
-    FITS = auto()
-    UNDECIDED = auto()
-    OTHER_FORMAT = auto()  # the values mean what they did, so the field can keep its columns
-    OTHER_VALUES = auto()
-    OTHER_SIZE = auto()
+    FITS = "fits"
+    UNDECIDED = "undecided"
+    OTHER_FORMAT = "other format"  # the values mean what they did, so the columns can stay
+    OTHER_SIZE = "other size"  # of the numbers of a smooth field
+    OTHER_VALUES = "other values"
+
+    @property
+    def is_change(self) -> bool:
+        return self not in (Finding.FITS, Finding.UNDECIDED)
 
 
 class Verdict(NamedTuple):
     finding: Finding
-    kind: str = ""  # that the values are of
-    reformatted: Field | None = None
+    field: Field | None = None  # that reads the values. With a change, None is a record.
+
+    @property
+    def kind(self) -> str:
+        return RECORD if self.field is None else self.field.kind
+
+    @property
+    def summary(self) -> str:
+        """What two samples must agree on."""
+        return f"{self.finding.value} {self.kind}" if self.finding.is_change else "fits"
+
+
+_FITS = Verdict(Finding.FITS)
 
 
 def with_sample(check: Check, name: Name, field: Field | None, sample: Sample) -> Check:
     """The check of a field or, with None, of a record, after one more sample."""
-    numbers = check.numbers
     with Naming(name):
-        stats = gathered(check.stats, sample)
-        counts = shapes_of(field, sample.values)
+        stats, counts = gathered(check.stats, sample), shapes_of(field, sample.values)
+        numbers = check.numbers
         if isinstance(field, Smooth):
-            new = field.read(sample.values).numbers(0)
-            new = new[~np.isnan(new) & (new != 0)]
+            # Sizes are taken in the values' own format, which may be a new one.
+            reader: Field = field
+            with suppress(Ambiguous):
+                if isinstance(found := infer(name, stats), Smooth):
+                    reader = field.in_format_of(found, stats) or field
+            if reader != field:
+                counts[Shape.N_NUMBERS :] = shapes_of(reader, sample.values)[Shape.N_NUMBERS :]
+            new = reader.read(sample.values).numbers(0)
+            new = new[~np.isnan(new)]
             numbers = [*numbers, *new[spread_over(len(new), ENOUGH_VALUES)].tolist()]
-    stats.shapes = counts if stats.shapes is None else stats.shapes + counts
-    return replace(check, stats=stats, numbers=numbers[-ENOUGH_VALUES:])
+    return replace(
+        check, stats=stats, shapes=check.shapes + counts, numbers=numbers[-ENOUGH_VALUES:]
+    )
 
 
 def judge(check: Check, name: Name, field: Field | None, usual: np.ndarray) -> Verdict:
     """What one sample says of a field or, with None, of a record."""
-    stats, counts = check.stats, check.stats.shapes
-    assert counts is not None
+    stats, risen = check.stats, have_risen(check.shapes, usual)
     try:
-        is_record = record.is_record(stats.records, stats.n_values, is_final=True)
         with Naming(name):
-            found = None if is_record else infer(name, stats)
+            is_record = record.is_record(stats.records, stats.n_values, is_final=True)
+            other = Verdict(Finding.OTHER_VALUES, None if is_record else infer(name, stats))
     except Ambiguous:
         return Verdict(Finding.UNDECIDED)
-    kind, risen = RECORD if found is None else found.kind, have_risen(counts, usual)
-    fits, other = Verdict(Finding.FITS), Verdict(Finding.OTHER_VALUES, kind)
     if field is None:
-        return other if not is_record and risen[[Shape.SINGLE, Shape.FRACTIONS]].any() else fits
+        has_changed = other.kind != RECORD and risen[[Shape.SINGLE, Shape.FRACTIONS]].any()
+        return other if has_changed and _is_clear(other, check, Shape.SINGLE) else _FITS
     if field.has_numbers:
-        return _judge_numbers(check, field, found, usual)
-    if found is None or kind != field.kind:
-        return other if risen[_SIGNS_OF[kind]].any() else fits
-    return _reformatted(field, found, stats) if risen[_SEPARATOR_SHAPES].any() else fits
+        return _judge_numbers(check, field, other, risen, bool(have_jumped(check.shapes, usual)))
+    if other.kind != field.kind:
+        return other if risen[_SIGNS_OF[other.kind]].any() else _FITS
+    return _in_new_format(field, other, check) if risen[_SEPARATOR_SHAPES].any() else _FITS
 
 
-def _judge_numbers(check: Check, field: Field, found: Field | None, usual: np.ndarray) -> Verdict:
-    """Of a smooth field, a time or a vector."""
-    stats, counts = check.stats, check.stats.shapes
-    assert counts is not None
-    kind = RECORD if found is None else found.kind
-    risen, has_jumped = have_risen(counts, usual), have_jumped(counts, usual)
-    is_lost = counts[Shape.UNREADABLE] > counts[Shape.PRESENT] / 2
-    if found is not None and kind == field.kind:
-        if risen[Shape.DOTTED] and awaits_marks(stats):
-            return Verdict(Finding.UNDECIDED)
-        if risen[Shape.UNREADABLE] or risen[Shape.DOTTED] or has_jumped:
-            verdict = _reformatted(field, found, stats)
-            if verdict.finding is not Finding.FITS:
-                return verdict
-    elif risen[Shape.UNREADABLE] and is_lost and stats.n_distinct >= _FEWEST_CATEGORIES:
-        return Verdict(Finding.OTHER_VALUES, kind)
-    if has_jumped and field.kind == "vector":
-        return Verdict(Finding.OTHER_VALUES, kind)
+def _judge_numbers(
+    check: Check, field: Field, other: Verdict, risen: np.ndarray, has_jumped: bool
+) -> Verdict:
+    """Of a smooth field, a time or a vector. `other` has what the sample was inferred to be."""
+    verdict = _FITS
+    if other.kind != field.kind:
+        is_lost = risen[Shape.UNREADABLE] and _share(check, Shape.UNREADABLE) > 0.5
+        is_outage = check.stats.n_distinct < _FEWEST_CATEGORIES
+        if is_lost and not is_outage and _is_clear(other, check, Shape.UNREADABLE):
+            return other
+    elif risen[Shape.DOTTED] and awaits_marks(check.stats):
+        return Verdict(Finding.UNDECIDED)
+    elif risen[Shape.UNREADABLE] or risen[Shape.DOTTED] or has_jumped:
+        verdict = _in_new_format(field, other, check)
+    if has_jumped and other.kind == field.kind == "vector":
+        return other
     if has_jumped and isinstance(field, Smooth) and _miss_knots(check.numbers, field):
-        return Verdict(Finding.OTHER_SIZE, kind)
-    return Verdict(Finding.FITS)
+        return Verdict(Finding.OTHER_SIZE, field) if verdict is _FITS else other
+    return verdict
 
 
-def _reformatted(field: Field, found: Field, stats: ColumnStats) -> Verdict:
-    reformatted = field.in_format_of(found, stats)
+def _share(check: Check, shape: Shape) -> float:
+    return check.shapes[shape] / max(1, check.shapes[Shape.PRESENT])
+
+
+def _is_clear(other: Verdict, check: Check, shape: Shape) -> bool:
+    """Anything passes for a category, so also the old and new values of a change under way."""
+    return other.kind != "category" or _share(check, shape) >= _LOST_SHARE
+
+
+def _in_new_format(field: Field, other: Verdict, check: Check) -> Verdict:
+    assert other.field is not None
+    reformatted = field.in_format_of(other.field, check.stats)
     if reformatted is None:
-        return Verdict(Finding.OTHER_VALUES, found.kind)
-    if reformatted == field:
-        return Verdict(Finding.FITS)
-    return Verdict(Finding.OTHER_FORMAT, found.kind, reformatted)
+        return other
+    return _FITS if reformatted == field else Verdict(Finding.OTHER_FORMAT, reformatted)
 
 
-def _miss_knots(numbers: list[float], field: Smooth) -> bool:
-    """Whether nearly all lie between a few knots, or in the tails."""
-    if len(set(numbers)) < _FEWEST_NUMBERS or not field.curves:
+def _miss_knots(all_numbers: list[float], field: Smooth) -> bool:
+    """Whether nearly all but the zeros lie between a few knots, or far out in the tails."""
+    numbers = [number for number in all_numbers if number]
+    fewest = _FEWEST_WHOLE if all(number.is_integer() for number in numbers) else 2
+    if len(set(numbers)) < fewest or not field.curves:
         return False
     positions = np.interp(numbers, field.curves[-1].edges, field.curves[-1].positions)
     low, high = np.quantile(positions, [0.1, 0.9])
-    return bool(high - low < _NARROW_SPAN or np.mean((positions >= 0) & (positions <= 1)) < 0.1)
+    are_far = (positions < -_FAR_IN_TAILS) | (positions > 1 + _FAR_IN_TAILS)
+    return bool(high - low < _NARROW_SPAN or are_far.mean() > 0.8)

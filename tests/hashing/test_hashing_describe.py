@@ -32,7 +32,7 @@ SENTENCES = [f"this is note number {i}" for i in range(200)]
         (
             [f"{at:%m/%d/%y}" for at in MOMENTS],
             "time",
-            "%m/%d/%y; month first; two-digit years from 1950",
+            "%m/%d/%y; month first; two-digit years from 1960",
         ),
         (
             [at.replace(tzinfo=ZoneInfo("Asia/Tokyo")) for at in MOMENTS],
@@ -125,13 +125,16 @@ def test_a_default_category_that_is_of_another_kind(values, parameter):
     ("first", "later", "note"),
     [
         ([[0.0, 0.0]] * 200, [[n / 7, 0.5] for n in range(200)], "'vector'"),
+        (["unknown"] * 200, [[n / 7, 0.5] for n in range(200)], "'vector'"),
+        ([[n / 7, 0.5] for n in range(200)], [[n / 7, 0.5, 1] for n in range(200)], "3 numbers"),
+        ([{"a": n, "b": "c"} for n in range(200)], range(200), "'x' seem to be 'smooth'"),
         (range(0, 10**6, 5000), np.arange(200) / 7, "another size"),
         ([f"t{n % 20}" for n in range(200)], [f"t{n % 20}|t{n % 7}" for n in range(200)], "'|'"),
     ],
 )
 def test_rows_that_no_longer_fit(first, later, note):
     hasher = fitted(first)
-    assert hasher.describe(rows_of(first))["note"] == [""]
+    assert not any(hasher.describe(rows_of(first))["note"])
     assert note in hasher.describe(rows_of(later))["note"][0]
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -54,6 +55,15 @@ CHANGES = {
     "another unit": ([f"{x:.1f} kg" for x in AMOUNTS], [f"{x:.1f} lb" for x in AMOUNTS], "smooth"),
     "a new sign": (AMOUNTS.round(2), [f"${x:.2f}" for x in AMOUNTS], "smooth"),
     "decimal commas": (AMOUNTS.round(2), [f"{x:.2f}".replace(".", ",") for x in AMOUNTS], "smooth"),
+    "grams to kilograms": ((1000 * AMOUNTS).round(), [f"{x:.2f} kg" for x in AMOUNTS], "smooth"),
+    "cents to dollars": ((100 * AMOUNTS).round(), [f"${x:.2f}" for x in AMOUNTS], "smooth"),
+    "a few prices": (
+        np.where(IS_HIGH, 999, 499) + np.arange(N) % 3,
+        np.where(IS_HIGH, 9.99, 4.99),
+        "smooth",
+    ),
+    "unknown to vectors": (["unknown"] * N, VECTORS.tolist(), "vector"),
+    "a few tags joined": (["low", "high"] * N, list(map("|".join, TAGS)), "category"),
     "thousands": (grouped(AMOUNTS.clip(0, 999)), grouped(50 * AMOUNTS), "smooth"),
     "record to number": (RECORDS, AMOUNTS, "smooth"),
     "number to record": (AMOUNTS, RECORDS, None),
@@ -92,6 +102,13 @@ def test_vectors_after_empty_lists_need_no_second_start():
     rows, hasher = rows_of([[]] * 400 + VECTORS[:200].tolist()), FieldHasher(infer=True)
     assert not stream(hasher, rows)
     assert hasher.kinds_ == {"x": "vector"}
+
+
+@pytest.mark.parametrize("values", [AMOUNTS, MOMENTS])
+def test_an_empty_list_is_a_gap(values):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert reads_alike(fitted(values), [], None)
 
 
 @pytest.mark.parametrize("size", [1, 37, 1500])
@@ -173,11 +190,79 @@ def test_a_refused_batch_does_not_change_a_field():
     assert pickle.dumps(model[0]) == before
 
 
+@pytest.mark.parametrize("n_good", [0, 2000])
+@pytest.mark.parametrize("name", ["decimal commas", "longer vectors", "another order of dates"])
+def test_a_change_after_an_outage(name, n_good):
+    before, after, _ = CHANGES[name]
+    hasher = fitted(before[:400])
+    assert not stream(hasher, rows_of([*["error", "timeout", "E503", "-"] * 250, *before[:n_good]]))
+    assert len(stream(hasher, rows_of(after[:1400]))) == 1
+    assert hasher.describe(rows_of(after[:100]))["unreadable"] == [0]
+
+
+def test_dates_that_stay_ambiguous_for_days():
+    moments = [dt.datetime(2024, 3, 1) + dt.timedelta(seconds=80 * i) for i in range(16_000)]
+    hasher = fitted(moments[:500])
+    assert len(stream(hasher, rows_of(f"{at:%d/%m/%Y %H:%M}" for at in moments), size=500)) == 1
+    assert reads_alike(hasher, "02/03/2024", "2024-03-02")
+
+
+@pytest.mark.parametrize("name", ["longer vectors", "record to number", "zeros to vectors"])
+def test_a_change_that_is_rolled_out_slowly(name):
+    before, after, kind = CHANGES[name]
+    is_new = np.random.default_rng(0).random(N) < np.interp(
+        range(N), [0, 400, 2500, 3000], [0, 0.6, 0.65, 1]
+    )
+    hasher = fitted(before[:400])
+    assert (
+        len(stream(hasher, rows_of((after if new else before)[i] for i, new in enumerate(is_new))))
+        == 1
+    )
+    assert hasher.kinds_["x"] == kind
+
+
+@pytest.mark.parametrize("name", ["smaller numbers", "vectors to numbers", "record to number"])
+def test_naming_the_new_kind_keeps_the_columns(name):
+    rows, hasher = changing(name), FieldHasher(infer=True)
+    stream(hasher, rows[:2000])
+    before = hasher.transform(rows[-20:])
+    assert same(hasher.set_params(smooth=["x"]).transform(rows[-20:]), before)
+
+
+@pytest.mark.filterwarnings("ignore:.*share a bucket")
+def test_explaining_a_cross_with_a_field_that_became_a_vector():
+    rows = [row | {"k": "a"} for row in changing("zeros to vectors")]
+    model = pipeline(FTRLClassifier(), interactions="pairs")
+    stream(model, rows[:2000], IS_HIGH[:2000])
+    found = pd.DataFrame(model[0].explain(model, rows[-5:])).set_index(["field", "value"])
+    assert found.loc["k & x", "weight"].idxmax() == "a & [0]"
+
+
+@pytest.mark.parametrize(
+    "regimes",
+    [
+        (1000 * AMOUNTS, AMOUNTS),
+        (AMOUNTS, 1000 * AMOUNTS),
+        ([f"A{n}" for n in range(N)], list(range(N))),
+    ],
+)
+def test_values_that_come_back_do_not_change_a_field_again(regimes):
+    hasher = FieldHasher(infer=True)
+    assert len(stream(hasher, rows_of([*regimes[0][:2000], *regimes[1][:2000]] * 4))) == 1
+
+
 def test_a_field_that_keeps_changing_comes_to_rest():
     rng, hasher = np.random.default_rng(0), FieldHasher(infer=True)
     days = [rng.lognormal(size=1200) * 1000 ** (day % 2) for day in range(24)]
     assert len(stream(hasher, rows_of(np.concatenate(days[:12])))) <= 4
     assert not stream(hasher, rows_of(np.concatenate(days[12:])))
+
+
+def test_each_fresh_start_needs_twice_the_values():
+    """The size changes 23 times, but eight starts would need 200 * (2**8 - 1) values."""
+    rng, hasher = np.random.default_rng(0), FieldHasher(infer=True)
+    days = [rng.normal(size=(1200, 2)) * 1000 ** (day % 2) for day in range(24)]
+    assert len(stream(hasher, rows_of(np.concatenate(days)))) < 8
 
 
 def steady_columns(rng, n):

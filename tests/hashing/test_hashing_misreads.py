@@ -69,6 +69,7 @@ def test_multipliers_and_signs_that_some_values_lack(spell):
         lambda n: f"{100 + n % 800}XX",
         lambda n: f"{100 + n % 800}**",
         lambda n: f"{n:03}A",
+        lambda n: f"{n // 4}{'KMGB'[n % 4]}",
         lambda n: f"{n // 2}{'a' * (n % 2)}",
         lambda n: f"{n // 6}{'ABCKMG'[n % 6]}",
     ],
@@ -141,7 +142,7 @@ def test_a_format_without_a_date_is_a_time_of_day():
 
 @pytest.mark.parametrize("given", [None, "%d/%m/%y", "%d/%m/%y %I %p"])
 @pytest.mark.parametrize(
-    "years", [(1950, 1999), (1935, 2008), (1930, 1965), (2019, 2026), (2026, 2056)]
+    "years", [(1950, 1999), (1935, 2008), (1930, 1965), (2019, 2026), (2035, 2059)]
 )
 def test_years_of_two_digits(years, given):
     days = [dt.datetime(year, 3, 24) for year in range(years[0], years[1] + 1)]
@@ -158,6 +159,11 @@ def test_a_stream_places_its_knots_in_the_century_that_it_settles_on():
     middle = dt.datetime(1965, 1, 1) - dt.datetime(1970, 1, 1)
     center = hasher._learned.fields["x"].curves[-1].center
     assert center == pytest.approx(middle.total_seconds(), abs=200 * 86400)
+
+
+def test_a_history_that_starts_in_1970_reaches_today():
+    hasher = fitted(f"{day:%d/%m/%y}" for day in pd.date_range("1970", periods=300))
+    assert reads_alike(hasher, "15/06/25", "2025-06-15")
 
 
 def test_a_birth_in_65_after_recent_years():

@@ -313,7 +313,8 @@ cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) exce
         text = b"" if column.kind == VECTOR else spell_anything(value)
     if column.kind == CATEGORY:
         return block.set_text(column, row, text, len(text))
-    block.note(column - block.columns, value)
+    if text or column.kind == VECTOR:  # an empty list is a gap
+        block.note(column - block.columns, value)
     set_category(column, row, hash_text(text, len(text)))
     return 0
 

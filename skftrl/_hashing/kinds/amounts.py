@@ -60,6 +60,7 @@ class Multiplier(NamedTuple):
     factor: int
     currency: str
     is_sure: bool  # whether it is evidently no unit
+    is_amount: bool  # whether it is evidently no code
 
 
 class Amount(NamedTuple):
@@ -79,9 +80,10 @@ class Amount(NamedTuple):
         word, currency = suffix["multiplier"], _unit_of(self.before + (suffix["currency"] or ""))
         if not (factor := MULTIPLIERS[family].get(word if len(word) == 1 else word.lower())):
             return None
+        is_amount = bool(currency) or len(word) > 1
         # 300 K may be kelvins, 5m metres, and 12B a seat.
-        is_sure = currency or len(word) > 1 or (word in "kKM" and not self.is_spaced)
-        return Multiplier(factor, currency, family == "letters" and bool(is_sure))
+        is_sure = family == "letters" and (is_amount or (word in "kKM" and not self.is_spaced))
+        return Multiplier(factor, currency, is_sure, is_amount or not self.digits.isdigit())
 
     def number(self, decimal: str, factor: int = 1) -> float | None:
         """None if it cannot be read with this decimal mark."""

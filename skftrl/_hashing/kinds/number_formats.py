@@ -96,11 +96,14 @@ def _best_reading(stats: ColumnStats) -> tuple[NumberFormat, Readable]:
     readings = []
     for family, seen in numbers.multipliers.items():
         currencies = seen.currencies - {""}
-        if (seen.is_sure or len(seen.factors) > 1) and len(currencies) <= 1:
+        may_be_codes = not seen.has_amount and max(seen.factors) > 10**6  # 3B, 4G and 2T
+        if (seen.is_sure or len(seen.factors) > 1) and len(currencies) <= 1 and not may_be_codes:
             unit = numbers.unit if is_currency(numbers.unit) else ""
             unit = currencies.pop() if currencies else unit
             found = NumberFormat(unit=unit, multipliers=family)
-            readings.append((found, seen.readable | _with_unit(numbers, unit) | numbers.bare))
+            readable = seen.readable | _with_unit(numbers, unit)
+            # A bare number among sizes in bytes may be in any of their units.
+            readings.append((found, readable if family == "bytes" else readable | numbers.bare))
     readings.append((NumberFormat(unit=numbers.unit), _read_with(stats, numbers.unit)))
     if len(readings) == 1:
         return readings[0]
@@ -184,6 +187,7 @@ def _note_amount(numbers: NumberStats, amount: Amount, code: int) -> str:
             seen.factors.add(multiplier.factor)
             seen.currencies.add(multiplier.currency)
             seen.is_sure |= multiplier.is_sure
+            seen.has_amount |= multiplier.is_amount
             readings.append(seen.readable)
     for readable in readings:
         if point is not None:

@@ -15,6 +15,7 @@ from ..stats import ColumnStats, NewValues, Sample
 from . import number_formats
 from .amounts import read_duration, split_amount
 from .base import Field, Name, Part, View, as_label
+from .curve import Curve
 from .curved import Curved
 from .number_formats import DURATION
 from .numeric import bin_label, parse_float
@@ -66,6 +67,17 @@ class Smooth(Curved):
             unit=found.unit or self.unit,
             multipliers=found.multipliers or self.multipliers,
         )
+
+    def with_knots_among(self, numbers: list[float]) -> "Smooth":
+        """A quarter of the new knots stay where the old were, in case those numbers come back."""
+        old = self.curves[-1]
+        earlier = np.interp(np.linspace(0, 1, len(numbers) // 3), old.positions, old.edges)
+        curve = Curve.fit(np.sort(np.r_[earlier, numbers]), is_early=False)
+        own = Curve.fit(np.sort(numbers), is_early=False)
+        if curve is None or own is None:
+            return self
+        curve = replace(curve, center=own.center, scale=own.scale)
+        return replace(self, curves=(curve,), whole_value=_WHOLE_VALUE)
 
     def format(self) -> dict[str, Any]:
         if self.unit == DURATION:

@@ -38,8 +38,8 @@ _TICKS_A_SECOND = (1, 1000)
 _MAY_BE_TIME = re.compile(rb"\d[-/.:TW\xe5]|\d \d*[A-Za-z]|\d{8}|\d[A-Za-z]{3}\d|[\w,] \d{4}")
 
 USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in `strptime`
-_EARLIEST_MIDDLE = 1945  # of a column's years: 30 to 65 are births, and 26 to 56 are yet to come
-_LATEST_YEAR = 2049  # unless a column's own years come near it
+_LIKELIEST_FIRST_YEAR = 1960  # so 30 to 65 are births, and 35 to 59 are yet to come
+_SPARE_YEARS = 10  # beyond a column's own
 
 
 class TimeFormat(NamedTuple):
@@ -114,15 +114,14 @@ def only_zone(times: TimeStats) -> str | None:
 
 
 def first_year(times: TimeStats) -> int:
-    """Of the hundred that two digits stand for. They end in the widest gap between those seen."""
+    """Of the hundred that two digits stand for. They turn in the widest gap between those seen."""
     if not (years := sorted(times.two_digit_years)):
         return USUAL_FIRST_YEAR
     gaps = np.diff([*years, years[0] + 100])
     gap, last = int(gaps.max()), years[gaps.argmax()]
-    half_span = (100 - gap) // 2
-    middle = _EARLIEST_MIDDLE + (last - half_span - _EARLIEST_MIDDLE) % 100
-    last = middle + half_span
-    return min(last + gap // 2, max(last + 10, _LATEST_YEAR)) - 99
+    last = _LIKELIEST_FIRST_YEAR + (last - _LIKELIEST_FIRST_YEAR) % 100
+    first, spare = last - (100 - gap), min(_SPARE_YEARS, (gap - 1) // 2)
+    return min(max(_LIKELIEST_FIRST_YEAR, last + spare - 99), first - spare)
 
 
 def _read_by(times: TimeStats, formats: tuple[str, ...]) -> Codes:

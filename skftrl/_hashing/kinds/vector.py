@@ -15,7 +15,7 @@ from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_vectors
 from ..stats import ENOUGH_VALUES, ColumnStats, NewValues, Sample
-from .base import MISSING, Field, Name, Part, View
+from .base import MISSING, Field, Levels, Name, Part, View
 from .curve import LIMIT
 
 LONGEST_VECTOR = 16_384
@@ -116,8 +116,16 @@ class Vector(Field):
         return (
             f"was inferred to hold vectors of {len(self.centers)} numbers, so "
             f"{reprlib.repr(value)} and others like it count as missing. If the vectors have "
-            "changed, fit a new model."
+            "changed for good, `partial_fit` will adapt to them."
         )
+
+    def levels(self, view: View) -> Levels:
+        """A gap, and each place. Only a field that has become a vector can be in a cross."""
+        missing = view.bucket(0)
+        rows = map(view.entries, range(len(view.values)))
+        by_row = [tuple(column - missing for column in row) or (0,) for row in rows]
+        labels = [MISSING, *(f"[{at}]" for at in range(len(self.centers)))]
+        return Levels(labels, list(range(len(labels))), by_row)
 
     def parts(self, view: View) -> Iterator[Part]:
         """Each place, with the weight of one standardised unit."""
