@@ -7,9 +7,10 @@ import warnings
 import numpy as np
 import pytest
 from hashing_support import fitted, pipeline, reads_alike, rows_of, same, stream
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from records import crash_after
 
-from skftrl import FieldHasher, FTRLClassifier
+from skftrl import FieldHasher, FTRLClassifier, fit_stream
 
 pa = pytest.importorskip("pyarrow")
 pd = pytest.importorskip("pandas")
@@ -158,6 +159,19 @@ def test_containers_and_saved_copies_change_at_the_same_row(name):
             saved = pickle.loads(pickle.dumps(saved)).partial_fit(batch)
             for hasher, container in zip(hashers, containers, strict=True):
                 assert same(hasher._learn(container(batch)), saved.transform(batch))
+
+
+@pytest.mark.filterwarnings("ignore:The recent values")
+@pytest.mark.parametrize("n_batches", [11, 12, 13])
+def test_a_stream_that_resumes_in_the_midst_of_a_change(n_batches, tmp_path):
+    rows, path = changing("smaller numbers"), tmp_path / "checkpoint"
+    batches = [(rows[at : at + 100], IS_HIGH[at : at + 100]) for at in range(0, 2000, 100)]
+    whole, crashed, resumed = (pipeline(FTRLClassifier(random_state=0)) for _ in range(3))
+    fit_stream(whole, batches)
+    crash_after(batches[:n_batches], crashed, path)
+    fit_stream(resumed, batches, checkpoint=path)
+    assert "anew" in resumed[0].describe()["note"][0]
+    assert_array_equal(resumed.predict_proba(rows[-50:]), whole.predict_proba(rows[-50:]))
 
 
 def test_skops_keeps_a_hasher_in_the_midst_of_a_change():
