@@ -19,6 +19,8 @@ from .shapes import first_shapes
 from .states import TRANSITIONS, Event, State
 from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
 
+_FEW_VALUES = 8
+
 
 class Batch(NamedTuple):
     parameters: Parameters
@@ -64,7 +66,7 @@ class FieldFitter:
         found = Progress(None, state, stats)
         if not self._is_record(stats):
             found = self._inferred(found, sample)
-        if was_settled and earlier is not None and _is_upset(earlier, found):
+        if was_settled and earlier is not None and _is_upset(earlier, self.stats, found):
             # It may be one bad batch, so it does not count. The next is believed.
             return Progress(earlier.not_waiting(), state, self.stats)
         if found.field is None or state is State.EMPTY:
@@ -137,11 +139,16 @@ class FieldFitter:
         return stats.shapes + counts
 
 
-def _is_upset(earlier: Field, found: Progress) -> bool:
-    """Whether a settled field would change its kind, or a category the keys of its values."""
+def _is_upset(earlier: Field, before: ColumnStats, found: Progress) -> bool:
+    """Whether a settled field would change its kind or its format."""
     if found.field is None or found.doubt or found.field.kind != earlier.kind:
         return True
-    return isinstance(earlier, Category) and found.field != earlier.not_waiting()
+    if not earlier.inferred or found.field.format() == earlier.format():
+        return False
+    # A column of zeros must be able to learn its format from amounts that are rare.
+    return (
+        isinstance(earlier, Category) or found.stats.n_distinct >= before.n_distinct + _FEW_VALUES
+    )
 
 
 def _event_of(found: Progress) -> Event:

@@ -190,7 +190,10 @@ class BatchFitter:
                 self.fields[name] = Category(name, inferred=True, flexible=True, skips_missing=True)
         self.learned = self.learned._replace(records=(*self.learned.records, *records))
         before, self.has_new_layout = {*self.rows.names, *self.fields}, True
-        self.rows = self.rows.flattened(records)
+        all_records = set(self.learned.records)
+        while records:  # as one that was a record before may have known ones within it
+            self.rows = self.rows.flattened(records)
+            records = [name for name in self.rows.names if name in all_records]
         return self._add_names(self._merged([at for at in self.rows.names if at not in before]))
 
     def _keep(self, field: Field, before: Progress, after: Progress) -> None:
@@ -235,10 +238,12 @@ class BatchFitter:
 def _is_news(before: Progress, after: Progress) -> bool:
     """Whether a field that had settled on a few values is now read as something else.
 
-    Flags that turn out to be counts are no news, and an ambiguous field has its own warning.
+    Zeros that turn out to be flags, or flags counts, are no news. A doubt has its own warning.
     """
     old, new = before.field, after.field
     if old is None or not before.stats.was_settled or after.doubt:
+        return False
+    if isinstance(new, Category) and new.flags:
         return False
     if not isinstance(old, Category) or new is None:
         return new is None or new.kind != old.kind

@@ -32,7 +32,8 @@ class Names:
         required: Collection[Name],
         strict: bool,
     ) -> None:
-        self.known, self.records = dict.fromkeys([*fields, *records]), dict.fromkeys(records)
+        self.known = dict.fromkeys([*fields, *records])
+        self.records = dict.fromkeys(sorted(records, key=lambda name: len(around(name))))
         self.required, self.strict = dict.fromkeys(required), strict
         counts = Counter(map(folded, self.known))
         self._by_fold = {folded(name): name for name in self.known if counts[folded(name)] == 1}

@@ -75,7 +75,8 @@ class MultiplierStats:
     factors: set[int] = field(default_factory=set)
     currencies: set[str] = field(default_factory=set)
     is_sure: bool = False  # whether one is evidently no unit, as the m of 5m may be
-    has_amount: bool = False  # whether one is evidently no code, as the 3B of a flat may be
+    has_amount: bool = False  # whether one has decimals, a currency or a whole word
+    has_odd_letter: bool = False  # as in 3B, 4G and 400m, which without that are rather codes
 
 
 @dataclass
@@ -85,6 +86,7 @@ class NumberStats:
     unit: str = ""  # only if it is the whole column's, since any word may pass for a unit
     multipliers: dict[str, MultiplierStats] = field(default_factory=dict)  # by family
     n_fractions: int = 0  # of the distinct plain numbers
+    n_below_one: int = 0  # of those fractions
     # Those that either decimal mark can read.
     unmarked: Codes = field(default_factory=set)  # 345
     dotted: Codes = field(default_factory=set)  # 1.234
@@ -103,7 +105,7 @@ class NumberStats:
 class TimeStats:
     by_format: dict[str, Codes] = field(default_factory=dict)
     zones: set[str] = field(default_factory=set)  # their names, and "" for one without a name
-    two_digit_years: set[int] = field(default_factory=set)
+    two_digit_years: Counter[int] = field(default_factory=Counter)
     # Numbers that may count from 1970.
     by_ticks_a_second: dict[int, Codes] = field(default_factory=dict)
     whole_minutes: Codes = field(default_factory=set)

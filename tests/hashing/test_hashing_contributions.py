@@ -134,3 +134,11 @@ def test_parts_of_a_wide_model_add_up(model):
     pipeline = make_pipeline(hasher(2**32), model).fit(ROWS, Y)
     parts = pipeline[0].contributions(pipeline, ROWS)
     assert_allclose(sum(parts.values()) + model.intercept_, pipeline.predict(ROWS), atol=1e-9)
+
+
+def test_explaining_a_cross_with_a_number_beyond_the_tail():
+    rows = [{"o": "ab"[i % 2], "x": i / 1000} for i in range(1000)]
+    hasher = FieldHasher(infer=True, interactions="pairs").fit(rows)
+    far = [{"o": "a", "x": 1e12}]
+    model = FTRLRegressor().fit(hasher.partial_fit(far).transform(rows), np.arange(1000))
+    assert any(value.endswith(", inf)") for value in hasher.explain(model, far)["value"])

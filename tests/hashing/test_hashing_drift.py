@@ -174,6 +174,32 @@ def test_a_stream_that_resumes_in_the_midst_of_a_change(n_batches, tmp_path):
     assert_array_equal(resumed.predict_proba(rows[-50:]), whole.predict_proba(rows[-50:]))
 
 
+def test_a_record_that_comes_back_with_a_leaf_in_place_of_an_inner_record():
+    hasher, amounts = FieldHasher(infer=True), AMOUNTS[:1400].tolist()
+    stream(hasher, rows_of([*({"a": {"p": x}, "b": x} for x in amounts), *amounts]))
+    for _ in range(12):
+        rows = rows_of({"a": x} for x in amounts[:200])
+        stream(hasher, rows)
+        assert same(hasher.transform(rows[:1]), hasher.transform(rows)[[0]])
+    assert hasher.kinds_["x.a"] == "smooth"
+
+
+def test_a_constant_keeps_its_format_through_a_bad_batch():
+    hasher = fitted(["$0.00"] * 200)
+    stream(hasher, rows_of([*(f"{n},5 €" for n in range(200)), *["$0.00"] * 200]))
+    assert hasher.describe()["format"] == ["decimal mark '.'; unit '$'"]
+
+
+def test_zeros_learn_the_format_of_rare_amounts():
+    hasher = fitted(["0"] * 200)
+    stream(hasher, rows_of(["$5", *["0"] * 199]))
+    assert reads_alike(hasher, "$5", 5)
+
+
+def test_a_slow_counter_from_zero_is_no_news():
+    assert not stream(FieldHasher(infer=True), rows_of(np.arange(4000) // 1000))
+
+
 def test_skops_keeps_a_hasher_in_the_midst_of_a_change():
     skops = pytest.importorskip("skops.io")
     rows, hasher = changing("smaller numbers"), FieldHasher(infer=True)

@@ -69,6 +69,8 @@ def test_multipliers_and_signs_that_some_values_lack(spell):
         lambda n: f"{100 + n % 800}XX",
         lambda n: f"{100 + n % 800}**",
         lambda n: f"{n:03}A",
+        lambda n: f"{n // 2}{'Km'[n % 2]}",
+        lambda n: f"{n // 10}%" if n % 2 else f"0.{n}1",
         lambda n: f"{n // 4}{'KMGB'[n % 4]}",
         lambda n: f"{n // 2}{'a' * (n % 2)}",
         lambda n: f"{n // 6}{'ABCKMG'[n % 6]}",
@@ -142,7 +144,7 @@ def test_a_format_without_a_date_is_a_time_of_day():
 
 @pytest.mark.parametrize("given", [None, "%d/%m/%y", "%d/%m/%y %I %p"])
 @pytest.mark.parametrize(
-    "years", [(1950, 1999), (1935, 2008), (1930, 1965), (2019, 2026), (2035, 2059)]
+    "years", [(1950, 1999), (1935, 2008), (1930, 1965), (2019, 2026), (2035, 2059), (1970, 2060)]
 )
 def test_years_of_two_digits(years, given):
     days = [dt.datetime(year, 3, 24) for year in range(years[0], years[1] + 1)]
@@ -159,6 +161,14 @@ def test_a_stream_places_its_knots_in_the_century_that_it_settles_on():
     middle = dt.datetime(1965, 1, 1) - dt.datetime(1970, 1, 1)
     center = hasher._learned.fields["x"].curves[-1].center
     assert center == pytest.approx(middle.total_seconds(), abs=200 * 86400)
+
+
+@pytest.mark.parametrize(("years", "odd"), [(range(26), 60), (range(35, 56), 99)])
+def test_a_few_odd_years_do_not_move_the_others(years, odd):
+    hasher = fitted(
+        [*(f"{day}/03/{year:02}" for year in years for day in (13, 14, 15)), f"31/12/{odd}"]
+    )
+    assert reads_alike(hasher, f"15/06/{years[-1]}", f"20{years[-1]}-06-15")
 
 
 def test_a_history_that_starts_in_1970_reaches_today():

@@ -38,6 +38,7 @@ MULTIPLIERS = {
         **{f"{letter}ib": 1024**power for power, letter in enumerate("kmgt", 1)},
     },
 }
+_ODD_LETTERS = set("mbBGT")
 _SUFFIX = re.compile(r"(?P<multiplier>[A-Za-z]+?)(?P<currency>[$€£¥]|EUR|USD)?")
 
 _SECONDS = r"(?P<seconds>\d+(?:\.\d+)?)"
@@ -61,6 +62,7 @@ class Multiplier(NamedTuple):
     currency: str
     is_sure: bool  # whether it is evidently no unit
     is_amount: bool  # whether it is evidently no code
+    is_odd_letter: bool  # one that is commoner in codes and units than in amounts
 
 
 class Amount(NamedTuple):
@@ -83,7 +85,8 @@ class Amount(NamedTuple):
         is_amount = bool(currency) or len(word) > 1
         # 300 K may be kelvins, 5m metres, and 12B a seat.
         is_sure = family == "letters" and (is_amount or (word in "kKM" and not self.is_spaced))
-        return Multiplier(factor, currency, is_sure, is_amount or not self.digits.isdigit())
+        is_amount = is_amount or not self.digits.isdigit()
+        return Multiplier(factor, currency, is_sure, is_amount, word in _ODD_LETTERS)
 
     def number(self, decimal: str, factor: int = 1) -> float | None:
         """None if it cannot be read with this decimal mark."""

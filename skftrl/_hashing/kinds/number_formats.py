@@ -46,7 +46,9 @@ def gather(stats: ColumnStats, new: NewValues) -> None:
     pairs = list(zip(new.texts, new.codes, strict=True))
     is_text = any(isinstance(value, str | bytes) for value in new.sample.values)
     _note_plain(numbers, list(compress(pairs, is_plain.tolist())), is_text)
-    numbers.n_fractions += int(np.count_nonzero(new.numbers[is_plain] % 1))
+    fractions = new.numbers[new.numbers % 1 > 0]
+    numbers.n_fractions += len(fractions)
+    numbers.n_below_one += int(np.count_nonzero(abs(fractions) < 1))
     units = {numbers.unit}
     for text, code in compress(pairs, (~is_plain).tolist()):
         if _MAY_BE_AMOUNT.match(text):
@@ -96,7 +98,7 @@ def _best_reading(stats: ColumnStats) -> tuple[NumberFormat, Readable]:
     readings = []
     for family, seen in numbers.multipliers.items():
         currencies = seen.currencies - {""}
-        may_be_codes = not seen.has_amount and max(seen.factors) > 10**6  # 3B, 4G and 2T
+        may_be_codes = seen.has_odd_letter and not seen.has_amount
         if (seen.is_sure or len(seen.factors) > 1) and len(currencies) <= 1 and not may_be_codes:
             unit = numbers.unit if is_currency(numbers.unit) else ""
             unit = currencies.pop() if currencies else unit
@@ -123,6 +125,8 @@ def _read_with(stats: ColumnStats, unit: str) -> Readable:
     if not unit:
         return stats.numbers.bare
     readable = _with_unit(stats.numbers, unit)
+    if unit == "%" and stats.numbers.n_below_one > len(stats.numbers.bare.with_point) / 2:
+        return readable  # 0.61 beside 68% is not 0.61%
     is_letter = len(unit) == 1 and unit.isalpha()  # 12 and 12a are two houses
     is_common = len(readable.with_either) >= max(3, _UNIT_SHARE * stats.n_distinct)
     if unit == "%" or is_currency(unit) or (is_common and not is_letter):
@@ -188,6 +192,7 @@ def _note_amount(numbers: NumberStats, amount: Amount, code: int) -> str:
             seen.currencies.add(multiplier.currency)
             seen.is_sure |= multiplier.is_sure
             seen.has_amount |= multiplier.is_amount
+            seen.has_odd_letter |= multiplier.is_odd_letter
             readings.append(seen.readable)
     for readable in readings:
         if point is not None:

@@ -128,6 +128,8 @@ class Smooth(Curved):
             return bin_label(code)
         curve, ends = self.curves[-1], code - core.INTERVAL_CODE + np.arange(2)
         low, high = np.interp(ends / self.cross_intervals, curve.positions, curve.edges)
+        if low == high:  # the last position, which all numbers beyond the tail share
+            return f"[{low:.15g}, inf)"
         digits = min(17, 1 + math.ceil(math.log10(max(abs(low), abs(high), 1e-300) / (high - low))))
         return f"[{float(f'{low:.{digits}g}'):.15g}, {float(f'{high:.{digits}g}'):.15g})"
 

@@ -38,7 +38,8 @@ _TICKS_A_SECOND = (1, 1000)
 _MAY_BE_TIME = re.compile(rb"\d[-/.:TW\xe5]|\d \d*[A-Za-z]|\d{8}|\d[A-Za-z]{3}\d|[\w,] \d{4}")
 
 USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in `strptime`
-_LIKELIEST_FIRST_YEAR = 1960  # so 30 to 65 are births, and 35 to 59 are yet to come
+_LIKELIEST_FIRST_YEAR = 1960
+_FAR_YEAR = 2030  # years around it that run on beyond the likeliest hundred are rather births
 _SPARE_YEARS = 10  # beyond a column's own
 
 
@@ -118,9 +119,14 @@ def first_year(times: TimeStats) -> int:
     if not (years := sorted(times.two_digit_years)):
         return USUAL_FIRST_YEAR
     gaps = np.diff([*years, years[0] + 100])
-    gap, last = int(gaps.max()), years[gaps.argmax()]
-    last = _LIKELIEST_FIRST_YEAR + (last - _LIKELIEST_FIRST_YEAR) % 100
-    first, spare = last - (100 - gap), min(_SPARE_YEARS, (gap - 1) // 2)
+    gap, start = int(gaps.max()), years[(gaps.argmax() + 1) % len(years)]
+    # In years after the gap, so that a few odd values cannot move the others.
+    offsets = (np.array(list(times.two_digit_years.elements())) - start) % 100
+    middle, late = np.quantile(offsets, [0.5, 0.95]).astype(int).tolist()
+    first = _LIKELIEST_FIRST_YEAR + (start + middle - _LIKELIEST_FIRST_YEAR) % 100 - middle
+    if first + middle >= _FAR_YEAR and first + late >= _LIKELIEST_FIRST_YEAR + 100:
+        first -= 100
+    last, spare = first + 100 - gap, min(_SPARE_YEARS, (gap - 1) // 2)
     return min(max(_LIKELIEST_FIRST_YEAR, last + spare - 99), first - spare)
 
 
