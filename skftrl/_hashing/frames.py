@@ -38,6 +38,9 @@ def from_polars(column: Any) -> Column:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
             if dtype.startswith(("String", "Binary", "Int", "UInt", "Float")):
                 return pa.chunked_array(column)  # which shares the memory
+            if dtype.startswith("Struct") or (dtype.startswith("Array") and column.null_count()):
+                # Of a slice with nulls, polars 1.34 hands over other rows. Of a copy, it does not.
+                column = column.gather(np.arange(len(column)))
             return chunked(column.to_arrow())
     return np.fromiter(column.to_list(), object, len(column))
 

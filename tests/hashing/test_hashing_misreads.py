@@ -214,7 +214,7 @@ def test_the_local_zone_keeps_its_summer_time(monkeypatch):
 def test_encoded_columns_are_read_as_plain_ones():
     times = pa.array(MOMENTS, pa.timestamp("us", "America/New_York"))
     records = pa.StructArray.from_arrays([times], ["at"])
-    ends = pa.array(range(1, N + 1), pa.int32())
+    ends = list(range(1, N + 1))
     for plain, name in [(times, "x"), (records, "x.at")]:
         in_runs = pa.RunEndEncodedArray.from_arrays(ends, plain)
         one, other = (FieldHasher(infer=True).fit(pa.table({"x": x})) for x in (plain, in_runs))
