@@ -36,9 +36,7 @@ class Learned(NamedTuple):
     shapes: ShapeHistory = ShapeHistory()  # of the values of settled fields
     checks: Mapping[Name, Check] = _NOTHING  # of those whose values have begun to look different
     n_restarts: Mapping[Name, int] = _NOTHING  # of the fields that were inferred anew, how often
-    vacated: Mapping[Name, Field] = (
-        _NOTHING  # what stands in the range that a field has left for fresh ones
-    )
+    vacated: Mapping[Name, Field] = _NOTHING  # what stands in the range that a field has left
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self

@@ -116,6 +116,11 @@ def test_the_name_of_a_zone_is_its_offset(form, given):
         assert reads_alike(hasher, at, at.strftime(form.format(name)))
 
 
+def test_a_given_format_takes_the_names_that_strptime_does():
+    hasher = fitted([f"{at} GMT" for at in MOMENTS], times={"x": "%Y-%m-%d %H:%M:%S %Z"})
+    assert reads_alike(hasher, "2025-03-04 22:00:00 GMT", "2025-03-04 22:00:00 gmt")
+
+
 def test_a_zone_with_several_meanings_is_not_taken_for_utc():
     with pytest.warns(UserWarning, match="IST' is no time"):
         fitted([f"{at} GMT" for at in MOMENTS]).transform(rows_of(["2025-03-04 22:00 IST"]))

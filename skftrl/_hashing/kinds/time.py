@@ -167,7 +167,8 @@ class Time(Curved):
     def _strptime(self, text: str, format: str) -> dt.datetime:
         """With the years and the names of zones that the compiled code takes."""
         if "%Z" in format and "%z" not in format:
-            text, format = _ZONE_NAME.sub(_as_offset, text), format.replace("%Z", "%z")
+            text, named = _ZONE_NAME.sub(_as_offset, text), text
+            format = format if text == named else format.replace("%Z", "%z")
         if _ANY_YEAR.search(format):
             moment = dt.datetime.strptime(text, format)
             if "%y" not in format:
