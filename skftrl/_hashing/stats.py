@@ -200,7 +200,8 @@ class ColumnStats:
             return
         forgotten = set(islice(self.counts, SAMPLE_SIZE, None))
         self.counts = Counter(dict(islice(self.counts.items(), SAMPLE_SIZE)))
-        for codes in _sets_in([self.numbers, self.times.by_format]):
+        times = self.times.by_format, self.times.by_ticks_a_second, self.times.whole_minutes
+        for codes in _sets_in([self.numbers, *times]):
             codes.difference_update(forgotten)
         self.tags, self.records = {}, RecordStats()
 
