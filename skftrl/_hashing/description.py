@@ -15,7 +15,7 @@ from .kinds.numeric import Binned, Numeric
 from .names import around
 from .rows import Naming, Rows, as_rows
 from .shapes import as_usual, assumed_usual
-from .states import State
+from .states import FieldState
 from .stats import ENOUGH_VALUES, Ambiguous, Check
 
 SHARES = ("missing", "unreadable", "out_of_range")
@@ -55,15 +55,15 @@ def as_html(table: dict[str, list[Any]]) -> str:
     return html
 
 
-def _state_of(encoder: Encoder, field: Field) -> State:
+def _state_of(encoder: Encoder, field: Field) -> FieldState:
     if not encoder.parameters.needs_fitting(field.name):
-        return State.SETTLED
-    return encoder.learned.states.get(field.name, State.SETTLED)
+        return FieldState.SETTLED
+    return encoder.learned.states.get(field.name, FieldState.SETTLED)
 
 
 def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
     name, learned, state = field.name, encoder.learned, _state_of(encoder, field)
-    if state is State.AMBIGUOUS:
+    if state is FieldState.AMBIGUOUS:
         return f"It {_doubt_about(encoder, name)} Until its values tell, it is a category."
     if name in encoder.parameters.named:
         return ""
@@ -95,7 +95,7 @@ def _drifts_in(encoder: Encoder, rows: Rows) -> dict[Name, str]:
     }
     settled: dict[Name, Field | None] = dict.fromkeys(encoder.names.records)
     for field in encoder.shown_fields():
-        if field.inferred and _state_of(encoder, field) is State.SETTLED:
+        if field.inferred and _state_of(encoder, field) is FieldState.SETTLED:
             settled[field.name] = field
     notes = {}
     for name, now in settled.items():

@@ -28,7 +28,7 @@ from .shapes import (
     with_shares,
     with_sizes,
 )
-from .states import TRANSITIONS, Event, State
+from .states import TRANSITIONS, Event, FieldState
 from .stats import ENOUGH_VALUES, Check, ColumnStats
 from .verdicts import Finding, Verdict, judge, with_sample
 
@@ -175,7 +175,7 @@ class _Checker:
         else:
             self._give_fresh_columns(name, field)
             self.fields[name] = Category(name, inferred=True, flexible=True)
-        self.states[name] = TRANSITIONS[State.SETTLED, Event.NO_LONGER_FITS]
+        self.states[name] = TRANSITIONS[FieldState.SETTLED, Event.NO_LONGER_FITS]
         self.stats[name], self.new_usual[name] = stats, None
         self.bounds.pop(name, None)
         self.records.pop(name, None)

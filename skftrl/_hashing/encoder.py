@@ -22,7 +22,7 @@ from .narrow import FIELDS_A_KEY, Narrowing
 from .parameters import Parameters
 from .rows import Dicts, Frame, Rows, as_rows
 from .shapes import ShapeCounter
-from .states import State
+from .states import FieldState
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # `data`, `indices` and `indptr`
 Bounds = Mapping[Name, tuple[float, float]]
@@ -118,7 +118,7 @@ class Encoder:
             if field.inferred
             and field.name not in self.parameters.named
             and field.name not in self.learned.stats
-            and self.learned.states[field.name] is State.SETTLED
+            and self.learned.states[field.name] is FieldState.SETTLED
         ]
         return ShapeCounter(fields, list(self.names.records))
 

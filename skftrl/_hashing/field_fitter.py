@@ -16,45 +16,45 @@ from .names import around
 from .parameters import Parameters
 from .rows import Naming, Rows
 from .shapes import first_shapes
-from .states import TRANSITIONS, Event, State
+from .states import TRANSITIONS, Event, FieldState
 from .stats import ENOUGH_VALUES, Ambiguous, ColumnStats, Sample
 
 _FEW_VALUES = 8
 
 
-class Batch(NamedTuple):
+class FitContext(NamedTuple):
     parameters: Parameters
     rows: Rows
-    first_row: int  # the number of its first row in the stream
-    is_final: bool  # whether it is all the data, as in `fit`
+    first_row: int  # the number of the first of them in the stream
+    is_final: bool  # whether they are all the data, as in `fit`
 
 
 class Progress(NamedTuple):
     """How far a field has come."""
 
     field: Field | None  # None before its first batch, and for a record
-    state: State
+    state: FieldState
     stats: ColumnStats
     doubt: str | None = None  # why it is ambiguous
 
 
 class FieldFitter:
-    def __init__(self, batch: Batch, name: Name, before: Progress, is_late: bool) -> None:
-        self.batch, self.name, self.is_late = batch, name, is_late
+    def __init__(self, context: FitContext, name: Name, before: Progress, is_late: bool) -> None:
+        self.context, self.name, self.is_late = context, name, is_late
         self.earlier, self.state, self.stats = before.field, before.state, before.stats
-        self.format = batch.parameters.formats.get(name)
-        self.kind = batch.parameters.named.get(name)  # if it is not to be inferred
+        self.format = context.parameters.formats.get(name)
+        self.kind = context.parameters.named.get(name)  # if it is not to be inferred
         if self.earlier is not None and self.earlier.inferred and not self.earlier.flexible:
             self.kind = self.earlier.kind  # its range has no room for another
         if not self.state.is_open:
             self.stats = replace(self.stats, n_recent=0)
         if not self.stats.n_values:
-            self.stats = replace(self.stats, first_row=batch.first_row)
+            self.stats = replace(self.stats, first_row=context.first_row)
 
     def fit(self, surprises: list[int] | None, was_settled: bool) -> Progress | None:
         """None if the batch has nothing to teach. `surprises` are rows that must be looked at."""
         earlier, state = self.earlier, self.state
-        sample = sample_of(self.batch.rows, self.name, also=surprises)
+        sample = sample_of(self.context.rows, self.name, also=surprises)
         if not sample.values and earlier is not None and earlier.skips_missing:
             return None
         stats = self._gathered(sample)
@@ -69,7 +69,7 @@ class FieldFitter:
         if was_settled and earlier is not None and _is_upset(earlier, self.stats, found):
             # It may be one bad batch, so it does not count. The next is believed.
             return Progress(earlier.not_waiting(), state, self.stats)
-        if found.field is None or state is State.EMPTY:
+        if found.field is None or state is FieldState.EMPTY:
             return found
         return found._replace(state=TRANSITIONS[state, _event_of(found)])
 
@@ -81,23 +81,23 @@ class FieldFitter:
         if self.kind is not None or not stats.records.n_records:
             return False
         # A record need not wait for more rows if there are none, or if a leaf was named.
-        has_named_leaf = any(str(self.name) in around(at) for at in self.batch.parameters.named)
+        has_named_leaf = any(str(self.name) in around(at) for at in self.context.parameters.named)
         return record.is_record(
-            stats.records, stats.n_values, self.batch.is_final or has_named_leaf
+            stats.records, stats.n_values, self.context.is_final or has_named_leaf
         )
 
     def _inferred(self, progress: Progress, sample: Sample) -> Progress:
         """With the field that the values speak for. If the sample is ambiguous, all are read."""
-        rows, stats = self.batch.rows, progress.stats
+        rows, stats = self.context.rows, progress.stats
         field, doubt = self._read_as(stats)
         if doubt and len(sample.values) < sample.n_present:
             stats = self._gathered(sample_of(rows, self.name, rows.n_rows))
             field, doubt = self._read_as(stats)
-        is_named = self.name in self.batch.parameters.named
-        if doubt and (self.batch.is_final or is_named):
+        is_named = self.name in self.context.parameters.named
+        if doubt and (self.context.is_final or is_named):
             raise ValueError(doubt)
         with Naming(self.name):
-            field = field.learn(self.earlier, sample, stats, self.batch.is_final)
+            field = field.learn(self.earlier, sample, stats, self.context.is_final)
             if not is_named:
                 field = self._placed(field, stats)
                 stats.shapes = self._shapes(field, stats, sample)
@@ -126,7 +126,7 @@ class FieldFitter:
         if stats.was_settled and self.earlier is not None:
             skips_missing = self.earlier.skips_missing
         else:
-            n_rows = self.batch.first_row + self.batch.rows.n_rows - stats.first_row
+            n_rows = self.context.first_row + self.context.rows.n_rows - stats.first_row
             skips_missing = stats.n_present < n_rows / 2
         flexible = field.can_cross if self.earlier is None else self.earlier.flexible
         return replace(field, inferred=True, flexible=flexible, skips_missing=skips_missing)

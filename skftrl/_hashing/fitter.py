@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core import hash as core
 from .changes import Change
-from .field_fitter import Batch, FieldFitter, Progress
+from .field_fitter import FieldFitter, FitContext, Progress
 from .kinds import Category, Field, Name
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
 from .learned import Learned
@@ -16,7 +16,7 @@ from .names import Names, folded
 from .parameters import Parameters, listed, plain_names
 from .rows import Dicts, Naming, Rows
 from .shapes import as_usual
-from .states import State
+from .states import FieldState
 from .stats import ColumnStats
 
 MOST_FIRST_FIELDS = 100_000  # that no parameter names
@@ -158,15 +158,15 @@ class BatchFitter:
 
     def _fit_fields(self, surprises: Mapping[Name, list[int] | None], depth: int = 0) -> None:
         """Fit these fields, with any rows that they must see, and then the leaves of records."""
-        batch, records = Batch(self.parameters, self.rows, self.first_row, self.is_final), []
+        context, records = FitContext(self.parameters, self.rows, self.first_row, self.is_final), []
         for name in filter(self.parameters.needs_fitting, surprises):
             before = Progress(
                 self.fields.get(name),
-                self.states.get(name, State.EMPTY),
+                self.states.get(name, FieldState.EMPTY),
                 self.stats.get(name) or ColumnStats(),
             )
-            fitter = FieldFitter(batch, name, before, is_late=name in self.late)
-            after = fitter.fit(surprises[name], self.learned.states.get(name) is State.SETTLED)
+            fitter = FieldFitter(context, name, before, is_late=name in self.late)
+            after = fitter.fit(surprises[name], self.learned.states.get(name) is FieldState.SETTLED)
             self.has_fitted = True
             if after is None:
                 continue
@@ -199,10 +199,10 @@ class BatchFitter:
     def _keep(self, field: Field, before: Progress, after: Progress) -> None:
         name, stats = field.name, after.stats
         self.states[name], self.stats[name] = after.state, stats
-        if after.doubt and before.state is not State.AMBIGUOUS:
+        if after.doubt and before.state is not FieldState.AMBIGUOUS:
             self.notices.append(f"{after.doubt} Until its values tell, it is a category.")
         if not after.state.is_open:
-            stats.was_settled = after.state is State.SETTLED
+            stats.was_settled = after.state is FieldState.SETTLED
             if waiting := field.waiting(stats):
                 field = waiting
             else:

@@ -12,7 +12,7 @@ from .kinds import KINDS, Category, Field, Name
 from .parameters import Parameters, check_known, plain_names, sorted_names
 from .plain import from_plain, to_plain
 from .shapes import ShapeHistory
-from .states import State
+from .states import FieldState
 from .stats import Check, ColumnStats
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -29,7 +29,7 @@ class Learned(NamedTuple):
     fields: Mapping[Name, Field] = _NOTHING  # those that need fitting
     sizes: Mapping[Name, int] = _NOTHING  # the buckets of the fields that outgrew the default
     bounds: Mapping[Name, tuple[float, float]] = _NOTHING  # the lowest and highest number seen
-    states: Mapping[Name, State] = _NOTHING  # of the `fields`
+    states: Mapping[Name, FieldState] = _NOTHING  # of the `fields`
     stats: Mapping[Name, ColumnStats] = _NOTHING  # of those that any batch may change
     suspected: Mapping[Name, str] = _NOTHING  # the kind that a default category seems to be of
     n_notices: int = 0  # of late fields
@@ -128,7 +128,7 @@ class Learned(NamedTuple):
             "fields": _fields_from(state["fields"]),
             "sizes": dict(state["sizes"]),
             "bounds": {name: (low, high) for name, low, high in state["bounds"]},
-            "states": {name: State(value) for name, value in state["states"]},
+            "states": {name: FieldState(value) for name, value in state["states"]},
             "stats": from_plain(dict[Name, ColumnStats], state["stats"]),
             "suspected": dict(state["suspected"]),
             "shapes": ShapeHistory.from_state(state["shapes"]),

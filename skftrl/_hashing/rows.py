@@ -36,7 +36,7 @@ _DICTS_BETWEEN_SIGNALS = 10_000
 _SPARSE_SHARE = 0.25  # of all keys, that a row has on average
 
 
-_Self = TypeVar("_Self", bound="_Batch")
+_Self = TypeVar("_Self", bound="_BaseRows")
 
 
 def spread_over(n_rows: int, size: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def spread_over(n_rows: int, size: int) -> np.ndarray:
     return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
 
 
-class _Batch:
+class _BaseRows:
     def __init__(self, n_rows: int) -> None:
         self.n_rows = n_rows
         self.unopened: dict[Name, Rows] = {}  # for each record, these rows before it was opened
@@ -67,7 +67,7 @@ class _Batch:
         return self
 
 
-class Frame(_Batch):
+class Frame(_BaseRows):
     """Fetches each column once, when it is first asked for. One that it lacks is all missing."""
 
     def __init__(self, sources: list[tuple[Any, Callable[[], Column]]], n_rows: int) -> None:
@@ -199,7 +199,7 @@ class Frame(_Batch):
             return self._fetchers[name]()
 
 
-class Dicts(_Batch):
+class Dicts(_BaseRows):
     """The same for a list of mappings, in which an absent key is a missing value."""
 
     def __init__(self, rows: list[Any]) -> None:

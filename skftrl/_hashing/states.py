@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 
-class State(Enum):
+class FieldState(Enum):
     EMPTY = "empty"  # it has had no value
     PROVISIONAL = "provisional"  # every batch may change its kind, its format and its knots
     AMBIGUOUS = "ambiguous"  # its values have two readings, so it is a category for now
@@ -12,7 +12,7 @@ class State(Enum):
     @property
     def is_open(self) -> bool:
         """Whether each batch is sampled. Otherwise the compiled code reports what is new."""
-        return self in (State.PROVISIONAL, State.AMBIGUOUS)
+        return self in (FieldState.PROVISIONAL, FieldState.AMBIGUOUS)
 
 
 class Event(Enum):
@@ -24,13 +24,13 @@ class Event(Enum):
 
 
 TRANSITIONS = {
-    (State.EMPTY, Event.NEW_VALUE): State.PROVISIONAL,
-    (State.PROVISIONAL, Event.FEW_VALUES): State.PROVISIONAL,
-    (State.PROVISIONAL, Event.ENOUGH_VALUES): State.SETTLED,
-    (State.PROVISIONAL, Event.TWO_READINGS): State.AMBIGUOUS,
-    (State.AMBIGUOUS, Event.FEW_VALUES): State.PROVISIONAL,
-    (State.AMBIGUOUS, Event.ENOUGH_VALUES): State.SETTLED,
-    (State.AMBIGUOUS, Event.TWO_READINGS): State.AMBIGUOUS,
-    (State.SETTLED, Event.NEW_VALUE): State.PROVISIONAL,
-    (State.SETTLED, Event.NO_LONGER_FITS): State.PROVISIONAL,
+    (FieldState.EMPTY, Event.NEW_VALUE): FieldState.PROVISIONAL,
+    (FieldState.PROVISIONAL, Event.FEW_VALUES): FieldState.PROVISIONAL,
+    (FieldState.PROVISIONAL, Event.ENOUGH_VALUES): FieldState.SETTLED,
+    (FieldState.PROVISIONAL, Event.TWO_READINGS): FieldState.AMBIGUOUS,
+    (FieldState.AMBIGUOUS, Event.FEW_VALUES): FieldState.PROVISIONAL,
+    (FieldState.AMBIGUOUS, Event.ENOUGH_VALUES): FieldState.SETTLED,
+    (FieldState.AMBIGUOUS, Event.TWO_READINGS): FieldState.AMBIGUOUS,
+    (FieldState.SETTLED, Event.NEW_VALUE): FieldState.PROVISIONAL,
+    (FieldState.SETTLED, Event.NO_LONGER_FITS): FieldState.PROVISIONAL,
 }

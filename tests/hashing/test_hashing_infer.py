@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from hashing_support import rows_of, same
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
@@ -22,14 +23,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 SENTENCES = [f"this is note number {i}" for i in range(40)]
 MOMENTS = [dt.datetime(2026, 3, 4) + dt.timedelta(minutes=77 * i) for i in range(40)]
-
-
-def rows_of(values):
-    return [{"x": value} for value in values]
-
-
-def same(left, right):
-    return left.shape == right.shape and (left != right).nnz == 0
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,16 @@ def test_a_format_without_a_date_is_a_time_of_day():
 
 @pytest.mark.parametrize("given", [None, "%d/%m/%y", "%d/%m/%y %I %p"])
 @pytest.mark.parametrize(
-    "years", [(1950, 1999), (1935, 2008), (1930, 1965), (2019, 2026), (2035, 2059), (1970, 2060)]
+    "years",
+    [
+        (1950, 1999),
+        (1935, 2008),
+        (1930, 1965),
+        (2019, 2026),
+        (2026, 2056),
+        (2035, 2059),
+        (1970, 2060),
+    ],
 )
 def test_years_of_two_digits(years, given):
     days = [dt.datetime(year, 3, 24) for year in range(years[0], years[1] + 1)]

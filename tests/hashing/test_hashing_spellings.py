@@ -6,6 +6,7 @@ import unicodedata
 
 import numpy as np
 import pytest
+from hashing_support import hashed, rows_of, same
 from sklearn.base import clone
 
 from skftrl import FieldHasher
@@ -69,18 +70,6 @@ SPELLINGS = [
     (NAMES, lambda name: unicodedata.normalize("NFD", name)),
     *((TAGS, separator.join) for separator in ("|", ",", "; ")),
 ]
-
-
-def rows_of(values):
-    return [{"x": value} for value in values]
-
-
-def same(left, right):
-    return left.shape == right.shape and (left != right).nnz == 0
-
-
-def hashed(values, **params):
-    return FieldHasher(infer=True, **params).fit_transform(rows_of(values))
 
 
 @pytest.mark.parametrize(("clean", "spell"), SPELLINGS, ids=[ascii(f(x[1])) for x, f in SPELLINGS])

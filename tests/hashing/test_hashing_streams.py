@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from hashing_support import rows_of, same
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
@@ -34,14 +35,6 @@ KINDS = {
     **{"user.age": "smooth", "user.income": "smooth", "vector": "vector"},
 }
 taking_up = pytest.mark.filterwarnings("ignore:The first batch lacked")
-
-
-def rows_of(values):
-    return [{"x": value} for value in values]
-
-
-def same(left, right):
-    return left.shape == right.shape and (left != right).nnz == 0
 
 
 def pipeline(model=None, **params):

@@ -107,8 +107,6 @@ def _best_reading(stats: ColumnStats) -> tuple[NumberFormat, Readable]:
             # A bare number among sizes in bytes may be in any of their units.
             readings.append((found, readable if family == "bytes" else readable | numbers.bare))
     readings.append((NumberFormat(unit=numbers.unit), _read_with(stats, numbers.unit)))
-    if len(readings) == 1:
-        return readings[0]
     return max(readings, key=lambda reading: len(reading[1].with_either))
 
 
