@@ -14,10 +14,10 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from ._input.monotone import signs_by_name
 from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
-from ._model.outputs import output_function
 from ._model.parameters import by_output
 from ._saving import FORMAT, intact, loading
 from ._saving.dicts import pack_dict, unpack_dict
@@ -35,12 +35,13 @@ from ._utils.estimator import LargeEstimator
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
-from ._utils.types import MatrixLike, Sparse
+from ._utils.types import MatrixLike, MonotonicCst, Sparse
 from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
 
 MAX_DENSE_WEIGHTS = 2**33  # in `coef_` or `factors_`
+_DICTS = ("class_weight", "monotonic_cst")  # parameters whose keys need not be text
 
 
 class BaseFTRL(LargeEstimator):
@@ -52,6 +53,7 @@ class BaseFTRL(LargeEstimator):
     _model: Fitted | Mixture | None = None
     _checked: Settings | None = None  # checking the parameters costs more than learning a row
     _is_sparse = False  # the type of `coef_`
+    monotonic_cst: MonotonicCst
     n_jobs: int | None
     n_iter_: int
 
@@ -68,6 +70,10 @@ class BaseFTRL(LargeEstimator):
                 given = vars(self) | self._constants
                 self._checked = read_settings(given, type(self).__name__, self._is_classifier)
             return self._checked
+
+    def _named_signs(self) -> dict[str | int, int] | None:
+        """`monotonic_cst`, if it has names. A pipeline tells its hasher of those."""
+        return signs_by_name(self.monotonic_cst)
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_parameter = not (name.startswith("_") or name.endswith("_"))
@@ -130,6 +136,8 @@ class BaseFTRL(LargeEstimator):
         """
         locks = locks_of(self)
         with locks.training:
+            with locks.parameters:  # a list or a dict may have been changed in place
+                self._checked = None
             settings = self._settings
             has_initial_coef = coef_init is not None or intercept_init is not None
             if has_initial_coef and settings.has_network:
@@ -215,8 +223,7 @@ class BaseFTRL(LargeEstimator):
         schema = model.schema
         matrix = read_matrix(X, schema, type(self).__name__)
         offsets = None if offset is None else read_offset(offset, matrix.n_rows, schema)
-        finish = output_function(method, model.loss, schema.targets)
-        return model.predict(matrix, offsets, finish, self.n_jobs)
+        return model.predict(matrix, offsets, model.output_function(method), self.n_jobs)
 
     def _entry_contributions(self, X: Sparse) -> np.ndarray:
         """For each entry of a canonical CSR matrix and each output, its part of the margin."""
@@ -289,9 +296,7 @@ class BaseFTRL(LargeEstimator):
             saved["_model"] = self._model and self._model.to_plain()
         for derived in ("_checked", "_locks", "classes_"):
             saved.pop(derived, None)
-        if "class_weight" in saved:
-            saved["class_weight"] = pack_dict(saved["class_weight"])
-        return saved
+        return saved | {name: pack_dict(saved[name]) for name in _DICTS if name in saved}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(self, saved) as attributes:
@@ -300,9 +305,8 @@ class BaseFTRL(LargeEstimator):
                 None if plain is None else load_model(plain, attributes.get("feature_names_in_"))
             )
             intact(model is None or len(model.history.fresh) == 2, "outputs")
-            if "class_weight" in attributes:
-                attributes["class_weight"] = unpack_dict(attributes["class_weight"])
-            self.__dict__.update(attributes)
+            dicts = {name: unpack_dict(attributes[name]) for name in _DICTS if name in attributes}
+            self.__dict__.update(attributes | dicts)
             if model is not None:
                 adopt(self, model, attributes.get("n_iter_", 1))
 

@@ -13,7 +13,7 @@ from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
 from ._input.reader import check_scored
 from ._losses import CLASSIFIER_LOSSES
-from ._utils.types import ClassWeight, Distribution, MatrixLike, Seed
+from ._utils.types import ClassWeight, Distribution, MatrixLike, MonotonicCst, Seed
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseClassifier")
@@ -254,6 +254,7 @@ class FTRLClassifier(BaseClassifier, LinearMixin):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())

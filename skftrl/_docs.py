@@ -81,6 +81,11 @@ _PARTS = {
         inclusion : float, default=1.0
             The probability that a feature which is not yet in the model enters it when it occurs.
             Below 1, most rare features stay out. See :doc:`/memory`.
+        monotonic_cst : array-like of shape (n_features,) or dict, default=None
+            For each column, 1 if the margin must never fall as it rises, -1 if it must never
+            rise, and 0 if it is free. A dict gives those by name: of the columns of a DataFrame
+            or, after a `FieldHasher` in an `OnlinePipeline`, of number and time fields. Not for
+            more than two classes. See :doc:`/decisions`.
     """,
     "normalize_y": """
         normalize_y : bool, default=True
@@ -91,8 +96,10 @@ _PARTS = {
         epsilon : float, default=1.35
             Where ``"huber"`` turns from squared to linear: in robust standard deviations with
             `normalize_y`, and otherwise in the units of y.
-        quantile : float, default=0.5
-            The level of ``"quantile"``, between 0 and 1.
+        quantile : float or list of floats, default=0.5
+            The level of ``loss="quantile"``, between 0 and 1. A rising list gives one target a
+            column for each level, except in a factorization machine. Each quantile is shifted so
+            that it covers: see :doc:`/decisions`.
         power : float, default=1.5
             For ``"tweedie"``: the variance grows with the mean to this power, above 1 and at most
             2. At 2 it is the gamma loss, for amounts that are never 0.

@@ -10,7 +10,7 @@ from ._model.parameters import by_output
 from ._model.storage import Cells
 from ._regressor import BaseRegressor
 from ._utils.sparse import as_configured
-from ._utils.types import ClassWeight, Distribution, Seed, Sparse
+from ._utils.types import ClassWeight, Distribution, MonotonicCst, Seed, Sparse
 from .schedules import Schedule
 
 
@@ -108,6 +108,7 @@ class FMClassifier(_WithFactors, BaseClassifier):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())
@@ -188,6 +189,7 @@ class FMRegressor(_WithFactors, BaseRegressor):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         normalize_y: bool = True,
         epsilon: float = 1.35,
         quantile: float = 0.5,

@@ -31,6 +31,7 @@ class Loss:
     degree: ClassVar[int] = 0  # the loss grows with those units to this power
 
     parameter: float = 0.0
+    quantiles: tuple[float, ...] = ()  # if `quantile` is a list, which gives each an output
 
     def predict(self, margins: np.ndarray) -> np.ndarray:
         """The inverse of the link."""
@@ -42,6 +43,10 @@ class Loss:
     def code_for(self, are_exclusive: bool) -> int:
         """The compiled loss, for outputs that compete for one label or for others."""
         return self.code
+
+    def quantiles_for(self, n_outputs: int) -> np.ndarray:
+        """Of the quantile loss, the level of each output."""
+        return np.array(self.quantiles or [self.parameter] * n_outputs)
 
     def typical_error(self, mean_loss: float) -> float:
         """At this mean loss, in the units of the margin."""
@@ -152,4 +157,5 @@ REGRESSOR_LOSSES = _by_name(SquaredError, Huber, AbsoluteError, Quantile, Poisso
 
 def make_loss(kind: type[Loss], parameters: Mapping[str, Any]) -> Loss:
     """The loss, with its own parameter out of these."""
-    return kind(parameters.get(kind.parameter_name or "", 0.0))
+    parameter = parameters.get(kind.parameter_name or "", 0.0)
+    return kind(quantiles=parameter) if isinstance(parameter, tuple) else kind(parameter)

@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from ._base import BaseFTRL
 from ._classifier import BaseClassifier
 from ._docs import documented
 from ._regressor import BaseRegressor
-from ._utils.types import ClassWeight, Distribution, Seed
+from ._utils.types import ClassWeight, Distribution, MonotonicCst, Seed
 from .schedules import Schedule
 
 
@@ -98,6 +99,7 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         new_classes: str = "error",
     ) -> None:
         self._store(locals())
@@ -168,8 +170,9 @@ class NeuralFMRegressor(_WithNetwork, BaseRegressor):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         epsilon: float = 1.35,
-        quantile: float = 0.5,
+        quantile: float | ArrayLike = 0.5,
         power: float = 1.5,
     ) -> None:
         self._store(locals())

@@ -16,6 +16,7 @@ from ._hashing import FieldHasher
 from ._saving import FORMAT, loading
 from ._streaming.ahead import spare_threads
 from ._streaming.batches import is_empty
+from ._streaming.constrained import with_stand_in
 from ._streaming.routing import leaves, route_partial_fit
 from ._streaming.shared import SharedPipeline
 from ._streaming.steps import check_steps, is_fixed, is_placeholder
@@ -328,7 +329,7 @@ class OnlinePipeline(SharedPipeline):
 
     def _learn_steps(self, X: Any, y: Any, params: dict[str, Any], predict: Any) -> Any:
         routes = route_partial_fit(self.steps, params) if params else {}
-        *transformers, (final_name, final) = self.steps
+        *transformers, (final_name, final) = with_stand_in(self.steps)
         if is_empty(X) and (y is None or is_empty(y)):
             if predict is None:
                 return None

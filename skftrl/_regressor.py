@@ -5,14 +5,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from ._base import BaseFTRL, LinearMixin
 from ._docs import documented
 from ._input.reader import check_scored
 from ._losses import REGRESSOR_LOSSES
-from ._utils.types import Distribution, MatrixLike, Seed
+from ._utils.types import Distribution, MatrixLike, MonotonicCst, Seed
 from .schedules import Schedule
 
 Self = TypeVar("Self", bound="BaseRegressor")
@@ -91,7 +91,8 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The margin, through the inverse of the loss's link.
+            The margin, through the inverse of the loss's link. If `quantile` is a list, there is a
+            column for each level, and no column is below the one before it.
         """
         return self._predict("predict", X, offset)
 
@@ -105,6 +106,8 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
     ) -> float:
         """Compute the coefficient of determination.
 
+        If `quantile` is a list, it is the mean over its levels of the D² of the pinball loss.
+
         Parameters
         ----------
         X, y, sample_weight, offset
@@ -112,11 +115,19 @@ class BaseRegressor(RegressorMixin, BaseFTRL):
 
         Returns
         -------
-        r2 : float
-            1 for perfect predictions, and 0 for those no better than the mean.
+        score : float
+            1 for perfect predictions, and 0 for those no better than the best constant.
         """
-        check_scored(self._fitted.schema, X, y, sample_weight, offset)
-        return r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
+        model = self._fitted
+        check_scored(model.schema, X, y, sample_weight, offset)
+        predictions = self.predict(X, offset=offset)
+        if not model.loss.quantiles:
+            return r2_score(y, predictions, sample_weight=sample_weight)
+        scores = [
+            d2_pinball_score(y, column, sample_weight=sample_weight, alpha=level)
+            for level, column in zip(model.loss.quantiles, predictions.T, strict=True)
+        ]
+        return float(np.mean(scores))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -185,9 +196,10 @@ class FTRLRegressor(BaseRegressor, LinearMixin):
         verbose: int = 0,
         standardize: bool | str = "auto",
         inclusion: float = 1.0,
+        monotonic_cst: MonotonicCst = None,
         normalize_y: bool = True,
         epsilon: float = 1.35,
-        quantile: float = 0.5,
+        quantile: float | ArrayLike = 0.5,
         power: float = 1.5,
     ) -> None:
         self._store(locals())

@@ -19,6 +19,8 @@ from ._hashing import FieldHasher
 from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
+from ._pipeline import OnlinePipeline
+from ._streaming.constrained import ConstrainedHashing, with_stand_in
 from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
 from ._training.members import seed_of
 from ._training.prepare import check_unchanged
@@ -101,6 +103,8 @@ def fit(
     blocks = cut_into_blocks(X, y=y, sample_weight=sample_weight, offset=offset)
 
     runner = graphs.Runner(client)
+    if isinstance(model, OnlinePipeline):
+        transformers = _split(Pipeline(with_stand_in(model.steps)))[0]
     _prepare_steps(runner, transformers, X, blocks, is_warm)
     seed = seed_of(before, settings)
     known = before.schema if before else None
@@ -208,6 +212,8 @@ def _prepare_steps(
     runner: graphs.Runner, steps: Sequence[Any], X: Any, blocks: list[Any], is_warm: bool
 ) -> None:
     """Refuse a step that would learn from each block, and fit a leading hasher once."""
+    monotone = steps[0].fields if steps and isinstance(steps[0], ConstrainedHashing) else ()
+    steps = [step.step if isinstance(step, ConstrainedHashing) else step for step in steps]
     hasher = steps[0] if steps and isinstance(steps[0], FieldHasher) else None
     for step in steps:
         if step is not hasher and (not is_stateless(step) or needs_first_fit(step)):
@@ -219,7 +225,7 @@ def _prepare_steps(
         raise TypeError("A FieldHasher needs named columns: X must be a Dask DataFrame.")
     if hasher is None or (is_warm and not needs_first_fit(hasher)):
         return
-    take_state(hasher, fitted_hasher(runner, hasher, X, blocks))
+    take_state(hasher, fitted_hasher(runner, hasher, X, blocks, monotone))
 
 
 def _map(method: str, model: Any, empty: np.ndarray, X: Any, offset: Any) -> Any:

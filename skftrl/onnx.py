@@ -77,6 +77,8 @@ def export(model: BaseEstimator) -> "ModelProto":
         margins = estimator.margins_of_entries([Entries(columns, values, may_repeat=True)])
     if is_classifier(final):
         metadata["skftrl.classes"] = json.dumps(classes_of(estimator.targets).tolist())
+    elif estimator.loss.quantiles:
+        metadata["skftrl.quantiles"] = json.dumps(estimator.loss.quantiles)
     exported = graph.model(ports, _outputs(estimator, margins, is_classifier(final)))
     onnx.helper.set_model_props(exported, metadata)
     return exported

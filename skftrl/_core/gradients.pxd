@@ -1,5 +1,7 @@
 # From a row's outputs to its margins, its loss and its gradients.
 
+from libc.stdint cimport int64_t
+
 from .codes cimport FAR, NEW_UNIT, SOFTMAX
 from .job cimport Job
 from .losses cimport loss_and_gradient
@@ -11,13 +13,16 @@ from .update cimport at_most, clip, finite
 
 
 cdef inline void report_margins(Job* job, Py_ssize_t i, bint single) noexcept nogil:
-    """Those of the leading lane, in the user's units, before any offset."""
-    cdef Py_ssize_t k, n_outputs = 1 if single else job.loss.n_outputs
+    """Those of the leading lane or of all, in the user's units, before any offset."""
+    cdef Py_ssize_t k, lane, n_outputs = 1 if single else job.loss.n_outputs
+    cdef Py_ssize_t n_lanes = job.n_lanes if not single and job.reports_all_lanes else 1
+    cdef const int64_t* places = job.places + job.leader * n_outputs
     cdef double output
-    for k in range(n_outputs):
-        output = finite(job.outputs[0 if single else job.places[job.leader * n_outputs + k]])
-        output = job.loss.levels[k].center + job.loss.levels[k].unit * output
-        job.margins_out[i * n_outputs + k] = clip(output, 1e308)
+    for lane in range(n_lanes):
+        for k in range(n_outputs):
+            output = finite(job.outputs[0 if single else places[lane * n_outputs + k]])
+            output = job.loss.levels[k].center + job.loss.levels[k].unit * output
+            job.margins_out[(i * n_lanes + lane) * n_outputs + k] = clip(output, 1e308)
 
 
 cdef inline void read_labels(Job* job, Py_ssize_t i, Py_ssize_t n_outputs) noexcept nogil:
@@ -51,8 +56,8 @@ cdef inline void compute_gradients(Job* job, Py_ssize_t i, bint single) noexcept
             job.margins[j] = finite(job.outputs[0 if single else job.places[j]] + job.aims[k].shift)
             job.targets[j], job.typical[j] = job.aims[k].target, job.aims[k].typical
     loss_and_gradient(
-        job.loss.kind, job.loss.parameter, job.margins, job.targets, job.typical, job.derivatives,
-        job.losses, n_lanes * n_outputs, n_outputs,
+        job.loss.kind, job.loss.parameter, job.loss.quantiles, job.margins, job.targets,
+        job.typical, job.derivatives, job.losses, n_lanes * n_outputs, n_outputs,
     )
     for lane in range(n_lanes):
         total = score = 0

@@ -14,10 +14,23 @@ cdef enum:
     RING = 8  # rows in scratch at once
     CHUNK = 64  # rows that a second thread loads between two meetings; it has a ring of four
 
+cdef enum:
+    FALLING, RISING, N_DIRECTIONS
+
+cdef struct Bounds:  # see terms/bounded.pxd
+    # The columns form runs of one sign. Each edge is the first column of the next run.
+    Py_ssize_t n_edges
+    const int64_t* edges
+    const int64_t* signs
+    Table tables[N_DIRECTIONS]  # the cells of the weights, with other rules and their own scratch
+    Row rows[N_DIRECTIONS]
+    double* outputs  # scratch
+
 cdef struct Job:
     # The model.
     Table tables[N_TERMS]
     int form
+    Bounds* bounds  # NULL unless the signs of some weights are bounded
     Standardizer standardizer
     Loss loss
     # Lanes are models side by side: the candidates of a search, or the rates of a race.
@@ -45,6 +58,7 @@ cdef struct Job:
     Py_ssize_t n_targets, n_schedules
     # Results. Totals hold a weighted sum for each lane, and then the weight.
     double* margins_out  # of the leader
+    bint reports_all_lanes  # then the leader is the first, and the others follow it
     double* totals  # of the loss in the user's units; those of a race have only the leader
     Py_ssize_t n_totals
     double* scores  # totals of the loss in the units of learning, with each row's limited

@@ -20,6 +20,7 @@ from .codes cimport (
     HIDDEN_BIAS,
     INTERCEPT,
     OUTPUT,
+    QUANTILE,
     SLOT_ARRAY,
     UNSORTED,
     WEIGHTS,
@@ -109,6 +110,8 @@ cdef int open_loss(Loss* loss, state, list owner) except -1:
     loss.n_outputs = len(array)
     loss.levels = <Level*>records(array, loss.n_outputs * sizeof(Level))
     loss.kind, loss.parameter, loss.has_center, loss.has_unit, loss.clips, loss.prior = levels.rule
+    if loss.kind == QUANTILE:
+        loss.quantiles = doubles(levels.quantiles, loss.n_outputs)
     loss.decay, loss.window = state.decay, make_window(WINDOW, 0)
     return 0
 
@@ -184,6 +187,26 @@ cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1:
     if job.tables[OUTPUT].cells != NULL:  # a network is no guide far from the rows that it has met
         job.clips_values, job.clips_steps = job.clips_steps, False
     allocate_scratch(job, owner)
+    if job.form != COMPACT and (weights := tables["weights"]).signs is not None:
+        open_bounds(job, weights, owner)
+    return 0
+
+
+cdef int open_bounds(Job* job, weights, list owner) except -1:
+    """A compact table needs none of this: its weights are clipped, and those factors are 0."""
+    cdef Bounds* bounds = <Bounds*>allocate_zeros(owner, sizeof(Bounds))
+    edges, signs = weights.signs.edges, weights.signs.of_runs
+    bounds.n_edges = len(edges)
+    bounds.edges, bounds.signs = longs(edges, 0), longs(signs, bounds.n_edges + 1)
+    cdef Py_ssize_t direction, length = padded_length(job)
+    for direction, rules in enumerate(weights.bounded_rules):
+        bounds.tables[direction] = job.tables[WEIGHTS]
+        bounds.tables[direction].rules = floats(rules, 0)
+        allocate_weights_scratch(job, &bounds.tables[direction], owner)
+        bounds.rows[direction].slots = <int64_t*>allocate(owner, 2 * 8 * length)
+        bounds.rows[direction].values = bounds.rows[direction].slots + length
+    bounds.outputs = <double*>allocate(owner, 8 * job.tables[WEIGHTS].stride)
+    job.bounds = bounds
     return 0
 
 
@@ -201,12 +224,22 @@ cdef int allocate_outputs(Job* job, Py_ssize_t n_outputs, list owner) except -1:
     return 0
 
 
+cdef inline Py_ssize_t padded_length(const Job* job) noexcept:
+    """Of the longest row, with spare lines for loops that run past its end."""
+    return round_up(longest_row(job), LINE_FLOATS) + 2 * LINE_FLOATS
+
+
+cdef inline int allocate_weights_scratch(const Job* job, Table* table, list owner) except -1:
+    cdef Py_ssize_t longest = longest_row(job) + 4 * LINE_FLOATS
+    table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
+    return 0
+
+
 cdef int allocate_scratch(Job* job, list owner) except -1:
     cdef Py_ssize_t size, term, longest = longest_row(job) + 4 * LINE_FLOATS
     allocate_outputs(job, job.tables[WEIGHTS].stride, owner)
-    cdef Table* table = &job.tables[WEIGHTS]
-    table.scratch = allocate(owner, max(table.stride, 5) * longest * table.real_size)
-    table = &job.tables[FACTORS]
+    allocate_weights_scratch(job, &job.tables[WEIGHTS], owner)
+    cdef Table* table = &job.tables[FACTORS]
     if table.cells != NULL:
         table.scratch = allocate(owner, FACTOR_SCRATCH * (longest + LINE_FLOATS) * table.real_size)
         size = 2 * table.stride * table.real_size
@@ -263,12 +296,12 @@ cdef int open_learning(Job* job, state, lesson, list owner) except -1:
 
 
 cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1:
-    """Scratch for rows, each with spare lines for loops that run past its end."""
+    """Scratch for rows."""
     job.ring_mask = n_rows - 1
     if job.n_rows == 1 and n_rows == RING:
         n_rows = 1
     cdef Py_ssize_t i, n_arrays = 2 if job.tables[WEIGHTS].index.kind == DENSE else 3
-    cdef Py_ssize_t length = round_up(longest_row(job), LINE_FLOATS) + 2 * LINE_FLOATS
+    cdef Py_ssize_t length = padded_length(job)
     cdef Py_ssize_t size = n_rows * n_arrays * length
     cdef int64_t* scratch = <int64_t*>allocate(owner, 8 * size + n_rows * sizeof(Row))
     job.rows = <Row*>(scratch + size)

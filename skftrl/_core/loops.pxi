@@ -56,6 +56,17 @@ def predict(state, X, rows, margins):
     run_alone(&job, owner)
 
 
+def predict_lanes(state, X, rows, margins):
+    """As `predict`, with the margins of every lane side by side."""
+    cdef list owner = []
+    cdef Job job
+    open_job(&job, state, state.averages or state.tables, X, rows, owner)
+    job.reports_all_lanes, job.leader = True, 0
+    job.first_output, job.last_output = 0, job.tables[WEIGHTS].n_outputs
+    job.margins_out = doubles(margins, job.n_rows * job.n_lanes * job.loss.n_outputs)
+    run_alone(&job, owner)
+
+
 def evaluate(state, X, rows, targets, totals, scores):
     """Add the loss on some rows to `totals` and `scores`, and leave the model as it is."""
     cdef list owner = []

@@ -141,15 +141,16 @@ cdef inline void softmax(
 
 
 cdef inline void loss_and_gradient(
-    int kind, double parameter, const double* restrict margins, const double* restrict y,
-    const double* restrict typical, double* restrict gradients, double* restrict values,
-    Py_ssize_t size, Py_ssize_t n_outputs,
+    int kind, double parameter, const double* quantiles, const double* restrict margins,
+    const double* restrict y, const double* restrict typical, double* restrict gradients,
+    double* restrict values, Py_ssize_t size, Py_ssize_t n_outputs,
 ) noexcept nogil:
     """The loss and its derivative, for `n_outputs` margins of each lane.
 
-    `parameter` is epsilon, the quantile or the power, and `typical` a usual target above 0.
+    `parameter` is epsilon or the power, `quantiles` has one for each output, and `typical` is a
+    usual target above 0.
     """
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, output = 0
     cdef double error
     if kind == LOGISTIC:
         for k in range(size):
@@ -170,7 +171,8 @@ cdef inline void loss_and_gradient(
             elif kind == ABSOLUTE_ERROR:
                 values[k] = pinball(error, 1, 1, &gradients[k])
             elif kind == QUANTILE:
-                values[k] = pinball(error, 1 - parameter, parameter, &gradients[k])
+                values[k] = pinball(error, 1 - quantiles[output], quantiles[output], &gradients[k])
+                output = output + 1 if output + 1 < n_outputs else 0
             elif kind == HINGE or kind == SQUARED_HINGE:
                 values[k] = hinge(margins[k], y[k], &gradients[k], kind == SQUARED_HINGE)
             elif kind == POISSON:

@@ -177,7 +177,7 @@ cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
         job.tables[FACTORS].stride == USUAL_FACTORS and job.tables[OUTPUT].cells == NULL
     )
     feclearexcept(FE_OVERFLOW)
-    if is_machine and job.form == PLAIN:
+    if is_machine and job.form == PLAIN and job.bounds == NULL:
         learn_plain_machine(job, cells)
     else:
         learn_any(job, cells)
@@ -189,6 +189,7 @@ cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
 
 cdef void run_rows(Job* job, real* cells) noexcept nogil:
     cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
+    linear &= job.bounds == NULL
     job.outcome = FINISHED
     if linear and job.form == PLAIN and job.learns:
         learn_plain(job, cells)

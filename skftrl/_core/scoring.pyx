@@ -1,4 +1,4 @@
-"""The loss of margins that come from elsewhere, such as the members of an ensemble."""
+"""The loss and the errors of margins that come from elsewhere, such as the members of an ensemble."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -44,3 +44,46 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores):
                     job.outputs[k] = (given[k] - levels[k].center) / levels[k].unit
                 compute_gradients(&job, i, False)
                 given += n_outputs
+
+
+cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bins) noexcept nogil:
+    """The first and the last bin also take what lies beyond them."""
+    cdef Py_ssize_t half, found = 0
+    while n_bins > 1:
+        half = n_bins >> 1
+        found += half if edges[found + half] <= value else 0
+        n_bins -= half
+    return found
+
+
+def count_errors(
+    cnp.ndarray margins, targets, cnp.ndarray units, cnp.ndarray edges, cnp.ndarray counts,
+    double gain,
+):
+    """Add each row's weight, times `gain`, to the bins of its errors in these units.
+
+    `counts` has an axis each for the candidates, the outputs and the bins. A row of `margins` has
+    the outputs of each candidate in turn.
+    """
+    cdef Py_ssize_t i, candidate, k, n_rows = margins.shape[0], n_candidates = counts.shape[0]
+    cdef Py_ssize_t n_outputs = units.shape[0], n_bins = edges.shape[0] - 1
+    given_y, given_weights, given_offsets = targets
+    cdef const double* y = doubles(given_y, n_rows * n_outputs)
+    cdef const double* weights = doubles(given_weights, n_rows)
+    cdef const double* offsets = doubles(given_offsets, n_rows * n_outputs)
+    cdef const double* margin = doubles(margins, n_rows * n_candidates * n_outputs)
+    cdef const double* unit = doubles(units, n_outputs)
+    cdef const double* edge = doubles(edges, 2)
+    cdef double* all_bins = doubles(counts, n_candidates * n_outputs * n_bins)
+    cdef double* bins
+    cdef double error, weight
+    for i in range(n_rows):
+        bins, weight = all_bins, gain if weights == NULL else gain * weights[i]
+        for candidate in range(n_candidates):
+            for k in range(n_outputs):
+                error = y[i * n_outputs + k] - margin[k]
+                if offsets != NULL:
+                    error -= offsets[i * n_outputs + k]
+                bins[bin_of(error / unit[k], edge, n_bins)] += weight
+                bins += n_bins
+            margin += n_outputs

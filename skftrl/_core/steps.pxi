@@ -5,11 +5,13 @@
 
 from .codes cimport FACTORS, HIDDEN, OUTPUT, WEIGHTS
 from .gradients cimport compute_gradients, dither_at, load_multipliers, report_margins
-from .job cimport Job
+from .job cimport N_DIRECTIONS, Job
 from .memory cimport real
 from .rows cimport Row, Span, read_row
 from .slots cimport admit_features, find_slots, pad_row
 from .standardize cimport read_standardized
+from .table cimport Table
+from .terms.bounded cimport forward_bounded, take_out_bounded
 from .terms.model cimport (
     clip_values,
     forget,
@@ -17,6 +19,7 @@ from .terms.model cimport (
     forward_sums,
     update_linear,
     update_sums,
+    update_weights,
 )
 from .terms.network cimport forward_network, update_network
 from .update cimport COMPACT, PLAIN, POWER, ROOT
@@ -27,8 +30,8 @@ cdef enum:
     NEURAL_FACTORS = 32
     NEURAL_HIDDEN = 64
 
-# What a loop is compiled for. The two commonest models, which have one output and the PLAIN form,
-# have their steps inlined in a loop of their own.
+# What a loop is compiled for. The two commonest models, which have one output, no bounds and the
+# PLAIN form, have their steps inlined in a loop of their own.
 cdef enum:
     ANY_MODEL, PLAIN_LINEAR, PLAIN_MACHINE
 
@@ -97,6 +100,45 @@ cdef void update_outputs(Job* job, const Row* row, const real* x, real dither) n
     update_linear_as(job, row, x, dither, False)
 
 
+cdef void forward_any_bounded(Job* job, real* x) noexcept nogil:
+    """`x` only says of which type the numbers are."""
+    cdef Py_ssize_t direction
+    cdef Table* table
+    cdef const Row* row
+    for direction in range(N_DIRECTIONS):
+        table, row = &job.bounds.tables[direction], &job.bounds.rows[direction]
+        if row.size and job.form == POWER:
+            forward_bounded(job, table, row, <const real*>row.values, POWER)
+        elif row.size:
+            forward_bounded(job, table, row, <const real*>row.values, ROOT)
+
+
+cdef void update_any_bounded(Job* job, real dither) noexcept nogil:
+    cdef Py_ssize_t direction
+    cdef Table* table
+    cdef const Row* row
+    cdef bint single = job.tables[WEIGHTS].stride == 1
+    for direction in range(N_DIRECTIONS):
+        table, row = &job.bounds.tables[direction], &job.bounds.rows[direction]
+        if row.size and job.form == POWER:
+            update_weights(job, table, row, <const real*>row.values, dither, single, POWER)
+        elif row.size:
+            update_weights(job, table, row, <const real*>row.values, dither, single, ROOT)
+
+
+cdef double clip_any_bounded(Job* job, real* x) noexcept nogil:
+    cdef Row* rows = job.bounds.rows
+    cdef Py_ssize_t direction
+    cdef double excess = 0
+    for direction in range(N_DIRECTIONS):
+        excess += clip_values(job, <real*>rows[direction].values, rows[direction].size)
+    return excess
+
+
+cdef void take_out_any_bounded(Job* job, Row* row, real* x) noexcept nogil:
+    take_out_bounded(job.bounds, row, x)
+
+
 cdef void forward_any_sums(Job* job, const Row* row, real* x) noexcept nogil:
     cdef Py_ssize_t stride = job.tables[FACTORS].stride
     cdef bint has_network = job.tables[OUTPUT].cells != NULL
@@ -162,11 +204,15 @@ cdef void compute_any_gradients(Job* job, Py_ssize_t i) noexcept nogil:
         compute_gradients(job, i, False)
 
 
-cdef inline void forward_any_model(Job* job, const Row* row, real* x) noexcept nogil:
+cdef inline void forward_any_model(Job* job, Row* row, real* x) noexcept nogil:
+    if job.bounds != NULL:
+        take_out_any_bounded(job, row, x)
     if job.tables[WEIGHTS].stride == 1:
         forward_one_output(job, row, x)
     else:
         forward_outputs(job, row, x)
+    if job.bounds != NULL:
+        forward_any_bounded(job, x)
     if job.tables[FACTORS].cells != NULL:
         forward_any_sums(job, row, x)
     if job.tables[OUTPUT].cells != NULL:
@@ -180,6 +226,8 @@ cdef inline void update_any_model(
         update_one_output(job, row, x, dither)
     else:
         update_outputs(job, row, x, dither)
+    if job.bounds != NULL:
+        update_any_bounded(job, dither)
     if job.tables[OUTPUT].cells != NULL:
         update_any_network(job, dither)
     if job.tables[FACTORS].cells != NULL:
@@ -188,9 +236,7 @@ cdef inline void update_any_model(
         forget(job)
 
 
-cdef inline void forward_row(
-    Job* job, Py_ssize_t i, const Row* row, real* x, int model
-) noexcept nogil:
+cdef inline void forward_row(Job* job, Py_ssize_t i, Row* row, real* x, int model) noexcept nogil:
     """From a row to its margins and, if it has a target, its gradients."""
     if model == ANY_MODEL:
         forward_any_model(job, row, x)
@@ -204,6 +250,8 @@ cdef inline void forward_row(
         return
     if job.clips_steps:  # errors come from the true values, and steps from clipped ones
         job.excess = clip_values(job, x, row.size)
+        if model == ANY_MODEL and job.bounds != NULL:
+            job.excess += clip_any_bounded(job, x)
     if model == ANY_MODEL:
         compute_any_gradients(job, i)
     else:

@@ -44,7 +44,9 @@ import numpy as np
 cnp.import_array()
 
 
-cdef int write_rules(real* rules, list given, Py_ssize_t per_lane, Py_ssize_t size) except -1:
+cdef int write_rules(
+    real* rules, list given, Py_ssize_t per_lane, Py_ssize_t size, int sign
+) except -1:
     cdef Py_ssize_t k, lane = -1
     cdef double rate = 1, power = 0, beta = 0, accumulator = 0, l1 = 0, l2 = 0, shrinkage = 0
     cdef real* rule
@@ -58,19 +60,22 @@ cdef int write_rules(real* rules, list given, Py_ssize_t per_lane, Py_ssize_t si
         rule = <real*>rule_of(rules, k)
         rule[INVERSE_RATE], rule[EXPONENT], rule[BETA] = 1 / rate, -2 * power, beta
         rule[FIRST_ROOT], rule[L1], rule[L2], rule[SHRINKAGE] = sqrt(accumulator), l1, l2, shrinkage
-        set_bounds(rule)
+        set_bounds(rule, sign)
     return 0
 
 
-def spread_rules(list rules, shape):
-    """The simplest form that serves each lane's rule, and those rules as the loops read them."""
+def spread_rules(list rules, shape, int sign=0):
+    """The simplest form that serves each lane's rule, and those rules as the loops read them.
+
+    With a `sign` of 1 they keep the weights from falling below 0, and with -1 from rising above it.
+    """
     cdef Py_ssize_t width = LINE // shape.dtype.itemsize, size = round_up(shape.stride, width)
     cdef Py_ssize_t per_lane = shape.n_outputs // len(rules)
     cdef cnp.ndarray spread = np.zeros(size // width * RULE_SIZE, shape.dtype)
     if is_64_bit(spread):
-        write_rules(<double*>floats(spread, 0), rules, per_lane, size)
+        write_rules(<double*>floats(spread, 0), rules, per_lane, size, sign)
     else:
-        write_rules(<float*>floats(spread, 0), rules, per_lane, size)
+        write_rules(<float*>floats(spread, 0), rules, per_lane, size, sign)
     cdef int form = PLAIN
     for rule in rules:
         if rule.learning_rate_power != -0.5:

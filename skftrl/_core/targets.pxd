@@ -28,7 +28,8 @@ cdef enum:
 
 cdef struct Loss:
     int kind
-    double parameter  # epsilon, the quantile or the power
+    double parameter  # epsilon or the power
+    const double* quantiles  # of each output; NULL for any other loss
     Py_ssize_t n_outputs  # of one lane
     Level* levels  # of each output; all lanes share them
     bint has_center, has_unit, clips
@@ -159,7 +160,7 @@ cdef inline bint has_outgrown(double spread, double unit) noexcept nogil:
 
 
 cdef inline bint follow_number(
-    const Loss* loss, Level* level, double value, double weight
+    const Loss* loss, Level* level, double value, double weight, double quantile
 ) noexcept nogil:
     """For a target with units. Returns whether its spread has left the unit behind."""
     cdef bint robust = loss.kind != SQUARED_ERROR
@@ -170,7 +171,6 @@ cdef inline bint follow_number(
         level.moments.all.mean = level.moments.all.variance = level.moments.reach = level.spread = 0
     observe(&level.moments, value, weight, &loss.window, robust)
     cdef double mean = level.moments.all.mean, spread = 0, share, step
-    cdef double quantile = loss.parameter if loss.kind == QUANTILE else 0.5
     if not is_constant(&level.moments.all):
         spread = sqrt(level.moments.all.variance)
     if not loss.has_center:
@@ -199,7 +199,7 @@ cdef inline bint follow_targets(
 ) noexcept nogil:
     """Take in one row's targets. Returns whether an output needs a new unit."""
     cdef Py_ssize_t k
-    cdef double offset
+    cdef double offset, quantile
     cdef bint needs_unit = False
     if loss.kind < SQUARED_ERROR:
         follow_classes(loss, y, offsets, weight, n_outputs)
@@ -209,5 +209,6 @@ cdef inline bint follow_targets(
         if not has_units(loss.kind):
             follow_amount(loss, &loss.levels[k], y[k], offset, weight)
         elif loss.has_unit or loss.clips:
-            needs_unit |= follow_number(loss, &loss.levels[k], y[k] - offset, weight)
+            quantile = loss.quantiles[k] if loss.kind == QUANTILE else 0.5
+            needs_unit |= follow_number(loss, &loss.levels[k], y[k] - offset, weight, quantile)
     return needs_unit

@@ -23,8 +23,10 @@ cdef enum:
     # Bounds. Were they constants, GCC would compare and blend where one instruction will do.
     MAX_GRADIENT = 7 * LINE_FLOATS
     MAX_ROOT = 8 * LINE_FLOATS
-    MAX_Z = 9 * LINE_FLOATS  # also of the weight
-    RULE_SIZE = 10 * LINE_FLOATS
+    MAX_Z = 9 * LINE_FLOATS
+    MIN_WEIGHT = 10 * LINE_FLOATS  # one of these two is 0 if the weight's sign is bounded
+    MAX_WEIGHT = 11 * LINE_FLOATS
+    RULE_SIZE = 12 * LINE_FLOATS
 
 # The forms of the arithmetic. Loops are compiled for each, so that what it lacks drops out. Each
 # gives the same bits as those before it, on a model that they can serve.
@@ -62,11 +64,13 @@ cdef inline real square_root(real value) noexcept nogil:
         return sqrt(value)
 
 
-cdef inline void set_bounds(real* rule) noexcept nogil:
+cdef inline void set_bounds(real* rule, int sign) noexcept nogil:
     """Whatever the data and the rate, nothing that is stored may overflow."""
     rule[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e12 squares
     rule[MAX_ROOT] = <real>(3e18 if real is float else 1e150)
     rule[MAX_Z] = finite(<real>INFINITY)
+    rule[MIN_WEIGHT] = <real>0 if sign > 0 else -rule[MAX_Z]
+    rule[MAX_WEIGHT] = <real>0 if sign < 0 else rule[MAX_Z]
 
 
 cdef inline real inverse_step_size(real root, const real* rule, int form) noexcept nogil:
@@ -91,11 +95,12 @@ cdef inline real beyond_l1(real z, real l1) noexcept nogil:
 
 
 cdef inline real weight(real z, real root, const real* rule, real scale, int form) noexcept nogil:
-    """The w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2."""
+    """The w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2, within its bounds."""
     if form == COMPACT:
         return z
     cdef real below = divisor(root, rule, scale, form)
-    cdef real w = clip(<real>(beyond_l1(<real>(z * scale), rule[L1]) / below), rule[MAX_Z])
+    cdef real w = beyond_l1(<real>(z * scale), rule[L1]) / below
+    w = at_least(at_most(w, rule[MAX_WEIGHT]), rule[MIN_WEIGHT])
     return w if below > 0 else <real>0
 
 

@@ -1,16 +1,29 @@
 """Visits to every cell of a table, which change it in place: see `skftrl._training.averaging`."""
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int8_t, int64_t
 from libc.string cimport memset
 
-from .job cimport open_storage, open_table
-from .memory cimport longs, real
+from .job cimport N_DIRECTIONS, open_storage, open_table
+from .memory cimport address, floats, longs, real
 from .table cimport Table, cell_at, roots_at
 from .terms.vectors cimport Penalty, penalty_of, vector_factor, vector_part
 from .update cimport PLAIN, POWER, divisor, weight
 
 cnp.import_array()
+
+
+cdef struct BoundedSlots:
+    const int8_t* signs  # of the weights in each slot; NULL if none is bounded
+    const void* rules[N_DIRECTIONS]
+
+
+cdef inline const void* rules_in(
+    const Table* table, const BoundedSlots* bounded, int64_t slot
+) noexcept nogil:
+    if bounded.signs == NULL or bounded.signs[slot] == 0:
+        return table.rules
+    return bounded.rules[<int>(bounded.signs[slot] > 0)]
 
 
 cdef inline int form_of(const Table* table) noexcept nogil:
@@ -19,7 +32,7 @@ cdef inline int form_of(const Table* table) noexcept nogil:
 
 
 cdef inline real moved_towards(real average, real w, real share) noexcept nogil:
-    """A weight that a penalty or forgetting has taken to 0 leaves the average at once."""
+    """A weight that a penalty, a bound or forgetting has taken to 0 leaves the average at once."""
     return average + share * (w - average) if w != 0 else <real>0
 
 
@@ -40,10 +53,9 @@ cdef inline bint average_vector(
 
 cdef inline bint average_outputs(
     const Table* table, const real* restrict z, const real* restrict roots, real* restrict average,
-    real share, int form,
+    const real* rule, real share, int form,
 ) noexcept nogil:
     """A model that is averaged has one lane, so all outputs have the same rule."""
-    cdef const real* rule = <const real*>table.rules
     cdef real scale = <real>table.scale[0]
     cdef Py_ssize_t k
     cdef int has_learned = 0
@@ -54,12 +66,14 @@ cdef inline bint average_outputs(
 
 
 cdef inline Py_ssize_t average_cells_as(
-    const Table* table, const Table* averages, int64_t n_slots, real share, int form
+    const Table* table, const Table* averages, const BoundedSlots* bounded, int64_t n_slots,
+    real share, int form,
 ) noexcept nogil:
     cdef Py_ssize_t n_learned = 0
     cdef int64_t slot
     cdef const real* z
     cdef const real* roots
+    cdef const real* rule
     cdef real* average
     for slot in range(n_slots):
         z, roots = <const real*>cell_at(table, slot), <const real*>roots_at(table, slot)
@@ -67,16 +81,18 @@ cdef inline Py_ssize_t average_cells_as(
         if table.is_vector:
             n_learned += average_vector(table, z, roots[0], average, share, form)
         else:
-            n_learned += average_outputs(table, z, roots, average, share, form)
+            rule = <const real*>rules_in(table, bounded, slot)
+            n_learned += average_outputs(table, z, roots, average, rule, share, form)
     return n_learned
 
 
 cdef Py_ssize_t average_cells(
-    const Table* table, const Table* averages, int64_t n_slots, real share
+    const Table* table, const Table* averages, const BoundedSlots* bounded, int64_t n_slots,
+    real share,
 ) noexcept nogil:
     if form_of(table) == PLAIN:
-        return average_cells_as(table, averages, n_slots, share, PLAIN)
-    return average_cells_as(table, averages, n_slots, share, POWER)
+        return average_cells_as(table, averages, bounded, n_slots, share, PLAIN)
+    return average_cells_as(table, averages, bounded, n_slots, share, POWER)
 
 
 def take_into_average(source, target, double share):
@@ -91,12 +107,19 @@ def take_into_average(source, target, double share):
     cdef int64_t n_slots = source.storage.index.n_used.item()
     if averages.index.n_slots < n_slots or averages.stride != table.stride:
         raise ValueError("The average does not belong to this table.")
+    cdef BoundedSlots bounded
+    bounded.signs = NULL
+    if source.signs is not None:
+        signs = source.signs_by_slot()
+        bounded.signs = <int8_t*>address(signs, cnp.NPY_INT8, n_slots)
+        for direction, rules in enumerate(source.bounded_rules):
+            bounded.rules[direction] = floats(rules, 0)
     cdef Py_ssize_t n_learned
     with nogil:
         if table.real_size == 4:
-            n_learned = average_cells(&table, &averages, n_slots, <float>share)
+            n_learned = average_cells(&table, &averages, &bounded, n_slots, <float>share)
         else:
-            n_learned = average_cells(&table, &averages, n_slots, share)
+            n_learned = average_cells(&table, &averages, &bounded, n_slots, share)
     return n_learned
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
+from .._training.calibration import ErrorCounts
 from .._training.call import Call
 from .._training.learner import Evaluation, Learner, Report
 from .._training.line_search import TRIAL_ROWS
@@ -135,7 +136,17 @@ def train(
         for member, one in zip(members_to_fit(before, calls, settings), calls, strict=True)
     ]
     run_passes(courses, bool(settings.verbose), n_jobs=1)
-    return fitted_model(before, courses, settings), courses[0].n_passes
+    model = fitted_model(before, courses, call, partial(_held_out_errors, runner, data))
+    return model, courses[0].n_passes
+
+
+def _held_out_errors(
+    runner: Runner, data: Data, members: Sequence[Learner], shares: np.ndarray
+) -> ErrorCounts:
+    models = runner.persist([shared(rounds.Model(member)) for member in members])
+    count = task(rounds.count_errors, shares)
+    first, *others = runner.compute([count(shard, *models) for shard in data.shards])
+    return sum(others, first)
 
 
 class _ClusterTrainer:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._hashing import FieldHasher
+from .._hashing.kinds import Name
 from .._hashing.rows import spread_over
 from .._input.reader import NOTHING_TO_FIT
 from .._utils.optional import require
@@ -19,18 +20,24 @@ _PRINTED = re.compile(r"\[('.*'|[-+\d.e,\s]+)\]|\{'.*\}|\[\]|\{\}", re.DOTALL)
 
 
 def fitted_hasher(
-    runner: Runner, hasher: FieldHasher, X: Any, blocks: list[tuple[Any, ...]]
+    runner: Runner,
+    hasher: FieldHasher,
+    X: Any,
+    blocks: list[tuple[Any, ...]],
+    monotone: tuple[Name, ...],
 ) -> FieldHasher:
     """A copy that is fitted on a sample of all blocks. Those stay computed."""
     check = task(_refuse_printed_lists, hasher)
     blocks[:] = [(check(block[0]), *block[1:]) for block in blocks]
-    if not hasher._learns_from_values():
+    if not (monotone or hasher._learns_from_values()):
         blocks[0] = (task(_warn_of_categories, hasher)(blocks[0][0]), *blocks[0][1:])
         return deepcopy(hasher).fit(X._meta)  # Dask's name for the table without its rows
     parts = iter(runner.persist([shared(part) for block in blocks for part in block]))
     blocks[:] = [tuple(next(parts) for _ in block) for block in blocks]
     sample = task(_sample, max(_FEWEST_ROWS, _SAMPLE_ROWS // len(blocks)))
-    return deepcopy(hasher).fit(_joined(runner.compute([sample(block[0]) for block in blocks])))
+    rows, fitted = _joined(runner.compute([sample(block[0]) for block in blocks])), deepcopy(hasher)
+    fitted._fit(rows, monotone, writes=False)
+    return fitted
 
 
 def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:

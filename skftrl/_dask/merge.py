@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._core import merging
+from .._input.monotone import Signs
 from .._model.storage import dense_storage, with_room
 from .._model.table import Table
 
@@ -75,7 +76,9 @@ def excerpts(
     found = np.flatnonzero(places < len(sums.features))
     found = found[sums.features[places[found]] == features[found]]
     some = Sums(features[found], sums.values.take(places[found], axis=0))
-    unchanged = Table(dense_storage(table.shape._replace(n_features=len(features))), table.rules)
+    storage = dense_storage(table.shape._replace(n_features=len(features)))
+    signs = table.signs and Signs.of_columns(table.signs.of(features))
+    unchanged = Table(storage, table.rules, signs=signs)
     unchanged.storage.put(np.arange(len(features)), table.storage.take(features))
     for damping in dampings:
         excerpt = unchanged.copy()

@@ -15,7 +15,9 @@ import scipy.sparse as sp
 from .._input.batch import Batch, CopiedRows, join, shuffled
 from .._model.standardizer import Standardizer
 from .._model.storage import Storage, new_storage
+from .._training.calibration import ErrorCounts
 from .._training.learner import Evaluation, Learner, Pass
+from .._training.members import held_out_errors
 from .._training.multipliers import Multipliers
 from .._training.settings import Settings
 from . import merge
@@ -240,6 +242,12 @@ def end_pass(
 def validate(model: Model, shard: Shard) -> Evaluation:
     """The loss on a shard's validation rows."""
     return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
+
+
+def count_errors(shares: np.ndarray, shard: Shard, *models: Model) -> ErrorCounts:
+    """Those of a mix of these models on a shard's validation rows."""
+    held_out = shard.batch._replace(rows=shard.validation)
+    return held_out_errors(held_out, [model.learner for model in models], shares)
 
 
 def status(model: Model) -> tuple[int, float]:

@@ -149,7 +149,7 @@ def open_block(
         mismatches = compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
         X = transform(steps, X)
         matrix = read_matrix(X, None, reader.estimator_name)
-        schema = new_schema(X, matrix)
+        schema = reader.with_signs(new_schema(X, matrix), X)
         schema = schema.with_names("y", column_names(y)).with_names("offset", column_names(offset))
         n_rows, limit = matrix.n_rows, LIMITS[schema.dtype]
         matrix.checked(limit, reader.n_jobs)

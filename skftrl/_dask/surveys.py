@@ -6,7 +6,7 @@ import numpy as np
 
 from .._input.labels import warn_of_ids
 from .._input.names import check_same_columns
-from .._input.reader import NOTHING_TO_FIT, Reader, Schema
+from .._input.reader import NOTHING_TO_FIT, Reader, Schema, check_signs
 from .._input.targets import Labels, Numbers
 from .._training.settings import Settings
 from .._utils.warn import warn
@@ -28,7 +28,7 @@ def agree(
     reader, schema = settings.reader, _common_schema(known, surveys)
     no_y = np.empty((0, *next(iter(surveys.values())).y_shape))
     if not reader.is_classifier:
-        targets = schema.targets or Numbers.discover(no_y)
+        targets = schema.targets or Numbers.discover(no_y, reader.loss)
         return Reading(settings, reader, schema._replace(targets=targets))
     found = {index: survey.labels for index, survey in surveys.items() if survey.labels}
     y = _joined_classes(found) if found else no_y
@@ -66,6 +66,7 @@ def _common_schema(known: Schema | None, surveys: dict[int, Survey]) -> Schema:
                 )
             names = found.names_of("X"), schema.names_of("X")
             check_same_columns("X", *names, f"those of {source}")
+            check_signs(found.signs, schema.signs)
             for argument in ("y", "offset"):
                 schema = schema.with_names(argument, found.names_of(argument))
     return schema

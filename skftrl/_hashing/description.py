@@ -65,6 +65,8 @@ def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
     name, learned, state = field.name, encoder.learned, _state_of(encoder, field)
     if state is FieldState.AMBIGUOUS:
         return f"It {_doubt_about(encoder, name)} Until its values tell, it is a category."
+    if field.is_monotone:
+        return "`monotonic_cst` names it, so it has only ramps, and joins no cross."
     if name in encoder.parameters.named:
         return ""
     if not field.inferred:

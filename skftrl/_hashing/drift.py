@@ -148,6 +148,8 @@ class _Checker:
         verdict = judge(check, name, field, usual)
         if verdict.finding is Finding.UNDECIDED and check.stats.n_recent < _MOST_UNDECIDED:
             return None
+        if field is not None and field.is_monotone and not isinstance(verdict.field, Curved):
+            return verdict if verdict.finding is Finding.UNDECIDED else Verdict(Finding.FITS)
         if n_restarts and isinstance(field, Curved) and verdict.kind == "category":
             return Verdict(Finding.FITS)  # it has had both, and hashes misfits as categories anyway
         return verdict
@@ -174,19 +176,29 @@ class _Checker:
             self.n_restarts[name] = 1
         else:
             self._give_fresh_columns(name, field)
-            self.fields[name] = Category(name, inferred=True, flexible=True)
+            self.fields[name] = _unfitted(name, field)
         self.states[name] = TRANSITIONS[FieldState.SETTLED, Event.NO_LONGER_FITS]
         self.stats[name], self.new_usual[name] = stats, None
         self.bounds.pop(name, None)
         self.records.pop(name, None)
 
     def _give_fresh_columns(self, name: Name, field: Field | None) -> None:
-        self.changes.append(Change(name, field, is_fresh=True))
+        """A monotone field keeps its own, as the model bounds the weights of just those."""
+        is_fresh = field is None or not field.is_monotone
+        self.changes.append(Change(name, field, is_fresh))
         self.n_restarts[name] = self.n_restarts.get(name, 0) + 1
+        if not is_fresh:
+            return
         if name not in self.fields:  # a record, which has no range
             self.late[name] = None
         elif name not in self.late and name not in self.vacated:
             self.vacated[name] = _placeholder(self.fields[name])
+
+
+def _unfitted(name: Name, before: Field | None) -> Field:
+    if before is not None and before.is_monotone:
+        return Smooth(name, inferred=True, flexible=True, is_monotone=True)
+    return Category(name, inferred=True, flexible=True)
 
 
 def _range_of(numbers: list[float]) -> list[float]:

@@ -17,6 +17,7 @@ from .input_warnings import InputWarnings
 from .kinds import Field, Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
+from .monotone import rising_columns
 from .names import Names
 from .narrow import FIELDS_A_KEY, Narrowing
 from .parameters import Parameters
@@ -108,6 +109,10 @@ class Encoder:
         """Sorted by name, and without those that only keep the range of a record."""
         fields = (field for field in self.layout.fields if field.name not in self.names.records)
         return sorted(fields, key=lambda field: str(field.name))
+
+    @cached_property
+    def rising_columns(self) -> dict[Name, range]:
+        return rising_columns(self.layout)
 
     @cached_property
     def shape_counter(self) -> ShapeCounter:

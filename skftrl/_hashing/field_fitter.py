@@ -12,6 +12,8 @@ import numpy as np
 
 from .inference import gathered, infer, sample_of
 from .kinds import KINDS, Category, Field, Name, record
+from .kinds.curved import Curved
+from .monotone import infer_monotone
 from .names import around
 from .parameters import Parameters
 from .rows import Naming, Rows
@@ -46,6 +48,9 @@ class FieldFitter:
         self.kind = context.parameters.named.get(name)  # if it is not to be inferred
         if self.earlier is not None and self.earlier.inferred and not self.earlier.flexible:
             self.kind = self.earlier.kind  # its range has no room for another
+        self.is_monotone = name in context.parameters.monotone
+        if self.is_monotone and self.earlier is not None and self._has_had_numbers():
+            self.kind = self.earlier.kind
         if not self.state.is_open:
             self.stats = replace(self.stats, n_recent=0)
         if not self.stats.n_values:
@@ -73,15 +78,22 @@ class FieldFitter:
             return found
         return found._replace(state=TRANSITIONS[state, _event_of(found)])
 
+    def _has_had_numbers(self) -> bool:
+        has_curve = isinstance(self.earlier, Curved) and bool(self.earlier.curves)
+        return has_curve or bool(self.stats.sorted_numbers)
+
     def _gathered(self, sample: Sample) -> ColumnStats:
         with Naming(self.name):
+            if self.is_monotone:  # the dtype `category` does not take the order from its numbers
+                sample = sample._replace(is_categorical=False)
             return gathered(self.stats, sample, self.kind, self.format)
 
     def _is_record(self, stats: ColumnStats) -> bool:
-        if self.kind is not None or not stats.records.n_records:
+        if self.kind is not None or self.is_monotone or not stats.records.n_records:
             return False
         # A record need not wait for more rows if there are none, or if a leaf was named.
-        has_named_leaf = any(str(self.name) in around(at) for at in self.context.parameters.named)
+        named = *self.context.parameters.named, *self.context.parameters.monotone
+        has_named_leaf = any(str(self.name) in around(at) for at in named)
         return record.is_record(
             stats.records, stats.n_values, self.context.is_final or has_named_leaf
         )
@@ -89,13 +101,15 @@ class FieldFitter:
     def _inferred(self, progress: Progress, sample: Sample) -> Progress:
         """With the field that the values speak for. If the sample is ambiguous, all are read."""
         rows, stats = self.context.rows, progress.stats
-        field, doubt = self._read_as(stats)
+        field, doubt = self._read_as(stats, sample)
         if doubt and len(sample.values) < sample.n_present:
             stats = self._gathered(sample_of(rows, self.name, rows.n_rows))
-            field, doubt = self._read_as(stats)
+            field, doubt = self._read_as(stats, sample)
         is_named = self.name in self.context.parameters.named
-        if doubt and (self.context.is_final or is_named):
+        if doubt and (self.context.is_final or is_named or self.is_monotone):
             raise ValueError(doubt)
+        if self.is_monotone and isinstance(field, Curved):
+            field = replace(field, is_monotone=True)
         with Naming(self.name):
             field = field.learn(self.earlier, sample, stats, self.context.is_final)
             if not is_named:
@@ -105,12 +119,14 @@ class FieldFitter:
             stats.shorten()
         return Progress(field, progress.state, stats, doubt)
 
-    def _read_as(self, stats: ColumnStats) -> tuple[Field, str | None]:
+    def _read_as(self, stats: ColumnStats, sample: Sample) -> tuple[Field, str | None]:
         """A field, or else a category and the reason why."""
         if self.format is not None:
             return KINDS["time"].in_format(self.name, self.format, stats), None
         try:
             with Naming(self.name):
+                if self.kind is None and self.is_monotone:
+                    return infer_monotone(self.name, stats, sample), None
                 if self.kind is None:
                     return infer(self.name, stats), None
                 field = KINDS[self.kind].infer(self.name, stats, is_named=True) or self.earlier
@@ -123,7 +139,9 @@ class FieldFitter:
         """An inferred field, with the properties of its range."""
         if self.is_late:
             return replace(field, inferred=True, flexible=True, skips_missing=True)
-        if stats.was_settled and self.earlier is not None:
+        if self.is_monotone:  # its ramps are centred, so only an entry tells a gap from the mean
+            skips_missing = False
+        elif stats.was_settled and self.earlier is not None:
             skips_missing = self.earlier.skips_missing
         else:
             n_rows = self.context.first_row + self.context.rows.n_rows - stats.first_row

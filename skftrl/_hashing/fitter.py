@@ -67,7 +67,7 @@ class BatchFitter:
         # Without `fields`, a record is opened only once its values have shown that it is one.
         given = parameters.fields or [name for name in parameters.named if "." not in str(name)]
         self.rows = Names(given, (), parameters.fields or (), parameters.strict).arranged(self.rows)
-        self.learned = Learned(has_spare=parameters.infer)
+        self.learned = Learned(has_spare=parameters.infer, monotone=parameters.monotone)
         if (names := parameters.fields) is None:
             names = tuple(self._merged(plain_names(self.rows.names)))
             self.learned = self.learned._replace(names=names)

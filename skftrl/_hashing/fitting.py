@@ -9,7 +9,7 @@ from .encoder import Encoder
 from .fitter import BatchFitter
 from .kinds import Category
 from .learned import Learned
-from .parameters import Parameters
+from .parameters import Parameters, listed
 from .rows import Dicts, Naming, Rows, as_rows
 from .shapes import N_WATCHED, SHORTEST_PERIOD
 
@@ -23,7 +23,20 @@ def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitte
     """Learn the first batch."""
     fitter = BatchFitter(parameters, Learned(), as_rows(X), first_row=0, is_final=is_final)
     fitter.start()
-    return _finish(fitter, None, writes)
+    fitted = _finish(fitter, None, writes)
+    _warn_of_crosses(parameters)
+    return fitted
+
+
+def _warn_of_crosses(parameters: Parameters) -> None:
+    listed_crosses: Any = (
+        () if isinstance(parameters.interactions, str) else parameters.interactions
+    )
+    if left_out := [tuple(at) for at in listed_crosses if set(at) & set(parameters.monotone)]:
+        warn(
+            f"The crosses {listed(left_out)} are left out, as they could break `monotonic_cst`. "
+            "Take them out of `interactions`, or drop the constraint."
+        )
 
 
 def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:

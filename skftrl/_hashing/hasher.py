@@ -19,6 +19,7 @@ from .encoder import Encoder
 from .explain import Explanation
 from .kinds import Name
 from .learned import Learned
+from .monotone import check_constrained
 from .parameters import Parameters, listed
 from .weights import has_factors, refuse_other_steps
 
@@ -156,7 +157,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         self : FieldHasher
             The fitted hasher.
         """
-        self._adopt(fitting.start(Parameters.of(self), X, is_final=True, writes=False))
+        self._fit(X, (), writes=False)
         return self
 
     def partial_fit(self, X: RawRows, y: object = None) -> "FieldHasher":
@@ -214,7 +215,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         matrix : scipy.sparse.csr_matrix
             As from `transform`.
         """
-        return self._adopt(fitting.start(Parameters.of(self), X, is_final=True, writes=True))
+        return self._fit(X, (), writes=True)
 
     def describe(self, X: "RawRows | None" = None) -> dict[str, list[Any]]:
         """Show how each field is read and, given rows, how well they fit that.
@@ -316,11 +317,29 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         refuse_other_steps(model)
         return Explanation(self._encoder, model, X).contributions()
 
+    def _fit(self, X: RawRows, monotone: Collection[Name], writes: bool) -> Sparse | None:
+        """`monotone` are the fields that a pipeline's last step constrains."""
+        parameters = Parameters.of(self, monotone)
+        return self._adopt(fitting.start(parameters, X, is_final=True, writes=writes))
+
     def _learn(self, X: RawRows, writes: bool = True) -> Sparse | None:
         """`partial_fit`, and in the same pass `transform`."""
         if "_encoder" in self.__dict__ or self.__sklearn_is_fitted__():
             return self._adopt(fitting.go_on(self._encoder, X, self._n_rows, writes))
         return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
+
+    def _learn_constrained(self, X: RawRows, monotone: Collection[Name]) -> Sparse | None:
+        """As `_learn`. Only a first batch can give fields their ramps."""
+        if not monotone or self._n_rows or self._learned.names or self._learned.fields:
+            return self._learn(X)
+        parameters = Parameters.of(self, monotone)
+        return self._adopt(fitting.start(parameters, X, is_final=False, writes=True))
+
+    def _rising_columns(self, signs: Mapping[Name, int]) -> Mapping[Name, range]:
+        """For the fields of a `monotonic_cst`, the columns whose weights it bounds."""
+        encoder = self._encoder
+        check_constrained(signs, encoder.rising_columns, encoder.names.known)
+        return encoder.rising_columns
 
     def _drop_statistics(self) -> None:
         """For a compact pipeline. It hashes as before."""
@@ -337,7 +356,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(Parameters.of(self), self._learned)
+        return Encoder(Parameters.of(self, self._learned.monotone), self._learned)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Comparing the parameters in every call instead would cost as much as hashing a row.

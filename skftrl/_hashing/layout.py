@@ -105,12 +105,15 @@ def make_layout(parameters: Parameters, learned: Learned) -> Layout:
     if isinstance(given, Mapping):
         _resize(buckets, given)
     position = {field.name: at for at, field in enumerate(own)}
-    ranges, at = [], 0
+    ranges, at, monotone = [], 0, set(parameters.monotone)
     for group, size in buckets.items():
         n_fixed = 0
         if len(group) == 1:
             n_fixed, size = by_name[group[0]].n_fixed_columns, _room_for(by_name[group[0]], size)
-        if len(group) > 1 or group[0] not in moved:
+        # These keep their place, and have no entries.
+        is_moved = len(group) == 1 and group[0] in moved
+        is_constrained_cross = len(group) > 1 and not monotone.isdisjoint(group)
+        if not (is_moved or is_constrained_cross):
             ranges.append(Range(tuple(map(position.__getitem__, group)), at, at + n_fixed, size))
         at += n_fixed + size
     fields = (*(current[field.name] for field in own), *learned.late_fields(parameters))

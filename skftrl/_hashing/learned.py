@@ -37,6 +37,7 @@ class Learned(NamedTuple):
     checks: Mapping[Name, Check] = _NOTHING  # of those whose values have begun to look different
     n_restarts: Mapping[Name, int] = _NOTHING  # of the fields that were inferred anew, how often
     vacated: Mapping[Name, Field] = _NOTHING  # what stands in the range that a field has left
+    monotone: tuple[Name, ...] = ()  # the fields that it was told are constrained
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
@@ -66,6 +67,7 @@ class Learned(NamedTuple):
         if not names:
             raise ValueError("There are no fields to hash: X has no columns, or `fields` is empty.")
         known = dict.fromkeys(sorted_names(names, "`fields`"))
+        check_known(parameters.monotone, "`monotonic_cst`", known)
         for name, kind in parameters.named.items():
             is_as_it_was = (
                 name in self.late and name in self.fields and self.fields[name].kind == kind
@@ -121,7 +123,8 @@ class Learned(NamedTuple):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Learned":
-        names = {part: state[part] for part in ("names", "records", "leaves", "late")}
+        parts = "names", "records", "leaves", "late", "monotone"
+        names = {part: state.get(part, ()) for part in parts}
         intact(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
         unpacked: dict[str, Any] = {
             **{part: tuple(plain_names(names[part])) for part in names if names[part] is not None},

@@ -23,9 +23,10 @@ class Parameters(NamedTuple):
     n_buckets: object
     dtype: np.dtype[Any]
     n_jobs: int | None
+    monotone: tuple[Name, ...] = ()  # the fields that a pipeline's last step constrains
 
     @classmethod
-    def of(cls, hasher: Any) -> "Parameters":
+    def of(cls, hasher: Any, monotone: Collection[Name] = ()) -> "Parameters":
         dtype, n_jobs = hasher.dtype, hasher.n_jobs
         if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
             raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")
@@ -35,7 +36,7 @@ class Parameters(NamedTuple):
             raise ValueError(f"`ngrams` must be at most {core.MOST_NGRAMS}: got {ngrams}.")
         return cls(
             fields=None if hasher.fields is None else sorted_names(hasher.fields, "`fields`"),
-            named=_named_kinds(hasher),
+            named=_with_monotone(_named_kinds(hasher), monotone, hasher.infer),
             formats=_formats(hasher.times),
             infer=flag("infer", hasher.infer),
             strict=flag("strict", hasher.strict),
@@ -44,6 +45,7 @@ class Parameters(NamedTuple):
             n_buckets=hasher.n_buckets,
             dtype=np.dtype(dtype),
             n_jobs=hasher.n_jobs,
+            monotone=tuple(sorted(monotone, key=str)),
         )
 
     def needs_fitting(self, name: Name) -> bool:
@@ -64,6 +66,20 @@ def _named_kinds(hasher: Any) -> dict[Name, str]:
                 )
             named[name] = kind.kind
     return named
+
+
+def _with_monotone(
+    named: dict[Name, str], monotone: Collection[Name], infer: bool
+) -> dict[Name, str]:
+    """A constrained field gets ramps, so one that is named in `binned` counts as smooth."""
+    for name in monotone:
+        kind = named.get(name, "smooth" if infer else "category")
+        if kind in ("category", "text"):
+            raise ValueError(
+                f"`monotonic_cst` names {name!r}, which the hasher does not read as a number or a "
+                "time. Name it in `smooth` or in `times`, or leave it to `infer=True`."
+            )
+    return named | {name: "smooth" for name in monotone if named.get(name) == "binned"}
 
 
 def _formats(times: object) -> dict[Name, str]:

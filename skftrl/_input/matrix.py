@@ -1,8 +1,9 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from typing import Any, NoReturn
@@ -27,6 +28,14 @@ LIMITS = {dtype: float(np.sqrt(np.finfo(dtype).max.item())) for dtype in _FLOATS
 
 _SCAN_ENTRIES = 2**22  # at a time, for threads and for Ctrl-C
 _FAULTS = codes.BAD_INDPTR | codes.BAD_INDEX | codes.BAD_VALUE
+
+
+@dataclass(frozen=True)
+class FieldMatrix:
+    """A hasher's output as a pipeline hands it to an estimator whose `monotonic_cst` has names."""
+
+    matrix: sp.csr_matrix | sp.csr_array
+    columns_of: Mapping[str | int, range]  # of each constrained field, those that rise with it
 
 
 class Matrix:
@@ -169,6 +178,8 @@ def _readable(array: np.ndarray, types: tuple[np.dtype, ...]) -> np.ndarray:
 
 
 def _convert(X: Any, estimator: str | None) -> Any:
+    if isinstance(X, FieldMatrix):
+        return X.matrix
     if sp.issparse(X) and len(X.shape) == 2 and X.shape[1]:
         # SciPy's conversions trust the indices. Its checks may change a matrix, hence a new one.
         if X.format in ("csc", "bsr"):

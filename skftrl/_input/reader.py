@@ -9,7 +9,8 @@ import numpy as np
 from .._losses import Loss
 from .batch import Batch, Rows, live_rows, read_offsets, read_sample_weight
 from .labels import warn_of_ids
-from .matrix import LIMITS, READY_TYPES, Matrix
+from .matrix import LIMITS, READY_TYPES, FieldMatrix, Matrix
+from .monotone import Constraints, Signs
 from .names import (
     Names,
     check_features,
@@ -35,6 +36,7 @@ class Schema(NamedTuple):
     targets: Targets
     # By argument, the columns' names in y and offset, and in X where `names` does not hold them.
     other_names: Mapping[str, Names] = {}
+    signs: Signs | None = None  # that `monotonic_cst` gives the columns
 
     def names_of(self, argument: str) -> Names | None:
         if argument == "X" and self.names is not None:
@@ -91,6 +93,15 @@ def new_schema(X: Any, matrix: Matrix) -> Schema:
     return Schema(matrix.n_columns, names, matrix.values.dtype, targets, other_names)
 
 
+def check_signs(found: Signs | None, known: Signs | None) -> None:
+    """Before a warm start, for which a pipeline's hasher has been fitted anew."""
+    if found is not None and known is not None and not found.is_same(known):
+        raise ValueError(
+            "The fields of `monotonic_cst` have other columns than when this model was trained. "
+            "Start afresh with warm_start=False, or freeze the hasher."
+        )
+
+
 def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
     """Compare the names of the columns and the rows in the arguments of `score`."""
     schema.with_names("y", column_names(y))
@@ -124,6 +135,13 @@ class Reader:
     class_weight: Any
     adds_classes: bool
     n_jobs: int | None
+    constraints: Constraints | None = None
+
+    def with_signs(self, schema: Schema, X: Any) -> Schema:
+        """With the signs that `monotonic_cst` gives the columns of X."""
+        if self.constraints is None:
+            return schema
+        return schema._replace(signs=self.constraints.resolve(X, schema.n_features))
 
     def read_for_fit(
         self, schema: Schema | None, X: Any, y: Any, sample_weight: Any, offset: Any
@@ -153,7 +171,12 @@ class Reader:
         if not _NAMELESS.issuperset((type(X), type(sample_weight), type(offset))):
             _check_row_order(X, y, sample_weight, offset)
         if schema is None:
-            schema = new_schema(X, matrix)
+            data = self.read_targets(
+                matrix, new_schema(X, matrix), y, classes, sample_weight, offset, is_stream
+            )
+            return data and Data(self.with_signs(data.schema, X), data.batch)
+        if not is_stream and isinstance(X, FieldMatrix):
+            check_signs(self.with_signs(schema, X).signs, schema.signs)
         return self.read_targets(matrix, schema, y, classes, sample_weight, offset, is_stream)
 
     def read_targets(
@@ -195,16 +218,19 @@ class Reader:
                 rows = live_rows(n_rows, sample_weight)
         else:
             y = self.as_values(y, n_rows)
-            targets = known or Numbers.discover(y)
+            targets = known or Numbers.discover(y, self.loss)
             y = targets.encode(y, rows, self.loss, limit)
         if self.has_one_output and targets.n_outputs > 1:
             raise ValueError(self._too_many_outputs(targets.n_outputs))
+        if self.constraints and self.constraints.signature and targets.are_exclusive:
+            raise ValueError(
+                f"`monotonic_cst` needs two classes, and y has {len(targets.classes)}: with more, "
+                "a margin that rises does not make its class likelier."
+            )
         if not len(rows) and known is None:
             return None
         if targets is not known:
-            schema = Schema(
-                schema.n_features, schema.names, schema.dtype, targets, schema.other_names
-            )
+            schema = Schema(*schema[:3], targets, *schema[4:])  # `_replace` is slower
         offsets = None
         if offset is not None:
             offsets = read_offset(offset, n_rows, schema, rows)

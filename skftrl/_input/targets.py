@@ -190,11 +190,14 @@ class Numbers:
     """A regressor's outputs."""
 
     n_outputs: int
-    flat: bool  # y is 1-D
+    flat: bool  # predictions are 1-D
+    are_quantiles: bool = False  # of one target, and rising
     are_exclusive = False
 
     @staticmethod
-    def discover(y: np.ndarray) -> "Numbers":
+    def discover(y: np.ndarray, loss: Loss) -> "Numbers":
+        if loss.quantiles:
+            return Numbers(len(loss.quantiles), flat=False, are_quantiles=True)
         if y.ndim == 2 and not y.shape[1]:
             raise ValueError("y has no columns.")
         return Numbers(1 if y.ndim == 1 else y.shape[1], y.ndim == 1)
@@ -203,6 +206,13 @@ class Numbers:
         """y with a column for each output."""
         check_finite("y", y, rows, limit)
         columns = y if y.ndim == 2 else y[:, None]
+        if self.are_quantiles:
+            if columns.shape[1] != 1:
+                raise ValueError(
+                    f"A list in `quantile` needs one target, and y has {columns.shape[1]} columns. "
+                    "Fit a model for each."
+                )
+            return columns.repeat(self.n_outputs, axis=1)
         if columns.shape[1] != self.n_outputs:
             raise ValueError(
                 f"y has {columns.shape[1]} columns, and the model has {self.n_outputs} outputs."
@@ -218,7 +228,7 @@ class Numbers:
         return columns
 
     def to_plain(self) -> dict[str, Any]:
-        return {"n_outputs": self.n_outputs, "flat": self.flat}
+        return dict(vars(self))
 
 
 Targets = Labels | Numbers
@@ -226,7 +236,8 @@ Targets = Labels | Numbers
 
 def targets_from_plain(plain: dict[str, Any]) -> Targets:
     if "classes" not in plain:
-        return Numbers(int(plain["n_outputs"]), bool(plain["flat"]))
+        are_quantiles = bool(plain.get("are_quantiles"))
+        return Numbers(int(plain["n_outputs"]), bool(plain["flat"]), are_quantiles)
     classes = np.array(plain["classes"])
     intact(classes.ndim == 1 and len(classes) >= 1, "classes")
     counts = saved_array(plain["counts"], classes.shape, "classes")

@@ -37,6 +37,10 @@ class Levels:
             code = codes.SOFTMAX  # of a lone class, which is certain: there is nothing to learn
         return code, self.loss.parameter, self.has_center, self.has_unit, self.clips, self.prior
 
+    @cached_property
+    def quantiles(self) -> np.ndarray:
+        return self.loss.quantiles_for(len(self.array))
+
     @property
     def center(self) -> np.ndarray:
         return self.array["center"]
@@ -44,6 +48,12 @@ class Levels:
     @property
     def unit(self) -> np.ndarray:
         return self.array["unit"]
+
+    def loss_unit(self) -> float:
+        """What turns a loss in the units of learning into the user's, on average over outputs."""
+        if self.loss.name == "tweedie" and self.has_unit:
+            return np.exp((2 - self.loss.parameter) * self.center).mean().item()
+        return (self.unit**self.loss.degree).mean().item()
 
     def copy(self) -> "Levels":
         return replace(self, array=self.array.copy())

@@ -35,6 +35,9 @@ class Parameters(NamedTuple):
         """Those of a model whose margins are this share of ours."""
         return self._replace(center=share * self.center, unit=share * self.unit)
 
+    def shifted(self, shifts: np.ndarray | None) -> "Parameters":
+        return self if shifts is None else self._replace(center=self.center + shifts)
+
     def user_factors(self) -> Cells:
         """Of a factorization machine. Factors pair up, so each takes the root of the unit."""
         assert self.factors is not None

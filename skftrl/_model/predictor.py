@@ -10,7 +10,6 @@ from .._input.matrix import LIMITS, Matrix
 from .._input.reader import Schema
 from .._losses import Loss
 from .._utils.threads import thread_map
-from .parameters import Parameters, parameters_of
 from .state import State
 
 _BLOCK_MARGINS = 2**18  # in memory at once, for each thread
@@ -80,7 +79,3 @@ class Predictor:
 
         thread_map(store, range(size, n_rows, size), n_jobs)
         return results
-
-    def parts(self) -> list[Parameters]:
-        """The margin is the sum of these models' margins."""
-        return [parameters_of(self.state)]

@@ -53,6 +53,7 @@ def _new_cells(
         writes.append((table, columns[seen], cells))
         if name == "weights" and (intercept := tables.get("intercept")):
             slopes = np.where(inverses[seen], weights * inverses[seen], old * old_inverses[seen])
+            slopes = table.bounded(columns[seen], slopes)
             cells = intercept.storage.take(first := np.zeros(1, np.int64))
             moved = intercept.weights_of(cells) + (centers - old_centers)[seen].T @ slopes
             writes.append((intercept, first, intercept.rewritten(cells, moved)))

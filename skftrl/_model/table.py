@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import tables, visits
+from .._input.monotone import Signs
 from .._saving import intact, saved_array
 from .compact import CompactTable
 from .index import Index
@@ -48,6 +49,8 @@ class Table:
     pieces: np.ndarray | None = None  # the distribution of the initial weights
     seed: int = 0  # of their draws
     scale: np.ndarray = field(default_factory=lambda: np.ones(1))  # which forgetting shrinks
+    # A weight of the wrong sign counts as 0, and its z keeps the evidence against the bound.
+    signs: Signs | None = None
 
     @property
     def shape(self) -> Shape:
@@ -56,6 +59,18 @@ class Table:
     @cached_property
     def spread_rules(self) -> tuple[int, np.ndarray]:
         return tables.spread_rules(self.rules, self.shape)
+
+    @cached_property
+    def bounded_rules(self) -> list[np.ndarray]:
+        """Those of the weights that are at most 0, and of those that are at least 0."""
+        return [tables.spread_rules(self.rules, self.shape, sign)[1] for sign in (-1, 1)]
+
+    def signs_by_slot(self) -> np.ndarray:
+        assert self.signs is not None
+        index, columns = self.storage.index, self.signs.columns
+        signs = np.zeros(index.n_used.item(), np.int8)
+        signs[index.slots(columns)] = self.signs.of(columns)
+        return signs
 
     @cached_property
     def middles(self) -> np.ndarray:
@@ -77,16 +92,20 @@ class Table:
     def weights(self) -> Cells:
         """The features seen, rising, and for each a row of weights."""
         features, cells = self.storage.seen()
-        return features, self.weights_of(cells)
+        return features, self.bounded(features, self.weights_of(cells))
 
     def weights_of(self, cells: np.ndarray) -> np.ndarray:
+        """Before any bound on their sign."""
         return tables.derive(self, cells)[0]
+
+    def bounded(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights if self.signs is None else self.signs.clip(features, weights)
 
     def count_nonzero(self) -> np.ndarray:
         """The number of weights of each output that are not 0."""
         counts = np.zeros(self.shape.n_outputs, np.int64)
-        for _, cells in self.storage.pieces():
-            counts += np.count_nonzero(self.weights_of(cells), axis=0)
+        for features, cells in self.storage.pieces():
+            counts += np.count_nonzero(self.bounded(features, self.weights_of(cells)), axis=0)
         return counts
 
     def with_storage(self, storage: Storage, **changes: Any) -> "Table":
@@ -205,7 +224,7 @@ class Table:
         features, cells = self.storage.seen()
         # Frequent features go first, so that they share cache lines.
         order = np.argsort(-self.shape.split(cells)[1].sum(axis=1), kind="stable")
-        weights = self.weights_of(cells)[order]
+        weights = self.bounded(features, self.weights_of(cells))[order]
         return CompactTable.of(self.shape, features[order], weights, self.rate(0), threshold)
 
     def new_average(self) -> CompactTable:
@@ -221,6 +240,7 @@ class Table:
             "roots_at": self.shape.stride,
             "rules": np.array(self.rules, np.float64),
             "scale": self.scale[0].item(),
+            "signs": self.signs and self.signs.to_plain(),
         }
 
 
@@ -261,4 +281,7 @@ def table_from_plain(plain: dict[str, Any], term: Term) -> Any:
     storage = new_storage(shape, len(features))
     storage.put(features, shape.joined(numbers[:, : shape.n_outputs], roots))
     scale = np.array([plain["scale"]], np.float64)
-    return Table(storage, [Rule(*rule) for rule in rules.tolist()], scale=scale)
+    saved = plain.get("signs")
+    signs = None if saved is None else Signs.from_plain(saved, shape.n_features)
+    intact(signs is None or not shape.is_vector, "constraints")
+    return Table(storage, [Rule(*rule) for rule in rules.tolist()], scale=scale, signs=signs)

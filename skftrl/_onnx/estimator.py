@@ -11,7 +11,7 @@ from .._base import model_of
 from .._losses import _LARGEST_LOG
 from .._model.parameters import Parameters
 from .fields import Entries, joined
-from .graph import MOST_BYTES, Tensor, hstack, sum_repeats
+from .graph import MOST_BYTES, Tensor, hstack, sorted_rows, sum_repeats
 
 
 class Sums(NamedTuple):
@@ -45,6 +45,8 @@ class Estimator:
         return reduce(add, (member.margins_of_entries(parts, rounded) for member in self.members))
 
     def prediction(self, margins: Tensor) -> Tensor:
+        if self.loss.quantiles:
+            return sorted_rows(margins, len(self.loss.quantiles))
         if self.loss.onnx_link == "Exp":
             return margins.op("Min", _LARGEST_LOG).op("Exp")
         return _sigmoid(margins) if self.loss.onnx_link == "Sigmoid" else margins

@@ -20,7 +20,15 @@ from .._hashing.layout import Range
 from .feed import Input
 from .graph import Tensor, hstack, sum_repeats
 from .murmur import bucket_of, code_of, code_of_digits, code_of_words
-from .numbers import bin_of, calendar_of, code_of_date, curve_entries, positions_on, squashed
+from .numbers import (
+    bin_of,
+    calendar_of,
+    code_of_date,
+    curve_entries,
+    positions_on,
+    ramp_entries,
+    squashed,
+)
 
 _LATE_RANGE = 2**31  # a late field's columns start at its seed times this, until they are hashed
 
@@ -136,6 +144,16 @@ class Group:
         yield from self._curves(is_gap, bounded)
         self.codes = is_gap.where(misfits, 1 + calendar["week_hour"])
 
+    def monotone(self) -> Iterator[Entries]:
+        """Of numbers and times under `monotonic_cst`. Only a gap or a misfit has a bucket."""
+        is_gap, _, bounded, misfits = self._numbers()
+        yield Entries(self.buckets(misfits), is_gap.astype(np.float64))
+        fields = self._curved()
+        if owners := [at for at, field in enumerate(fields) if field.ramps]:
+            is_number = 1 - is_gap.take(owners).astype(np.float64)
+            with_ramps, numbers = [fields[at] for at in owners], bounded.take(owners)
+            yield Entries(*ramp_entries(with_ramps, self.starts[owners], numbers, is_number))
+
     def _numbers(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The gaps, the numbers, those within the range seen, and the codes of the misfits."""
         is_gap = self.values.is_nan()
@@ -171,6 +189,7 @@ def hashed_entries(
                 start = where.seed * _LATE_RANGE
                 where = where._replace(start=start, first_bucket=start + where.first_bucket)
             kind = "items" if spec.is_list else spec.field.kind
+            kind = "monotone" if spec.field.is_monotone else kind
             alone = at if kind in ("items", "vector") else None  # as their widths differ
             members[kind, is_late, alone].append((spec, where))
     own: list[Entries] = []

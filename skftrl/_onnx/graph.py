@@ -173,6 +173,13 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
     return first.op("Concat", *others, axis=1) if others else first
 
 
+def sorted_rows(values: Tensor, width: int) -> Tensor:
+    graph = values.graph
+    count, outputs = graph.constant([width], np.int64), [graph.new_name(), graph.new_name()]
+    graph.add_node("TopK", [values.name, count.name], outputs, axis=1, largest=0, sorted=1)
+    return Tensor(graph, outputs[0], values.dtype)
+
+
 def sum_repeats(keys: Tensor, values: Tensor) -> Tensor:
     """In each row, the first of equal keys gets all their values, and the others 0.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core import hash as core
 from .._hashing.kinds.curve import Curve
+from .._hashing.kinds.curved import Curved
 from .graph import Tensor, count_reached
 from .murmur import WORD, code_of_words
 
@@ -60,6 +61,23 @@ def curve_entries(
     above = shared * (places - places.op("Floor"))
     yield below, shared - above
     yield below + 1, above
+
+
+def ramp_entries(
+    fields: Sequence[Curved], starts: np.ndarray, numbers: Tensor, is_number: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The columns and values of the ramps of monotone fields that have any."""
+    all_ramps = [field.ramps for field in fields if field.ramps]
+    owners = [at for at, ramps in enumerate(all_ramps) for _ in ramps.means]
+    lows = np.concatenate([ramps.ends[:-1] for ramps in all_ramps])
+    lengths = np.concatenate([np.diff(ramps.ends) for ramps in all_ramps])
+    means = np.concatenate([ramps.means for ramps in all_ramps])
+    heights = np.array([ramps.height for ramps in all_ramps])[owners]
+    places = np.concatenate([np.arange(len(ramps.means)) for ramps in all_ramps])
+    positions = positions_on([field.curves[-1] for field in fields], numbers).take(owners)
+    risen = ((positions - lows) * (1 / lengths)).clip(0, 1)
+    values = heights * (risen - means) * is_number.take(owners)
+    return values.full(starts[owners] + places, np.int64), values
 
 
 def calendar_of(seconds: Tensor) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
@@ -43,7 +44,7 @@ class Candidates:
         for name in sorted({name for params in self.params for name in params}):
             if name.partition("__")[0] not in _MAY_VARY:
                 first, *others = (params.get(name, defaults[name]) for params in self.params)
-                if any(other != first for other in others):
+                if not all(_are_equal(other, first) for other in others):
                     raise ValueError(
                         f"`{name}` cannot vary within one pass: only {', '.join(_MAY_VARY)} can. "
                         "Set it on the estimator, or vary it with GridSearchCV."
@@ -56,3 +57,8 @@ class Candidates:
     def build(self, index: int) -> BaseFTRL:
         """A candidate as an unfitted estimator."""
         return clone(self.estimator).set_params(**clone(self.params[index], safe=False))
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    """Some parameters are arrays."""
+    return one is other or np.array_equal(one, other)

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._base import BaseFTRL
+from .._input.monotone import signs_by_name
 from .._input.parameters import thread_count
 from .._input.reader import Schema
 from .._input.targets import Labels
@@ -76,6 +77,7 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
     results_ : dict
         Columns for a DataFrame: ``params``, ``param_<name>`` for each name in the grid,
         ``progressive_loss``, ``rank``, ``n_nonzero`` (weights) and ``learning_rate`` (in use).
+        After `partial_fit` there is also ``served_loss``, the loss that it ranks by.
     classes_ : ndarray
         The labels, for a classifier.
     n_features_in_ : int
@@ -241,6 +243,14 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             raise ValueError("`param_grid` has changed since training: start afresh with `fit`.")
         return candidates
 
+    def _named_signs(self) -> dict[str | int, int] | None:
+        """As for an estimator. A grid may set `monotonic_cst`, though not vary it."""
+        grid = self.param_grid
+        first = grid[0] if isinstance(grid, Sequence) and grid else grid
+        if isinstance(first, Mapping) and (values := first.get("monotonic_cst")) is not None:
+            return signs_by_name(next(iter(values), None))
+        return signs_by_name(getattr(self.estimator, "monotonic_cst", None))
+
     def _adopt(self, standings: Standings) -> None:
         with locks_of(self).model:
             self._standings = standings
@@ -291,11 +301,13 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
         """Columns for a DataFrame, with a row for each candidate."""
         with locks_of(self).snapshot():
             params, found = self._fitted.candidates.params, self._fitted.all_results()
+            served = self._fitted.served_losses()
         names = sorted({name for some in params for name in some})
         return {
             "params": list(params),
             **{f"param_{name}": [some.get(name) for some in params] for name in names},
             "progressive_loss": found.progressive_loss,
+            **({} if served is None else {"served_loss": served}),
             "n_nonzero": found.n_nonzero,
             "learning_rate": found.learning_rate,
             "rank": np.searchsorted(np.sort(found.ranked_loss), found.ranked_loss) + 1,

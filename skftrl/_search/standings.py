@@ -99,6 +99,15 @@ class Standings:
             return self.results.progressive_loss
         return np.concatenate([group.history.progressive_losses() for group in self.groups])
 
+    def served_losses(self) -> np.ndarray | None:
+        """What a stream ranks by, in the user's units. None after `fit`."""
+        if not self.groups:
+            return None
+        first = self.groups[0]
+        if first.horizon is not None and first.n_passes <= first.horizon.epoch:
+            return None
+        return self.all_results().ranked_loss * first.state.levels.loss_unit()
+
     def best_index(self) -> int:
         if self.results is not None:
             return _lowest(self.results.ranked_loss)

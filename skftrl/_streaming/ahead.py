@@ -1,9 +1,11 @@
 """Hashing a stream's next batch on the thread that reads, while the model learns the last."""
 
+from collections.abc import Collection
 from threading import Event
 from typing import Any
 
 from .._hashing import FieldHasher
+from .._hashing.kinds import Name
 from .._utils.threads import effective_threads
 from .steps import backup, take_state
 
@@ -15,12 +17,12 @@ class HashedBatch:
     or an error finds the steps as they would be on one thread.
     """
 
-    def __init__(self, hasher: FieldHasher, X: Any) -> None:
-        self.X = X
+    def __init__(self, hasher: FieldHasher, X: Any, monotone: Collection[Name] = ()) -> None:
+        self.X, self._monotone = X, monotone
         self.is_used = Event()  # from then on the rows may be refilled, and the hasher copied
         self._before = dict(vars(hasher))
         self._after = backup(hasher)
-        self._matrix = self._after._learn(X)
+        self._matrix = self._after._learn_constrained(X, monotone)
 
     def pass_through(self, hasher: FieldHasher) -> Any:
         """Leave the hasher as its `partial_fit` would, and return what its `transform` would."""
@@ -28,7 +30,7 @@ class HashedBatch:
         if all(now.get(name) is value for name, value in self._before.items()):
             take_state(hasher, self._after)
         else:  # a monitor or another thread has changed it meanwhile
-            self._matrix = hasher._learn(self.X)
+            self._matrix = hasher._learn_constrained(self.X, self._monotone)
         self.is_used.set()
         return self._matrix
 

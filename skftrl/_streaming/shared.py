@@ -20,6 +20,7 @@ from .._utils.locks import locks_of
 from .._utils.threads import lending_threads
 from .._utils.types import MatrixLike, RowsLike
 from .ahead import spare_threads
+from .constrained import fit_pipeline
 from .routing import Steps, route_fit
 from .steps import backup, take_state
 
@@ -68,7 +69,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
         self : object
             The fitted pipeline.
         """
-        return self._refit(lambda on, X, params: Pipeline.fit(on, X, y, **params), X, params)
+        return self._refit(lambda on, X, params: fit_pipeline(on, X, y, params), X, params)
 
     @wraps(Pipeline.set_params)
     def set_params(self: Self, **kwargs: Any) -> Self:

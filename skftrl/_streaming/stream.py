@@ -20,6 +20,7 @@ from .._utils.warn import for_this_caller, warn
 from .ahead import HashedBatch, spare_threads
 from .batches import StreamBatch, is_empty, private_copy, read_batches
 from .checkpoint import Sums, claim
+from .constrained import ConstrainedHashing, with_stand_in
 from .run import Run
 from .served import final_step
 
@@ -153,5 +154,7 @@ def _hashed(model: Any, batch: StreamBatch) -> StreamBatch | None:
         return None
     if type(model[0]) is FieldHasher and (own := private_copy(batch._replace(X=None))):
         with suppress(Exception):  # the pipeline will raise it, after the batches before
-            return own._replace(X=HashedBatch(model[0], batch.X))
+            first = with_stand_in(model.steps)[0][1]
+            monotone = first.fields if isinstance(first, ConstrainedHashing) else ()
+            return own._replace(X=HashedBatch(model[0], batch.X, monotone))
     return None

@@ -9,6 +9,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
 from .ahead import HashedBatch
+from .constrained import ConstrainedHashing
 from .routing import Routes
 from .steps import (
     backup,
@@ -35,6 +36,8 @@ class TransformerUpdate:
             if type(X) is HashedBatch:
                 return X.pass_through(step)
             return step._learn(X)
+        if type(step) is ConstrainedHashing:
+            return self._hash_constrained(step, X)
         if is_placeholder(step):
             return X
         if is_fixed(step):
@@ -55,6 +58,14 @@ class TransformerUpdate:
 
     def _back_up(self, step: Any) -> None:
         self.backups.append((step, backup(step)))
+
+    def _hash_constrained(self, hashing: ConstrainedHashing, X: Any) -> Any:
+        if is_fixed(hashing.step):
+            return hashing.transform(X)
+        self._back_up(hasher := hashing.hasher)
+        if type(X) is HashedBatch:
+            return hashing.with_columns(X.pass_through(hasher))
+        return hashing.with_columns(hasher._learn_constrained(X, hashing.fields))
 
     def _through_parts(self, path: str, step: Any, X: Any) -> Any:
         if isinstance(step, Pipeline):

@@ -48,9 +48,7 @@ def start_learner(call: Call, beside: Learner | None = None) -> Learner:
     levels = _new_levels(call)
     if beside is not None and len(batch.rows) < _FEWEST_TARGETS:
         levels = beside.state.levels.copy()
-    state = choices.new_state(
-        call.candidates, call.schema.n_features, call.schema.dtype, standardizer, levels
-    )
+    state = choices.new_state(call.candidates, call.schema, standardizer, levels)
     learner = Learner(
         state, call.schema, leader.fixed, History(len(given)), choices, candidates=call.candidates
     )
@@ -145,9 +143,7 @@ def _new_state(
 ) -> State:
     """With the scales and the levels that the learner has."""
     old = learner.state
-    state = choices.new_state(
-        candidates, old.n_features, old.dtype, old.standardizer, old.levels.copy()
-    )
+    state = choices.new_state(candidates, call.schema, old.standardizer, old.levels.copy())
     if call.initial_coef is not None:
         call.initial_coef.write(state)
     return state

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._input.reader import Schema
 from .._model.initial_weights import draw_network, pieces_of, stack_pieces
 from .._model.levels import Levels
 from .._model.parameters import Network
@@ -47,18 +48,19 @@ class Choices:
     def new_state(
         self,
         candidates: Sequence[Settings],
-        n_features: int,
-        dtype: np.dtype,
+        schema: Schema,
         standardizer: Standardizer,
         levels: Levels,
     ) -> State:
         fixed, n_outputs, n_lanes = candidates[0].fixed, len(levels.array), len(self.rates)
+        n_features, dtype = schema.n_features, schema.dtype
         terms = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
         sizes, tables = term_sizes(n_features, n_lanes * n_outputs, *terms), {}
         for name, settings in self._table_settings(candidates, n_features, n_outputs).items():
             kind = np.dtype(np.float64) if name == "intercept" else dtype
             shape = term_of(name, False).shape(*sizes[name], kind)
             tables[name] = Table(new_storage(shape), *settings)
+        tables["weights"].signs = schema.signs
         if fixed["n_hidden"]:
             network = draw_network(
                 fixed["n_factors"], fixed["n_hidden"], n_outputs, self.network_seed

@@ -14,10 +14,10 @@ import scipy.sparse as sp
 from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._model.parameters import Parameters
-from .._model.predictor import Predictor
 from .._model.state import State
 from .._saving import intact, saved_array
-from .fitted import Fitted
+from .calibration import saved_calibration
+from .fitted import Calibrated, Fitted
 from .history import History
 from .learner import Learner, load_fitted
 from .restarts import Restarts
@@ -25,7 +25,7 @@ from .shares import MemberScores
 
 
 @dataclass(eq=False)
-class Mixture(Predictor):
+class Mixture(Calibrated):
     """What a `CompactMixture` and an `Ensemble`, which can go on learning, have in common."""
 
     members: Sequence[Fitted]
@@ -49,12 +49,14 @@ class Mixture(Predictor):
         return mixed(self.shares, lambda i: self.members[i].margins(X, rows, n_rows))
 
     def parts(self) -> list[Parameters]:
-        return [member.parameters().times(share) for share, member in self.serving()]
+        """The margin is the sum of these models' margins."""
+        first, *others = (member.parameters().times(share) for share, member in self.serving())
+        return [first.shifted(self.shifts), *others]
 
     def intercept(self) -> np.ndarray:
         """The margins of an empty row."""
         empty = Matrix(sp.csr_array((1, self.state.n_features)))
-        return self.predict(empty, None, lambda margins: margins[0], None)
+        return self.predict(empty, self.shifts, lambda margins: margins[0], None)
 
     def rate(self, term: str) -> float:
         return self.members[0].rate(term)
@@ -66,7 +68,9 @@ class Mixture(Predictor):
             member.state.t, member.state.folded_at = self.state.t, 0
             member.history = History(1)
         rates = {term: self.rate(term) for term in ("weights", "factors")}
-        return CompactMixture(compact, np.array(shares), self.fixed, self.history.copy(), rates)
+        mixture = CompactMixture(compact, np.array(shares), self.fixed, self.history.copy(), rates)
+        mixture.calibration = self.calibration and self.calibration.for_serving()
+        return mixture
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -74,6 +78,7 @@ class Mixture(Predictor):
             "shares": self.shares.copy(),
             "fixed": dict(self.fixed),
             "history": self.history.to_plain(),
+            "calibration": self.calibration and self.calibration.to_plain(),
         }
 
 
@@ -130,12 +135,13 @@ def load_model(plain: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixt
     shares = saved_array(plain["shares"], (len(members),), "shares")
     intact((shares >= 0).all() and abs(shares.sum() - 1) < 1e-9, "shares")
     fixed, history = dict(plain["fixed"]), History.from_plain(plain["history"], 1)
+    calibration = saved_calibration(plain, 1, members[0].state.n_outputs)
     if "scores" not in plain:
         rates = {term: float(plain["rates"][term]) for term in ("weights", "factors")}
-        return CompactMixture(members, shares, fixed, history, rates)
+        return CompactMixture(members, shares, fixed, history, rates, calibration=calibration)
     n_networks = sum(member.state.has_network for member in members)
     intact(all(isinstance(member, Learner) for member in members), "members")
     intact(n_networks == fixed["n_networks"] >= len(members) - 1, "members")
     scores = MemberScores.from_plain(plain["scores"], n_networks + 1)
     restarts = Restarts.from_plain(plain["restarts"], n_networks)
-    return Ensemble(members, shares, fixed, history, scores, restarts)
+    return Ensemble(members, shares, fixed, history, scores, restarts, calibration=calibration)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core import scoring
-from .._input.batch import Rows, as_index, some_rows
+from .._input.batch import Rows, as_index
 from .._utils.threads import thread_map
 from . import stream_pass
 from .automatic import start_learner
@@ -15,9 +15,8 @@ from .history import History
 from .learner import Learner, Report
 from .members import member_calls
 from .multipliers import Multipliers, RowMultipliers
-from .prepare import check_unchanged
+from .prepare import calibration_for, check_unchanged
 
-_SCORED_ROWS, _SCORED_SHARE = 500, 1 / 16  # of a call, whichever is more
 _FEWEST_ENTRIES = 2**13  # fewer do not pay for starting threads
 
 
@@ -56,6 +55,9 @@ class EnsemblePass:
             ensemble = Ensemble.new(members, np.ones(len(members)), settings.fixed, History(1), 0)
         else:
             ensemble = _with_members(before, members, newcomers)
+        calibration = calibration_for(ensemble.calibration, call)
+        if calibration is not ensemble.calibration and (before is None or len(call.batch.rows)):
+            ensemble = replace(ensemble, calibration=calibration)
         return EnsemblePass(call, ensemble, [multipliers for _, multipliers in ready], newcomers)
 
     def learn(self, report: Report | None, margins: np.ndarray | None) -> None:
@@ -63,7 +65,7 @@ class EnsemblePass:
         ensemble, batch, settings = self.ensemble, self.call.batch, self.call.leader
         members, rows, step = ensemble.members, batch.rows, ensemble.state.t
         is_first = len(self.newcomers) == len(members)
-        totals = None if is_first else self._served_losses()
+        totals = None if is_first else self._judge_served()
         order = members[0].order_of(rows, members[0].n_passes)
         latest = np.empty((len(members), batch.X.n_rows, ensemble.state.n_outputs))
 
@@ -99,12 +101,17 @@ class EnsemblePass:
             ensemble.shares = scores.shares()
             ensemble.restarts.review(ensemble.members, scores.n_rows)
 
-    def _served_losses(self) -> np.ndarray:
-        X, rows = self.call.batch.X, self.call.batch.rows
-        n_scored = max(_SCORED_ROWS, int(_SCORED_SHARE * len(rows)))
-        sample = some_rows(rows, n_scored, 0) if len(rows) > n_scored else rows
-        served = [one.margins(X, as_index(sample), len(sample)) for one in self.ensemble.members]
-        return self._losses(sample, np.array(served)) * (len(rows) / len(sample))
+    def _judge_served(self) -> np.ndarray:
+        """Predict some rows before any is learned. Returns the totals of the members' losses."""
+        ensemble, batch = self.ensemble, self.call.batch
+        sample = stream_pass.served_sample(batch.rows)
+        n_for_each = len(batch.rows) / len(sample)
+        served = [one.margins(batch.X, as_index(sample), len(sample)) for one in ensemble.members]
+        if (calibration := ensemble.calibration) is not None:
+            margins, state = mixed(ensemble.shares, served.__getitem__), ensemble.state
+            calibration.add_served(margins, batch.targets_of(sample), state.levels, n_for_each)
+            calibration.review(state.levels, state.t)
+        return self._losses(sample, np.array(served)) * n_for_each
 
     def _losses(self, rows: Rows, margins: np.ndarray) -> np.ndarray:
         """The totals of each member's margins. All are in one member's units, so they compare."""

@@ -1,11 +1,19 @@
 """A `fit` on rows in memory."""
 
 from collections.abc import Callable
+from functools import partial
 
 from .._utils.threads import thread_map
 from .call import Call
 from .early_stopping import hold_out
-from .members import Trainable, fitted_model, member_calls, members_to_fit, spares_features
+from .members import (
+    Trainable,
+    fitted_model,
+    held_out_errors,
+    member_calls,
+    members_to_fit,
+    spares_features,
+)
 from .passes import Course, MemoryTrainer, run_passes
 from .prepare import prepare
 
@@ -38,4 +46,5 @@ def fit(before: Trainable | None, call: Call, publish: Callable[[Trainable, int]
         raise
     finally:
         if is_usable:
-            publish(fitted_model(before, courses, settings), courses[0].n_passes)
+            count_errors = partial(held_out_errors, held_out or call.batch)
+            publish(fitted_model(before, courses, call, count_errors), courses[0].n_passes)

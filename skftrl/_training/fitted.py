@@ -1,6 +1,6 @@
 """A fitted model: all that an estimator's predictions and attributes are read from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,37 @@ from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._input.targets import Labels, targets_from_plain
 from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
+from .._model.outputs import output_function
 from .._model.parameters import Parameters, intercept_of, parameters_of
-from .._model.predictor import Predictor
+from .._model.predictor import Finish, Predictor
 from .._model.state import State
 from .._saving import intact
+from .calibration import Calibration, saved_calibration
 from .history import History
 
 
 @dataclass(eq=False)
-class Fitted(Predictor):
+class Calibrated(Predictor):
+    """A whole model, whose quantiles may be shifted. Its `margins` are those before the shift."""
+
+    calibration: Calibration | None = field(default=None, kw_only=True)
+
+    @property
+    def shifts(self) -> np.ndarray | None:
+        """Of each output. The candidates of a search each have their own."""
+        if self.calibration is None:
+            return None
+        shifts = self.calibration.shifts
+        return shifts[self.state.leader if len(shifts) > 1 else 0]
+
+    def output_function(self, method: str) -> Finish:
+        """From the margins to what the method of this name returns, with the present shifts."""
+        shifts = None if self.calibration is None else self.shifts
+        return output_function(method, self.loss, self.schema.targets, shifts)
+
+
+@dataclass(eq=False)
+class Fitted(Calibrated):
     """By itself, this is a compact model. A `Learner` can also go on learning."""
 
     state: State
@@ -27,14 +49,19 @@ class Fitted(Predictor):
     history: History
 
     def parameters(self) -> Parameters:
-        return parameters_of(self.state)
+        return parameters_of(self.state).shifted(self.shifts)
+
+    def parts(self) -> list[Parameters]:
+        """The margin is the sum of these models' margins."""
+        return [self.parameters()]
 
     def intercept(self) -> np.ndarray:
         """Of a model without a network."""
         state = self.state
         if len(state.standardizer.centered):
             return self.parameters().linear_form()[1]
-        return state.levels.center + state.levels.unit * intercept_of(state)
+        intercept = state.levels.center + state.levels.unit * intercept_of(state)
+        return intercept if (shifts := self.shifts) is None else intercept + shifts
 
     def rate(self, term: str) -> float:
         state = self.state
@@ -74,7 +101,9 @@ class Fitted(Predictor):
         return 1 + repeated / fresh if fresh else 1.0
 
     def compact(self, threshold: float) -> "Fitted":
-        return Fitted(self.state.compact(threshold), self.schema, self.fixed, self.history.copy())
+        state, calibration = self.state.compact(threshold), self.calibration
+        calibration = calibration and calibration.for_serving()
+        return Fitted(state, self.schema, self.fixed, self.history.copy(), calibration=calibration)
 
     def to_plain(self) -> dict[str, Any]:
         """Only dicts, lists, arrays, numbers and text. `feature_names_in_` is saved apart."""
@@ -84,17 +113,25 @@ class Fitted(Predictor):
             "other_names": {key: list(names) for key, names in self.schema.other_names.items()},
             "fixed": dict(self.fixed),
             "loss_parameter": self.loss.parameter,
+            "quantiles": list(self.loss.quantiles),
             "history": self.history.to_plain(),
+            "calibration": self.calibration and self.calibration.to_plain(),
         }
 
     @staticmethod
     def from_plain(plain: dict[str, Any], names: np.ndarray | None) -> "Fitted":
         targets, fixed = targets_from_plain(plain["targets"]), dict(plain["fixed"])
         losses = CLASSIFIER_LOSSES if isinstance(targets, Labels) else REGRESSOR_LOSSES
-        loss = losses[fixed["loss"]](float(plain["loss_parameter"]))
+        quantiles = tuple(map(float, plain.get("quantiles", ())))
+        intact(len(quantiles) in (0, targets.n_outputs), "quantiles")
+        loss = losses[fixed["loss"]](float(plain["loss_parameter"]), quantiles)
         state = State.from_plain(plain["state"], fixed, loss, targets)
         other_names = {key: tuple(found) for key, found in plain["other_names"].items()}
-        schema = Schema(state.n_features, names, state.dtype, targets, other_names)
+        signs = None if state.is_compact else state.tables["weights"].signs
+        intact(state.is_compact or bool(signs) == bool(fixed.get("monotonic_cst")), "constraints")
+        schema = Schema(state.n_features, names, state.dtype, targets, other_names, signs)
         n_candidates = np.shape(plain["history"]["totals"])[-1] - 1
         intact(n_candidates in (1, state.n_lanes), "history")
-        return Fitted(state, schema, fixed, History.from_plain(plain["history"], n_candidates))
+        history = History.from_plain(plain["history"], n_candidates)
+        calibration = saved_calibration(plain, n_candidates, state.n_outputs)
+        return Fitted(state, schema, fixed, history, calibration=calibration)

@@ -24,6 +24,7 @@ class InitialCoef(NamedTuple):
         intercept, shift = self.intercept, np.zeros(state.n_outputs)
         if self.coef is not None:
             features, weights = self.coef
+            weights = state.tables["weights"].bounded(features, weights)
             centers, inverse_scales = state.standardizer.of(features)
             shift = centers @ weights
             varies = inverse_scales > 0  # a constant column's part goes to the intercept alone

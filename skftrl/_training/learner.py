@@ -270,6 +270,7 @@ class Learner(Fitted):
             state=self.state.with_lanes([candidate]),
             choices=choices,
             history=self.history.select(candidate),
+            calibration=self.calibration and self.calibration.select(candidate),
             watch=self.watch and self.watch.copy(),
             race=Race(self.state.t) if choices.is_chosen[0] else None,
             scores=None,

@@ -3,21 +3,25 @@
 To `fit`, any model but NeuralFM is its own only member.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from .._input.batch import Batch, as_index
 from .automatic import start_learner
+from .calibration import ErrorCounts
 from .call import Call
-from .ensemble import Ensemble
+from .ensemble import Ensemble, Mixture
 from .history import History
 from .learner import Learner
 from .passes import Course
-from .prepare import check_unchanged
+from .prepare import calibration_for, check_unchanged
 from .settings import Settings
 
 Trainable = Learner | Ensemble
+# From some members and their shares to the errors of their mix on the held-out rows.
+CountErrors = Callable[[Sequence[Learner], np.ndarray], ErrorCounts]
 
 _SEEDS_APART = 16  # a learner uses a few seeds after its own
 
@@ -66,9 +70,36 @@ def spares_features(before: Trainable | None, call: Call) -> bool:
 
 
 def fitted_model(
-    before: Trainable | None, courses: Sequence[Course], settings: Settings
+    before: Trainable | None, courses: Sequence[Course], call: Call, count_errors: CountErrors
 ) -> Trainable:
     """The model after these courses, which Ctrl-C may have cut short."""
+    model = _put_together(before, courses, call.leader)
+    model.calibration = calibration_for(None, call)
+    if model.calibration is not None and courses[0].best is not None:
+        model.calibration.start_from(count_errors(*_holding_out(model)), model.state.levels)
+    return model
+
+
+def _holding_out(model: Trainable) -> tuple[Sequence[Learner], np.ndarray]:
+    """The members that held out rows, and their shares. The first network stands for all."""
+    if not isinstance(model, Ensemble):
+        return [model], np.ones(1)
+    return [model.members[0], model.members[-1]], np.r_[model.shares[:-1].sum(), model.shares[-1]]
+
+
+def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndarray) -> ErrorCounts:
+    """Those of a mix of these members."""
+    first, X = members[0].state, held_out.X
+    errors, mixture = ErrorCounts.new(first.levels.unit), Mixture(members, shares, {}, History(1))
+    for start in range(0, len(held_out.rows), size := first.block_size(X)):
+        rows = held_out.rows[start : start + size]
+        errors.add(mixture.margins(X, as_index(rows), len(rows)), held_out.targets_of(rows))
+    return errors
+
+
+def _put_together(
+    before: Trainable | None, courses: Sequence[Course], settings: Settings
+) -> Trainable:
     n_rows = _n_learned(before) + max(course.trainer.n_rows for course in courses)
     members = [course.finish(n_rows) for course in courses]
     if not settings.n_networks:

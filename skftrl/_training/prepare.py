@@ -6,8 +6,11 @@ Whatever can refuse the call happens in `prepare`, which leaves the present lear
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._input.targets import Labels
 from .automatic import follow_sizes, start_learner, with_settings
+from .calibration import Calibration
 from .call import Call
 from .learner import Learner
 from .multipliers import Clock, Multipliers, plan_multipliers
@@ -47,10 +50,21 @@ def prepare(learner: Learner | None, call: Call) -> Prepared:
             return Prepared(call, learner, None, learner.horizon)
     multipliers, horizon = plan_schedule(learner, call)
     learner = start_learner(call) if learner is None else with_settings(learner, call)
+    learner.calibration = calibration_for(learner.calibration, call)
     n_rows = len(batch.rows) * (call.n_passes or 1)
     is_copied = call.n_passes is not None and call.leader.early_stopping
     learner.state.reserve(batch.X, n_rows, is_copied, call.leader.n_jobs)
     return Prepared(call, learner, multipliers, horizon, is_new)
+
+
+def calibration_for(before: Calibration | None, call: Call) -> Calibration | None:
+    """That of a model in this call. A `fit` starts anew, and so do other quantiles."""
+    if not call.leader.shifts_quantiles:
+        return None
+    quantiles = call.leader.loss.quantiles_for(call.schema.targets.n_outputs)
+    if before is not None and call.n_passes is None and np.array_equal(before.quantiles, quantiles):
+        return before
+    return Calibration.new(quantiles, len(call.candidates))
 
 
 def plan_schedule(
@@ -71,11 +85,19 @@ def plan_schedule(
 def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
     for name, value in now.items():
         if before.get(name) != value:
+            was, now_is = (_in_words(name, one) for one in (before.get(name), value))
             raise ValueError(
-                f"`{name}` was {before.get(name)!r} when this model was trained, and is now "
-                f"{value!r}. What it has learned cannot be carried over: set it back, or start "
-                "afresh with `fit` and warm_start=False."
+                f"`{name}` was {was} when this model was trained, and is now {now_is}. What it has "
+                "learned cannot be carried over: set it back, or start afresh with `fit` and "
+                "warm_start=False."
             )
+
+
+def _in_words(name: str, value: object) -> str:
+    """An entry of `Settings.fixed`."""
+    if name == "quantile":
+        return "one number" if value is None else f"a list of {value}"
+    return str(value) if name == "monotonic_cst" else repr(value)
 
 
 def _has_new_classes(learner: Learner, call: Call) -> bool:

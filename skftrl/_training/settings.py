@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._input.monotone import read_constraints
 from .._input.parameters import choice, flag, integer, number, thread_count
 from .._input.reader import Reader
-from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss, make_loss
+from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss, Quantile, make_loss
 from .._model.initial_weights import Init, is_zero, read_init
 from .._model.table import NO_DIVISOR, Rule
 from ..schedules import Schedule, _as_schedule
@@ -20,6 +22,7 @@ _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 mus
 _MAX_FACTORS = 2**16
 _MAX_HIDDEN = 2**12
 _MAX_NETWORKS = 64
+_MAX_QUANTILES = 1000
 USUAL_PASSES = 5  # for which a linear model's rate is chosen when early stopping decides
 
 # On a stream, an average spans about the last 1 / pace of all rows.
@@ -85,6 +88,12 @@ class Settings:
         return self.normalize_y and self.loss.scales_targets
 
     @property
+    def shifts_quantiles(self) -> bool:
+        """A shift is a part of the intercept. The members of an ensemble share one."""
+        is_quantile = isinstance(self.loss, Quantile)
+        return is_quantile and self.normalize_y and self.fit_intercept and not self.member_of
+
+    @property
     def has_network(self) -> bool:
         return self.factors is not None and self.factors.n_hidden > 0
 
@@ -100,6 +109,8 @@ class Settings:
             "n_factors": 0 if self.factors is None else self.factors.count,
             "n_hidden": 0 if self.factors is None else self.factors.n_hidden,
             "n_networks": self.n_networks or None,
+            "quantile": len(self.loss.quantiles) or None,
+            "monotonic_cst": self.reader.constraints and self.reader.constraints.signature,
         }
 
     @cached_property
@@ -144,7 +155,19 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
     else:
         standardize = flag("standardize", standardize)
     new_classes = choice("new_classes", given.get("new_classes", "error"), ["error", "add"])
+    constraints = read_constraints(given["monotonic_cst"])
+    if constraints and constraints.signature and new_classes == "add":
+        raise ValueError(
+            "`monotonic_cst` needs two classes, and new_classes='add' would let in more. Set it to "
+            "'error', and give both in `classes`."
+        )
     factors = _read_factors(given) if "n_factors" in given else None
+    has_one_output = factors is not None and not factors.n_hidden
+    if has_one_output and loss.quantiles:
+        raise ValueError(
+            f"{estimator_name} has one output, so `quantile` must be one number: got "
+            f"{given['quantile']!r}. NeuralFMRegressor and FTRLRegressor take a list."
+        )
     tol, verbose, n_jobs = given["tol"], given["verbose"], thread_count(given["n_jobs"])
     check_random_state(given["random_state"])
     n_networks = 0
@@ -155,11 +178,12 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
         reader=Reader(
             estimator_name=estimator_name,
             is_classifier=is_classifier,
-            has_one_output=factors is not None and not factors.n_hidden,
+            has_one_output=has_one_output,
             loss=loss,
             class_weight=class_weight,
             adds_classes=new_classes == "add",
             n_jobs=n_jobs,
+            constraints=constraints,
         ),
         loss=loss,
         rule=rule,
@@ -193,10 +217,29 @@ def _read_loss(given: Mapping[str, Any], is_classifier: bool) -> Loss:
     kind = losses[choice("loss", given["loss"], losses)]
     parameters = {
         "epsilon": number("epsilon", given.get("epsilon", 1), above=0),
-        "quantile": number("quantile", given.get("quantile", 0.5), above=0, below=1),
+        "quantile": _read_quantile(given.get("quantile", 0.5)),
         "power": number("power", given.get("power", 1.5), above=1, at_most=2),
     }
+    if parameters["quantile"] != 0.5 and kind is not Quantile:
+        raise ValueError(
+            f"`quantile` is {given['quantile']!r}, but loss={kind.name!r} would ignore it. Set "
+            'loss="quantile".'
+        )
     return make_loss(kind, parameters)
+
+
+def _read_quantile(given: Any) -> float | tuple[float, ...]:
+    if not (isinstance(given, list | tuple) or np.ndim(given)):
+        return number("quantile", given, above=0, below=1)
+    if not 1 <= len(given) <= _MAX_QUANTILES:
+        raise ValueError(
+            f"A list in `quantile` must have from 1 to {_MAX_QUANTILES:,} levels: got "
+            f"{len(given):,}."
+        )
+    levels = tuple(number("quantile", level, above=0, below=1) for level in given)
+    if any(low >= high for low, high in pairwise(levels)):
+        raise ValueError(f"The levels in `quantile` must rise: got {list(levels)}.")
+    return levels
 
 
 def _read_rate(given: Mapping[str, Any], name: str) -> float:

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._input.batch import Batch, Rows, some_rows
 from .._input.parameters import choice
 from .._input.targets import Labels
 from .._model.outputs import methods_of, output_function
-from .._model.predictor import Predictor
 from .._utils.warn import warn
 from . import race
 from .automatic import follow_sizes, followed_at_once
+from .calibration import Calibration
 from .call import Call
+from .fitted import Calibrated
 from .history import History
 from .learner import Learner, Pass, Report, cut
 from .multipliers import Multipliers, RowMultipliers
@@ -23,6 +25,8 @@ from .prepare import prepare
 from .settings import Settings
 
 _SCORED_ROWS = 2**13  # of a call, at most
+_SERVED_ROWS, _SERVED_SHARE = 500, 1 / 16  # of a call, whichever is more
+_BLOCK_MARGINS = 2**18  # in memory at once
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
 # A stream of n rows so far is worth this many passes over sqrt(n).
@@ -65,7 +69,7 @@ def learn(
 
 
 def predicting(
-    learner: Predictor,
+    learner: Calibrated,
     batch: Batch,
     method: str | None,
     learn_rows: Callable[[np.ndarray | None], None],
@@ -75,7 +79,8 @@ def predicting(
         if len(batch.rows):
             learn_rows(None)
         return None
-    n_rows = batch.X.n_rows
+    # These rows will move the shifts, which must not flatter their own predictions.
+    n_rows, finish = batch.X.n_rows, learner.output_function(method)
     margins = np.empty((n_rows, learner.state.n_outputs))
     if len(batch.rows) < n_rows:  # a row of weight 0 is predicted before any is learned
         absent = np.setdiff1d(np.arange(n_rows, dtype=np.int64), batch.rows, assume_unique=True)
@@ -84,7 +89,7 @@ def predicting(
         learn_rows(margins)
     if batch.offsets is not None:
         margins += batch.offsets
-    return output_function(method, learner.loss, learner.schema.targets)(margins)
+    return finish(margins)
 
 
 def learn_call(
@@ -94,6 +99,8 @@ def learn_call(
     report: Report | None,
     margins: np.ndarray | None,
 ) -> None:
+    if learner.calibration is not None and learner.state.t:
+        _calibrate(learner, learner.calibration, batch)
     if learner.race and learner.state.n_lanes == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
@@ -119,6 +126,27 @@ def learn_call(
         _learn_in_stretches(learner, batch, how)
     if scores is not None:
         race.after_call(learner, batch, is_due)
+
+
+def _calibrate(learner: Learner, calibration: Calibration, batch: Batch) -> None:
+    """Count the errors that the model, or each candidate of a search, would have served."""
+    state, rows, n_candidates = learner.state, batch.rows, len(calibration.shifts)
+    sample = served_sample(rows)
+    predict = _core.loops.predict_lanes if n_candidates > 1 else _core.loops.predict
+    width = n_candidates * state.n_outputs
+    size = _BLOCK_MARGINS // width + 1
+    for start in range(0, len(sample), size):
+        block = sample[start : start + size]
+        predict(state, batch.X, block, margins := np.empty((len(block), width)))
+        targets = batch.targets_of(block)
+        calibration.add_served(margins, targets, state.levels, len(rows) / len(sample))
+    calibration.review(state.levels, state.t)
+
+
+def served_sample(rows: Rows) -> Rows:
+    """The rows of a call that are predicted before any is learned, in order to judge the model."""
+    n_served = max(_SERVED_ROWS, int(_SERVED_SHARE * len(rows)))
+    return some_rows(rows, n_served, 0) if len(rows) > n_served else rows
 
 
 def rehearse(
@@ -221,10 +249,11 @@ def predict_unlearned(
     settings: Settings, method: str, X: Any, y: Any, classes: Any, offset: Any
 ) -> np.ndarray:
     """The answers for a first batch in which no row counts, so that there is still no model."""
-    data = settings.reader.read(None, X, y, classes, None, offset)
+    data = replace(settings.reader, constraints=None).read(None, X, y, classes, None, offset)
     if data is None:
         has_columns = classes is not None and method.endswith("proba")
-        return np.empty((0, len(np.unique(classes))) if has_columns else 0)
+        n_columns = len(np.unique(classes)) if has_columns else len(settings.loss.quantiles)
+        return np.empty((0, n_columns) if n_columns else 0)
     margins = np.zeros((data.batch.X.n_rows, data.schema.targets.n_outputs))
     if data.batch.offsets is not None:
         margins += data.batch.offsets

@@ -13,6 +13,7 @@ MatrixLike: TypeAlias = ArrayLike | Sparse
 # What a pipeline takes: also dicts for a hasher, or texts for a vectorizer.
 RowsLike: TypeAlias = MatrixLike | Iterable[Mapping[Any, Any]] | Iterable[str]
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+MonotonicCst: TypeAlias = ArrayLike | Mapping[Any, int] | None
 Seed: TypeAlias = int | np.random.RandomState | None
 
 

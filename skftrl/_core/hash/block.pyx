@@ -7,7 +7,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, floor, isnan
+from libc.math cimport copysign, fabs, floor, isnan
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr
@@ -305,7 +305,9 @@ cdef inline int put_smooth(
     Block block, Column* column, Py_ssize_t row, double number
 ) except -1 nogil:
     if is_too_large(number):
-        refuse_number(SMOOTH, number)
+        if not column.rules.is_monotone:
+            refuse_number(SMOOTH, number)
+        number = copysign(<double>(1ULL << 63), number)  # as a category, it would lose its order
     keep_number(block, column, row, number)
     if column.low <= column.high:  # which it is once the field has had a number
         number = within_range(column, number)
@@ -344,7 +346,9 @@ cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor
     cdef Py_ssize_t size = cursor.end - cursor.at
     if column.rules.decimal_comma and memchr(cursor.at, c".", size) != NULL:
         return False
-    if not parse_number(cursor, &number) or column.rules.inferred and is_id(number):
+    if not parse_number(cursor, &number):
+        return False
+    if column.rules.inferred and is_id(number) and not column.rules.is_monotone:
         return False
     put_number(block, column, row, number.value)
     if column.kind == SMOOTH and number.plain and has_lost_digits(number.value):

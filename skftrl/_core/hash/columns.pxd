@@ -4,7 +4,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport NAN
 from libc.stdint cimport uint8_t, uint32_t
 
-from .curves cimport Curve
+from .curves cimport Curve, Ramps
 from .items cimport Span
 from .times cimport Years
 
@@ -42,6 +42,8 @@ cdef struct Rules:
     # Numbers and times
     int n_curves
     Curve[MOST_CURVES] curves
+    bint is_monotone  # then a number's only entries are these ramps, on its one curve
+    Ramps ramps
     double constant  # NaN, or the only number that the field has had
     double whole_value
     double cross_intervals

@@ -25,6 +25,14 @@ cdef struct Curve:
     Resolution[MOST_RESOLUTIONS] resolutions
 
 
+cdef struct Ramps:  # see _hashing/kinds/ramps.py
+    Py_ssize_t count
+    const double* ends
+    const double* inverse_lengths
+    const double* means
+    double height
+
+
 cdef inline void find_positions(const Curve* curve, double* numbers, int size) noexcept nogil:
     """Replace up to a tile of numbers by their positions, as `np.interp` would find them.
 

@@ -33,7 +33,7 @@ from .columns cimport (
     set_category,
 )
 from .cursor cimport Cursor, trimmed
-from .curves cimport MOST_RESOLUTIONS, Curve, Resolution
+from .curves cimport MOST_RESOLUTIONS, Curve, Ramps, Resolution
 from .items cimport add_item, allocated
 from .keys cimport hash_text
 from .murmur cimport MISSING
@@ -96,6 +96,7 @@ cdef class FieldRules:
         expected=(),
         int ngrams=1,
         curves=(),
+        ramps=None,
         constant=None,
         double whole_value=1,
         double cross_intervals=0,
@@ -116,6 +117,7 @@ cdef class FieldRules:
         if (
             len(expected) > MOST_EXPECTED or len(curves) > MOST_CURVES
             or len(formats) > MOST_FORMATS or len(centers) != len(scales)
+            or ramps is not None and len(curves) != 1
             or cross_intervals and not curves or not 1 <= ngrams <= LONGEST_NGRAM
             or not 1 <= unstated_year <= 9999 or not 1 <= first_year <= 9900
         ):
@@ -130,6 +132,11 @@ cdef class FieldRules:
             rules.expected[i] = expected[i]
         for i in range(rules.n_curves):
             self.fill_curve(&rules.curves[i], curves[i])
+        rules.is_monotone = field.is_monotone
+        if ramps is not None:
+            ends, lengths = self.own(ramps.ends), self.own(1 / np.diff(ramps.ends))
+            count = min(len(ramps.ends) - 1, len(ramps.means))
+            rules.ramps = Ramps(count, ends, lengths, self.own(ramps.means), ramps.height)
         for i in range(rules.n_formats):
             self.owned.append(text := formats[i].encode())
             rules.formats[i] = text

@@ -15,7 +15,7 @@ from .columns cimport (
     list_size,
     within_range,
 )
-from .curves cimport TILE, Curve, Resolution, find_positions, squashed
+from .curves cimport TILE, Curve, Ramps, Resolution, find_positions, squashed
 from .items cimport Item, Items, reserve, sort_items
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .times cimport HOURS, MONTHS, WEEK_HOURS, WEEKDAYS, days_of, month_of, week_hour_of
@@ -102,6 +102,20 @@ cdef inline Py_ssize_t write_curves(
     return at
 
 
+cdef inline Py_ssize_t write_ramps(
+    const Column* column, int64_t start, Py_ssize_t row, value_t* data, offset_t* indices
+) noexcept nogil:
+    cdef const Ramps* ramps = &column.rules.ramps
+    if ramps.count == 0:  # the field has had only one number
+        return 0
+    cdef double risen, position = column.tiles[column.tile_size + <size_t>row % TILE]
+    cdef Py_ssize_t i, at = 0
+    for i in range(ramps.count):
+        risen = min(max((position - ramps.ends[i]) * ramps.inverse_lengths[i], 0.0), 1.0)
+        at = put(data, indices, at, start + i, ramps.height * (risen - ramps.means[i]))
+    return at
+
+
 cdef inline Py_ssize_t write_calendar(
     int64_t start, double seconds, value_t* data, offset_t* indices
 ) noexcept nogil:
@@ -121,6 +135,8 @@ cdef inline Py_ssize_t write_number(
     cdef Py_ssize_t at = 0
     if isnan(number):
         return write_code(where, column, code, data, indices)
+    if column.rules.is_monotone:
+        return write_ramps(column, where.start, row, data, indices)
     if where.kind == TIME:
         at = write_calendar(where.start, number, data, indices)
     at = write_curves(column, where.start, row, data, indices, at)

@@ -212,6 +212,8 @@ cdef class RowWriter:
 
 cdef Py_ssize_t most_entries(const Column* column) noexcept:
     """Of a field in one row, unless it has a list or a vector."""
+    if column.rules.is_monotone:
+        return 1 + column.rules.ramps.count
     cdef int i, total = 5 if column.kind == TIME else 1
     for i in range(column.rules.n_curves):
         total += 1 + 2 * column.rules.curves[i].n_resolutions

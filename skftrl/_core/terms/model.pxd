@@ -32,19 +32,24 @@ cdef inline void forward_linear(
             job.outputs[k] += intercepts[k]
 
 
-cdef inline void update_linear(
-    Job* job, const Row* row, const real* x, real dither, bint single, int form
+cdef inline void update_weights(
+    Job* job, Table* table, const Row* row, const real* x, real dither, bint single, int form
 ) noexcept nogil:
-    cdef Table* table = &job.tables[WEIGHTS]
     cdef const double* gradients = job.gradients
     cdef const double* multipliers = job.multipliers
-    update_intercept(&job.tables[INTERCEPT], gradients, multipliers, single, form)
     if single:
         update_single(
             table, row.slots, x, row.size, <real>gradients[0], <real>multipliers[0], dither, form
         )
     else:
         update_several(table, row.slots, x, row.size, gradients, multipliers, dither, form)
+
+
+cdef inline void update_linear(
+    Job* job, const Row* row, const real* x, real dither, bint single, int form
+) noexcept nogil:
+    update_intercept(&job.tables[INTERCEPT], job.gradients, job.multipliers, single, form)
+    update_weights(job, &job.tables[WEIGHTS], row, x, dither, single, form)
 
 
 cdef inline void forward_sums(

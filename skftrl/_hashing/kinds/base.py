@@ -77,6 +77,11 @@ class Field:
     flexible: bool = False  # whether its range has room for any kind, so that its kind may change
     skips_missing: bool = False  # whether a missing value has no entry
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether `monotonic_cst` names it, so that its entries never fall as its value rises."""
+        return False
+
     # Inference
 
     @classmethod

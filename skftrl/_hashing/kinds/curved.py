@@ -9,6 +9,7 @@ from ..._core import hash as core
 from ..stats import ENOUGH_VALUES, ColumnStats, Sample
 from .base import MISSING, Field, Levels, View, as_label, unpacked
 from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
+from .ramps import Ramps
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Curved(Field):
     curves: tuple[Curve, ...] = ()
     constant: float | None = None  # the only number so far, while the field waits for another
     head: int = N_FIXED_COLUMNS
+    is_monotone: bool = False
+    ramps: Ramps | None = None  # of a monotone field, once it has a curve
 
     def __post_init__(self) -> None:
         if any(curve.stop > self.head for curve in self.curves):
@@ -29,18 +32,24 @@ class Curved(Field):
         """An early curve stays beside the full one, so that no learned knot ever moves."""
         if not (isinstance(earlier, Curved) and earlier.kind == self.kind):
             earlier, stats.sorted_numbers = self, []
-        curves = earlier.curves
-        if not curves or earlier.is_provisional:
+        field = replace(self, curves=earlier.curves, ramps=earlier.ramps)
+        if not field.curves or field.is_provisional:
             new = replace(self, inferred=True).read(sample.values).numbers(0)
             numbers = np.sort(np.r_[stats.sorted_numbers, new[~np.isnan(new)]])
             is_early = not is_final and len(numbers) < ENOUGH_VALUES
-            if not (is_early and curves) and (curve := Curve.fit(numbers, is_early)):
-                curves += (curve,)
-            if not curves:
+            if not (is_early and field.curves) and (curve := Curve.fit(numbers, is_early)):
+                field = field.with_curve(curve, numbers)
+            if not field.curves:
                 stats.sorted_numbers = numbers[:1].tolist()  # as they are all the same
             else:
                 stats.sorted_numbers = numbers.tolist() if is_early else []
-        return replace(self, curves=curves)
+        return field
+
+    def with_curve(self, curve: Curve, numbers: np.ndarray) -> "Curved":
+        """One that these numbers have placed. Ramps follow quantiles, so they move to it."""
+        if self.is_monotone:
+            return replace(self, curves=(curve,), ramps=Ramps.fit(curve, numbers))
+        return replace(self, curves=(*self.curves, curve))
 
     @property
     def is_provisional(self) -> bool:
@@ -60,7 +69,7 @@ class Curved(Field):
         return self.head
 
     def _rules(self) -> dict[str, Any]:
-        return {"curves": self.curves, "constant": self.constant}
+        return {"curves": self.curves, "ramps": self.ramps, "constant": self.constant}
 
     def levels(self, view: View) -> Levels:
         codes, rows, levels = np.unique(view.block.codes(view.position), True, True)
@@ -82,4 +91,5 @@ class Curved(Field):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Field:
         curves = tuple(Curve(**unpacked(curve)) for curve in state["curves"])
-        return cls(**dict[str, Any](unpacked(state), curves=curves))
+        ramps = None if state.get("ramps") is None else Ramps(**unpacked(state["ramps"]))
+        return cls(**dict[str, Any](unpacked(state), curves=curves, ramps=ramps))

@@ -68,16 +68,19 @@ class Smooth(Curved):
             multipliers=found.multipliers or self.multipliers,
         )
 
-    def with_knots_among(self, numbers: list[float]) -> "Smooth":
+    def with_knots_among(self, numbers: list[float]) -> Curved:
         """A quarter of the new knots stay where the old were, in case those numbers come back."""
         old = self.curves[-1]
         earlier = np.interp(np.linspace(0, 1, len(numbers) // 3), old.positions, old.edges)
-        curve = Curve.fit(np.sort(np.r_[earlier, numbers]), is_early=False)
+        both = np.sort(np.r_[earlier, numbers])
+        curve = Curve.fit(both, is_early=False)
         own = Curve.fit(np.sort(numbers), is_early=False)
         if curve is None or own is None:
             return self
         curve = replace(curve, center=own.center, scale=own.scale)
-        return replace(self, curves=(curve,), whole_value=_WHOLE_VALUE)
+        return replace(self, curves=(), ramps=None, whole_value=_WHOLE_VALUE).with_curve(
+            curve, both
+        )
 
     def format(self) -> dict[str, Any]:
         if self.unit == DURATION:
@@ -147,6 +150,7 @@ class Smooth(Curved):
                 label = repr(number).removesuffix(".0")
             # Numbers beyond the range seen are meant to share the bucket of its end.
             is_hashed = code and code == core.code_of(core.key_of(label))
+            is_hashed = is_hashed and (math.isnan(number) or not self.is_monotone)
             yield Part(label, view.entries(row), view.bucket(code) if is_hashed else None)
 
     def axis(self, view: View) -> np.ndarray:

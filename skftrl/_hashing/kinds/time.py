@@ -195,16 +195,18 @@ class Time(Curved):
         seconds, codes = view.block.numbers(view.position), view.block.bucket_codes(view.position)
         cells = np.column_stack([view.block.codes(view.position), codes])
         rows = np.unique(cells, axis=0, return_index=True)[1]
-        for column in sorted({at for row in rows for at in view.entries(row)} & _CALENDAR.keys()):
-            yield Part(_CALENDAR[column], {column: 1})
+        calendar = {} if self.is_monotone else _CALENDAR
+        for column in sorted({at for row in rows for at in view.entries(row)} & calendar.keys()):
+            yield Part(calendar[column], {column: 1})
         rows, unit = np.unique(codes, return_index=True)[1], "s" if self.keeps_ids else "D"
         for row in rows[np.argsort(seconds[rows], kind="stable")]:
             if np.isnan(seconds[row]):
                 label = self._misfit_label(view, row)
             else:
                 label = str(np.datetime64(int(seconds[row]), "s").astype(f"M8[{unit}]"))
-            entries = {at: x for at, x in view.entries(row).items() if at not in _CALENDAR}
-            yield Part(label, entries, view.bucket(int(codes[row])))
+            entries = {at: x for at, x in view.entries(row).items() if at not in calendar}
+            has_bucket = np.isnan(seconds[row]) or not self.is_monotone
+            yield Part(label, entries, view.bucket(int(codes[row])) if has_bucket else None)
 
     def axis(self, view: View) -> np.ndarray:
         return view.block.numbers(view.position).astype("M8[s]")

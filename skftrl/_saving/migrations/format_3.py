@@ -2,9 +2,11 @@
 
 Estimators, and the grids of searches, lose `batch_size`. A network becomes the one member of an
 ensemble. Averages and the linear member are made by the next training call, so predictions stay.
+A trained model loses a `quantile` that its loss ignored, as that now raises.
 """
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,27 +20,52 @@ _MACHINE_RATE = 0.25  # over the rows' norm, beside a given `learning_rate`
 
 def from_format_3(attributes: Plain) -> Plain:
     if "_model" in attributes:
-        return _estimator(_without_batch_size(attributes))
+        return _estimator(_without("batch_size", attributes))
     if "_learned" in attributes:
         return hashers_3.from_format_3(attributes)
     attributes = dict(attributes)
     if "n_batches" in attributes:  # a checkpoint
         attributes["later_parameters"] = ["n_networks"]
     if "param_grid" in attributes:  # a search, whose candidates all had the same
-        attributes["param_grid"] = _without_batch_size(attributes["param_grid"])
+        attributes["param_grid"] = _without("batch_size", attributes["param_grid"])
     if (standings := attributes.get("_standings")) is not None:
         attributes["_standings"] = standings | {
-            "grid": _without_batch_size(standings["grid"]),
+            "grid": _without("batch_size", standings["grid"]),
             "groups": [_model(group) for group in standings["groups"]],
             "pilot": standings["pilot"] and _model(standings["pilot"]),
         }
+        return _search_without_idle_quantile(attributes)
     return attributes
+
+
+def _search_without_idle_quantile(attributes: Plain) -> Plain:
+    """Its estimators have been loaded by now. The grid may have set the loss or the quantile."""
+    standings = attributes["_standings"]
+    [loss] = standings["grid"][0].get("loss", [standings["estimator"].loss])
+
+    def mended(estimator: Any) -> Any:
+        if getattr(estimator, "quantile", 0.5) == 0.5 or estimator.loss == loss == "quantile":
+            return estimator
+        changes = {"loss": loss} if loss == "quantile" else {"quantile": 0.5}
+        return copy(estimator).set_params(**changes)
+
+    def mended_grid(grid: Any) -> Any:
+        return grid if loss == "quantile" else _without("quantile", grid)
+
+    return attributes | {
+        "estimator": mended(attributes["estimator"]),
+        "param_grid": mended_grid(attributes["param_grid"]),
+        "_standings": standings
+        | {"estimator": mended(standings["estimator"]), "grid": mended_grid(standings["grid"])},
+    }
 
 
 def _estimator(attributes: Plain) -> Plain:
     if attributes["_model"] is None:
         return attributes
     model = _model(attributes["_model"])
+    if "quantile" in attributes and attributes["loss"] != "quantile":
+        attributes = attributes | {"quantile": 0.5}
     if not model["fixed"]["n_hidden"]:
         return attributes | {"_model": model}
     return attributes | {"_model": _ensemble(model), "n_networks": 1}
@@ -102,10 +129,10 @@ def _ensemble(network: Plain) -> Plain:
     }
 
 
-def _without_batch_size(parameters: Any) -> Any:
+def _without(unwanted: str, parameters: Any) -> Any:
     """A grid may also be a list of dicts."""
     if isinstance(parameters, list | tuple):
-        return type(parameters)(map(_without_batch_size, parameters))
-    if isinstance(parameters, Mapping) and "batch_size" in parameters:
-        return {name: value for name, value in parameters.items() if name != "batch_size"}
+        return type(parameters)(_without(unwanted, some) for some in parameters)
+    if isinstance(parameters, Mapping) and unwanted in parameters:
+        return {name: value for name, value in parameters.items() if name != unwanted}
     return parameters

@@ -1,0 +1,79 @@
+"""How a pipeline ties the names in its last step's `monotonic_cst` to the fields of its hasher.
+
+The hasher is told which fields are constrained, and gives those ramps. The estimator gets the
+matrix together with the columns of those ramps.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._hashing import FieldHasher
+from .._hashing.kinds import Name
+from .._input.matrix import FieldMatrix
+from .._utils.types import Sparse
+from .routing import Steps
+from .steps import is_placeholder
+
+
+class ConstrainedHashing(BaseEstimator):
+    """Stands for a hasher, frozen or not, in one training call."""
+
+    def __init__(self, step: FieldHasher | FrozenEstimator, signs: Mapping[Name, int]) -> None:
+        self.step = step
+        self.signs = signs
+
+    @property
+    def hasher(self) -> FieldHasher:
+        return self.step.estimator if isinstance(self.step, FrozenEstimator) else self.step
+
+    @property
+    def fields(self) -> tuple[Name, ...]:
+        """Those that are constrained."""
+        return tuple(name for name, sign in self.signs.items() if sign)
+
+    def fit_transform(self, X: Any, y: object = None) -> FieldMatrix:
+        if isinstance(self.step, FrozenEstimator):
+            return self.transform(X)
+        return self.with_columns(self.step._fit(X, self.fields, writes=True))
+
+    def fit(self, X: Any, y: object = None) -> "ConstrainedHashing":
+        self.fit_transform(X)
+        return self
+
+    def transform(self, X: Any) -> FieldMatrix:
+        return self.with_columns(self.step.transform(X))
+
+    def with_columns(self, matrix: Sparse) -> FieldMatrix:
+        return FieldMatrix(matrix, self.hasher._rising_columns(self.signs))
+
+
+def with_stand_in(steps: Steps) -> Steps:
+    """The steps, with a stand-in for a hasher whose fields the last step constrains."""
+    named_signs = getattr(steps[-1][1], "_named_signs", None)
+    if named_signs is None or not (signs := named_signs()):
+        return steps
+    before = [at for at, (_, step) in enumerate(steps[:-1]) if not is_placeholder(step)]
+    if not before:
+        return steps
+    name, step = steps[position := before[-1]]
+    stand_in = ConstrainedHashing(step, signs)
+    if getattr(type(stand_in.hasher), "transform", None) is not FieldHasher.transform:
+        return steps
+    return [*steps[:position], (name, stand_in), *steps[position + 1 :]]
+
+
+def fit_pipeline(pipeline: Pipeline, X: Any, y: Any, params: dict[str, Any]) -> Pipeline:
+    """`Pipeline.fit`, with such a stand-in."""
+    if not pipeline.steps or (steps := with_stand_in(pipeline.steps)) is pipeline.steps:
+        return Pipeline.fit(pipeline, X, y, **params)
+    options = {name: getattr(pipeline, name) for name in ("transform_input", "memory", "verbose")}
+    fitted = Pipeline(steps, **options).fit(X, y, **params)
+    pipeline.steps = [  # with `memory`, these are fitted clones
+        (name, step.step if isinstance(step, ConstrainedHashing) else step)
+        for name, step in fitted.steps
+    ]
+    return pipeline

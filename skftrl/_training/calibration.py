@@ -1,0 +1,175 @@
+"""Shifting each quantile so that it covers the share of the rows that it stands for.
+
+A model fits the rows that it has learned better than new ones, and on a stream it lags, so its
+intervals are too narrow. Each output is therefore shifted by its quantile of the errors on rows
+that were not yet learned, as in conformalized quantile regression (Romano et al., 2019).
+
+The errors are counted in a histogram, which fades as a stream goes on. No error itself is kept.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core import scoring
+from .._input.batch import RowTargets
+from .._model.levels import Levels
+from .._saving import intact, saved_array
+
+# The edges of the bins, in units of the target. Beyond the first few, each is a sixth wider than
+# the one before. Errors beyond the last count as in the last bin.
+_EDGES = 2.0**-12 * np.sinh(np.arange(-108, 109) / 6)
+_N_BINS = len(_EDGES) - 1
+_SIZES = np.maximum(-_EDGES[:-1], _EDGES[1:])  # of the largest error in each bin
+_OTHER_UNIT = 32  # once the target's unit has changed by this ratio, earlier errors say nothing
+
+_REVIEWED_ROWS = 50  # at least, at a time
+# The histogram remembers so many calls, and enough rows to have so many errors beyond each
+# quantile. But a young model improves quickly, so it is at most a share of the rows learned.
+_REMEMBERED_CALLS, _REMEMBERED_BEYOND, _REMEMBERED_SHARE = 10, 50, 1 / 3
+# A shift that is so many times the largest of the latest errors stems from a shock that the model
+# has got over. The earlier errors then count only this much.
+_SHOCK, _KEPT_AFTER_SHOCK = 3, 0.25
+
+
+@dataclass(eq=False)
+class ErrorCounts:
+    """The weight of the errors in each bin, with an axis each for candidates, outputs and bins."""
+
+    units: np.ndarray  # of each output
+    weights: np.ndarray
+    n_rows: float = 0.0
+
+    @staticmethod
+    def new(units: np.ndarray, n_candidates: int = 1) -> "ErrorCounts":
+        return ErrorCounts(units.copy(), np.zeros((n_candidates, len(units), _N_BINS)))
+
+    def add(self, margins: np.ndarray, targets: RowTargets, n_for_each: float = 1) -> None:
+        """Count the errors of some rows, each of which stands for so many."""
+        scoring.count_errors(margins, targets, self.units, _EDGES, self.weights, n_for_each)
+        self.n_rows += n_for_each * len(margins)
+
+    def __add__(self, other: "ErrorCounts") -> "ErrorCounts":
+        return ErrorCounts(self.units, self.weights + other.weights, self.n_rows + other.n_rows)
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """For each candidate and output, the quantile of its errors that a new one is to keep."""
+        n_rows = self.n_rows
+        # A new error falls below the i-th of n with the probability i / (n + 1).
+        shares = ((levels * (n_rows + 1) - 0.5) / n_rows).clip(0.5 / n_rows, 1 - 0.5 / n_rows)
+        below = self.weights.cumsum(axis=-1)
+        wanted = shares[:, None] * below[..., -1:]
+        bins = (below < wanted).sum(axis=-1, keepdims=True)
+        stop, within = (np.take_along_axis(array, bins, -1) for array in (below, self.weights))
+        place = bins + 1 - (stop - wanted) / np.where(within > 0, within, 1)
+        found = self.units * np.interp(place[..., 0], np.arange(len(_EDGES)), _EDGES)
+        # With too few errors, the quantile lies somewhere beyond the furthest.
+        found = np.where(levels * (n_rows + 1) < 1, np.minimum(found, 0), found)
+        return np.where(levels * (n_rows + 1) > n_rows, np.maximum(found, 0), found)
+
+    def largest(self) -> np.ndarray:
+        """For each candidate and output, about the size of its largest error."""
+        return self.units * np.where(self.weights > 0, _SIZES, 0).max(axis=-1)
+
+    def select(self, candidate: int) -> "ErrorCounts":
+        return replace(self, weights=self.weights[[candidate]])
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"weights": self.weights.copy()}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], shape: tuple[int, ...]) -> "ErrorCounts":
+        units = saved_array(plain["units"], shape[1:], "errors")
+        weights = saved_array(plain["weights"], (*shape, _N_BINS), "errors")
+        intact((units > 0).all() and (weights >= 0).all() and plain["n_rows"] >= 0, "errors")
+        return ErrorCounts(units, weights, float(plain["n_rows"]))
+
+
+@dataclass(eq=False)
+class Calibration:
+    """The shifts of a model, or of each candidate of a search, and the errors that they follow."""
+
+    quantiles: np.ndarray  # of each output
+    shifts: np.ndarray  # of each candidate and output. Threads read it, so it is never written to.
+    earlier: ErrorCounts | None = None  # None until a row has been served
+    latest: ErrorCounts | None = None  # since the last review
+
+    @staticmethod
+    def new(quantiles: np.ndarray, n_candidates: int = 1) -> "Calibration":
+        return Calibration(quantiles, np.zeros((n_candidates, len(quantiles))))
+
+    def start_from(self, held_out: ErrorCounts, levels: Levels) -> None:
+        """From the errors on the held-out rows of a `fit`."""
+        self.earlier, self.latest = held_out, ErrorCounts.new(held_out.units)
+        self._set_shifts(held_out.quantiles(self.quantiles), levels)
+
+    def add_served(
+        self, margins: np.ndarray, targets: RowTargets, levels: Levels, n_for_each: float = 1
+    ) -> None:
+        """Count the errors of rows that are about to be learned. `margins` are not shifted."""
+        if self.latest is None:
+            self._start_counting(levels)
+        assert self.latest is not None
+        self.latest.add(margins, targets, n_for_each)
+
+    def review(self, levels: Levels, n_learned: int) -> None:
+        """After a call, move the shifts if enough rows have come."""
+        earlier, latest = self.earlier, self.latest
+        if earlier is None or latest is None or latest.n_rows < _REVIEWED_ROWS:
+            return
+        ratios = levels.unit / latest.units
+        if (np.maximum(ratios, 1 / ratios) > _OTHER_UNIT).any():
+            self._start_counting(levels)
+            self.shifts = np.zeros_like(self.shifts)
+            return
+        thinnest_tail = min(self.quantiles.min(), 1 - self.quantiles.max())
+        memory = max(_REMEMBERED_CALLS * latest.n_rows, _REMEMBERED_BEYOND / thinnest_tail)
+        memory = min(memory, _REMEMBERED_SHARE * n_learned)
+        kept = memory / max(earlier.n_rows, memory)
+        has_passed = np.abs(self.shifts) > _SHOCK * latest.largest()
+        weights = earlier.weights * np.where(has_passed, kept * _KEPT_AFTER_SHOCK, kept)[..., None]
+        self.earlier = ErrorCounts(earlier.units, weights, kept * earlier.n_rows) + latest
+        self.latest = ErrorCounts.new(latest.units, len(self.shifts))
+        shifts, of_latest = (counts.quantiles(self.quantiles) for counts in (self.earlier, latest))
+        # While a model narrows its interval by itself, earlier errors would narrow it once more.
+        # So a shift goes inwards only as far as the latest errors bear out.
+        shifts = np.where(self.quantiles > 0.5, shifts.clip(min=of_latest.clip(max=0)), shifts)
+        shifts = np.where(self.quantiles < 0.5, shifts.clip(max=of_latest.clip(min=0)), shifts)
+        self._set_shifts(shifts, levels)
+
+    def _start_counting(self, levels: Levels) -> None:
+        self.earlier = ErrorCounts.new(levels.unit, len(self.shifts))
+        self.latest = ErrorCounts.new(levels.unit, len(self.shifts))
+
+    def _set_shifts(self, shifts: np.ndarray, levels: Levels) -> None:
+        has_varied = levels.array["spread"] > 0  # or else its unit means nothing
+        self.shifts = np.where(has_varied, shifts, 0)
+
+    def select(self, candidate: int) -> "Calibration":
+        earlier, latest = (at and at.select(candidate) for at in (self.earlier, self.latest))
+        return Calibration(self.quantiles, self.shifts[[candidate]], earlier, latest)
+
+    def for_serving(self) -> "Calibration":
+        return Calibration(self.quantiles, self.shifts)
+
+    def to_plain(self) -> dict[str, Any]:
+        errors = {"earlier": self.earlier, "latest": self.latest}
+        return vars(self) | {name: at and at.to_plain() for name, at in errors.items()}
+
+
+def saved_calibration(
+    model: dict[str, Any], n_candidates: int, n_outputs: int
+) -> Calibration | None:
+    """That of a saved model, if it has one."""
+    if (plain := model.get("calibration")) is None:
+        return None
+    quantiles = saved_array(plain["quantiles"], (n_outputs,), "quantiles")
+    shifts = saved_array(plain["shifts"], (n_candidates, n_outputs), "shifts")
+    intact(((quantiles > 0) & (quantiles < 1)).all() and np.isfinite(shifts).all(), "shifts")
+    if plain["earlier"] is None:
+        return Calibration(quantiles, shifts)
+    earlier, latest = (
+        ErrorCounts.from_plain(plain[k], shifts.shape) for k in ("earlier", "latest")
+    )
+    return Calibration(quantiles, shifts, earlier, latest)
