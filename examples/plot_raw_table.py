@@ -31,13 +31,13 @@ print(f"held-out AUC {roc_auc_score(y_test, model.decision_function(test)):.3f}"
 # %%
 # What it has learned
 # -------------------
-# The time of departure matters most. Delays build up through each day, and some days are far worse
-# than others. A field's curve shows only what the other fields have left for it to explain.
+# The time of departure matters most. Delays build up through each day, and some weeks are far
+# worse than others. A field's curve shows only what the other fields have left for it to explain.
 
-week = test[test["departure"].between("2013-07-01", "2013-07-08")]
-_, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
-plot_contributions(hasher, model, test, ax=axes[0, 0])
-plot_effect(hasher, model, week, "departure", ax=axes[0, 1])
-plot_effect(hasher, model, test, "sched_arr_time", ax=axes[1, 0])
-plot_effect(hasher, model, test, "carrier", ax=axes[1, 1])
+plot_effect(hasher, model, test, "departure")
+
+_, axes = plt.subplots(1, 3, figsize=(11, 4), layout="constrained")
+plot_contributions(hasher, model, test, ax=axes[0])
+plot_effect(hasher, model, test, "sched_arr_time", ax=axes[1])
+plot_effect(hasher, model, test, "carrier", ax=axes[2])
 plt.show()

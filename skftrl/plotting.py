@@ -4,19 +4,25 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import BaseFTRL
+from ._base import BaseFTRL, model_of
 from ._hashing import FieldHasher
 from ._hashing.explain import Explanation
 from ._hashing.kinds import Name
+from ._hashing.labels import column_label
+from ._hashing.layout import Layout
 from ._hashing.parameters import listed
 from ._hashing.rows import Rows, as_rows
 from ._hashing.weights import final_estimator, refuse_other_steps
 from ._input.parameters import integer
+from ._plotting.bars import axes_or_new, draw_bars, draw_largest_bars
+from ._plotting.curves import EFFECT, draw_number_effect
+from ._plotting.times import draw_time_effect
 from ._search import ProgressiveSearch
-from ._utils.optional import require
+from ._streaming.steps import is_placeholder
 from .schedules import Schedule, _as_schedule
 
 if TYPE_CHECKING:
@@ -32,7 +38,6 @@ __all__ = [
 ]
 
 _MOST_POINTS = 2000  # of a curve: more than a figure has pixels
-_MOST_BARS = 20
 
 
 def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -62,7 +67,7 @@ def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     """
     model = _estimator(model)
     history = model.history_
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     (recent,) = ax.plot(history["t"], history["loss"], alpha=0.4, label="recent rows")
     ax.plot(history["t"], history["progressive_loss"], c=recent.get_color(), label="progressive")
     ax.set(xlabel="rows learned", ylabel=model._fitted.fixed["loss"])
@@ -98,7 +103,7 @@ def plot_schedule(schedule: str | Schedule, n_steps: int, *, ax: "Axes | None" =
     t = np.linspace(0, n_steps - 1, min(n_steps, _MOST_POINTS)).round().astype(np.int64)
     multipliers = np.broadcast_to(lasting(t), t.shape)
     by_pass = lasting.unit == "epoch"
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     ax.plot(t, multipliers, marker="o" if by_pass else "", label=" ".join(str(schedule).split()))
     ax.set(xlabel="pass" if by_pass else "rows learned", ylabel="factor on learning_rate")
     return ax
@@ -120,7 +125,9 @@ def plot_weights(
         names its class or output.
     feature_names : sequence of str, default=None
         A name for each column that the estimator reads. By default its `feature_names_in_`, or
-        else ``x0``, ``x1`` and so on. For hashed columns, see :meth:`skftrl.FieldHasher.explain`.
+        else ``x0``, ``x1`` and so on. After a pipeline's `FieldHasher`, a bar names its field, and
+        its hour, knot or bucket. A bucket's value cannot be told without rows: `plot_effect` and
+        :meth:`skftrl.FieldHasher.explain` take those.
     top : int, default=20
         The most bars to draw.
     ax : matplotlib.axes.Axes, default=None
@@ -140,6 +147,7 @@ def plot_weights(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['price', 'age']
     """
+    layout = _layout_before(model) if feature_names is None else None
     model, top = _estimator(model), integer("top", top, at_least=1)
     names = getattr(model, "feature_names_in_", None) if feature_names is None else feature_names
     if names is not None and len(names) != model.n_features_in_:
@@ -152,21 +160,31 @@ def plot_weights(
     coef = model._sparse_coef().tocoo()
     largest = np.argsort(-np.abs(coef.data), kind="stable")[:top]
     weights, columns = coef.data[largest], coef.col[largest]
-    labels = [f"x{j}" for j in columns] if names is None else np.asarray(names, object)[columns]
+    if names is not None:
+        labels = list(np.asarray(names, object)[columns])
+    elif layout is not None and layout.n_columns == model.n_features_in_:
+        labels = [column_label(layout, column) for column in columns.tolist()]
+    else:
+        labels = [f"x{column}" for column in columns]
     if coef.shape[0] > 1:
         outputs = np.array(_outputs(model, coef.shape[0]))[coef.row[largest]]
         labels = [f"{label} ({output})" for label, output in zip(labels, outputs, strict=True)]
-    return _bars(ax, labels, weights, "weight")
+    draw_bars(ax := axes_or_new(ax), labels, weights, "weight")
+    return ax
 
 
 def plot_contributions(
-    hasher: FieldHasher, model: Any, X: Any, *, ax: "Axes | None" = None
+    hasher: FieldHasher, model: Any, X: Any, *, background: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot how much each field and cross moves the margin, for the 20 that move it most.
 
-    A bar is the mean distance of the field's contribution from its own mean, over the rows and
-    the outputs. What is the same in every row does not count, as the intercept could hold it.
-    For a single row, the bars are that row's contributions, with their signs.
+    For a single row, each bar shows a field's value, and how far that moves the margin from what
+    the field adds on average in `background`. These are the reasons why the row differs from a
+    usual one. Without `background`, the bars are the row's contributions as they are.
+
+    For many rows, a bar is the mean distance of the field's contribution from its usual one, over
+    the rows and the outputs. What is the same in every row does not count, as the intercept could
+    hold it.
 
     Parameters
     ----------
@@ -176,6 +194,9 @@ def plot_contributions(
         As for :meth:`skftrl.FieldHasher.contributions`.
     X : table or iterable of dicts
         The rows.
+    background : table or iterable of dicts, default=None
+        The rows that say what is usual, such as a sample of the training rows. For many rows, the
+        default is X.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. By default, in a new figure.
 
@@ -192,16 +213,29 @@ def plot_contributions(
     >>> model = FTRLRegressor().fit(hasher.fit_transform(rows), [row["size"] for row in rows])
     >>> [label.get_text() for label in plot_contributions(hasher, model, rows).get_yticklabels()]
     ['size', 'shop']
+    >>> ax = plot_contributions(hasher, model, rows[9:10], background=rows)
+    >>> ax.get_yticklabels()[0].get_text(), round(float(ax.patches[0].get_width()), 1)
+    ('size = 9', 4.5)
     """
     batch = _rows(hasher, X)
     refuse_other_steps(model)
-    parts = Explanation(hasher._encoder, model, batch).contributions()
-    names = list(map(str, parts))
-    if batch.n_rows == 1:
-        row = np.array([part.ravel() for part in parts.values()])
-        return _largest_bars(ax, model, names, row, "contribution to the margin")
-    spreads = np.array([[np.abs(part - part.mean(axis=0)).mean()] for part in parts.values()])
-    return _largest_bars(ax, model, names, spreads, "mean change in the margin")
+    explanation = Explanation(hasher._encoder, model, batch)
+    parts = _by_field(explanation)
+    usual = None
+    if background is not None:
+        rows = _rows(hasher, background, "`background`")
+        usual = _by_field(Explanation(hasher._encoder, model, rows)).mean(axis=1, keepdims=True)
+    if batch.n_rows > 1:
+        names, meaning = list(map(str, explanation.values_in(0))), "mean change in the margin"
+        usual = parts.mean(axis=1, keepdims=True) if usual is None else usual
+        lengths = np.abs(parts - usual).mean(axis=(1, 2))[:, None]
+    else:
+        names = [f"{name} = {value}" for name, value in explanation.values_in(0).items()]
+        meaning = EFFECT if usual is None else "margin, beside that of a usual row"
+        lengths = (parts if usual is None else parts - usual)[:, 0]
+    outputs = _outputs(model, lengths.shape[1])
+    draw_largest_bars(ax := axes_or_new(ax), names, outputs, lengths, meaning)
+    return ax
 
 
 def plot_effect(
@@ -209,9 +243,15 @@ def plot_effect(
 ) -> "Axes":
     """Plot what a model has learned of one field.
 
-    Numbers and times give a curve for each output: the field's contribution at each value in X.
+    A number gives a curve for each output: the field's contribution at each value in X, or in
+    groups of rows if there are over 100 values. Grey bars show where the rows lie, and a dashed
+    line is for missing values. If the field is skewed, the axis follows its quantiles.
+
+    A time gives such a curve too. With over 100 times, that is the trend, and two panels below it
+    show what the hour and the weekday add, if the times span a few days or weeks.
+
     Other fields give bars, for the 20 values whose weights are largest in magnitude. Where fields
-    interact, as in a factorization machine, both are means over the rows. Crosses are left out.
+    interact, as in a factorization machine, all are means over the rows. Crosses are left out.
 
     Parameters
     ----------
@@ -229,7 +269,7 @@ def plot_effect(
     Returns
     -------
     ax : matplotlib.axes.Axes
-        The axes.
+        The axes. A time's panels are further axes of its figure, within the room that it had.
 
     Examples
     --------
@@ -247,26 +287,28 @@ def plot_effect(
         raise ValueError(f"`field` must be one of {listed(kinds)}: got {field!r}.")
     explanation = Explanation(hasher._encoder, model, batch)
     if (axis := explanation.axis(field)) is None:
-        ax = _largest_bars(ax, model, *explanation.mean_weights(field), "weight")
+        labels, weights = explanation.mean_weights(field)
+        outputs = _outputs(model, weights.shape[1])
+        draw_largest_bars(ax := axes_or_new(ax), labels, outputs, weights, "weight")
         ax.set_ylabel(str(field), parse_math=False)
         return ax
     refuse_other_steps(model)
-    values, effects = _means_at(axis, explanation.contributions()[field].reshape(len(axis), -1))
-    ax = _axes(ax)
-    lines = ax.plot(values, effects, marker="." if len(values) < 50 else "")
+    parts = explanation.contributions()[field].reshape(len(axis), -1)
+    ax, outputs = axes_or_new(ax), _outputs(model, parts.shape[1])
+    if axis.dtype.kind == "M":
+        has_calendar = not explanation.field(field).is_monotone
+        draw_time_effect(ax, axis, parts, outputs, has_calendar)
+    else:
+        draw_number_effect(ax, axis, parts, outputs)
     ax.set_xlabel(str(field), parse_math=False)
-    _space_ticks(ax, values)
-    ax.set(ylabel="contribution to the margin")
-    if len(lines) > 1:
-        for text in ax.legend(lines, _outputs(model, len(lines))).get_texts():
-            text.set_parse_math(False)
     return ax
 
 
 def plot_search(search: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Plot each candidate's progressive loss against its number of non-zero weights.
+    """Plot each candidate's loss against its number of non-zero weights.
 
-    A line joins the candidates that beat every smaller one, and a star marks the best.
+    That is the progressive loss after `fit`, and the served loss after `partial_fit`. A line joins
+    the candidates that beat every smaller one, and a star marks the best.
 
     Parameters
     ----------
@@ -290,74 +332,59 @@ def plot_search(search: Any, *, ax: "Axes | None" = None) -> "Axes":
     """
     search = _last_step(search, ProgressiveSearch, "`search` must be a ProgressiveSearch")
     results, best = search.results_, search.best_index_
-    sizes, losses = results["n_nonzero"], results["progressive_loss"]
+    ranked_by = "served_loss" if "served_loss" in results else "progressive_loss"
+    sizes, losses = results["n_nonzero"], results[ranked_by]
     order = np.lexsort((losses, sizes))
     front = order[losses[order] == np.fmin.accumulate(losses[order])]
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     (line,) = ax.plot(sizes[front], losses[front], label="best for its size")
     ax.scatter(sizes, losses, s=16, color=line.get_color(), alpha=0.5, label="candidates")
     ax.plot(sizes[best], losses[best], "*", markersize=14, color="C1", label="best")
     ax.set_xscale("symlog", linthresh=1)  # a candidate may have no weights
     ax.autoscale_view()
-    ax.set(xlabel="non-zero weights", ylabel="progressive loss")
+    ax.set(xlabel="non-zero weights", ylabel=ranked_by.replace("_", " "))
     ax.legend()
     return ax
 
 
-def _axes(ax: "Axes | None") -> "Axes":
-    return ax or require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-
-
-def _means_at(axis: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct numbers or times, rising, and the mean of the parts at each."""
-    present = ~np.isnan(axis)
-    distinct, which, counts = np.unique(axis[present], return_inverse=True, return_counts=True)
-    sums = np.zeros((len(distinct), parts.shape[1]))
-    np.add.at(sums, which, parts[present])
-    return distinct, sums / counts[:, None]
-
-
-def _space_ticks(ax: "Axes", values: np.ndarray) -> None:
-    """By default, the labels of dates and of long numbers run into each other."""
-    if values.dtype.kind == "M":
-        dates = require("matplotlib.dates", "plot")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    else:
-        ax.locator_params(axis="x", nbins=4)
-
-
-def _bars(ax: "Axes | None", labels: Any, lengths: np.ndarray, meaning: str) -> "Axes":
-    ax = _axes(ax)
-    ax.barh(range(len(lengths)), lengths, color=["C0" if x > 0 else "C3" for x in lengths])
-    ax.set_yticks(range(len(lengths)), labels, parse_math=False)  # a name may hold dollar signs
-    ax.yaxis.set_inverted(True)
-    ax.set(xlabel=meaning)
-    return ax
-
-
-def _largest_bars(
-    ax: "Axes | None", model: Any, names: list[str], lengths: np.ndarray, meaning: str
-) -> "Axes":
-    """`lengths` has a row for each name, and a column for each output."""
-    largest = np.argsort(-np.abs(lengths), axis=None, kind="stable")[:_MOST_BARS]
-    n_outputs = lengths.shape[1]
-    endings = [f" ({output})" for output in _outputs(model, n_outputs)] if n_outputs > 1 else [""]
-    labels = [names[i // n_outputs] + endings[i % n_outputs] for i in largest]
-    return _bars(ax, labels, lengths.ravel()[largest], meaning)
+def _by_field(explanation: Explanation) -> np.ndarray:
+    """The contributions, with an axis each for the fields, the rows and the outputs."""
+    parts = np.array(list(explanation.contributions().values()))
+    return parts.reshape(*parts.shape[:2], -1)
 
 
 def _outputs(model: Any, n_outputs: int) -> list[str]:
-    return list(map(str, getattr(final_estimator(model), "classes_", range(n_outputs))))
+    """The names of a model's outputs: its classes, its quantiles or their numbers."""
+    final = final_estimator(model)
+    if isinstance(final, BaseFTRL) and (quantiles := model_of(final).loss.quantiles):
+        return [f"quantile {level:g}" for level in quantiles]
+    return list(map(str, getattr(final, "classes_", range(n_outputs))))
 
 
-def _rows(hasher: Any, X: Any) -> Rows:
+def _layout_before(model: Any) -> Layout | None:
+    """That of the fitted hasher whose output a pipeline's last step reads, if there is one."""
+    steps = _flat_steps(model)
+    step = steps[-2] if len(steps) > 1 else None
+    if isinstance(step, FieldHasher) and step.__sklearn_is_fitted__():
+        return step._encoder.layout
+    return None
+
+
+def _flat_steps(model: Any) -> list[Any]:
+    if isinstance(model, FrozenEstimator):
+        return _flat_steps(model.estimator)
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _flat_steps(step)]
+    return [] if is_placeholder(model) else [model]
+
+
+def _rows(hasher: Any, X: Any, argument: str = "X") -> Rows:
     if not hasattr(hasher, "contributions"):
         raise TypeError(f"`hasher` must be a FieldHasher: got {type(hasher).__name__}.")
     check_is_fitted(hasher)
     batch = as_rows(X)
     if not batch.n_rows:
-        raise ValueError("X has no rows, so there is nothing to plot.")
+        raise ValueError(f"{argument} has no rows, so there is nothing to plot.")
     return batch
 
 

@@ -1,4 +1,4 @@
-"""The loss and the errors of margins that come from elsewhere, such as the members of an ensemble."""
+"""The losses and errors of margins that come from elsewhere, such as an ensemble's members."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -65,7 +65,7 @@ def count_errors(
     `counts` has an axis each for the candidates, the outputs and the bins. A row of `margins` has
     the outputs of each candidate in turn.
     """
-    cdef Py_ssize_t i, candidate, k, n_rows = margins.shape[0], n_candidates = counts.shape[0]
+    cdef Py_ssize_t i, k, n_rows = margins.shape[0], n_candidates = counts.shape[0]
     cdef Py_ssize_t n_outputs = units.shape[0], n_bins = edges.shape[0] - 1
     given_y, given_weights, given_offsets = targets
     cdef const double* y = doubles(given_y, n_rows * n_outputs)
@@ -79,7 +79,7 @@ def count_errors(
     cdef double error, weight
     for i in range(n_rows):
         bins, weight = all_bins, gain if weights == NULL else gain * weights[i]
-        for candidate in range(n_candidates):
+        for _ in range(n_candidates):
             for k in range(n_outputs):
                 error = y[i * n_outputs + k] - margin[k]
                 if offsets != NULL:

@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .encoder import Encoder
-from .kinds import Name
+from .kinds import Field, Name
 from .kinds.base import MISSING, Part, View
+from .labels import value_label
 from .layout import AND
 from .rows import as_rows
 from .weights import (
@@ -67,6 +68,15 @@ class Explanation:
             parts[name] = parts.get(name, 0.0) + (part[:, 0] if len(sums) == 1 else part)
         return parts
 
+    def values_in(self, row: int) -> dict[Name, str]:
+        """For each field and cross, its value in this row, in a few words."""
+        labels = [value_label(self.rows.values(field.name)[row]) for field in self.layout.fields]
+        ranges = {self.layout.name_of(at): self.layout.ranges[at] for at in self._shown()}
+        return {
+            name: AND.join(labels[field] for field in where.members)
+            for name, where in ranges.items()
+        }
+
     def table(self) -> dict[str, Any]:
         """The columns that `FieldHasher.explain` returns."""
         fields: list[str] = []
@@ -110,6 +120,9 @@ class Explanation:
     def _position_of(self, name: Name) -> int:
         """Of a field's range."""
         return self._ranges_of_fields[[field.name for field in self.layout.fields].index(name)]
+
+    def field(self, name: Name) -> Field:
+        return self.layout.fields[self.layout.ranges[self._position_of(name)].members[0]]
 
     def axis(self, name: Name) -> np.ndarray | None:
         (field,) = self.layout.ranges[self._position_of(name)].members

@@ -62,11 +62,15 @@ class Layout:
         names = [self.fields[field].name for field in self.ranges[position].members]
         return names[0] if len(names) == 1 else AND.join(map(str, names))
 
-    def name_at(self, column: int) -> Name:
-        if column >= self.spare.start:
-            return "<late fields>"
+    def position_at(self, column: int) -> int | None:
+        """Of the range that has this column, or None for the spare one and for a vacated one."""
         starts = [where.start for where in self.ranges[: len(self.ranges) - self.n_late]]
-        return self.name_of(bisect_right(starts, column) - 1)
+        position = bisect_right(starts, column) - 1
+        return position if position >= 0 and column < self.ranges[position].stop else None
+
+    def name_at(self, column: int) -> Name:
+        position = self.position_at(column)
+        return "<late fields>" if position is None else self.name_of(position)
 
     def unfolded(self) -> "Layout":
         """The layout in which the late fields too have columns of their own, after all others."""

@@ -140,7 +140,10 @@ def read_constraints(given: Any) -> Constraints | None:
     if (by_name := signs_by_name(given)) is not None:
         return Constraints(by_name=by_name) if by_name else None
     is_list = isinstance(given, list | tuple) or hasattr(given, "__array__")
-    signs = np.asarray(given if is_list else None)
+    try:
+        signs = np.asarray(given if is_list else None)
+    except ValueError:  # it holds lists of different lengths
+        signs = np.asarray(None)
     if signs.ndim != 1 or signs.dtype.kind not in "iuf" or not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(
             f"`monotonic_cst` must hold {_WANTED} for each column, or be a dict of those by name: "

@@ -177,3 +177,17 @@ def test_a_wild_row_does_not_decide_the_ranking():
     search = ProgressiveSearch(FTRLRegressor(random_state=0), {"l1": [1e9, 0]})
     search.partial_fit(rows, target)
     assert search.partial_fit(rows[:1] * 1e9, target[:1]).best_params_ == {"l1": 0}
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "tweedie"])
+def test_a_streaming_search_shows_the_loss_that_it_ranks_by(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    y = 1000 * np.exp(X[:, 0] / 4 + rng.normal(size=6000) / 4)
+    search = ProgressiveSearch(FTRLRegressor(loss), {"learning_rate": [1e-4, 0.1, 1e-3]})
+    assert "served_loss" not in search.fit(X[:1000], y[:1000]).results_
+    for start in range(1000, 6000, 500):
+        results = search.partial_fit(X[start : start + 500], y[start : start + 500]).results_
+        assert results["rank"].tolist() == (results["served_loss"].argsort().argsort() + 1).tolist()
+    np.testing.assert_allclose(results["served_loss"], results["progressive_loss"], rtol=0.15)
+    assert "served_loss" not in search.fit(X, y).results_

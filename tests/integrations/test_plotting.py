@@ -1,8 +1,9 @@
 """The plots show the model's own numbers."""
 
+import pickle
 import sys
 import tracemalloc
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -21,6 +23,7 @@ from skftrl import (
     FTRLClassifier,
     FTRLRegressor,
     NeuralFMRegressor,
+    OnlinePipeline,
     ProgressiveSearch,
 )
 from skftrl.plotting import (
@@ -173,7 +176,144 @@ def test_contributions_of_many_rows_and_of_one():
     assert list(drawn) == ["shop", "size", "at"]
     assert_allclose(drawn["shop"], np.abs(parts["shop"] - parts["shop"].mean()).mean())
     drawn = bars(plot_contributions(hasher, model, iter(TABLE[1:2].to_dict("records"))))
-    assert drawn == pytest.approx({name: part[1] for name, part in parts.items()})
+    labels = {"at": "at = 2026-03-04", "shop": "shop = $a$", "size": "size = -0.5"}
+    assert drawn == pytest.approx({labels[name]: part[1] for name, part in parts.items()})
+
+
+def test_contributions_beside_a_background():
+    hasher, model = fitted(FMRegressor(random_state=0), X[:, 0] ** 2 + 9 * (X[:, 1] > 0))
+    parts, usual = (hasher.contributions(model, rows) for rows in (TABLE[:2], TABLE[100:]))
+    drawn = bars(plot_contributions(hasher, model, TABLE[:1], background=TABLE[100:]))
+    assert drawn["size = <missing>"] == pytest.approx(parts["size"][0] - usual["size"].mean())
+    margins = model.predict(hasher.transform(TABLE))
+    assert sum(drawn.values()) == pytest.approx(margins[0] - margins[100:].mean(), rel=1e-4)
+    drawn = bars(plot_contributions(hasher, model, TABLE[:2], background=TABLE[100:]))
+    assert drawn["shop"] == pytest.approx(np.abs(parts["shop"] - usual["shop"].mean()).mean())
+    with pytest.raises(ValueError, match="`background` has no rows"):
+        plot_contributions(hasher, model, TABLE, background=[])
+
+
+def test_a_row_shows_the_values_of_crosses_and_shortens_long_ones():
+    rows = [{"a": "x" * 99, "b": i % 2, "t": f"2026-01-02 03:04:0{i}"} for i in range(8)]
+    hasher = FieldHasher(100, times=["t"], interactions=[("a", "b")])
+    model = FTRLRegressor().fit(hasher.fit_transform(rows), range(8))
+    cut = "x" * 29 + "…"
+    assert set(bars(plot_contributions(hasher, model, rows[1:2]))) == {
+        *(f"a = {cut}", "b = 1", "t = 2026-01-02 03:04:01", f"a & b = {cut} & 1")
+    }
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_weights_of_a_hashed_model_name_its_fields(is_frozen):
+    table = TABLE.assign(n=X[:, 2], count=np.arange(500) % 3, v=list(X[:, :3]))
+    hasher = FieldHasher(infer=True, numeric=["n"], binned=["count"], interactions=[("at", "shop")])
+    hasher = FrozenEstimator(hasher.fit(table)) if is_frozen else hasher
+    ax = plot_weights(make_pipeline(hasher, FTRLRegressor()).fit(table, Y), top=1000)
+    labels = {label.get_text() for label in ax.get_yticklabels()}
+    assert {label.partition(":")[0] for label in labels} == {*table, "at & shop"}
+    assert {"n", "count: 0", "size: <missing>", "size: slope", "at: March", "v: [2]"} <= labels
+    assert any(label.startswith("at: near 2026-03-") for label in labels)
+
+
+def test_weights_name_a_ramp_by_its_ends():
+    rows, model = [{"late": i % 3} for i in range(300)], FTRLRegressor(monotonic_cst={"late": 1})
+    model = OnlinePipeline([("hash", FieldHasher(infer=True)), ("model", model)])
+    model.fit(rows, [5 * (row["late"] == 2) for row in rows])
+    assert next(iter(bars(plot_weights(model)))) == "late: from 1 to 2"
+
+
+def screen_shares(ax, numbers):
+    """Where the numbers lie, as shares of the axes' width."""
+    ax.figure.canvas.draw()
+    places = ax.transData.transform(np.c_[numbers, np.zeros(len(numbers))])
+    return ax.transAxes.inverted().transform(places)[:, 0]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_skewed_field_fills_its_axis(sign):
+    incomes = sign * np.random.default_rng(0).lognormal(8, 2, 5000).round()
+    table, hasher = pd.DataFrame({"income": incomes}), FieldHasher(infer=True)
+    table.loc[::10, "income"] = np.nan
+    model = FTRLRegressor().fit(hasher.fit_transform(table), np.log1p(np.abs(incomes)))
+    ax = plot_effect(hasher, model, table, "income", ax=plt.subplots(figsize=(4, 3))[1])
+    quartiles = screen_shares(ax, np.quantile(incomes, [0.25, 0.5, 0.75]))
+    assert_allclose(quartiles, [0.3, 0.5, 0.7], atol=0.05)
+    points, effects = ax.lines[0].get_data()
+    assert len(points) < 50
+    assert np.corrcoef(np.log1p(np.abs(points)), effects)[0, 1] > 0.98
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 4
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    assert {text.get_text() for text in ax.texts} == {"rows", "missing: 10% of the rows"}
+    pickle.dumps(ax.figure)
+
+
+def test_an_even_field_keeps_a_linear_axis_and_shows_its_rows():
+    ages = np.repeat([20, 30, 40, 50], [100, 400, 200, 100])
+    table, hasher = pd.DataFrame({"age": ages}), FieldHasher(infer=True)
+    ax = plot_effect(hasher, FTRLRegressor().fit(hasher.fit_transform(table), ages), table, "age")
+    assert ax.get_xscale() == "linear"
+    places, heights = np.array(ax.collections[0].get_segments())[:, 1].T
+    assert_allclose([places, heights / heights.max()], [[20, 30, 40, 50], [0.25, 1, 0.5, 0.25]])
+
+
+@pytest.mark.parametrize("values", [[7.0] * 9, [np.nan] * 9, [0] * 8 + [1], [0] * 7 + [1, 1e9]])
+def test_the_effect_of_a_field_that_hardly_varies(values):
+    table, hasher = pd.DataFrame({"x": values}), FieldHasher(smooth=["x"])
+    model = FTRLRegressor().fit(hasher.fit_transform(table), range(9))
+    ax = plot_effect(hasher, model, table, "x")
+    ax.figure.canvas.draw()
+    assert [x for line in ax.lines for x in line.get_xdata()] == sorted({*table["x"].dropna()})
+
+
+def a_year_of_hours(**params):
+    table = pd.DataFrame({"at": pd.date_range("2026-01-01", periods=24 * 365, freq="h")})
+    at = table["at"].dt
+    y = np.sin(at.hour / 24 * 2 * np.pi) + 3 * (at.dayofweek == 5) + at.dayofyear / 100
+    steps = [("hash", FieldHasher(infer=True)), ("model", FTRLRegressor(random_state=0, **params))]
+    return OnlinePipeline(steps).fit(table, y), table
+
+
+@pytest.mark.parametrize(
+    "axes", [lambda: None, plt.gca, lambda: plt.figure().add_axes((0, 0, 1, 1))]
+)
+def test_a_time_is_shown_by_trend_hour_and_weekday(axes):
+    model, table = a_year_of_hours()
+    ax = plot_effect(model[0], model, table, "at", ax=axes())
+    trend, hour, weekday = ax.figure.axes
+    assert (trend, hour.get_xlabel(), weekday.get_xlabel()) == (ax, "hour", "weekday")
+    assert_allclose(hour.lines[0].get_ydata(), np.sin(np.arange(24) / 24 * 2 * np.pi), atol=0.05)
+    assert_allclose(weekday.lines[0].get_ydata(), 3 * (np.arange(7) == 5) - 3 / 7, atol=0.05)
+    weeks = ax.lines[0].get_ydata()
+    assert_allclose(weeks - weeks[0], 0.07 * np.arange(53), atol=0.1)
+    ax.figure.canvas.draw()
+    assert not any(a.bbox.overlaps(b.bbox) for a, b in combinations(ax.figure.axes, 2))
+    plot_effect(model[0], model, table, "at", ax=ax)
+    assert [len(panel.lines) for panel in ax.figure.axes] == [2, 2, 2]
+
+
+def test_a_time_has_only_the_panels_that_its_rows_can_show():
+    def panels(model, rows):
+        return [ax.get_xlabel() for ax in plot_effect(model[0], model, rows, "at").figure.axes]
+
+    model, table = a_year_of_hours()
+    assert panels(model, table[:200]) == ["at", "hour"]
+    assert panels(model, table[::24]) == ["at", "weekday"]
+    assert panels(model, table[:40]) == ["at"]
+    assert panels(*a_year_of_hours(monotonic_cst={"at": 1})) == ["at"]
+
+
+def test_curves_name_their_quantiles():
+    hasher, model = fitted(FTRLRegressor("quantile", quantile=[0.1, 0.9]), Y)
+    texts = plot_effect(hasher, model, TABLE, "size").get_legend().get_texts()
+    assert [text.get_text() for text in texts] == ["quantile 0.1", "quantile 0.9"]
+
+
+def test_a_streaming_search_is_drawn_by_the_loss_that_it_ranks_by():
+    search = ProgressiveSearch(FTRLRegressor(), {"l1": [0, 30]})
+    ax = plot_search(search.partial_fit(X, Y).partial_fit(X, Y))
+    assert ax.get_ylabel() == "served loss"
+    assert_array_equal(ax.collections[0].get_offsets()[:, 1], search.results_["served_loss"])
 
 
 @pytest.mark.parametrize("field", ["size", "at"])

@@ -176,6 +176,14 @@ class Field:
 
     # Labels
 
+    def fixed_column_label(self, column: int) -> str:
+        """What one of the columns before the buckets stands for."""
+        return "<unused>"
+
+    def bucket_label(self, bucket: int) -> str:
+        """A hash cannot be turned back into its value."""
+        return f"bucket {bucket}" if bucket else MISSING
+
     def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
         """The key, the label and any weight of each category, item or word in a value."""
         raise NotImplementedError

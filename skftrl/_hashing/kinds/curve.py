@@ -1,5 +1,6 @@
 """The knots of a smooth or time field, placed where its numbers lie."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -66,6 +67,12 @@ class Curve:
     @property
     def stop(self) -> int:
         return self.firsts[-1]
+
+    def number_at(self, column: int) -> float:
+        """Where the knot in this column lies."""
+        resolution = bisect_right(self.firsts, column) - 1
+        position = (column - self.origins[resolution]) / self.intervals[resolution]
+        return float(np.interp(position, self.positions, self.edges))
 
     @classmethod
     def fit(cls, numbers: np.ndarray, is_early: bool) -> "Curve | None":

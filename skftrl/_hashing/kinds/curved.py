@@ -71,6 +71,20 @@ class Curved(Field):
     def _rules(self) -> dict[str, Any]:
         return {"curves": self.curves, "ramps": self.ramps, "constant": self.constant}
 
+    def fixed_column_label(self, column: int) -> str:
+        for curve in self.curves:
+            if self.ramps is not None and column < len(self.ramps.means):
+                ends = np.interp(self.ramps.ends[column : column + 2], curve.positions, curve.edges)
+                return "from {} to {}".format(*map(self._number_label, ends.tolist()))
+            if column == curve.start:
+                return "slope"
+            if curve.start < column < curve.stop:
+                return f"near {self._number_label(curve.number_at(column))}"
+        return super().fixed_column_label(column)
+
+    def _number_label(self, number: float) -> str:
+        return f"{number:.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:.3g}"
+
     def levels(self, view: View) -> Levels:
         codes, rows, levels = np.unique(view.block.codes(view.position), True, True)
         is_misfit = np.isnan(view.block.numbers(view.position))

@@ -28,6 +28,9 @@ class Numeric(Field):
         """Text that the compiled code does not read."""
         return parse_float(text)
 
+    def fixed_column_label(self, column: int) -> str:
+        return ""
+
     def parts(self, view: View) -> Iterator[Part]:
         yield Part("<per unit>", {0: 1})
 
@@ -43,6 +46,9 @@ class Binned(Numeric):
     @property
     def n_fixed_columns(self) -> int:
         return core.N_BINS
+
+    def fixed_column_label(self, column: int) -> str:
+        return bin_label(column)
 
     def levels(self, view: View) -> Levels:
         codes, levels = np.unique(view.block.codes(view.position), return_inverse=True)

@@ -187,6 +187,14 @@ class Time(Curved):
             "also has such values refused, or name it in `categorical` if it holds ids."
         )
 
+    def fixed_column_label(self, column: int) -> str:
+        if column in _CALENDAR and not self.is_monotone:
+            return _CALENDAR[column]
+        return super().fixed_column_label(column)
+
+    def _number_label(self, number: float) -> str:
+        return str(np.datetime64(int(number) // 60, "m")).replace("T", " ")
+
     def _level_label(self, code: int) -> str:
         return _WEEK_HOURS[code - 1]
 

@@ -127,6 +127,9 @@ class Vector(Field):
         labels = [MISSING, *(f"[{at}]" for at in range(len(self.centers)))]
         return Levels(labels, list(range(len(labels))), by_row)
 
+    def bucket_label(self, bucket: int) -> str:
+        return f"[{bucket - 1}]" if bucket else MISSING
+
     def parts(self, view: View) -> Iterator[Part]:
         """Each place, with the weight of one standardised unit."""
         missing = view.bucket(0)

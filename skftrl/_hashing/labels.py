@@ -1,0 +1,39 @@
+"""Words for a plot: what a column of the hasher's output stands for, and what a value is."""
+
+import re
+from numbers import Integral, Real
+
+from .._core import hash as core
+from .kinds.base import MISSING
+from .layout import Layout
+
+_LONGEST_VALUE = 30  # characters
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.\d+)?")
+
+
+def column_label(layout: Layout, column: int) -> str:
+    """Its field or cross and, as far as that can be told without the rows, its value."""
+    if (position := layout.position_at(column)) is None:
+        is_spare = column >= layout.spare.start
+        return f"<late fields>: bucket {column - layout.spare.start}" if is_spare else "<unused>"
+    where, name = layout.ranges[position], layout.name_of(position)
+    field = layout.fields[where.members[0]]
+    if column < where.first_bucket:
+        about = field.fixed_column_label(column - where.start)
+    elif len(where.members) == 1:
+        about = field.bucket_label(column - where.first_bucket)
+    else:
+        about = f"bucket {column - where.first_bucket}"
+    return f"{name}: {about}" if about else str(name)
+
+
+def value_label(value: object) -> str:
+    if not core.spell_anything(value).strip():
+        return MISSING
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        number = float(value)
+        return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+    text = " ".join(str(value).split())
+    if match := _TIME.fullmatch(text):
+        return f"{match[1]} {match[2].removesuffix(':00')}".removesuffix(" 00:00")
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
