@@ -4,12 +4,24 @@ import argparse
 
 import skftrl
 
-from . import accuracy, cases, cluster, files, inference, scaling, serving, streams, timing
+from . import (
+    accuracy,
+    cases,
+    cluster,
+    decisions,
+    files,
+    inference,
+    scaling,
+    serving,
+    streams,
+    timing,
+)
 
 CASES = {
     case.__name__: case
     for case in (
         accuracy.accuracy,
+        decisions.decisions,
         cases.one_pass,
         cases.defaults,
         cases.options,
