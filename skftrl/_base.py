@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ._input.monotone import signs_by_name
 from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
@@ -71,9 +70,9 @@ class BaseFTRL(LargeEstimator):
                 self._checked = read_settings(given, type(self).__name__, self._is_classifier)
             return self._checked
 
-    def _named_signs(self) -> dict[str | int, int] | None:
-        """`monotonic_cst`, if it has names. A pipeline tells its hasher of those."""
-        return signs_by_name(self.monotonic_cst)
+    def _given_constraints(self) -> MonotonicCst:
+        """For a pipeline, which tells its hasher of the fields that are named."""
+        return self.monotonic_cst
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_parameter = not (name.startswith("_") or name.endswith("_"))

@@ -51,7 +51,7 @@ _PARTS = {
             Whether `fit` holds out some rows, stops when their loss no longer falls, and keeps
             the best pass.
         validation_fraction : float, default=0.1
-            The share of rows held out, stratified by target.
+            The share of rows held out: stratified by target or, for a quantile, at random.
         n_iter_no_change : int, default=3
             The number of passes without improvement after which it stops.
         tol : float, default=1e-4
@@ -175,7 +175,7 @@ _PARTS = {
             Whether the first network holds out some rows, and keeps its best pass. The others
             make that many passes over all rows.
         validation_fraction : float, default=0.1
-            The share of rows held out, stratified by target.
+            The share of rows held out: stratified by target or, for a quantile, at random.
     """,
     "factors": """
         n_factors : int, default=16

@@ -300,7 +300,8 @@ def plot_effect(
         draw_time_effect(ax, axis, parts, outputs, has_calendar)
     else:
         draw_number_effect(ax, axis, parts, outputs)
-    ax.set_xlabel(str(field), parse_math=False)
+    is_duration = explanation.field(field).format().get("is_duration")
+    ax.set_xlabel(f"{field} (seconds)" if is_duration else str(field), parse_math=False)
     return ax
 
 

@@ -187,7 +187,9 @@ def make_shard(
     batch, validation = found.batch, np.empty(0, np.int64)
     seed += (block.index + 1) << 32  # the model's own seed is below 2**31
     if settings.early_stopping and len(batch.rows) > 1:
-        batch, held_out = hold_out(batch, settings.validation_fraction, seed)
+        batch, held_out = hold_out(
+            batch, settings.validation_fraction, seed, settings.shifts_quantiles
+        )
         validation = np.asarray(held_out.rows)
     order = shuffled(batch.rows, seed, 0)
     rows = order[n_kept:] if settings.shuffle else np.sort(order[n_kept:])

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .encoder import Encoder
-from .kinds import Field, Name
+from .kinds import Field, Name, Time
 from .kinds.base import MISSING, Part, View
 from .labels import value_label
 from .layout import AND
@@ -70,12 +70,19 @@ class Explanation:
 
     def values_in(self, row: int) -> dict[Name, str]:
         """For each field and cross, its value in this row, in a few words."""
-        labels = [value_label(self.rows.values(field.name)[row]) for field in self.layout.fields]
+        labels = [self._value_label(field, row) for field in range(len(self.layout.fields))]
         ranges = {self.layout.name_of(at): self.layout.ranges[at] for at in self._shown()}
         return {
             name: AND.join(labels[field] for field in where.members)
             for name, where in ranges.items()
         }
+
+    def _value_label(self, position: int, row: int) -> str:
+        """A time is shown on its field's clock, as the model reads it."""
+        field = self.layout.fields[position]
+        if isinstance(field, Time) and not np.isnat(time := field.axis(self._view(position))[row]):
+            return str(time).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
+        return value_label(self.rows.values(field.name)[row])
 
     def table(self) -> dict[str, Any]:
         """The columns that `FieldHasher.explain` returns."""

@@ -329,7 +329,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
 
     def _learn_constrained(self, X: RawRows, monotone: Collection[Name]) -> Sparse | None:
-        """As `_learn`. Only a first batch can give fields their ramps."""
+        """As `_learn`. Only a first batch can give fields ramps; `_rising_columns` checks those."""
         if not monotone or self._n_rows or self._learned.names or self._learned.fields:
             return self._learn(X)
         parameters = Parameters.of(self, monotone)

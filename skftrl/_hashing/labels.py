@@ -1,6 +1,5 @@
 """Words for a plot: what a column of the hasher's output stands for, and what a value is."""
 
-import re
 from numbers import Integral, Real
 
 from .._core import hash as core
@@ -8,7 +7,6 @@ from .kinds.base import MISSING
 from .layout import Layout
 
 _LONGEST_VALUE = 30  # characters
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.\d+)?")
 
 
 def column_label(layout: Layout, column: int) -> str:
@@ -34,6 +32,4 @@ def value_label(value: object) -> str:
         number = float(value)
         return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
     text = " ".join(str(value).split())
-    if match := _TIME.fullmatch(text):
-        return f"{match[1]} {match[2].removesuffix(':00')}".removesuffix(" 00:00")
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"

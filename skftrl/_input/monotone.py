@@ -60,9 +60,11 @@ class Signs:
         return np.where(np.sign(weights) * self.of(columns)[:, None] < 0, 0, weights)
 
     def is_same(self, other: "Signs") -> bool:
-        return np.array_equal(self.edges, other.edges) and np.array_equal(
-            self.of_runs, other.of_runs
-        )
+        return self._runs == other._runs
+
+    @cached_property
+    def _runs(self) -> bytes:
+        return self.edges.tobytes() + self.of_runs.tobytes()
 
     def to_plain(self) -> dict[str, np.ndarray]:
         return {"edges": self.edges, "of_runs": self.of_runs}
@@ -112,7 +114,7 @@ class Constraints:
         else:
             raise ValueError(
                 f"`monotonic_cst` has {len(self.by_position):,} entries, and X has {n_columns:,} "
-                "columns. After a FieldHasher, give a dict by the names of its fields."
+                "columns."
             )
         return signs if self.signature else None
 
@@ -157,7 +159,7 @@ def signs_by_name(given: Any) -> dict[str | int, int] | None:
     if given is None:
         return None
     index = row_index(given)
-    is_named_series = index is not None and index.dtype.kind not in "iu"
+    is_named_series = index is not None and list(index) != list(range(len(index)))
     if not (isinstance(given, Mapping) or is_named_series):
         return None
     signs: dict[str | int, int] = {}

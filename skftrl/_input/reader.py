@@ -94,11 +94,12 @@ def new_schema(X: Any, matrix: Matrix) -> Schema:
 
 
 def check_signs(found: Signs | None, known: Signs | None) -> None:
-    """Before a warm start, for which a pipeline's hasher has been fitted anew."""
+    """A pipeline's hasher may have been fitted anew for a warm start, or given new parameters."""
     if found is not None and known is not None and not found.is_same(known):
         raise ValueError(
-            "The fields of `monotonic_cst` have other columns than when this model was trained. "
-            "Start afresh with warm_start=False, or freeze the hasher."
+            "The fields of `monotonic_cst` have other columns than when this model was trained, "
+            "as the hasher or its fields have changed. Undo that, or start afresh with `fit` and "
+            "warm_start=False."
         )
 
 
@@ -175,8 +176,8 @@ class Reader:
                 matrix, new_schema(X, matrix), y, classes, sample_weight, offset, is_stream
             )
             return data and Data(self.with_signs(data.schema, X), data.batch)
-        if not is_stream and isinstance(X, FieldMatrix):
-            check_signs(self.with_signs(schema, X).signs, schema.signs)
+        if type(X) is FieldMatrix and self.constraints is not None:
+            check_signs(self.constraints.resolve(X, schema.n_features), schema.signs)
         return self.read_targets(matrix, schema, y, classes, sample_weight, offset, is_stream)
 
     def read_targets(
@@ -230,7 +231,8 @@ class Reader:
         if not len(rows) and known is None:
             return None
         if targets is not known:
-            schema = Schema(*schema[:3], targets, *schema[4:])  # `_replace` is slower
+            n_features, names, dtype, _, other_names, signs = schema  # `_replace` is slower
+            schema = Schema(n_features, names, dtype, targets, other_names, signs)
         offsets = None
         if offset is not None:
             offsets = read_offset(offset, n_rows, schema, rows)

@@ -77,7 +77,7 @@ def draw_missing(ax: "Axes", parts: np.ndarray, share: float) -> None:
     colors = [line.get_color() for line in ax.lines[-len(levels) :]] or "C0"
     across = ax.get_yaxis_transform()
     ax.hlines(levels, 0, 1, colors, "dashed", linewidth=1, transform=across)
-    label = f"missing: {100 * share:.2g}% of the rows" if share < 0.995 else "missing"
+    label = f"missing or unreadable: {100 * share:.2g}%" if share < 0.995 else "missing"
     # The label goes to the end at which the curve is further away.
     curve = np.asarray(ax.lines[-1].get_ydata() if ax.lines else [0])
     first, last = curve[[0, -1]] - levels.max()

@@ -23,6 +23,9 @@ def space_evenly(ax: "Axes", points: np.ndarray) -> None:
         ticks = np.unique(np.quantile(points, middles, method="nearest")).tolist()
     else:
         lows, highs = (to_number((middles + by).clip(0, 1)).tolist() for by in (-_LEEWAY, _LEEWAY))
+        for end, gap in ((0, points[1] - points[0]), (-1, points[-1] - points[-2])):
+            if gap > abs(points[end]) / 2:  # it may be a code such as -999, which needs its own
+                lows[end], highs[end] = points[end] - gap / 10, points[end] + gap / 10
         ticks = sorted(set(map(_roundest, lows, highs)))
     ax.set_xticks(ticks, list(map(short, ticks)))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _HOUR, _DAY, _WEEK = 3600, 86400, 7 * 86400
 _FIRST_MONDAY = 4 * _DAY  # of 1970
 _WEEKDAYS = ("Mo", "Tu", "We", "Th", "Fr", "Sa", "Su")
+_STRAY_SPANS = 4  # of the middle 80% of the times, beyond which the others are not drawn
 _N_ROUNDS = 10  # of backfitting
 
 
@@ -29,7 +30,12 @@ def draw_time_effect(
 ) -> None:
     """The trend in `ax`, which makes room for a panel for each cycle that the times can show."""
     is_missing = np.isnat(times)
-    seconds, present = times[~is_missing].astype(np.int64), parts[~is_missing]
+    is_shown = ~is_missing
+    is_shown[is_shown] = ~_are_strays(times[is_shown].astype(np.int64))
+    seconds, present = times[is_shown].astype(np.int64), parts[is_shown]
+    if n_strays := np.count_nonzero(~is_missing & ~is_shown):
+        note = f"{n_strays:,} far earlier or later rows are left out"
+        ax.text(0.01, 0.99, note, va="top", fontsize="small", transform=ax.transAxes)
     cycles: list[Cycle] = []
     if len(seconds):
         periods = seconds
@@ -42,13 +48,20 @@ def draw_time_effect(
         dates = require("matplotlib.dates", "plot")
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        draw_rows(ax, dates.date2num(times[~is_missing]), is_binned=has_many)
+        draw_rows(ax, dates.date2num(times[is_shown]), is_binned=has_many)
         for panel, cycle, effects in zip(_panels(ax, cycles), cycles, in_cycles, strict=True):
             draw_curves(panel, np.unique(cycle.places), effects)
             panel.set_xticks(cycle.ticks, cycle.labels, fontsize="small")
             panel.set(xlabel=cycle.name)
     draw_missing(ax, parts[is_missing], is_missing.mean().item())
     ax.set(ylabel="trend" if cycles else EFFECT)
+
+
+def _are_strays(seconds: np.ndarray) -> np.ndarray:
+    """Times such as 1970 for "unknown", which would squeeze all others into one line."""
+    low, high = np.quantile(seconds, [0.1, 0.9]) if len(seconds) else (0, 0)
+    reach = _STRAY_SPANS * (high - low) if high > low else np.inf
+    return (seconds < low - reach) | (seconds > high + reach)
 
 
 def _cycles_in(seconds: np.ndarray) -> list[Cycle]:

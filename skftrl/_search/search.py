@@ -12,7 +12,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._base import BaseFTRL
-from .._input.monotone import signs_by_name
 from .._input.parameters import thread_count
 from .._input.reader import Schema
 from .._input.targets import Labels
@@ -21,7 +20,7 @@ from .._training import stream_pass
 from .._training.call import Call
 from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
-from .._utils.types import MatrixLike
+from .._utils.types import MatrixLike, MonotonicCst
 from .candidates import Candidates
 from .standings import Standings, fit_candidates, prepare_groups, prepare_pilot
 
@@ -243,13 +242,13 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             raise ValueError("`param_grid` has changed since training: start afresh with `fit`.")
         return candidates
 
-    def _named_signs(self) -> dict[str | int, int] | None:
+    def _given_constraints(self) -> MonotonicCst:
         """As for an estimator. A grid may set `monotonic_cst`, though not vary it."""
         grid = self.param_grid
         first = grid[0] if isinstance(grid, Sequence) and grid else grid
         if isinstance(first, Mapping) and (values := first.get("monotonic_cst")) is not None:
-            return signs_by_name(next(iter(values), None))
-        return signs_by_name(getattr(self.estimator, "monotonic_cst", None))
+            return next(iter(values), None)
+        return getattr(self.estimator, "monotonic_cst", None)
 
     def _adopt(self, standings: Standings) -> None:
         with locks_of(self).model:

@@ -106,7 +106,10 @@ class Standings:
         first = self.groups[0]
         if first.horizon is not None and first.n_passes <= first.horizon.epoch:
             return None
-        return self.all_results().ranked_loss * first.state.levels.loss_unit()
+        levels, losses = first.state.levels, self.all_results().ranked_loss
+        if levels.has_unit and levels.loss.margin_has_units and not levels.array["spread"].any():
+            return np.full(len(losses), np.nan)  # no row is scored until the target has varied
+        return losses * levels.loss_unit()
 
     def best_index(self) -> int:
         if self.results is not None:

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from .._hashing import FieldHasher
 from .._hashing.kinds import Name
 from .._input.matrix import FieldMatrix
+from .._input.monotone import signs_by_name
 from .._utils.types import Sparse
 from .routing import Steps
 from .steps import is_placeholder
@@ -28,7 +29,7 @@ class ConstrainedHashing(BaseEstimator):
 
     @property
     def hasher(self) -> FieldHasher:
-        return self.step.estimator if isinstance(self.step, FrozenEstimator) else self.step
+        return _unfrozen(self.step)
 
     @property
     def fields(self) -> tuple[Name, ...]:
@@ -53,17 +54,27 @@ class ConstrainedHashing(BaseEstimator):
 
 def with_stand_in(steps: Steps) -> Steps:
     """The steps, with a stand-in for a hasher whose fields the last step constrains."""
-    named_signs = getattr(steps[-1][1], "_named_signs", None)
-    if named_signs is None or not (signs := named_signs()):
+    given_constraints = getattr(steps[-1][1], "_given_constraints", None)
+    if given_constraints is None or (given := given_constraints()) is None:
         return steps
     before = [at for at, (_, step) in enumerate(steps[:-1]) if not is_placeholder(step)]
     if not before:
         return steps
     name, step = steps[position := before[-1]]
-    stand_in = ConstrainedHashing(step, signs)
-    if getattr(type(stand_in.hasher), "transform", None) is not FieldHasher.transform:
+    if getattr(type(_unfrozen(step)), "transform", None) is not FieldHasher.transform:
         return steps
-    return [*steps[:position], (name, stand_in), *steps[position + 1 :]]
+    if (signs := signs_by_name(given)) is None:
+        raise ValueError(
+            "After a FieldHasher, whose columns are not those of the table, `monotonic_cst` must "
+            "name the fields: give a dict such as {'age': -1}."
+        )
+    if not signs:
+        return steps
+    return [*steps[:position], (name, ConstrainedHashing(step, signs)), *steps[position + 1 :]]
+
+
+def _unfrozen(step: Any) -> Any:
+    return step.estimator if isinstance(step, FrozenEstimator) else step
 
 
 def fit_pipeline(pipeline: Pipeline, X: Any, y: Any, params: dict[str, Any]) -> Pipeline:

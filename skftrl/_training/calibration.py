@@ -62,8 +62,12 @@ class ErrorCounts:
         wanted = shares[:, None] * below[..., -1:]
         bins = (below < wanted).sum(axis=-1, keepdims=True)
         stop, within = (np.take_along_axis(array, bins, -1) for array in (below, self.weights))
-        place = bins + 1 - (stop - wanted) / np.where(within > 0, within, 1)
-        found = self.units * np.interp(place[..., 0], np.arange(len(_EDGES)), _EDGES)
+        passed = (1 - (stop - wanted) / np.where(within > 0, within, 1))[..., 0]  # of its bin
+        # A bin with more than the whole tail holds a tie, as where most targets are 0. A quantile
+        # a hair inside that would leave out all those rows, so it takes the outer edge.
+        has_tie = within[..., 0] > np.minimum(levels, 1 - levels) * below[..., -1]
+        passed = np.where(has_tie & (levels != 0.5), levels > 0.5, passed)
+        found = self.units * np.interp(bins[..., 0] + passed, np.arange(len(_EDGES)), _EDGES)
         # With too few errors, the quantile lies somewhere beyond the furthest.
         found = np.where(levels * (n_rows + 1) < 1, np.minimum(found, 0), found)
         return np.where(levels * (n_rows + 1) > n_rows, np.maximum(found, 0), found)
@@ -123,20 +127,25 @@ class Calibration:
             self._start_counting(levels)
             self.shifts = np.zeros_like(self.shifts)
             return
+        self.earlier = self._faded(earlier, latest, n_learned) + latest
+        self.latest = ErrorCounts.new(latest.units, len(self.shifts))
+        shifts, of_latest = (counts.quantiles(self.quantiles) for counts in (self.earlier, latest))
+        # While a model narrows its interval by itself, earlier errors would narrow it once more.
+        # So a shift goes inwards only as far as the latest errors bear out.
+        outwards = np.sign(self.quantiles - 0.5)
+        furthest_in = np.where(outwards * of_latest < 0, of_latest, 0)
+        is_too_far_in = outwards * shifts < outwards * furthest_in
+        self._set_shifts(np.where(is_too_far_in, furthest_in, shifts), levels)
+
+    def _faded(self, earlier: ErrorCounts, latest: ErrorCounts, n_learned: int) -> ErrorCounts:
+        """What is remembered of the earlier errors, beside the latest."""
         thinnest_tail = min(self.quantiles.min(), 1 - self.quantiles.max())
         memory = max(_REMEMBERED_CALLS * latest.n_rows, _REMEMBERED_BEYOND / thinnest_tail)
         memory = min(memory, _REMEMBERED_SHARE * n_learned)
         kept = memory / max(earlier.n_rows, memory)
         has_passed = np.abs(self.shifts) > _SHOCK * latest.largest()
         weights = earlier.weights * np.where(has_passed, kept * _KEPT_AFTER_SHOCK, kept)[..., None]
-        self.earlier = ErrorCounts(earlier.units, weights, kept * earlier.n_rows) + latest
-        self.latest = ErrorCounts.new(latest.units, len(self.shifts))
-        shifts, of_latest = (counts.quantiles(self.quantiles) for counts in (self.earlier, latest))
-        # While a model narrows its interval by itself, earlier errors would narrow it once more.
-        # So a shift goes inwards only as far as the latest errors bear out.
-        shifts = np.where(self.quantiles > 0.5, shifts.clip(min=of_latest.clip(max=0)), shifts)
-        shifts = np.where(self.quantiles < 0.5, shifts.clip(max=of_latest.clip(min=0)), shifts)
-        self._set_shifts(shifts, levels)
+        return ErrorCounts(earlier.units, weights, kept * earlier.n_rows)
 
     def _start_counting(self, levels: Levels) -> None:
         self.earlier = ErrorCounts.new(levels.unit, len(self.shifts))

@@ -14,21 +14,40 @@ _MEMBERS_TOL = 2e-3  # as a share of the loss, in an ensemble, which has no `tol
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
 
 
-def hold_out(batch: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
-    """The rows to learn from and those to validate on, alike in their targets."""
+def hold_out(
+    batch: Batch, fraction: float, seed: int, by_position: bool = False
+) -> tuple[Batch, Batch]:
+    """The rows to learn from and those to validate on."""
     n_rows = len(batch.rows)
     if n_rows < 2:
         raise ValueError("early_stopping needs two rows or more, and got 1 sample.")
     n_held = min(max(round(fraction * n_rows), 1), n_rows - 1)
-    # Evenly spaced picks from rows that are sorted by target, and at random within a target,
-    # stratify classes and numbers alike, and need no least count of any class.
+    is_held = np.zeros(n_rows, bool)
+    picks = _by_position(n_rows, n_held, seed) if by_position else _stratified(batch, n_held, seed)
+    is_held[picks] = True
+    rows = batch.rows if isinstance(batch.rows, np.ndarray) else np.arange(n_rows, dtype=np.int64)
+    return batch._replace(rows=rows[~is_held]), batch._replace(rows=rows[is_held])
+
+
+def _stratified(batch: Batch, n_held: int, seed: int) -> np.ndarray:
+    """Evenly spaced picks from rows that are sorted by target, and at random within a target.
+
+    That stratifies classes and numbers alike, and needs no least count of any class.
+    """
+    n_rows = len(batch.rows)
     order = shuffled(range(n_rows), seed, _SPLIT_STREAM)
     y = batch.y[as_index(batch.rows)].reshape(n_rows, -1)
     order = order[np.lexsort(y[order].T)]
-    is_held = np.zeros(n_rows, bool)
-    is_held[order[((np.arange(n_held) + 0.5) * (n_rows / n_held)).astype(np.int64)]] = True
-    rows = batch.rows if isinstance(batch.rows, np.ndarray) else np.arange(n_rows, dtype=np.int64)
-    return batch._replace(rows=rows[~is_held]), batch._replace(rows=rows[is_held])
+    return order[((np.arange(n_held) + 0.5) * (n_rows / n_held)).astype(np.int64)]
+
+
+def _by_position(n_rows: int, n_held: int, seed: int) -> np.ndarray:
+    """Random picks that stay the same, but for a few, when more rows are appended.
+
+    A quantile's shift needs rows that were never learned, also in a warm start on a grown table.
+    """
+    keys = np.random.default_rng(seed).random(n_rows)
+    return keys.argpartition(n_held)[:n_held]
 
 
 class EarlyStopping:

@@ -22,7 +22,9 @@ def fit(before: Trainable | None, call: Call, publish: Callable[[Trainable, int]
     """Publish the model and its number of passes, also if Ctrl-C has cut those short."""
     settings, calls, held_out = call.leader, member_calls(call), None
     if settings.early_stopping:
-        others, held_out = hold_out(call.batch, settings.validation_fraction, call.seed)
+        others, held_out = hold_out(
+            call.batch, settings.validation_fraction, call.seed, settings.shifts_quantiles
+        )
         for one in calls:
             one.batch = others if one.leader.early_stopping else one.batch
     members = members_to_fit(before, calls, settings)

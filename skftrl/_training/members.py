@@ -76,7 +76,8 @@ def fitted_model(
     model = _put_together(before, courses, call.leader)
     model.calibration = calibration_for(None, call)
     if model.calibration is not None and courses[0].best is not None:
-        model.calibration.start_from(count_errors(*_holding_out(model)), model.state.levels)
+        errors = count_errors(*_holding_out(model))
+        model.calibration.start_from(errors, model.state.levels)
     return model
 
 

@@ -218,6 +218,7 @@ def test_every_form_of_the_same_constraints_gives_the_same_model(kind, storage, 
         ([1, -1, 1, 0], rows.to_numpy()),
         (np.array([1.0, -1, 1, 0]), rows),
         (pd.Series({"count": 1, "free": 0, "down": -1, "up": 1}), rows),
+        (pd.Series({2: 1, 1: -1, 0: 1}), rows.set_axis(range(4), axis=1)),
         ({0: 1, 1: -1, 2: 1}, rows.set_axis(range(4), axis=1)),
     ]:
         assert_allclose(kind(random_state=0, monotonic_cst=given).fit(X, y).predict(X), expected)
@@ -498,6 +499,22 @@ def test_a_warm_start_refuses_ramps_that_have_moved():
     assert_monotone(model.fit(rows, -y).predict, rows, {"up": 1})
     with pytest.raises(ValueError, match="have other columns"):
         model.fit(rows.rename(columns={"down": "zone"}), y)
+
+
+def test_a_stream_refuses_ramps_that_a_new_parameter_has_moved():
+    rows, y = make_table()
+    model = hashing(FTRLRegressor(monotonic_cst={"count": 1})).fit(rows, y)
+    expected = model.predict(rows)
+    with pytest.raises(ValueError, match="have other columns"):
+        model.set_params(hash__smooth=["up"]).partial_fit(rows, y)
+    assert_array_equal(model.set_params(hash__smooth=()).predict(rows), expected)
+
+
+def test_a_list_is_refused_after_a_hasher_that_sorts_the_columns():
+    rows, y = make_table()
+    model = hashing(FTRLRegressor(monotonic_cst=[1, 0, 0, 0]), infer=False, numeric=list(rows))
+    with pytest.raises(ValueError, match="must name the fields"):
+        model.fit(rows, y)
 
 
 @pytest.mark.parametrize("in_grid", [False, True])

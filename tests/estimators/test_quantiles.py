@@ -108,6 +108,22 @@ def test_a_stream_covers_as_it_is_served(kind, size):
     assert_allclose(found, levels, atol=0.04)
 
 
+def test_a_warm_start_on_a_growing_table_still_covers():
+    (X, y), (X_new, y_new) = (make_data(3000, seed, n_features=100) for seed in (0, 1))
+    model = band(NeuralFMRegressor, [0.05, 0.95], warm_start=True, validation_fraction=0.2)
+    for n_rows in range(2000, 3001, 200):
+        model.fit(X[:n_rows], y[:n_rows])
+    assert np.diff(shares_below(y_new, model.predict(X_new))) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_band_takes_in_errors_that_tie():
+    """Most targets are 0, and a model that has stopped learning is equally wrong about all."""
+    X, y = make_data(4000)
+    y[np.arange(4000) % 5 > 0] = 0
+    model = band(FTRLRegressor, [0.05, 0.95], learning_rate=1e-12, early_stopping=True).fit(X, y)
+    assert -0.2 < model.predict(X)[:, 0].max() <= 0
+
+
 def test_without_normalize_y_or_an_intercept_nothing_is_shifted():
     X, y = drifting()
     for params in ({"normalize_y": False}, {"fit_intercept": False}):

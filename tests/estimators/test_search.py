@@ -191,3 +191,8 @@ def test_a_streaming_search_shows_the_loss_that_it_ranks_by(loss):
         assert results["rank"].tolist() == (results["served_loss"].argsort().argsort() + 1).tolist()
     np.testing.assert_allclose(results["served_loss"], results["progressive_loss"], rtol=0.15)
     assert "served_loss" not in search.fit(X, y).results_
+
+
+def test_no_loss_is_served_before_the_target_has_varied():
+    search = ProgressiveSearch(FTRLRegressor(), {"l1": [0, 1]}).partial_fit([[1.0]], [3.0])
+    assert np.isnan(search.results_["served_loss"]).all()

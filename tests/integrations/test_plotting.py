@@ -212,7 +212,7 @@ def test_weights_of_a_hashed_model_name_its_fields(is_frozen):
     labels = {label.get_text() for label in ax.get_yticklabels()}
     assert {label.partition(":")[0] for label in labels} == {*table, "at & shop"}
     assert {"n", "count: 0", "size: <missing>", "size: slope", "at: March", "v: [2]"} <= labels
-    assert any(label.startswith("at: near 2026-03-") for label in labels)
+    assert any(label.startswith("at: knot at 2026-03-") for label in labels)
 
 
 def test_weights_name_a_ramp_by_its_ends():
@@ -244,7 +244,7 @@ def test_a_skewed_field_fills_its_axis(sign):
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) > 4
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
-    assert {text.get_text() for text in ax.texts} == {"rows", "missing: 10% of the rows"}
+    assert {text.get_text() for text in ax.texts} == {"rows", "missing or unreadable: 10%"}
     pickle.dumps(ax.figure)
 
 
@@ -301,6 +301,28 @@ def test_a_time_has_only_the_panels_that_its_rows_can_show():
     assert panels(model, table[::24]) == ["at", "weekday"]
     assert panels(model, table[:40]) == ["at"]
     assert panels(*a_year_of_hours(monotonic_cst={"at": 1})) == ["at"]
+
+
+def test_stray_dates_do_not_squeeze_the_trend():
+    model, table = a_year_of_hours()
+    table.loc[::1000, "at"] = pd.Timestamp("1970-01-01")
+    ax = plot_effect(model[0], model, table, "at")
+    assert len(ax.lines[0].get_xdata()) == 53
+    assert "9 far earlier or later rows are left out" in [text.get_text() for text in ax.texts]
+
+
+def test_a_code_at_the_end_of_an_axis_has_a_tick():
+    shares = np.where(np.arange(3000) % 30, np.linspace(0, 1, 3000), -999)
+    table, hasher = pd.DataFrame({"x": shares}), FieldHasher(infer=True)
+    model = FTRLRegressor().fit(hasher.fit_transform(table), shares > 0.5)
+    assert plot_effect(hasher, model, table, "x").get_xticks()[0] == -1000
+
+
+def test_a_rows_time_is_shown_on_its_own_clock():
+    times = pd.date_range("2021-01-01 20:00", periods=9, freq="h", tz="America/Los_Angeles")
+    table, hasher = pd.DataFrame({"t": times}), FieldHasher(infer=True)
+    model = FTRLRegressor().fit(hasher.fit_transform(table), range(9))
+    assert list(bars(plot_contributions(hasher, model, table[:1]))) == ["t = 2021-01-01 20:00"]
 
 
 def test_curves_name_their_quantiles():

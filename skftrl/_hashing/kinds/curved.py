@@ -79,7 +79,7 @@ class Curved(Field):
             if column == curve.start:
                 return "slope"
             if curve.start < column < curve.stop:
-                return f"near {self._number_label(curve.number_at(column))}"
+                return f"knot at {self._number_label(curve.number_at(column))}"
         return super().fixed_column_label(column)
 
     def _number_label(self, number: float) -> str:
