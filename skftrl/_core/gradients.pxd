@@ -1,7 +1,5 @@
 # From a row's outputs to its margins, its loss and its gradients.
 
-from libc.stdint cimport int64_t
-
 from .codes cimport FAR, NEW_UNIT, SOFTMAX
 from .job cimport Job
 from .losses cimport loss_and_gradient
@@ -13,16 +11,13 @@ from .update cimport at_most, clip, finite
 
 
 cdef inline void report_margins(Job* job, Py_ssize_t i, bint single) noexcept nogil:
-    """Those of the leading lane or of all, in the user's units, before any offset."""
-    cdef Py_ssize_t k, lane, n_outputs = 1 if single else job.loss.n_outputs
-    cdef Py_ssize_t n_lanes = job.n_lanes if not single and job.reports_all_lanes else 1
-    cdef const int64_t* places = job.places + job.leader * n_outputs
+    """Those of the leading lane, in the user's units, before any offset."""
+    cdef Py_ssize_t k, n_outputs = 1 if single else job.loss.n_outputs
     cdef double output
-    for lane in range(n_lanes):
-        for k in range(n_outputs):
-            output = finite(job.outputs[0 if single else places[lane * n_outputs + k]])
-            output = job.loss.levels[k].center + job.loss.levels[k].unit * output
-            job.margins_out[(i * n_lanes + lane) * n_outputs + k] = clip(output, 1e308)
+    for k in range(n_outputs):
+        output = finite(job.outputs[0 if single else job.places[job.leader * n_outputs + k]])
+        output = job.loss.levels[k].center + job.loss.levels[k].unit * output
+        job.margins_out[i * n_outputs + k] = clip(output, 1e308)
 
 
 cdef inline void read_labels(Job* job, Py_ssize_t i, Py_ssize_t n_outputs) noexcept nogil:

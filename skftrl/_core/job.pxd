@@ -26,6 +26,13 @@ cdef struct Bounds:  # see terms/bounded.pxd
     Row rows[N_DIRECTIONS]
     double* outputs  # scratch
 
+cdef struct ErrorBins:  # see errors.pxd
+    double* weights  # of each candidate, output and bin; NULL if no errors are counted
+    const double* units  # of each output, in which the edges are given
+    const double* edges
+    Py_ssize_t n_candidates, n_bins
+    double gain  # the rows that each stands for
+
 cdef struct Job:
     # The model.
     Table tables[N_TERMS]
@@ -58,10 +65,10 @@ cdef struct Job:
     Py_ssize_t n_targets, n_schedules
     # Results. Totals hold a weighted sum for each lane, and then the weight.
     double* margins_out  # of the leader
-    bint reports_all_lanes  # then the leader is the first, and the others follow it
     double* totals  # of the loss in the user's units; those of a race have only the leader
     Py_ssize_t n_totals
     double* scores  # totals of the loss in the units of learning, with each row's limited
+    ErrorBins errors
     int outcome
     # Scratch for rows.
     Row* rows
@@ -100,6 +107,7 @@ cdef int open_job(Job* job, state, dict tables, X, rows, list owner) except -1
 cdef int allocate_outputs(Job* job, Py_ssize_t n_outputs, list owner) except -1
 cdef int open_targets(Job* job, targets, list owner) except -1
 cdef int open_totals(Job* job, totals, scores) except -1
+cdef int open_errors(Job* job, counts, double gain) except -1
 cdef int open_learning(Job* job, state, lesson, list owner) except -1
 cdef int allocate_ring(Job* job, Py_ssize_t n_rows, list owner) except -1
 

@@ -272,6 +272,20 @@ cdef int open_totals(Job* job, totals, scores) except -1:
     return 0
 
 
+cdef int open_errors(Job* job, counts, double gain) except -1:
+    """`counts` are `ErrorCounts`, or None."""
+    if counts is None:
+        return 0
+    cdef ErrorBins* bins = &job.errors
+    cdef cnp.ndarray weights = counts.weights, edges = counts.edges
+    bins.n_candidates, bins.n_bins, bins.gain = len(weights), len(edges) - 1, gain
+    if bins.n_candidates != 1 and bins.n_candidates != job.n_lanes:
+        raise ValueError("The errors do not match the model's lanes.")
+    bins.units, bins.edges = doubles(counts.units, job.loss.n_outputs), doubles(edges, 2)
+    bins.weights = doubles(weights, bins.n_candidates * job.loss.n_outputs * bins.n_bins)
+    return 0
+
+
 cdef int open_learning(Job* job, state, lesson, list owner) except -1:
     """`lesson` is a `skftrl._training.threads.Lesson`."""
     if job.form == COMPACT:
@@ -279,6 +293,7 @@ cdef int open_learning(Job* job, state, lesson, list owner) except -1:
     open_targets(job, lesson.targets, owner)
     how = lesson.how
     open_totals(job, lesson.totals, how.scores)
+    open_errors(job, how.errors, 1)
     multipliers = lesson.multipliers
     if multipliers is not None:
         job.n_schedules = 1 if cnp.PyArray_NDIM(multipliers) == 1 else job.n_lanes

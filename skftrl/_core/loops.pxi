@@ -10,7 +10,17 @@ from libc.stdint cimport int64_t, uint64_t
 
 from .barrier cimport LEARNER, LOADER
 from .codes cimport WEIGHTS
-from .job cimport RING, Job, Team, allocate_ring, open_job, open_learning, open_targets, open_totals
+from .job cimport (
+    RING,
+    Job,
+    Team,
+    allocate_ring,
+    open_errors,
+    open_job,
+    open_learning,
+    open_targets,
+    open_totals,
+)
 from .losses cimport logistic
 from .memory cimport doubles, longs, real
 from .random cimport mix, uniform
@@ -56,24 +66,17 @@ def predict(state, X, rows, margins):
     run_alone(&job, owner)
 
 
-def predict_lanes(state, X, rows, margins):
-    """As `predict`, with the margins of every lane side by side."""
-    cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.averages or state.tables, X, rows, owner)
-    job.reports_all_lanes, job.leader = True, 0
-    job.first_output, job.last_output = 0, job.tables[WEIGHTS].n_outputs
-    job.margins_out = doubles(margins, job.n_rows * job.n_lanes * job.loss.n_outputs)
-    run_alone(&job, owner)
+def evaluate(state, X, rows, targets, totals, scores, errors=None, double gain=1):
+    """Add the loss on some rows to `totals` and `scores`, and leave the model as it is.
 
-
-def evaluate(state, X, rows, targets, totals, scores):
-    """Add the loss on some rows to `totals` and `scores`, and leave the model as it is."""
+    Any `errors` count each row's, as if it stood for `gain` rows.
+    """
     cdef list owner = []
     cdef Job job
     open_job(&job, state, state.averages or state.tables, X, rows, owner)
     open_targets(&job, targets, owner)
     open_totals(&job, totals, scores)
+    open_errors(&job, errors, gain)
     run_alone(&job, owner)
 
 

@@ -167,6 +167,10 @@ cdef void predict_compact(Job* job, real* cells) noexcept nogil:
     predict_rows(job, cells, COMPACT)
 
 
+cdef inline bint has_no_extras(const Job* job) noexcept nogil:
+    return job.bounds == NULL and job.errors.weights == NULL
+
+
 cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
     """Nothing infinite may be stored, but to clip each step of a vector would cost up to 6%.
 
@@ -177,7 +181,7 @@ cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
         job.tables[FACTORS].stride == USUAL_FACTORS and job.tables[OUTPUT].cells == NULL
     )
     feclearexcept(FE_OVERFLOW)
-    if is_machine and job.form == PLAIN and job.bounds == NULL:
+    if is_machine and job.form == PLAIN and has_no_extras(job):
         learn_plain_machine(job, cells)
     else:
         learn_any(job, cells)
@@ -189,7 +193,7 @@ cdef void learn_vectors(Job* job, real* cells) noexcept nogil:
 
 cdef void run_rows(Job* job, real* cells) noexcept nogil:
     cdef bint linear = job.tables[WEIGHTS].stride == 1 and job.tables[FACTORS].cells == NULL
-    linear &= job.bounds == NULL
+    linear &= has_no_extras(job)
     job.outcome = FINISHED
     if linear and job.form == PLAIN and job.learns:
         learn_plain(job, cells)

@@ -1,22 +1,24 @@
-"""The losses and errors of margins that come from elsewhere, such as an ensemble's members."""
+"""The loss of margins that come from elsewhere, such as the members of an ensemble."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .codes cimport Level
+from .errors cimport count_errors
 from .gradients cimport compute_gradients
-from .job cimport Job, allocate_outputs, open_loss, open_targets
+from .job cimport Job, allocate_outputs, open_errors, open_loss, open_targets
 from .memory cimport allocate, doubles
 
 cnp.import_array()
 
 
-def add_losses(state, targets, cnp.ndarray margins, totals, scores):
+def add_losses(state, targets, cnp.ndarray margins, totals, scores, errors=None, double gain=1):
     """Add up the loss of some models' margins, by a state's levels, as the loops do for a lane.
 
     `margins` has an axis each for the models, the rows and the outputs. `totals` are in the user's
     units and `scores` in those of learning, with a pair for each model. Either may be None.
+    Any `errors` count each row's, as if it stood for `gain` rows.
     """
     cdef list owner = []
     cdef Job job
@@ -25,6 +27,7 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores):
     cdef Py_ssize_t model, i, k, n_models = margins.shape[0], n_outputs = job.loss.n_outputs
     job.n_rows, job.n_lanes, job.n_totals = margins.shape[1], 1, 1
     open_targets(&job, targets, owner)
+    open_errors(&job, errors, gain)
     allocate_outputs(&job, n_outputs, owner)
     cdef int64_t* places = <int64_t*>allocate(owner, 8 * n_outputs)
     for k in range(n_outputs):
@@ -43,47 +46,6 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores):
                 for k in range(n_outputs):
                     job.outputs[k] = (given[k] - levels[k].center) / levels[k].unit
                 compute_gradients(&job, i, False)
+                if job.errors.weights != NULL:
+                    count_errors(&job, i)
                 given += n_outputs
-
-
-cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bins) noexcept nogil:
-    """The first and the last bin also take what lies beyond them."""
-    cdef Py_ssize_t half, found = 0
-    while n_bins > 1:
-        half = n_bins >> 1
-        found += half if edges[found + half] <= value else 0
-        n_bins -= half
-    return found
-
-
-def count_errors(
-    cnp.ndarray margins, targets, cnp.ndarray units, cnp.ndarray edges, cnp.ndarray counts,
-    double gain,
-):
-    """Add each row's weight, times `gain`, to the bins of its errors in these units.
-
-    `counts` has an axis each for the candidates, the outputs and the bins. A row of `margins` has
-    the outputs of each candidate in turn.
-    """
-    cdef Py_ssize_t i, k, n_rows = margins.shape[0], n_candidates = counts.shape[0]
-    cdef Py_ssize_t n_outputs = units.shape[0], n_bins = edges.shape[0] - 1
-    given_y, given_weights, given_offsets = targets
-    cdef const double* y = doubles(given_y, n_rows * n_outputs)
-    cdef const double* weights = doubles(given_weights, n_rows)
-    cdef const double* offsets = doubles(given_offsets, n_rows * n_outputs)
-    cdef const double* margin = doubles(margins, n_rows * n_candidates * n_outputs)
-    cdef const double* unit = doubles(units, n_outputs)
-    cdef const double* edge = doubles(edges, 2)
-    cdef double* all_bins = doubles(counts, n_candidates * n_outputs * n_bins)
-    cdef double* bins
-    cdef double error, weight
-    for i in range(n_rows):
-        bins, weight = all_bins, gain if weights == NULL else gain * weights[i]
-        for _ in range(n_candidates):
-            for k in range(n_outputs):
-                error = y[i * n_outputs + k] - margin[k]
-                if offsets != NULL:
-                    error -= offsets[i * n_outputs + k]
-                bins[bin_of(error / unit[k], edge, n_bins)] += weight
-                bins += n_bins
-            margin += n_outputs

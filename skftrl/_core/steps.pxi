@@ -4,6 +4,7 @@
 # default sizes are passed as constants, which lets their loops unroll.
 
 from .codes cimport FACTORS, HIDDEN, OUTPUT, WEIGHTS
+from .errors cimport count_errors
 from .gradients cimport compute_gradients, dither_at, load_multipliers, report_margins
 from .job cimport N_DIRECTIONS, Job
 from .memory cimport real
@@ -30,8 +31,8 @@ cdef enum:
     NEURAL_FACTORS = 32
     NEURAL_HIDDEN = 64
 
-# What a loop is compiled for. The two commonest models, which have one output, no bounds and the
-# PLAIN form, have their steps inlined in a loop of their own.
+# What a loop is compiled for. The two commonest models, which have one output and the PLAIN form,
+# and neither bound a weight nor count errors, have their steps inlined in a loop of their own.
 cdef enum:
     ANY_MODEL, PLAIN_LINEAR, PLAIN_MACHINE
 
@@ -202,6 +203,8 @@ cdef void compute_any_gradients(Job* job, Py_ssize_t i) noexcept nogil:
         compute_gradients(job, i, True)
     else:
         compute_gradients(job, i, False)
+    if job.errors.weights != NULL:
+        count_errors(job, i)
 
 
 cdef inline void forward_any_model(Job* job, Row* row, real* x) noexcept nogil:

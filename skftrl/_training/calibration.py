@@ -8,13 +8,14 @@ The errors are counted in a histogram, which fades as a stream goes on. No error
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._core import scoring
 from .._input.batch import RowTargets
 from .._model.levels import Levels
+from .._model.state import State
 from .._saving import intact, saved_array
 
 # The edges of the bins, in units of the target. Beyond the first few, each is a sixth wider than
@@ -24,7 +25,9 @@ _N_BINS = len(_EDGES) - 1
 _SIZES = np.maximum(-_EDGES[:-1], _EDGES[1:])  # of the largest error in each bin
 _OTHER_UNIT = 32  # once the target's unit has changed by this ratio, earlier errors say nothing
 
-_REVIEWED_ROWS = 50  # at least, at a time
+# A review takes at least so many rows. It costs as much as some dozens of small calls, so those
+# wait for more rows as the stream grows.
+_REVIEWED_ROWS, _SMALL_CALL, _MOST_AWAITED, _AWAITED_SHARE = 50, 10, 200, 1 / 16
 # The histogram remembers so many calls, and enough rows to have so many errors beyond each
 # quantile. But a young model improves quickly, so it is at most a share of the rows learned.
 _REMEMBERED_CALLS, _REMEMBERED_BEYOND, _REMEMBERED_SHARE = 10, 50, 1 / 3
@@ -35,8 +38,12 @@ _SHOCK, _KEPT_AFTER_SHOCK = 3, 0.25
 
 @dataclass(eq=False)
 class ErrorCounts:
-    """The weight of the errors in each bin, with an axis each for candidates, outputs and bins."""
+    """The weight of the errors in each bin, with an axis each for candidates, outputs and bins.
 
+    ``_core/errors.pxd`` adds to the weights.
+    """
+
+    edges: ClassVar[np.ndarray] = _EDGES
     units: np.ndarray  # of each output
     weights: np.ndarray
     n_rows: float = 0.0
@@ -45,9 +52,11 @@ class ErrorCounts:
     def new(units: np.ndarray, n_candidates: int = 1) -> "ErrorCounts":
         return ErrorCounts(units.copy(), np.zeros((n_candidates, len(units), _N_BINS)))
 
-    def add(self, margins: np.ndarray, targets: RowTargets, n_for_each: float = 1) -> None:
-        """Count the errors of some rows, each of which stands for so many."""
-        scoring.count_errors(margins, targets, self.units, _EDGES, self.weights, n_for_each)
+    def add_errors_of(
+        self, margins: np.ndarray, state: State, targets: RowTargets, n_for_each: float = 1
+    ) -> None:
+        """Count those of some rows, each of which stands for so many."""
+        scoring.add_losses(state, targets, margins[None], None, None, self, n_for_each)
         self.n_rows += n_for_each * len(margins)
 
     def __add__(self, other: "ErrorCounts") -> "ErrorCounts":
@@ -108,19 +117,21 @@ class Calibration:
         self.earlier, self.latest = held_out, ErrorCounts.new(held_out.units)
         self._set_shifts(held_out.quantiles(self.quantiles), levels)
 
-    def add_served(
-        self, margins: np.ndarray, targets: RowTargets, levels: Levels, n_for_each: float = 1
-    ) -> None:
-        """Count the errors of rows that are about to be learned. `margins` are not shifted."""
+    def counts_for_served(self, levels: Levels) -> ErrorCounts:
+        """Where the errors of the next rows belong, before their shift."""
         if self.latest is None:
             self._start_counting(levels)
         assert self.latest is not None
-        self.latest.add(margins, targets, n_for_each)
+        return self.latest
 
-    def review(self, levels: Levels, n_learned: int) -> None:
-        """After a call, move the shifts if enough rows have come."""
+    def review(self, levels: Levels, n_learned: int, n_in_call: int) -> None:
+        """Move the shifts, if enough rows have come."""
         earlier, latest = self.earlier, self.latest
         if earlier is None or latest is None or latest.n_rows < _REVIEWED_ROWS:
+            return
+        if n_in_call < _SMALL_CALL and latest.n_rows < min(
+            _AWAITED_SHARE * n_learned, _MOST_AWAITED
+        ):
             return
         ratios = levels.unit / latest.units
         if (np.maximum(ratios, 1 / ratios) > _OTHER_UNIT).any():

@@ -109,8 +109,9 @@ class EnsemblePass:
         served = [one.margins(batch.X, as_index(sample), len(sample)) for one in ensemble.members]
         if (calibration := ensemble.calibration) is not None:
             margins, state = mixed(ensemble.shares, served.__getitem__), ensemble.state
-            calibration.add_served(margins, batch.targets_of(sample), state.levels, n_for_each)
-            calibration.review(state.levels, state.t)
+            errors = calibration.counts_for_served(state.levels)
+            errors.add_errors_of(margins, state, batch.targets_of(sample), n_for_each)
+            calibration.review(state.levels, state.t, len(batch.rows))
         return self._losses(sample, np.array(served)) * n_for_each
 
     def _losses(self, rows: Rows, margins: np.ndarray) -> np.ndarray:

@@ -10,9 +10,8 @@ from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._input.targets import Labels, targets_from_plain
 from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
-from .._model.outputs import output_function
 from .._model.parameters import Parameters, intercept_of, parameters_of
-from .._model.predictor import Finish, Predictor
+from .._model.predictor import Predictor
 from .._model.state import State
 from .._saving import intact
 from .calibration import Calibration, saved_calibration
@@ -32,11 +31,6 @@ class Calibrated(Predictor):
             return None
         shifts = self.calibration.shifts
         return shifts[self.state.leader if len(shifts) > 1 else 0]
-
-    def output_function(self, method: str) -> Finish:
-        """From the margins to what the method of this name returns, with the present shifts."""
-        shifts = None if self.calibration is None else self.shifts
-        return output_function(method, self.loss, self.schema.targets, shifts)
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ from .._saving import intact
 from .._utils.threads import stop_if_cancelled
 from ..schedules import ConstantSchedule
 from .averaging import Averaging
+from .calibration import ErrorCounts
 from .choices import Choices
 from .factor_rates import prior_precisions
 from .fitted import Fitted
@@ -66,6 +67,7 @@ class Pass:
     follows: bool = False  # the centres and units follow the targets; a `fit` has measured them
     scores: np.ndarray | None = None  # totals, to which each row's loss is added
     margins: np.ndarray | None = None  # gets, for each row of X, those before it was learned
+    errors: ErrorCounts | None = None  # which count those of the same margins
 
 
 @dataclass(eq=False)

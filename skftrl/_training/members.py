@@ -94,7 +94,8 @@ def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndar
     errors, mixture = ErrorCounts.new(first.levels.unit), Mixture(members, shares, {}, History(1))
     for start in range(0, len(held_out.rows), size := first.block_size(X)):
         rows = held_out.rows[start : start + size]
-        errors.add(mixture.margins(X, as_index(rows), len(rows)), held_out.targets_of(rows))
+        margins = mixture.margins(X, as_index(rows), len(rows))
+        errors.add_errors_of(margins, first, held_out.targets_of(rows))
     return errors
 
 

@@ -26,7 +26,6 @@ from .settings import Settings
 
 _SCORED_ROWS = 2**13  # of a call, at most
 _SERVED_ROWS, _SERVED_SHARE = 500, 1 / 16  # of a call, whichever is more
-_BLOCK_MARGINS = 2**18  # in memory at once
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
 # A stream of n rows so far is worth this many passes over sqrt(n).
@@ -80,7 +79,7 @@ def predicting(
             learn_rows(None)
         return None
     # These rows will move the shifts, which must not flatter their own predictions.
-    n_rows, finish = batch.X.n_rows, learner.output_function(method)
+    n_rows, shifts = batch.X.n_rows, learner.shifts
     margins = np.empty((n_rows, learner.state.n_outputs))
     if len(batch.rows) < n_rows:  # a row of weight 0 is predicted before any is learned
         absent = np.setdiff1d(np.arange(n_rows, dtype=np.int64), batch.rows, assume_unique=True)
@@ -89,7 +88,7 @@ def predicting(
         learn_rows(margins)
     if batch.offsets is not None:
         margins += batch.offsets
-    return finish(margins)
+    return output_function(method, learner.loss, learner.schema.targets, shifts)(margins)
 
 
 def learn_call(
@@ -99,8 +98,6 @@ def learn_call(
     report: Report | None,
     margins: np.ndarray | None,
 ) -> None:
-    if learner.calibration is not None and learner.state.t:
-        _calibrate(learner, learner.calibration, batch)
     if learner.race and learner.state.n_lanes == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
@@ -115,6 +112,8 @@ def learn_call(
         if learner.race is not None and not scores.are_served:
             report = _leading_on_the_way(learner, report)
     how = Pass(multipliers, report, False, True, by_row, margins)
+    if (calibration := learner.calibration) is not None and learner.state.t:
+        _count_served_errors(learner, calibration, batch, how)
     if n_rows == 1:
         _follow_rows(learner, batch, batch.rows)
         learner.learn_row(batch, how)
@@ -124,23 +123,25 @@ def learn_call(
                 averaging.take_in(learner.state, learner.pace())
     else:
         _learn_in_stretches(learner, batch, how)
+    if calibration is not None:
+        calibration.review(learner.state.levels, learner.state.t, n_rows)
     if scores is not None:
         race.after_call(learner, batch, is_due)
 
 
-def _calibrate(learner: Learner, calibration: Calibration, batch: Batch) -> None:
-    """Count the errors that the model, or each candidate of a search, would have served."""
-    state, rows, n_candidates = learner.state, batch.rows, len(calibration.shifts)
+def _count_served_errors(
+    learner: Learner, calibration: Calibration, batch: Batch, how: Pass
+) -> None:
+    """Those that the model, or each candidate of a search, would have served."""
+    state, rows = learner.state, batch.rows
+    errors = calibration.counts_for_served(state.levels)
+    errors.n_rows += len(rows)
+    if len(rows) == 1 and not state.averages:  # learning a row begins with predicting it
+        how.errors = errors
+        return
     sample = served_sample(rows)
-    predict = _core.loops.predict_lanes if n_candidates > 1 else _core.loops.predict
-    width = n_candidates * state.n_outputs
-    size = _BLOCK_MARGINS // width + 1
-    for start in range(0, len(sample), size):
-        block = sample[start : start + size]
-        predict(state, batch.X, block, margins := np.empty((len(block), width)))
-        targets = batch.targets_of(block)
-        calibration.add_served(margins, targets, state.levels, len(rows) / len(sample))
-    calibration.review(state.levels, state.t)
+    targets, n_for_each = batch.targets_of(sample), len(rows) / len(sample)
+    _core.loops.evaluate(state, batch.X, sample, targets, np.zeros(2), None, errors, n_for_each)
 
 
 def served_sample(rows: Rows) -> Rows:

@@ -124,6 +124,17 @@ def test_a_band_takes_in_errors_that_tie():
     assert -0.2 < model.predict(X)[:, 0].max() <= 0
 
 
+@pytest.mark.parametrize("learning_rate", ["auto", 0.02])
+def test_single_rows_count_the_errors_that_they_were_served(learning_rate):
+    X, y = make_data(250)
+    y[200:] -= 3
+    model, errors = band(FTRLRegressor, 0.1, learning_rate=learning_rate), []
+    model.partial_fit(X[:200], y[:200])
+    for i in range(200, 250):
+        errors.append(y[i] - model.partial_fit_predict(X[i : i + 1], y[i : i + 1])[0])
+    assert model._fitted.shifts == pytest.approx(np.sort(errors)[4], rel=0.2, abs=0.05)
+
+
 def test_without_normalize_y_or_an_intercept_nothing_is_shifted():
     X, y = drifting()
     for params in ({"normalize_y": False}, {"fit_intercept": False}):

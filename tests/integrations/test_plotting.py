@@ -269,7 +269,7 @@ def test_the_effect_of_a_field_that_hardly_varies(values):
 def a_year_of_hours(**params):
     table = pd.DataFrame({"at": pd.date_range("2026-01-01", periods=24 * 365, freq="h")})
     at = table["at"].dt
-    y = np.sin(at.hour / 24 * 2 * np.pi) + 3 * (at.dayofweek == 5) + at.dayofyear / 100
+    y = np.sin(at.hour / 24 * 2 * np.pi) + 3 * (at.day_of_week == 5) + at.day_of_year / 100
     steps = [("hash", FieldHasher(infer=True)), ("model", FTRLRegressor(random_state=0, **params))]
     return OnlinePipeline(steps).fit(table, y), table
 
