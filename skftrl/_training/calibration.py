@@ -129,9 +129,8 @@ class Calibration:
         earlier, latest = self.earlier, self.latest
         if earlier is None or latest is None or latest.n_rows < _REVIEWED_ROWS:
             return
-        if n_in_call < _SMALL_CALL and latest.n_rows < min(
-            _AWAITED_SHARE * n_learned, _MOST_AWAITED
-        ):
+        n_awaited = min(_AWAITED_SHARE * n_learned, _MOST_AWAITED)
+        if n_in_call < _SMALL_CALL and latest.n_rows < n_awaited:
             return
         ratios = levels.unit / latest.units
         if (np.maximum(ratios, 1 / ratios) > _OTHER_UNIT).any():
@@ -189,7 +188,6 @@ def saved_calibration(
     intact(((quantiles > 0) & (quantiles < 1)).all() and np.isfinite(shifts).all(), "shifts")
     if plain["earlier"] is None:
         return Calibration(quantiles, shifts)
-    earlier, latest = (
-        ErrorCounts.from_plain(plain[k], shifts.shape) for k in ("earlier", "latest")
-    )
+    earlier = ErrorCounts.from_plain(plain["earlier"], shifts.shape)
+    latest = ErrorCounts.from_plain(plain["latest"], shifts.shape)
     return Calibration(quantiles, shifts, earlier, latest)

@@ -48,5 +48,5 @@ def fit(before: Trainable | None, call: Call, publish: Callable[[Trainable, int]
         raise
     finally:
         if is_usable:
-            count_errors = partial(held_out_errors, held_out or call.batch)
+            count_errors = None if held_out is None else partial(held_out_errors, held_out)
             publish(fitted_model(before, courses, call, count_errors), courses[0].n_passes)

@@ -70,12 +70,15 @@ def spares_features(before: Trainable | None, call: Call) -> bool:
 
 
 def fitted_model(
-    before: Trainable | None, courses: Sequence[Course], call: Call, count_errors: CountErrors
+    before: Trainable | None,
+    courses: Sequence[Course],
+    call: Call,
+    count_errors: CountErrors | None,
 ) -> Trainable:
     """The model after these courses, which Ctrl-C may have cut short."""
     model = _put_together(before, courses, call.leader)
     model.calibration = calibration_for(None, call)
-    if model.calibration is not None and courses[0].best is not None:
+    if model.calibration is not None and count_errors and courses[0].best is not None:
         errors = count_errors(*_holding_out(model))
         model.calibration.start_from(errors, model.state.levels)
     return model

@@ -85,7 +85,7 @@ def plan_schedule(
 def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
     for name, value in now.items():
         if before.get(name) != value:
-            was, now_is = (_in_words(name, one) for one in (before.get(name), value))
+            was, now_is = (_describe_setting(name, one) for one in (before.get(name), value))
             raise ValueError(
                 f"`{name}` was {was} when this model was trained, and is now {now_is}. What it has "
                 "learned cannot be carried over: set it back, or start afresh with `fit` and "
@@ -93,7 +93,7 @@ def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
             )
 
 
-def _in_words(name: str, value: object) -> str:
+def _describe_setting(name: str, value: object) -> str:
     """An entry of `Settings.fixed`."""
     if name == "quantile":
         return "one number" if value is None else f"a list of {value}"

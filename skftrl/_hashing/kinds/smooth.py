@@ -78,9 +78,8 @@ class Smooth(Curved):
         if curve is None or own is None:
             return self
         curve = replace(curve, center=own.center, scale=own.scale)
-        return replace(self, curves=(), ramps=None, whole_value=_WHOLE_VALUE).with_curve(
-            curve, both
-        )
+        without_curves = replace(self, curves=(), ramps=None, whole_value=_WHOLE_VALUE)
+        return without_curves.with_curve(curve, both)
 
     def format(self) -> dict[str, Any]:
         if self.unit == DURATION:
