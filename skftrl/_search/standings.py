@@ -13,6 +13,7 @@ from .._model.shape import Shape
 from .._saving import intact
 from .._training import stream_pass
 from .._training.call import Call
+from .._training.history import mean_losses
 from .._training.learner import Learner, Pass
 from .._training.prepare import Prepared, plan_schedule, prepare
 from .._training.scales import has_doubled
@@ -100,16 +101,18 @@ class Standings:
         return np.concatenate([group.history.progressive_losses() for group in self.groups])
 
     def served_losses(self) -> np.ndarray | None:
-        """What a stream ranks by, in the user's units. None after `fit`."""
-        if not self.groups:
+        """What a stream ranks by, or None before there is one.
+
+        That is a loss in the units of learning, which change as the stream goes on. So it is
+        scaled to what the best candidate has served in the user's units.
+        """
+        totals = [group.scores.losses for group in self.groups if group.scores]
+        found = [mean_losses(of_group) for of_group in totals if of_group is not None]
+        if not found:
             return None
-        first = self.groups[0]
-        if first.horizon is not None and first.n_passes <= first.horizon.epoch:
-            return None
-        levels, losses = first.state.levels, self.all_results().ranked_loss
-        if levels.has_unit and levels.loss.margin_has_units and not levels.array["spread"].any():
-            return np.full(len(losses), np.nan)  # no row is scored until the target has varied
-        return losses * levels.loss_unit()
+        served, ranked = np.concatenate(found), self.all_results().ranked_loss
+        best = _lowest(ranked)
+        return ranked * (served[best] / ranked[best]) if 0 < ranked[best] < np.inf else served
 
     def best_index(self) -> int:
         if self.results is not None:

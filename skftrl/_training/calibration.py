@@ -124,6 +124,16 @@ class Calibration:
         assert self.latest is not None
         return self.latest
 
+    def truncated(self, targets: RowTargets, n_for_each: float) -> RowTargets:
+        """Those of served rows, with the weights that their errors are to count with."""
+        y, weights, offsets = targets
+        if weights is None:
+            return targets
+        counted = [counts for counts in (self.earlier, self.latest) if counts is not None]
+        n_others = sum(counts.n_rows for counts in counted) / n_for_each
+        of_others = sum(counts.weights[0, 0].sum() for counts in counted) / n_for_each
+        return y, np.minimum(weights, most_weight(weights, of_others, n_others)), offsets
+
     def review(self, levels: Levels, n_learned: int, n_in_call: int) -> None:
         """Move the shifts, if enough rows have come."""
         earlier, latest = self.earlier, self.latest
@@ -175,6 +185,18 @@ class Calibration:
     def to_plain(self) -> dict[str, Any]:
         errors = {"earlier": self.earlier, "latest": self.latest}
         return vars(self) | {name: at and at.to_plain() for name, at in errors.items()}
+
+
+def most_weight(weights: np.ndarray, weight_of_others: float = 0, n_others: float = 0) -> float:
+    """The most that an error counts for, or else one heavy row would be every quantile.
+
+    As in truncated importance sampling (Ionides, 2008), it is sqrt(n) times the mean of n weights.
+    Here that is the mean of the truncated ones.
+    """
+    root, most = np.sqrt(n_others + len(weights)), weights.max()
+    while (lower := (weight_of_others + np.minimum(weights, most).sum()) / root) < 0.9 * most:
+        most = lower
+    return most
 
 
 def saved_calibration(

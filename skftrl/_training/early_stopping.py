@@ -23,8 +23,7 @@ def hold_out(
         raise ValueError("early_stopping needs two rows or more, and got 1 sample.")
     n_held = min(max(round(fraction * n_rows), 1), n_rows - 1)
     is_held = np.zeros(n_rows, bool)
-    picks = _by_position(n_rows, n_held, seed) if by_position else _stratified(batch, n_held, seed)
-    is_held[picks] = True
+    is_held[(_by_position if by_position else _stratified)(batch, n_held, seed)] = True
     rows = batch.rows if isinstance(batch.rows, np.ndarray) else np.arange(n_rows, dtype=np.int64)
     return batch._replace(rows=rows[~is_held]), batch._replace(rows=rows[is_held])
 
@@ -41,12 +40,12 @@ def _stratified(batch: Batch, n_held: int, seed: int) -> np.ndarray:
     return order[((np.arange(n_held) + 0.5) * (n_rows / n_held)).astype(np.int64)]
 
 
-def _by_position(n_rows: int, n_held: int, seed: int) -> np.ndarray:
-    """Random picks that stay the same, but for a few, when more rows are appended.
+def _by_position(batch: Batch, n_held: int, seed: int) -> np.ndarray:
+    """Random picks that stay the same, but for a few, when rows are appended or get no weight.
 
     A quantile's shift needs rows that were never learned, also in a warm start on a grown table.
     """
-    keys = np.random.default_rng(seed).random(n_rows)
+    keys = np.random.default_rng(seed).random(batch.X.n_rows)[as_index(batch.rows)]
     return keys.argpartition(n_held)[:n_held]
 
 

@@ -104,13 +104,14 @@ class EnsemblePass:
     def _judge_served(self) -> np.ndarray:
         """Predict some rows before any is learned. Returns the totals of the members' losses."""
         ensemble, batch = self.ensemble, self.call.batch
-        sample = stream_pass.served_sample(batch.rows)
+        sample = stream_pass.served_sample(batch.rows, ensemble.state.t)
         n_for_each = len(batch.rows) / len(sample)
         served = [one.margins(batch.X, as_index(sample), len(sample)) for one in ensemble.members]
         if (calibration := ensemble.calibration) is not None:
             margins, state = mixed(ensemble.shares, served.__getitem__), ensemble.state
             errors = calibration.counts_for_served(state.levels)
-            errors.add_errors_of(margins, state, batch.targets_of(sample), n_for_each)
+            targets = calibration.truncated(batch.targets_of(sample), n_for_each)
+            errors.add_errors_of(margins, state, targets, n_for_each)
             calibration.review(state.levels, state.t, len(batch.rows))
         return self._losses(sample, np.array(served)) * n_for_each
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._input.batch import Batch, as_index
 from .automatic import start_learner
-from .calibration import ErrorCounts
+from .calibration import ErrorCounts, most_weight
 from .call import Call
 from .ensemble import Ensemble, Mixture
 from .history import History
@@ -95,6 +95,9 @@ def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndar
     """Those of a mix of these members."""
     first, X = members[0].state, held_out.X
     errors, mixture = ErrorCounts.new(first.levels.unit), Mixture(members, shares, {}, History(1))
+    if (weights := held_out.sample_weight) is not None and len(held_out.rows):
+        most = most_weight(weights[as_index(held_out.rows)])
+        held_out = held_out._replace(sample_weight=np.minimum(weights, most))
     for start in range(0, len(held_out.rows), size := first.block_size(X)):
         rows = held_out.rows[start : start + size]
         margins = mixture.margins(X, as_index(rows), len(rows))

@@ -26,6 +26,8 @@ class Scores:
     totals: np.ndarray  # the weighted sum of each lane, then the weight
     are_served: bool = False
     reviewed_at: int = 0
+    # A search on a stream also totals the losses in the user's units, with no row's limited.
+    losses: np.ndarray | None = None
 
     @staticmethod
     def new(n_lanes: int, step: int = 0) -> "Scores":
@@ -42,13 +44,24 @@ class Scores:
         """Discount the scores so far, if enough rows have come. Then the lanes are due a review."""
         if self.are_served != (_FEW_BEFORE * step >= n_rows):
             self.are_served = not self.are_served
-            self.totals *= _BY_ROW if self.are_served else 1
+            self._discount(_BY_ROW if self.are_served else 1)
         step += n_rows
         if step - self.reviewed_at < _FEWEST_ROWS + (step >> 7):
             return False
-        self.totals *= 0.5 ** ((step - self.reviewed_at) / (_MEMORY * step))
+        self._discount(0.5 ** ((step - self.reviewed_at) / (_MEMORY * step)))
         self.reviewed_at = step
         return True
+
+    def _discount(self, factor: float) -> None:
+        self.totals *= factor
+        if self.losses is not None:
+            self.losses = self.losses * factor
+
+    def add_losses(self, totals: np.ndarray, less: np.ndarray | float = 0) -> None:
+        """Those of a diverged lane overflow, and stay infinite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses = totals - less + (0 if self.losses is None else self.losses)
+        self.losses = np.where(np.isnan(losses), np.inf, losses)
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"totals": self.totals.copy()}
@@ -56,4 +69,6 @@ class Scores:
     @staticmethod
     def from_plain(plain: dict[str, Any], n_lanes: int) -> "Scores":
         totals = saved_array(plain["totals"], (n_lanes + 1,), "scores")
-        return Scores(totals, bool(plain["are_served"]), int(plain["reviewed_at"]))
+        if (losses := plain.get("losses")) is not None:
+            losses = saved_array(losses, totals.shape, "scores")
+        return Scores(totals, bool(plain["are_served"]), int(plain["reviewed_at"]), losses)

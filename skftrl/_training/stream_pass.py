@@ -101,14 +101,18 @@ def learn_call(
     if learner.race and learner.state.n_lanes == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
+    losses_before = None  # of a search that is scored row by row
     if scores is not None:
         is_due = scores.begin_call(learner.state.t, n_rows)
         if scores.are_served and n_rows > 1:
             sample = some_rows(batch.rows, _SCORED_ROWS, 0) if n_rows > _SCORED_ROWS else batch.rows
-            found = learner.evaluate(batch._replace(rows=sample)).scores
-            scores.totals += found * (n_rows / len(sample))
+            found = learner.evaluate(batch._replace(rows=sample))
+            scores.totals += found.scores * (n_rows / len(sample))
+            if learner.race is None:
+                scores.add_losses(found.totals * (n_rows / len(sample)))
         else:
             by_row = scores.totals
+            losses_before = learner.history.fresh.copy() if learner.race is None else None
         if learner.race is not None and not scores.are_served:
             report = _leading_on_the_way(learner, report)
     how = Pass(multipliers, report, False, True, by_row, margins)
@@ -126,6 +130,8 @@ def learn_call(
     if calibration is not None:
         calibration.review(learner.state.levels, learner.state.t, n_rows)
     if scores is not None:
+        if losses_before is not None:
+            scores.add_losses(learner.history.fresh, less=losses_before)
         race.after_call(learner, batch, is_due)
 
 
@@ -135,19 +141,23 @@ def _count_served_errors(
     """Those that the model, or each candidate of a search, would have served."""
     state, rows = learner.state, batch.rows
     errors = calibration.counts_for_served(state.levels)
+    if len(rows) == 1 and not state.averages and batch.sample_weight is None:
+        how.errors = errors  # learning a row begins with predicting it
+    else:
+        sample = served_sample(rows, state.t)
+        n_for_each = len(rows) / len(sample)
+        targets = calibration.truncated(batch.targets_of(sample), n_for_each)
+        _core.loops.evaluate(state, batch.X, sample, targets, np.zeros(2), None, errors, n_for_each)
     errors.n_rows += len(rows)
-    if len(rows) == 1 and not state.averages:  # learning a row begins with predicting it
-        how.errors = errors
-        return
-    sample = served_sample(rows)
-    targets, n_for_each = batch.targets_of(sample), len(rows) / len(sample)
-    _core.loops.evaluate(state, batch.X, sample, targets, np.zeros(2), None, errors, n_for_each)
 
 
-def served_sample(rows: Rows) -> Rows:
-    """The rows of a call that are predicted before any is learned, in order to judge the model."""
+def served_sample(rows: Rows, step: int) -> Rows:
+    """The rows of a call that are predicted before any is learned, in order to judge the model.
+
+    Each call has others, as a stream may bring the same shops or sensors in the same order.
+    """
     n_served = max(_SERVED_ROWS, int(_SERVED_SHARE * len(rows)))
-    return some_rows(rows, n_served, 0) if len(rows) > n_served else rows
+    return some_rows(rows, n_served, step) if len(rows) > n_served else rows
 
 
 def rehearse(

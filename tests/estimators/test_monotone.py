@@ -231,9 +231,7 @@ def test_a_constrained_column_has_no_factors():
 
 
 def test_millions_of_signs_cost_a_compact_model_nothing_beyond_the_parameter():
-    X = sp.random_array(
-        (500, 2**21), density=1e-5, format="csr", random_state=np.random.default_rng(0)
-    )
+    X = sp.random(500, 2**21, density=1e-5, format="csr", random_state=np.random.default_rng(0))
     signs = np.ones(X.shape[1], np.int8)
     model = FTRLClassifier(monotonic_cst=signs).fit(X, np.arange(500) % 2).sparsify()
     assert model.coef_.min() == 0 < model.coef_.max()
@@ -256,9 +254,7 @@ def test_initial_weights_are_clipped():
 
 
 def test_two_threads_learn_the_same():
-    X = sp.random_array(
-        (30_000, 5000), density=0.004, format="csr", random_state=np.random.default_rng(0)
-    )
+    X = sp.random(30_000, 5000, density=0.004, format="csr", random_state=np.random.default_rng(0))
     y, signs = X @ np.random.default_rng(0).normal(size=5000), np.arange(5000) % 3 - 1
     one, two = (
         FMRegressor(monotonic_cst=signs, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2)
@@ -581,3 +577,27 @@ def test_a_saved_model_goes_on_as_it_would_have(kind):
     expected = model.partial_fit(rows, y).predict_proba(rows)
     for one in copies:
         assert_array_equal(one.partial_fit(rows, y).predict_proba(rows), expected)
+
+
+def constrained_on_x():
+    model = FTRLRegressor(monotonic_cst={"x": 1}, random_state=0)
+    return OnlinePipeline([("hash", FieldHasher(infer=True)), ("model", model)])
+
+
+@pytest.mark.parametrize("first_high", [10, 30])
+def test_a_stream_that_starts_narrow_learns_the_curve_beyond_its_start(first_high):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, first_high, 2000), rng.uniform(0, 100, 30_000)]
+    table, truth = pd.DataFrame({"x": x}), 10 / (1 + np.exp((70 - x) / 5))
+    y, model = truth + rng.normal(0, 0.5, len(x)), constrained_on_x()
+    for start in range(0, len(x), 200):
+        model.partial_fit(table[start : start + 200], y[start : start + 200])
+    assert np.std(model.predict(table) - truth) < 0.25
+
+
+@pytest.mark.parametrize("threshold", [25, 50, 65, 85])
+def test_a_step_is_spread_over_few_rows(threshold):
+    x = np.random.default_rng(0).uniform(18, 90, 10_000)
+    table, y = pd.DataFrame({"x": x}), 1.0 * (x >= threshold)
+    errors = constrained_on_x().fit(table, y).predict(table) - y
+    assert np.mean(np.abs(errors) > 0.2) < 0.05

@@ -352,3 +352,52 @@ def test_a_shift_costs_a_steady_stream_little():
     truth = (10 + 5 * X[:, 1] + (0.2 + X[:, 0]) * norm.ppf(0.95))[-len(served) :]
     found, best = (mean_pinball_loss(y[-len(served) :], p, alpha=0.95) for p in (served, truth))
     assert found < 1.03 * best
+
+
+def test_rows_that_lose_their_weight_in_a_warm_start_do_not_move_the_held_out_ones():
+    rng = np.random.default_rng(0)
+    X = np.zeros((5000, 300))
+    X[np.arange(5000)[:, None], rng.integers(300, size=(5000, 6))] = 1
+    y = X @ np.sin(np.arange(300)) + rng.normal(size=5000)
+    model, weights = band(NeuralFMRegressor, [0.05, 0.95], warm_start=True), np.ones(1500)
+    covers = []
+    for row in range(6):
+        weights[row] = 0
+        low, high = model.fit(X[:1500], y[:1500], sample_weight=weights).predict(X[1500:]).T
+        covers.append(np.mean((low <= y[1500:]) & (y[1500:] <= high)))
+    assert covers[-1] == pytest.approx(covers[0], abs=0.04)  # other rows would lose 0.2
+
+
+@pytest.mark.parametrize("kind", WITH_LISTS)
+@pytest.mark.parametrize("size", [1, 200])
+def test_one_heavy_row_of_a_stream_does_not_become_the_quantile(kind, size):
+    X, y = make_data(6000)
+    weights, model = np.ones(6000), band(kind, 0.5)
+    weights[4100], y[4100] = 1e4, y[4100] + 3
+    for rows in [slice(0, 4000), *(slice(at, at + size) for at in range(4000, 4600, size))]:
+        model.partial_fit(X[rows], y[rows], sample_weight=weights[rows])
+    assert abs(model._fitted.calibration.shifts.item()) < 1
+
+
+def test_one_heavy_held_out_row_does_not_become_the_quantile():
+    X, y = make_data(3000)
+    rng = np.random.default_rng(0)
+    for row in rng.choice(3000, 30, replace=False):  # of which some are held out
+        weights = np.ones(3000)
+        weights[row] = 1e4
+        model = band(FTRLRegressor, [0.05, 0.95], early_stopping=True)
+        calibration = model.fit(X, y, sample_weight=weights)._fitted.calibration
+        assert calibration.earlier.weights[0, 0].sum() < 1.1 * 300
+
+
+def test_a_panel_in_a_fixed_order_is_covered_as_a_whole():
+    rng = np.random.default_rng(0)
+    weights, spreads = rng.lognormal(0, 1.5, (2, 2000))
+    model, covers = band(FTRLRegressor, 0.9), []
+    for day in range(80):
+        X = rng.uniform(size=(2000, 1))
+        y = X[:, 0] + spreads * rng.normal(size=2000)
+        if day >= 20:
+            covers.append(np.average(y <= model.predict(X), weights=weights))
+        model.partial_fit(X, y, sample_weight=weights)
+    assert np.mean(covers) == pytest.approx(0.9, abs=0.012)

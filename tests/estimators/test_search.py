@@ -193,6 +193,25 @@ def test_a_streaming_search_shows_the_loss_that_it_ranks_by(loss):
     assert "served_loss" not in search.fit(X, y).results_
 
 
-def test_no_loss_is_served_before_the_target_has_varied():
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize("scales", [[1], [1, 100]])
+def test_the_served_loss_is_in_the_targets_units_as_those_change(size, scales):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    y = (X[:, :1] + rng.normal(size=(3000, 1))) * scales
+    y[:1500] /= 10
+    search, served = ProgressiveSearch(FTRLRegressor(), {"learning_rate": [0.3]}), []
+    for start in range(0, 3000, size):
+        rows = slice(start, start + size)
+        if start:
+            served.append(np.mean((search.predict(X[rows]).reshape(size, -1) - y[rows]) ** 2) / 2)
+        search.partial_fit(X[rows], y[rows])
+    # A row's weight fades as a power of its share of the stream.
+    recent = np.average(served, weights=np.arange(1, len(served) + 1) ** (2 * np.log(2)))
+    assert search.results_["served_loss"][0] == pytest.approx(recent, rel=0.1)
+    assert pickle.loads(pickle.dumps(search)).results_["served_loss"] == pytest.approx(recent, 0.1)
+
+
+def test_a_target_that_has_not_varied_gives_the_candidates_one_served_loss():
     search = ProgressiveSearch(FTRLRegressor(), {"l1": [0, 1]}).partial_fit([[1.0]], [3.0])
-    assert np.isnan(search.results_["served_loss"]).all()
+    assert search.results_["served_loss"].tolist() == [4.5, 4.5]

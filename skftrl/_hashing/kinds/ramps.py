@@ -1,7 +1,7 @@
 """The ramps of a field under `monotonic_cst`, which take the place of its knots.
 
 A ramp rises between two positions on the field's curve, and is level before and after. So a sum of
-ramps whose weights have one sign is monotone, and can have any monotone shape.
+ramps whose weights have one sign is monotone, and can take any monotone values at their ends.
 """
 
 from dataclasses import dataclass
@@ -11,10 +11,13 @@ import numpy as np
 from .curve import Curve
 
 # Ramps end at these quantiles. They lie closer at both ends, where a risk or a price moves most.
-_LEVELS = (0, 0.02, 0.07, 0.15, 0.27, 0.42, 0.58, 0.73, 0.85, 0.93, 0.98, 1)
-# Those in the tails end this far beyond the bulk, in units of position.
-_TAIL_ENDS = np.array([0.125, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4])
-_HEIGHT = 2.0  # so that a ramp in the middle runs from -1 to 1, as a standardised number does
+_LEVELS = (1 - np.cos(np.linspace(0, np.pi, 34))) / 2
+# Those in the tails end this far beyond the bulk, in units of position. A stream may move on to
+# there, so the near tails have three for each doubling of the distance. Other rows have no entries.
+_TAIL_ENDS = np.r_[np.arange(1, 19) / 24, 1, 1.5, 2, 3, 4]
+_HEIGHT = (
+    1.2  # all of a row's ramps together then weigh about as much as a few standardised numbers
+)
 _LEAST_MEAN = 0.02  # as a share of the height. Below it, most rows are better off without an entry.
 
 # They take the first columns of the field's range.
