@@ -9,7 +9,7 @@ PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pyx */*.pxd))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test test-oldest test-peers test-node lint doc sanitize bench compare clean
+.PHONY: demo test test-oldest test-newest test-peers test-node lint doc sanitize bench compare clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
@@ -34,6 +34,12 @@ test-oldest: .venv-oldest/.ready
 	grep -v '^requires =\|^bench =\|^sanitize =' pyproject.toml | $(OLDEST) > $(VENV)/oldest.txt
 	$(INSTALL) --constraint $(VENV)/oldest.txt "skftrl[test]"
 	touch $@
+
+# The tests on the newest Python, with the newest version of every package that it has. To find those
+# anew, delete .venv-newest.
+NEWEST_PYTHON ?= python3.15
+test-newest:
+	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -104,4 +110,4 @@ $(VENV)/.has-%: $(VENV)/.built
 clean:
 	rm -rf build dist *.egg-info skftrl/_core/*.so skftrl/_core/*/*.so
 	rm -rf doc/_build doc/auto_examples doc/generated doc/sg_execution_times.rst
-	rm -f $(VENV)/.built $(VENV)/.has-* $(VENV)/.peers .venv-oldest/.ready
+	rm -f $(VENV)/.built $(VENV)/.has-* $(VENV)/.peers .venv-oldest/.ready .venv-newest/.built

@@ -27,3 +27,12 @@ jobs:
         with:
           python-version: "3.10"
       - run: make test-oldest
+
+  newest:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.x"
+      - run: make test-newest NEWEST_PYTHON=python
