@@ -35,9 +35,9 @@ test-oldest: .venv-oldest/.ready
 	$(INSTALL) --constraint $(VENV)/oldest.txt "skftrl[test]"
 	touch $@
 
-# The tests on the newest Python, with the newest version of every package that it has. To find those
+# The tests on the newest Python that ONNX Runtime serves, with the newest packages. To find those
 # anew, delete .venv-newest.
-NEWEST_PYTHON ?= python3.15
+NEWEST_PYTHON ?= python3.14
 test-newest:
 	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
 

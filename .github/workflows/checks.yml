@@ -34,5 +34,5 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
-      - run: make test-newest NEWEST_PYTHON=python
+          python-version: "3.14"
+      - run: make test-newest
