@@ -46,6 +46,25 @@ def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any
     return params
 
 
+def _features(steps: list[Any], X: Any) -> Any:
+    """What the transformers among these steps make of X."""
+    features = X
+    try:
+        for step in steps[:-1]:
+            if not is_placeholder(step):
+                features = step.transform(features)
+    except ValueError:
+        if not is_empty(X):
+            raise
+        return _no_features(steps[-1])
+    return features
+
+
+def _no_features(final: Any) -> Any:
+    """What the transformers would make of an empty batch, if they did not refuse it."""
+    return as_configured(sp.csr_array((0, getattr(final, "n_features_in_", 1))))
+
+
 class OnlinePipeline(SharedPipeline):
     """A scikit-learn Pipeline with `partial_fit`, and with little overhead on single rows.
 
@@ -263,14 +282,10 @@ class OnlinePipeline(SharedPipeline):
         score : float
             The final step's score.
         """
-
-        def score(pipeline: OnlinePipeline, X: Any, params: dict[str, Any]) -> float:
-            if params.keys() != {"offset"}:
-                return Pipeline.score(pipeline, X, y, sample_weight, **params)
-            features = pipeline._features(X)
-            return pipeline[-1].score(features, y, sample_weight=sample_weight, **params)
-
-        return self._serve(score, X, params)
+        if params.keys() != {"offset"}:
+            return Pipeline.score(self._served(), X, y, sample_weight, **params)
+        steps = self._served_steps()
+        return steps[-1].score(_features(steps, X), y, sample_weight=sample_weight, **params)
 
     @available_if(_final_step_has("compact"))
     def compact(self, threshold: float = 1e-11) -> "OnlinePipeline":
@@ -287,8 +302,8 @@ class OnlinePipeline(SharedPipeline):
             Copies of the transformers, then the final step's own ``compact`` copy. A hasher's
             copy lacks the statistics of values that it had kept in order to go on learning.
         """
-        with self._held_still() as served:
-            *transformers, (name, final) = served.steps
+        with locks_of(self).snapshot():
+            *transformers, (name, final) = self.steps
             copies: dict[int, Any] = {}  # of every object within the steps, at any depth
             transformers = deepcopy(transformers, copies)
             for copy in copies.values():
@@ -320,8 +335,6 @@ class OnlinePipeline(SharedPipeline):
             with locks.parameters:  # a snapshot that is waiting holds this, and so gets its turn
                 check_steps(self.steps)
             with locks.model:
-                if self._before_refit is not None:
-                    self._undo_refit()
                 if not (n_threads := spare_threads(self.steps)):
                     return self._learn_steps(X, y, params, predict)
                 with lending_threads(n_threads):
@@ -333,7 +346,7 @@ class OnlinePipeline(SharedPipeline):
         if is_empty(X) and (y is None or is_empty(y)):
             if predict is None:
                 return None
-            transformers, X = [], self._no_features()
+            transformers, X = [], _no_features(final)
         keywords = routes.get((final_name, "partial_fit"), {})
         update = TransformerUpdate(y, routes)
         try:
@@ -353,29 +366,11 @@ class OnlinePipeline(SharedPipeline):
             raise
 
     def _call_final_step(self, method: str, X: Any, params: dict[str, Any]) -> Any:
-        def predict(pipeline: "OnlinePipeline", X: Any, params: "dict[str, Any]") -> Any:
-            # Pipeline's routing and its check of being fitted take longer than predicting a row.
-            if params and params.keys() != {"offset"}:
-                return getattr(Pipeline, method)(pipeline, X, **params)
-            return getattr(pipeline.steps[-1][1], method)(pipeline._features(X), **params)
-
-        return self._serve(predict, X, params)
-
-    def _features(self, X: Any) -> Any:
-        features = X
-        try:
-            for _, step in self.steps[:-1]:
-                if not is_placeholder(step):
-                    features = step.transform(features)
-        except ValueError:
-            if not is_empty(X):
-                raise
-            return self._no_features()
-        return features
-
-    def _no_features(self) -> Any:
-        """What the transformers would make of an empty batch, if they did not refuse it."""
-        return as_configured(sp.csr_array((0, getattr(self.steps[-1][1], "n_features_in_", 1))))
+        # Pipeline's routing and its check of being fitted take longer than predicting a row.
+        if params and params.keys() != {"offset"}:
+            return getattr(Pipeline, method)(self._served(), X, **params)
+        steps = self._served_steps()
+        return getattr(steps[-1], method)(_features(steps, X), **params)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self._snapshot(), "_format": FORMAT}

@@ -20,8 +20,9 @@ from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
 from ._pipeline import OnlinePipeline
-from ._streaming.constrained import ConstrainedHashing, with_stand_in
-from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit, take_state
+from ._streaming.constrained import ConstrainedHashing, stood_for, with_stand_in
+from ._streaming.copies import take_state
+from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit
 from ._training.members import seed_of
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
@@ -213,7 +214,7 @@ def _prepare_steps(
 ) -> None:
     """Refuse a step that would learn from each block, and fit a leading hasher once."""
     monotone = steps[0].fields if steps and isinstance(steps[0], ConstrainedHashing) else ()
-    steps = [step.step if isinstance(step, ConstrainedHashing) else step for step in steps]
+    steps = [stood_for(step) for step in steps]
     hasher = steps[0] if steps and isinstance(steps[0], FieldHasher) else None
     for step in steps:
         if step is not hasher and (not is_stateless(step) or needs_first_fit(step)):

@@ -7,7 +7,7 @@ from typing import Any
 from .._hashing import FieldHasher
 from .._hashing.kinds import Name
 from .._utils.threads import effective_threads
-from .steps import backup, take_state
+from .copies import backup, take_state
 
 
 class HashedBatch:

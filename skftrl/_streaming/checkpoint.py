@@ -7,13 +7,12 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from .._saving import FORMAT, loading
 from .._utils.locks import locks_of
@@ -23,27 +22,19 @@ _MARK = b"skftrl checkpoint\n"
 _TRAILER = b"\ncrc32 %08x\n"
 _TRAILER_SIZE = len(_TRAILER % 0)
 _CHUNK_SIZE = 2**20
-
-
-class Sums(NamedTuple):
-    """The checksums by which the batches of a stream are known again."""
-
-    first_batch: int  # of all of it
-    targets: int  # of every batch's y
-    rows: int  # of every batch's X, weights and offsets
+# What a file system answers if it lacks a feature, as some on a network do.
+_NOT_SUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @dataclass
 class Checkpoint:
-    """A model, and enough about its run to know that again. Format 3 added `rows` and `start`."""
+    """A model, and enough about its run to know that again."""
 
     model: Any
     classes: list[Any] | None
     n_batches: int = 0
-    first_batch: int = 0
-    targets: int = 0
-    rows: int | None = None
-    start: list[float] | None = None  # the model's `experience` before the run
+    checksum: int | None = None  # of those batches. Formats before 4 have none.
+    start: list[float] | None = None  # the model's `experience` before the run, since format 3
     # The run began before these existed, so its model has the values that a migration gave it.
     later_parameters: Sequence[str] = ()
 
@@ -51,11 +42,15 @@ class Checkpoint:
 @contextmanager
 def claim(name: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives the real path of a checkpoint, which no other job can use meanwhile."""
+    # Importing it adds hooks to the whole process, with which two threads cannot fork at once.
+    from filelock import FileLock, Timeout
+
     path = Path(name).resolve()  # or else saving would replace a symbolic link with a file
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The directory of the checkpoint {path} does not exist.")
     # The system releases it when this process is killed, and forked readers do not keep it.
-    lock = FileLock(path.with_name(f"{path.name}.lock"), blocking=False)
+    # A lock that is only a file would outlive a killed job, and keep that from resuming.
+    lock = FileLock(path.with_name(f"{path.name}.lock"), blocking=False, fallback_to_soft=False)
     try:
         lock.acquire()
     except Timeout:
@@ -63,6 +58,9 @@ def claim(name: str | os.PathLike[str]) -> Iterator[Path]:
             f"The checkpoint {path} is in use by another job that is still running. Give each "
             "job its own path."
         ) from None
+    except OSError as error:
+        if error.errno not in _NOT_SUPPORTED:
+            raise
     try:
         yield path
     finally:
@@ -87,7 +85,7 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
     draft.unlink(missing_ok=True)
     try:
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            if path.exists():
+            with suppress(OSError):  # there is no file yet, or its file system has no modes
                 shutil.copymode(path, draft)
             file.write(_MARK)
             # A pipeline that is held still need not copy its steps to be saved.
@@ -162,7 +160,7 @@ def _sync(descriptor: int) -> None:
 
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+        if error.errno not in _NOT_SUPPORTED:
             raise
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from .._hashing import FieldHasher
 from .._hashing.kinds import Name
@@ -77,14 +76,6 @@ def _unfrozen(step: Any) -> Any:
     return step.estimator if isinstance(step, FrozenEstimator) else step
 
 
-def fit_pipeline(pipeline: Pipeline, X: Any, y: Any, params: dict[str, Any]) -> Pipeline:
-    """`Pipeline.fit`, with such a stand-in."""
-    if not pipeline.steps or (steps := with_stand_in(pipeline.steps)) is pipeline.steps:
-        return Pipeline.fit(pipeline, X, y, **params)
-    options = {name: getattr(pipeline, name) for name in ("transform_input", "memory", "verbose")}
-    fitted = Pipeline(steps, **options).fit(X, y, **params)
-    pipeline.steps = [  # with `memory`, these are fitted clones
-        (name, step.step if isinstance(step, ConstrainedHashing) else step)
-        for name, step in fitted.steps
-    ]
-    return pipeline
+def stood_for(step: Any) -> Any:
+    """The step itself, unless it is a stand-in."""
+    return step.step if isinstance(step, ConstrainedHashing) else step

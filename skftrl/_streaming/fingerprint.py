@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from numbers import Number, Real
+from numbers import Real
 from typing import Any
 
 import joblib
@@ -21,7 +21,6 @@ from .._input.frames import as_frame, frame_names
 from .served import final_step
 from .steps import is_fixed
 
-_PLAIN_TYPES = {str, bytes, int, float, bool, type(None)}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -31,7 +30,8 @@ def checksum(data: Any, running: int = 0) -> int:
     Checkpoints hold these sums, so the sum of the same data must stay the same in every release.
     """
     if (table := _as_table(data)) is not None:
-        data = (table[0], *(column.to_native() for column in table[1]))
+        # Arrow's buffers spare a Python object for each text.
+        data = (table[0], *(_text_buffers(column) or column.to_native() for column in table[1]))
     elif sp.issparse(data):
         matrix = data.tocsr()
         data = (list(matrix.shape), matrix.data, matrix.indices, matrix.indptr)
@@ -45,20 +45,11 @@ def checksum(data: Any, running: int = 0) -> int:
         if not data.dtype.hasobject:
             return zlib.crc32(data.ravel().view(np.uint8).data, running)
         data = data.tolist()
-    return zlib.crc32(_text(data).encode(), running)
-
-
-def quick_checksum(X: Any, running: int) -> int:
-    """As `checksum`, for every batch: it makes no Python object of each text in a table."""
-    if type(X) is list:
-        with suppress(TypeError, ValueError):  # such as keys that are tuples
-            return zlib.crc32(json.dumps(X, default=_text).encode(), running)
-    if (table := _as_table(X)) is None:
-        return checksum(X, running)
-    running = checksum(table[0], running)
-    for column in table[1]:
-        running = checksum(_text_buffers(column) or column.to_native(), running)
-    return running
+    try:
+        text = json.dumps(data, default=_text)
+    except (TypeError, ValueError):  # such as for keys that are tuples
+        text = _text(data)
+    return zlib.crc32(text.encode(), running)
 
 
 def _as_table(data: Any) -> tuple[list[Any], list[nw.Series[Any]]] | None:
@@ -93,20 +84,13 @@ def _as_numpy(column: Any) -> np.ndarray | str:
 
 def _text(value: Any) -> str:
     """As `ascii`, without what differs between processes: addresses, and the order of sets."""
-    kind = type(value)
-    if kind in _PLAIN_TYPES:
-        return ascii(value)
-    if kind not in (list, tuple, dict, set, frozenset):
-        return _ADDRESS.sub("", ascii(value))
-    if kind in (set, frozenset):
-        has_fixed_order = all(isinstance(item, Number) for item in value)
-        return ascii(value) if has_fixed_order else f"{{{', '.join(sorted(map(_text, value)))}}}"
-    if _PLAIN_TYPES.issuperset(map(type, value.values() if kind is dict else value)):
-        return ascii(value)
-    if kind is dict:
-        return "{" + ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items()) + "}"
-    items = ", ".join(map(_text, value))
-    return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(_text, value))) + "}"
+    if isinstance(value, dict):
+        return "{" + ", ".join(map(_text, value.items())) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_text, value)) + "]"
+    return ascii(value) if isinstance(value, str | bytes) else _ADDRESS.sub("", ascii(value))
 
 
 def experience(model: Any) -> list[float]:
@@ -142,21 +126,32 @@ def is_harmless(name: str) -> bool:
 
 def _values(params: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
     return {
-        name: _value(value, ignored)
+        name: _dtype(value) if name.rpartition("__")[2] == "dtype" else _value(value, ignored)
         for name, value in params.items()
         if not (is_harmless(name) or name.rpartition("__")[2] in ignored)
     }
 
 
+def _dtype(value: Any) -> Any:
+    """`np.float32` and "float32" are one."""
+    with suppress(TypeError, ValueError):
+        return str(np.dtype(value))
+    return _value(value)
+
+
 def _value(value: Any, ignored: Sequence[str] = ()) -> Any:
-    """Something that equals its counterpart for a copy of `value`."""
-    if isinstance(value, type):
-        return value
+    """Something that equals its counterpart for a copy of `value`, also one of another type."""
+    if value is None or isinstance(value, int | float | str | type):
+        return value if value == value else "NaN"
+    if isinstance(value, np.floating):
+        return _value(float(value))
+    if isinstance(value, np.ndarray | np.generic) or hasattr(value, "get_loc"):  # a pandas Index
+        return _value(value.tolist())
     if hasattr(value, "get_params"):
         return type(value), _values(value.get_params(deep=False), ignored)
     if isinstance(value, Mapping):
         return {key: _value(part, ignored) for key, part in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [_value(part, ignored) for part in value]
     if hasattr(value, "ppf") and hasattr(value, "dist"):
         return type(value.dist), _value(value.args), _value(value.kwds)

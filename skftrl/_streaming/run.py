@@ -11,10 +11,10 @@ import numpy as np
 from . import checkpoint
 from .ahead import HashedBatch
 from .batches import StreamBatch, is_empty, numbered
-from .checkpoint import Checkpoint, Sums
-from .fingerprint import changed_parameter, checksum, experience, is_harmless, quick_checksum
+from .checkpoint import Checkpoint
+from .copies import take_state
+from .fingerprint import changed_parameter, checksum, experience, is_harmless
 from .served import for_monitor, serve
-from .steps import take_state
 
 # By checkpoint, how far this process's latest run had trained its model when it stopped.
 _stopped_at: dict[Path, list[float]] = {}
@@ -30,7 +30,7 @@ class Run:
         self.path = path
         self.interval = interval
         self.done = Checkpoint(model, None if classes is None else np.unique(classes).tolist())
-        self.read: Sums | None = None  # of the batches read so far, which may be one more
+        self.checksum = 0  # of the batches read so far, which may be one more than are learned
         # Due at once: an unusable path shows early, and calling again with a half-trained model
         # always finds a state to go back to.
         self.next_save = -np.inf
@@ -50,18 +50,12 @@ class Run:
             raise self._mismatch("this model has learned other rows, which resuming would undo")
         for batch in islice(stream, saved.n_batches):
             self._count(self.add_up(batch))
-            if self.done.first_batch != saved.first_batch:
-                raise self._mismatch("the first batch differs")
         if self.done.n_batches < saved.n_batches:
             raise self._mismatch(
                 f"it had learned {saved.n_batches} batches, and there are {self.done.n_batches}"
             )
-        if self.done.targets != saved.targets:
-            raise self._mismatch(f"the targets of the first {saved.n_batches} batches differ")
-        if saved.rows not in (None, self.done.rows):
-            raise self._mismatch(
-                f"X, the weights or the offsets of the first {saved.n_batches} batches differ"
-            )
+        if saved.checksum not in (None, self.done.checksum):
+            raise self._mismatch(f"the first {saved.n_batches} batches differ")
         params = self.model.get_params()
         saved.model.set_params(**{name: params[name] for name in filter(is_harmless, params)})
         take_state(self.model, saved.model)
@@ -76,18 +70,14 @@ class Run:
             return True
         return saved.start is None and now < then  # an old checkpoint does not say where it began
 
-    def add_up(self, batch: StreamBatch) -> Sums | None:
-        """The checksums of the stream up to this batch, before any step can change it in place."""
+    def add_up(self, batch: StreamBatch) -> int:
+        """The checksum of the stream up to this batch, before any step can change it in place."""
         if self.path is not None:
             X, y, extras = batch
-            before = self.read or Sums(checksum((X, y, *extras.items())), 0, 0)
-            self.read = before._replace(
-                targets=checksum(y, before.targets),
-                rows=checksum(tuple(extras.items()), quick_checksum(X, before.rows)),
-            )
-        return self.read
+            self.checksum = checksum((X, y, *sorted(extras.items())), self.checksum)
+        return self.checksum
 
-    def learn(self, batch: StreamBatch, sums: Sums | None) -> None:
+    def learn(self, batch: StreamBatch, up_to_it: int) -> None:
         """Train on one batch, show it to the monitor, and save if it is time."""
         rows = batch._replace(X=batch.X.X) if isinstance(batch.X, HashedBatch) else batch
         keywords = (
@@ -98,7 +88,7 @@ class Run:
             self.model.partial_fit(batch.X, batch.y, **keywords)
         except Exception as error:
             raise numbered(error, "learn from", self.done.n_batches) from error
-        self._count(sums)
+        self._count(up_to_it)
         try:
             if served is not None:
                 self.monitor(batch.y, for_monitor(served, self.model, batch, self.classes))
@@ -114,9 +104,9 @@ class Run:
         elif self.path is not None:
             _stopped_at[self.path] = experience(self.model)
 
-    def _count(self, sums: Sums | None) -> None:
-        if sums is not None:
-            self.done.first_batch, self.done.targets, self.done.rows = sums
+    def _count(self, up_to_it: int) -> None:
+        """Take note of a batch, with the checksum of the stream up to it."""
+        self.done.checksum = up_to_it
         self.done.n_batches += 1
 
     def _mismatch(self, reason: str) -> ValueError:

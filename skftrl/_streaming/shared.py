@@ -1,16 +1,15 @@
 """What lets threads share a pipeline, and a refused refit leave it as it was.
 
-Training calls take turns, a snapshot is taken between two of them, and predicting takes no lock. A
-refit trains the caller's own steps, as any Pipeline does, so it first copies them. The copies are
-served and saved meanwhile, and are what the steps go back to if the refit fails.
+Training calls take turns, and a snapshot is taken between two of them. A refit trains copies of the
+steps, and then gives their states to the caller's own steps, all at once. Predictions are made by
+views of the steps, so one that has begun ends with the states that it began with.
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from copy import deepcopy
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
@@ -20,15 +19,13 @@ from .._utils.locks import locks_of
 from .._utils.threads import lending_threads
 from .._utils.types import MatrixLike, RowsLike
 from .ahead import spare_threads
-from .constrained import fit_pipeline
+from .constrained import stood_for, with_stand_in
+from .copies import CONTAINERS, Refit, backup, view_of
 from .routing import Steps, route_fit
-from .steps import backup, take_state
 
 Self = TypeVar("Self", bound="SharedPipeline")
-# A function of (pipeline, X, keywords). Passing `*args` on instead would slow single rows.
-Method = Callable[[Any, Any, dict[str, Any]], Any]
 
-_NOT_SAVED = ("_locks", "_n_refits", "_before_refit", "_refitting_thread")
+_NOT_SAVED = ("_locks", "_views")
 
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
@@ -37,8 +34,8 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
 
     @available_if(lambda self: hasattr(super(SharedPipeline, self), name))
     @wraps(original)
-    def method(self: Any, X: Any, *args: Any, **params: Any) -> Any:
-        return run(self, lambda on, X, params: original(on, X, *args, **params), X, params)
+    def method(self: Any, *args: Any, **params: Any) -> Any:
+        return run(self, original, *args, **params)
 
     return method
 
@@ -47,9 +44,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     """The base of `OnlinePipeline`."""
 
     steps: Steps
-    _n_refits = 0
-    _before_refit: "SharedPipeline | None" = None
-    _refitting_thread: int | None = None  # its callbacks see the steps that are being fitted
+    _views: tuple[list[Any], list[Any]] = ([], [])  # the states of the steps, and views of those
 
     def fit(self: Self, X: RowsLike, y: MatrixLike | None = None, **params: Any) -> Self:
         """Fit each step in turn. If any refuses the data, all stay as they were.
@@ -69,7 +64,8 @@ class SharedPipeline(LargeEstimator, Pipeline):
         self : object
             The fitted pipeline.
         """
-        return self._refit(lambda on, X, params: fit_pipeline(on, X, y, params), X, params)
+        self._refit(Pipeline.fit, X, y, **params)
+        return self
 
     @wraps(Pipeline.set_params)
     def set_params(self: Self, **kwargs: Any) -> Self:
@@ -77,61 +73,52 @@ class SharedPipeline(LargeEstimator, Pipeline):
         with locks.training, locks.parameters:  # or else a refused call would undo the change
             return super().set_params(**kwargs)
 
-    def _refit(self, fit: Method, X: Any, params: dict[str, Any]) -> Any:
-        locks = locks_of(self)
-        with locks.training:
-            self._undo_refit()
-            steps, params = self.steps, route_fit(self.steps, params)
-            before = self._with_steps([(name, backup(step)) for name, step in steps])
-            with locks.model:
-                self._before_refit, self._refitting_thread = before, threading.get_ident()
-                self._n_refits += 1
-            is_kept = False
+    def _refit(self, fit: Callable[..., Any], /, X: Any, y: Any = None, **params: Any) -> Any:
+        """Call one of Pipeline's ways to fit, on copies of the steps."""
+        with locks_of(self).training:
+            refit, params = Refit(), route_fit(self.steps, params)
+            copies = [(name, refit.copy_of(step)) for name, step in self.steps]
+            trained = self._with_steps(copies and with_stand_in(copies))
             try:
-                with lending_threads(spare_threads(steps)):
-                    result = fit(self, X, params)
-                is_kept = True
-                return result
+                with lending_threads(spare_threads(copies)):
+                    result = fit(trained, X, y, **params)
             except KeyboardInterrupt:
-                is_kept = not before.__sklearn_is_fitted__()  # half a model is better than none
+                if not self.__sklearn_is_fitted__():  # half a model is better than none
+                    self._publish(refit, trained)
                 raise
-            finally:
-                with locks.model:
-                    if not is_kept:
-                        self.steps = steps  # with `memory`, fitting puts clones in their place
-                        take_state(self, before)
-                    self._before_refit = self._refitting_thread = None
+            self._publish(refit, trained)
+            return result
 
-    def _undo_refit(self) -> None:
-        """Before training: a process that was forked during a refit will never see that end."""
-        if (before := self._served()) is not self:
-            take_state(self, before)
-            self._before_refit = self._refitting_thread = None
+    def _publish(self, refit: Refit, trained: Pipeline) -> None:
+        locks = locks_of(self)
+        with locks.model, locks.steps:
+            for (_, step), (_, fitted) in zip(self.steps, trained.steps, strict=True):
+                refit.finish(step, stood_for(fitted))
+            self._views = ([], [])
+
+    def _served_steps(self) -> list[Any]:
+        """Views of the steps, whose states belong together."""
+        (states, views), steps = self._views, self.steps
+        if len(states) == len(steps):
+            for state, (_, step) in zip(states, steps):  # noqa: B905, as the keyword is slow
+                if state is not getattr(step, "__dict__", step):
+                    break
+            else:
+                return views
+        with locks_of(self).steps:
+            views = [view_of(step) for _, step in steps]
+            # The parts of a container can change while its own state stays.
+            if not any(isinstance(step, CONTAINERS) for step in views):
+                self._views = [getattr(view, "__dict__", view) for view in views], views
+        return views
 
     def _served(self: Self) -> Self:
-        before = self._before_refit
-        if before is None or self._refitting_thread == threading.get_ident():
-            return self
-        return cast(Self, before)
+        """A pipeline of those views."""
+        names = [name for name, _ in self.steps]
+        return self._with_steps(list(zip(names, self._served_steps(), strict=True)))
 
-    def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
-        """Call `predict` with steps that belong together."""
-        if type(X) is not list and isinstance(X, Iterator):
-            X = list(X)  # it may have to be read again
-        while True:
-            n_refits = self._n_refits
-            if self._before_refit is not None and (served := self._served()) is not self:
-                return predict(served, X, params)
-            # A refit that begins during this call changes the steps under it. Then whatever it
-            # returns or raises is void.
-            try:
-                result = predict(self, X, params)
-            except Exception:
-                if n_refits == self._n_refits:
-                    raise
-            else:
-                if n_refits == self._n_refits:
-                    return result
+    def _serve(self, method: Callable[..., Any], /, *args: Any, **params: Any) -> Any:
+        return method(self._served(), *args, **params)
 
     fit_transform = _inherited("fit_transform", _refit)
     fit_predict = _inherited("fit_predict", _refit)
@@ -139,20 +126,14 @@ class SharedPipeline(LargeEstimator, Pipeline):
     inverse_transform = _inherited("inverse_transform", _serve)
     score_samples = _inherited("score_samples", _serve)
 
-    @contextmanager
-    def _held_still(self: Self) -> Iterator[Self]:
-        """Gives the pipeline that is being served, which nothing changes meanwhile."""
-        with locks_of(self).snapshot():
-            yield self._served()
-
     def _snapshot(self) -> dict[str, Any]:
         """The attributes to save."""
         stays_still = locks_of(self).snapshot_thread == threading.get_ident()
-        with self._held_still() as served:
-            attributes = served._attributes()
+        with locks_of(self).snapshot():
+            attributes = self._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1 and not stays_still:
-                attributes["steps"] = [(name, backup(step)) for name, step in served.steps]
+                attributes["steps"] = [(name, backup(step)) for name, step in self.steps]
             return attributes
 
     def _attributes(self) -> dict[str, Any]:
@@ -169,6 +150,6 @@ class SharedPipeline(LargeEstimator, Pipeline):
 
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         pipeline = memo[id(self)] = self.__new__(type(self))
-        with self._held_still() as served:
-            pipeline.__dict__.update(deepcopy(served._attributes(), memo))
+        with locks_of(self).snapshot():
+            pipeline.__dict__.update(deepcopy(self._attributes(), memo))
         return pipeline

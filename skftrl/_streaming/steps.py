@@ -1,14 +1,11 @@
-"""What a pipeline needs to know about a step, and how a step takes back an earlier state."""
+"""What a pipeline needs to know about a step."""
 
-from copy import copy, deepcopy
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
-
-from .._hashing import FieldHasher
 
 
 def is_placeholder(step: Any) -> bool:
@@ -68,29 +65,3 @@ def parts(step: Any) -> dict[str, Any]:
     if isinstance(step, ColumnTransformer):
         return {name: part for name, part, _ in step.transformers} | {"remainder": step.remainder}
     return {}
-
-
-def backup(step: Any) -> Any:
-    """A copy of the step that its training will not change."""
-    if is_fixed(step):
-        return step
-    if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them
-        saved = object.__new__(FieldHasher)
-        saved.__dict__.update(vars(step))
-        return saved
-    try:
-        return deepcopy(step)
-    except TypeError:
-        # A step may hold a connection or a lock. Fitting as a rule replaces attributes rather
-        # than writing into them, so a copy of their references is the next best thing.
-        return copy(step)
-
-
-def take_state(estimator: Any, source: Any) -> None:
-    """Move the state of `source`, a copy, into `estimator`, and into the steps that it holds."""
-    # These two train the very objects that they were given, which the caller may still hold.
-    if isinstance(estimator, Pipeline | FeatureUnion):
-        for step, saved in zip(parts(estimator).values(), parts(source).values(), strict=True):
-            take_state(step, saved)
-    elif not is_placeholder(estimator):
-        estimator.__dict__ = vars(source)

@@ -19,7 +19,7 @@ from .._pipeline import OnlinePipeline
 from .._utils.warn import for_this_caller, warn
 from .ahead import HashedBatch, spare_threads
 from .batches import StreamBatch, is_empty, private_copy, read_batches
-from .checkpoint import Sums, claim
+from .checkpoint import claim
 from .constrained import ConstrainedHashing, with_stand_in
 from .run import Run
 from .served import final_step
@@ -117,9 +117,9 @@ def _learn_while_reading(
     run: Run, stream: Iterator[StreamBatch], may_refill: bool, bar: tqdm
 ) -> None:
     @for_this_caller
-    def learn(batch: StreamBatch, sums: Sums | None) -> None:
+    def learn(batch: StreamBatch, checksum: int) -> None:
         try:
-            run.learn(batch, sums)
+            run.learn(batch, checksum)
         finally:
             if isinstance(batch.X, HashedBatch):
                 batch.X.is_used.set()
@@ -134,11 +134,11 @@ def _learn_while_reading(
         learning: Future[None] | None = None
         try:
             for batch in stream:
-                sums = run.add_up(batch)
+                checksum = run.add_up(batch)
                 own = _hashed(run.model, batch) or (private_copy(batch) if may_refill else batch)
                 if learning is not None:
                     learning.result()
-                learning = thread.submit(learn, own or batch, sums)
+                learning = thread.submit(learn, own or batch, checksum)
                 if own is None:  # without a copy, the stream must wait until it has been learned
                     learning.result()
                 elif isinstance(own.X, HashedBatch):

@@ -10,16 +10,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from .._hashing import FieldHasher
 from .ahead import HashedBatch
 from .constrained import ConstrainedHashing
+from .copies import backup, take_state
 from .routing import Routes
-from .steps import (
-    backup,
-    is_fixed,
-    is_placeholder,
-    is_stateless,
-    needs_first_fit,
-    parts,
-    take_state,
-)
+from .steps import is_fixed, is_placeholder, is_stateless, needs_first_fit, parts
 
 
 class TransformerUpdate:

@@ -15,12 +15,13 @@ _FORK_PATIENCE = (0.05, 0.5, 5.0)
 class Locks:
     """Take them in the order in which they are listed."""
 
-    __slots__ = ("__weakref__", "model", "parameters", "snapshot_thread", "training")
+    __slots__ = ("__weakref__", "model", "parameters", "snapshot_thread", "steps", "training")
 
     def __init__(self) -> None:
         self.training = RLock()  # for a whole training call, so that calls take turns
         self.parameters = RLock()
         self.model: Any = RLock()  # while the model that others can see is changing
+        self.steps = RLock()  # for the moment in which a pipeline's steps take new states
         self.snapshot_thread: int | None = None
         _all_locks[id(self)] = self
 
@@ -92,15 +93,28 @@ def _before_fork() -> None:
 
 
 def _after_fork_in_parent() -> None:
-    _forks.pop(get_ident())[0].close()
+    if (fork := _forks.pop(get_ident(), None)) is not None:
+        fork[0].close()
+
+
+def _held_by_others() -> list[Locks]:
+    """Those whose model another thread is changing, or was when this process was forked."""
+    return [locks for locks in _live_locks() if not _is_free(locks.model)]
+
+
+def _is_free(lock: Any) -> bool:
+    if is_free := not isinstance(lock, _HalfTrained) and lock.acquire(blocking=False):
+        lock.release()
+    return is_free
 
 
 def _after_fork_in_child() -> None:
-    busy = _forks[get_ident()][1]
+    # A server in C may fork by itself, and then runs no hook beforehand.
+    busy = _forks[get_ident()][1] if get_ident() in _forks else _held_by_others()
     _forks.clear()
     for locks in _live_locks():
         is_whole = locks not in busy and not isinstance(locks.model, _HalfTrained)
-        locks.training, locks.parameters = RLock(), RLock()
+        locks.training, locks.parameters, locks.steps = RLock(), RLock(), RLock()
         locks.model = RLock() if is_whole else _HalfTrained()
 
 

@@ -47,13 +47,14 @@ def free_in_containers(root: Path = Path("/")) -> list[int]:
     """What is left under the limit of this process's control group, and of each of its parents."""
     free = []
     for line in _lines(root / "proc/self/cgroup"):
-        _, controller, path = line.split(":", 2)
-        if controller not in ("", "memory"):
+        _, controllers, path = line.split(":", 2)  # version 1 lists those that share a hierarchy
+        if controllers and "memory" not in controllers.split(","):
             continue
-        limit_file, counted = _VERSION_1 if controller else _VERSION_2
+        limit_file, counted = _VERSION_1 if controllers else _VERSION_2
+        mount = root / "sys/fs/cgroup" / ("memory" if controllers else "")  # which may be a link
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / controller / group
+            folder = mount / group
             limit = _lines(folder / limit_file)
             if limit and limit != ["max"] and int(limit[0]) < _NO_LIMIT:
                 sizes = map(str.split, _lines(folder / "memory.stat"))

@@ -10,11 +10,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_union
+from sklearn.pipeline import Pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 from support import assert_same_model, in_order
 
 from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline
+from skftrl.onnx import export
+from skftrl.schedules import Schedule
 
 X = np.random.default_rng(0).normal(3, 2, size=(60, 3))
 Y = (X[:, 0] > 3).astype(int)
@@ -80,8 +82,7 @@ def test_a_refused_refit_changes_nothing(kind, tmp_path):
     assert list(model) == steps
     assert_array_equal(model.predict_proba(ROWS), twin.predict_proba(ROWS))
     assert_same_model(model.partial_fit(ROWS, Y)[-1], twin.partial_fit(ROWS, Y)[-1])
-    if kind != "cached":
-        assert hasher.feature_names_in_.tolist() == ["site", "user"]
+    assert hasher.feature_names_in_.tolist() == ["site", "user"]
 
 
 def test_a_refused_first_fit_teaches_no_names():
@@ -122,10 +123,97 @@ def test_a_refit_serves_and_saves_the_old_pipeline(other_thread):
     assert model.score(X + 50, 1 - Y) > 0.8
 
 
-def test_a_prediction_that_a_refit_overtakes_is_made_again(other_thread):
+def test_a_prediction_that_a_refit_overtakes_ends_with_the_old_model(other_thread):
     model = pipeline(StandardScaler()).fit(X, Y)
+    expected = model.predict_proba(X)
     Hook.on_transform = lambda: other_thread.submit(model.fit, X + 5, 1 - Y).result(timeout=60)
-    assert_array_equal(model.predict_proba(X), model.predict_proba(X))
+    assert_array_equal(model.predict_proba(X), expected)
+    assert model.score(X + 5, 1 - Y) > 0.8
+
+
+def test_an_export_during_a_refit_is_of_the_old_model(other_thread):
+    class Pausing(Schedule):
+        def __call__(self, t):
+            while actions:
+                actions.pop()()
+            return np.ones(np.shape(t))
+
+    actions, graphs = [], []
+    final = FTRLClassifier(schedule=Pausing())
+    model = OnlinePipeline([("hash", FieldHasher(smooth=["x"])), ("ftrl", final)])
+    expected = export(model.fit([{"x": x} for x in X[:, 0]], Y))
+    actions.append(lambda: graphs.append(other_thread.submit(export, model).result(timeout=60)))
+    model.fit([{"x": x + 50} for x in X[:, 0]], Y)
+    assert graphs == [expected]
+    assert export(model) != expected
+
+
+@pytest.mark.parametrize("kind", ["plain", "union", "nested", "cached"])
+def test_the_callers_own_steps_end_up_fitted(kind, tmp_path):
+    scaler, generator = StandardScaler(), np.random.RandomState(0)
+    final = FTRLClassifier(random_state=generator)
+    first = {"union": make_union(scaler), "nested": OnlinePipeline([("scale", scaler)])}
+    steps = [("first", first.get(kind, scaler)), ("ftrl", final)]
+    model = OnlinePipeline(list(steps), memory=str(tmp_path) if kind == "cached" else None)
+    for shift in (0, 5):
+        model.fit(X + shift, Y)
+        assert model.steps == steps and final.random_state is generator
+        assert_array_equal(scaler.mean_, (X + shift).mean(axis=0))
+        assert_array_equal(model.predict_proba(X), final.predict_proba(scaler.transform(X)))
+    assert generator.rand() != np.random.RandomState(0).rand()
+
+
+def test_a_parameter_that_is_set_on_a_step_during_a_refit_is_kept():
+    model = pipeline(StandardScaler()).fit(X, Y)
+    Hook.on_transform = lambda: model[-1].set_params(l1=1e6)
+    assert model.fit(X, Y)[-1].coef_.any()
+    assert not model.partial_fit(X, Y)[-1].coef_.any()
+
+
+def test_predictions_follow_whatever_is_done_to_the_steps():
+    scaler = StandardScaler()
+    model = pipeline(union := make_union(scaler)).fit(X, Y)
+    changes = [
+        lambda: union.set_params(transformer_weights={"standardscaler": 2}),
+        lambda: model.steps.__setitem__(0, ("first", scaler)),
+        lambda: scaler.fit(X + 1),
+        lambda: model[-1].fit(X, 1 - Y),
+        lambda: model.set_params(first="passthrough"),
+        lambda: model.steps.insert(0, ("again", scaler)),
+    ]
+    for change in changes:
+        before = model.predict_proba(X)
+        change()
+        assert_array_equal(model.predict_proba(X), Pipeline(model.steps).predict_proba(X))
+        assert (model.predict_proba(X) != before).any()
+
+
+def test_a_step_that_owns_more_than_its_dict_is_fitted_in_place():
+    class Closing(StandardScaler):
+        def __del__(self):
+            closed.append(self)
+
+    class Slotted(Hook):
+        __slots__ = ("n_rows",)
+
+        def fit(self, X, y=None):
+            self.n_rows = len(X)
+            return self
+
+    closed = []
+    model = OnlinePipeline([("a", Closing()), ("b", Slotted()), ("c", FTRLClassifier())])
+    model.fit(X, Y).predict(X)
+    assert model.fit(X[:9], Y[:9])["b"].n_rows == 9 and not closed
+
+
+def test_threads_never_meet_steps_of_two_fits(other_thread):
+    model = OnlinePipeline([("scale", StandardScaler()), ("ftrl", in_order(FTRLClassifier))])
+    versions = [(X, Y), (X + 50, 1 - Y)]
+    answers = [model.fit(*data).decision_function(X[:1]).item() for data in versions]
+    refits = other_thread.submit(lambda: [model.fit(*data) for data in versions * 50])
+    while not refits.done():
+        assert model.decision_function(X[:1]).item() in answers
+    refits.result()
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,13 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from scipy.stats import norm
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
@@ -224,9 +225,9 @@ def test_a_finished_run_is_not_resumed(path):
         ({"model": make_model().set_params(hash__n_buckets=99)}, "`hash__n_buckets` differs"),
         ({"model": FTRLClassifier()}, "`type` differs"),
         ({"classes": [0, 1, 2]}, "`classes` differs"),
-        ({"batches": make_batches(seed=1)}, "first batch differs"),
-        ({"batches": [BATCHES[0][:2], *BATCHES[1:]]}, "first batch differs"),
-        ({"batches": [BATCHES[0], *BATCHES[2:]]}, "targets of the first 3 batches differ"),
+        ({"batches": make_batches(seed=1)}, "first 3 batches differ"),
+        ({"batches": [BATCHES[0][:2], *BATCHES[1:]]}, "first 3 batches differ"),
+        ({"batches": [BATCHES[0], *BATCHES[2:]]}, "first 3 batches differ"),
         ({"batches": BATCHES[:2]}, "learned 3 batches, and there are 2"),
         ({"batches": []}, "learned 3 batches, and there are 0"),
     ],
@@ -251,6 +252,27 @@ def test_parameters_are_compared_by_value(path):
     assert_same(fit_stream(model(0.1), BATCHES, checkpoint=path), fit_stream(model(0.1), BATCHES))
 
 
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("ftrl__l1", 1, 1.0),
+        ("ftrl__l1", np.float32(0.5), 0.5),
+        ("ftrl__max_iter", np.int64(3), 3),
+        ("ftrl__shuffle", np.False_, False),
+        ("ftrl__loss", np.str_("log_loss"), "log_loss"),
+        ("ftrl__class_weight", {0: 2}, {np.int64(0): 2.0}),
+        ("hash__dtype", np.float32, "float32"),
+        ("hash__categorical", np.array([], object), ()),
+        ("hash__categorical", pd.Index([]), []),
+    ],
+)
+def test_a_parameter_may_come_back_as_another_type(path, name, before, after):
+    first, second = (make_model().set_params(**{name: value}) for value in (before, after))
+    unbroken = fit_stream(clone(first), BATCHES)
+    interrupt(first, BATCHES, path)
+    assert_same(fit_stream(second, BATCHES, checkpoint=path), unbroken)
+
+
 @pytest.mark.parametrize("kind", ["array", "sparse", "pandas", "polars", "pyarrow"])
 def test_one_changed_cell_of_the_first_batch_is_noticed(path, kind):
     def batches(cell):
@@ -265,7 +287,7 @@ def test_one_changed_cell_of_the_first_batch_is_noticed(path, kind):
         return [(X, [0, 1])] * 4
 
     interrupt(Recorder(type), batches(3), path)
-    with pytest.raises(ValueError, match="first batch differs"):
+    with pytest.raises(ValueError, match="first 3 batches differ"):
         fit_stream(Recorder(type), batches(4), checkpoint=path)
     assert len(fit_stream(Recorder(type), batches(3), checkpoint=path).seen_) == 4
 

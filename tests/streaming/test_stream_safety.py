@@ -1,5 +1,6 @@
 """`fit_stream` beside damaged files, other jobs, unusual tables and buffers that are refilled."""
 
+import errno
 import os
 import pickle
 import shutil
@@ -9,7 +10,6 @@ import subprocess
 import sys
 import threading
 import tracemalloc
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
@@ -107,6 +107,43 @@ def test_a_second_job_on_the_same_path_is_refused(path, tmp_path_factory):
 
 
 @posix_only
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EINVAL])
+def test_a_file_system_may_lack_locks_and_modes(path, monkeypatch, code):
+    def refuse(*arguments, **keywords):
+        raise OSError(code, os.strerror(code))
+
+    for name in ("fcntl.flock", "os.chmod", "os.fsync"):
+        monkeypatch.setattr(name, refuse)
+    interrupt(model(), BATCHES, path)
+    assert_same_model(fit_stream(model(), BATCHES, checkpoint=path), fit_stream(model(), BATCHES))
+    assert not list(path.parent.iterdir())
+
+
+def test_only_a_checkpoint_imports_filelock_and_its_hooks():
+    job = """if True:
+        import sys, skftrl, skftrl.distributed, skftrl.onnx, skftrl.plotting
+        skftrl.fit_stream(skftrl.FTRLRegressor(), [([[1.0]], [1.0])])
+        print("filelock" in sys.modules)
+    """
+    assert python(job).stdout.strip() == "False"
+
+
+@posix_only
+def test_a_child_that_is_forked_from_c_can_go_on_training():
+    job = """if True:
+        import ctypes, os, skftrl
+        model = skftrl.FTRLRegressor().partial_fit([[1.0]], [1.0])
+        if not (child := ctypes.PyDLL(None).fork()):
+            ctypes.pythonapi.PyOS_AfterFork_Child()
+            print(model.partial_fit([[1.0]], [1.0]).t_, flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+    """
+    done = python(job)
+    assert (done.stdout.strip(), done.stderr) == ("2", "")
+
+
+@posix_only
 def test_a_forked_reader_that_outlives_a_killed_job_does_not_keep_the_lock(path):
     job = """if True:
         import os, sys, time, skftrl
@@ -185,7 +222,7 @@ def test_resuming_notices_any_change_to_a_later_batch(path, kind, change):
         return OnlinePipeline([("hash", FieldHasher(8)), ("ftrl", model())])
 
     interrupt(pipeline(), [batch(), batch()], path)
-    with pytest.raises(ValueError, match="X, the weights or the offsets"):
+    with pytest.raises(ValueError, match="the first 2 batches differ"):
         fit_stream(pipeline(), [batch(), batch(**change)], checkpoint=path)
     assert fit_stream(pipeline(), [batch()] * 3, checkpoint=path)[-1].t_ == 6
 
@@ -248,9 +285,11 @@ def test_the_order_of_a_set_does_not_count():
     assert checksum([{"tags": one}]) == checksum([{"tags": other}])
 
 
-def test_rows_keep_the_checksum_that_released_checkpoints_hold():
-    rows = [{"é": date(2020, 1, 1), "b": [(np.int64(1),), ([], None), {8, 1}], 3: "x at 0x1f"}, {}]
-    assert checksum(rows) == zlib.crc32(ascii(rows).encode())
+def test_batches_keep_the_checksum_that_checkpoints_hold():
+    rows = [{"é": date(2020, 1, 1), "b": [([], None), {8, 1}], 3: "x at 0x1f"}, {}]
+    table = pa.table({"text": ["é", None], "number": [1.5, 2.0]})
+    found = [checksum(X) for X in (rows, table, sp.csr_array(np.eye(2)))]
+    assert found == [2446620190, 800911236, 535812942]
 
 
 class Late(BaseEstimator):

@@ -26,6 +26,7 @@ def from_format_3(attributes: Plain) -> Plain:
     attributes = dict(attributes)
     if "n_batches" in attributes:  # a checkpoint
         attributes["later_parameters"] = ["n_networks"]
+        attributes["checksum"] = None  # its own were of other kinds
     if "param_grid" in attributes:  # a search, whose candidates all had the same
         attributes["param_grid"] = _without("batch_size", attributes["param_grid"])
     if (standings := attributes.get("_standings")) is not None:
