@@ -84,7 +84,7 @@ test-peers: $(VENV)/.has-test $(VENV)/.peers
 # The server of examples/node, against Python's answers. It needs Node 20 and npm.
 test-node: $(VENV)/.has-test
 	cd examples/node && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
-	$(BIN)/python -m pytest -q tests/integrations/node_server.py
+	$(BIN)/python -m pytest -q tests/integrations/node_*.py
 
 # A peer that has no wheel for this Python is left out, and the benchmarks and tests say so.
 $(VENV)/.peers: | $(VENV)/.built

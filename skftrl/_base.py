@@ -294,6 +294,7 @@ class BaseFTRL(LargeEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         with locks_of(self).snapshot():
+            self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
             saved["_model"] = self._model and self._model.to_plain()
         for derived in ("_checked", "_locks", "classes_"):

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, is_classifier
 
 from ._hashing.hasher import RawRows
-from ._onnx.estimator import Estimator, classes_of
+from ._onnx.estimator import Estimator, check_size, classes_of
 from ._onnx.feed import inputs_of, matrix_feed, matrix_ports, table_feed
 from ._onnx.fields import Entries, hashed_entries
-from ._onnx.graph import Graph, Port, Tensor, onnx
+from ._onnx.graph import Graph, Port, Tensor
 from ._onnx.steps import parts_of
 from ._pipeline import OnlinePipeline
 from ._utils.locks import locks_of
@@ -79,9 +79,8 @@ def export(model: BaseEstimator) -> "ModelProto":
         metadata["skftrl.classes"] = json.dumps(classes_of(estimator.targets).tolist())
     elif estimator.loss.quantiles:
         metadata["skftrl.quantiles"] = json.dumps(estimator.loss.quantiles)
-    exported = graph.model(ports, _outputs(estimator, margins, is_classifier(final)))
-    onnx.helper.set_model_props(exported, metadata)
-    return exported
+    outputs = _outputs(estimator, margins, is_classifier(final))
+    return graph.model(ports, outputs, metadata, check_size)
 
 
 def inputs(model: BaseEstimator, X: RawRows | MatrixLike) -> dict[str, np.ndarray]:

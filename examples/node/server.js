@@ -4,6 +4,7 @@
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { feedOf } from "./feed.js";
+import { isObject } from "./values.js";
 
 process.env.ORT_DISABLE_TELEMETRY = "1"; // the runtime reads it as it loads
 const { InferenceSession, Tensor } = await import("onnxruntime-node");
@@ -22,14 +23,20 @@ async function rowsOf(request) {
   }
   if (size > MOST_BYTES) throw new Error(`A request may have ${MOST_BYTES} bytes.`);
   const rows = JSON.parse(Buffer.concat(chunks));
-  if (!Array.isArray(rows) || !rows.every((row) => row && typeof row === "object")) {
+  if (!Array.isArray(rows) || !rows.every(isObject)) {
     throw new Error("Send a list of objects.");
   }
   return rows;
 }
 
+// A label is an int64. One that a JSON number would round is sent as text.
+function plain(value) {
+  if (typeof value !== "bigint") return value;
+  return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+}
+
 function byRow({ data, dims: [nRows, width] }) {
-  const values = Array.from(data, (value) => (typeof value === "bigint" ? Number(value) : value));
+  const values = Array.from(data, plain);
   if (width === undefined) return values;
   return Array.from({ length: nRows }, (_, row) => values.slice(row * width, (row + 1) * width));
 }

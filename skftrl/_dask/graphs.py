@@ -97,6 +97,9 @@ def read(
     found = runner.compute(list(map(task(shards.survey_of), opened)))
     surveys = {index: survey for index, survey in enumerate(found) if survey is not None}
     reading = agree(settings, known, surveys, classes)
+    if (hasher := shards.leading_hasher(transformers)) is not None:
+        for survey in surveys.values():
+            hasher._note_forms(survey.forms)
 
     sizes = [survey.n_rows for survey in surveys.values()]
     # A lone shard has no merge to judge.

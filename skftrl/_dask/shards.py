@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._hashing import FieldHasher
+from .._hashing.kinds import Name
 from .._input.batch import (
     Batch,
     CopiedRows,
@@ -22,10 +24,12 @@ from .._input.batch import (
     read_sample_weight,
     shuffled,
 )
+from .._input.frames import is_categorical
 from .._input.matrix import LIMITS, Matrix
 from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
 from .._input.targets import Labels, as_labels, distinct_labels
+from .._streaming.constrained import stood_for
 from .._training.early_stopping import hold_out
 from .._training.settings import Settings
 from .._utils.warn import warn
@@ -56,6 +60,10 @@ class Held:
         self.__dict__.update(deepcopy(state))
 
 
+# Of a hasher's categories that have held lists or dates. Its export must know of every block's.
+Forms = dict[Name, tuple[float, float]]
+
+
 class Survey(NamedTuple):
     """What the client must know of a block."""
 
@@ -63,7 +71,9 @@ class Survey(NamedTuple):
     schema: Schema  # of a model that had seen only this block, without the targets
     y_shape: tuple[int, ...]  # of one row
     labels: Labels | None  # those that occur, if they are needed
+    is_categorical: bool  # the type of y
     mismatches: list[IndexMismatch]
+    forms: Forms
 
 
 @dataclass(eq=False)
@@ -120,6 +130,20 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
     return X
 
 
+def leading_hasher(steps: Sequence[Any]) -> FieldHasher | None:
+    """The first step, if it is a hasher that is not frozen."""
+    first = stood_for(steps[0]) if steps else None
+    return first if type(first) is FieldHasher else None
+
+
+def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:
+    if (hasher := leading_hasher(steps)) is None:
+        return transform(steps, X), {}
+    reading = hasher._encoder.hashed(X)
+    X = reading.matrix if steps[0] is hasher else steps[0].with_columns(reading.matrix)
+    return transform(steps[1:], X), reading.bounds
+
+
 def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
     """Refuse rows that are out of step, and warn of those that may be. They may be many blocks'."""
     gaps: Counter[tuple[str, str]] = Counter()
@@ -147,13 +171,14 @@ def open_block(
         if not X.shape[0] and not np.shape(y)[0]:
             return None
         mismatches = compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        X = transform(steps, X)
+        X, forms = _transform_with_forms(steps, X)
         matrix = read_matrix(X, None, reader.estimator_name)
         schema = reader.with_signs(new_schema(X, matrix), X)
         schema = schema.with_names("y", column_names(y)).with_names("offset", column_names(offset))
         n_rows, limit = matrix.n_rows, LIMITS[schema.dtype]
         matrix.checked(limit, reader.n_jobs)
         sample_weight = read_sample_weight(sample_weight, n_rows, limit)
+        has_categories = is_categorical(y)
         y = as_labels(y, n_rows) if reader.is_classifier else reader.as_values(y, n_rows)
         rows = live_rows(n_rows, sample_weight)
         if not len(rows):
@@ -164,7 +189,7 @@ def open_block(
             labels = Labels(classes, False, np.zeros(len(classes)))
             if reader.class_weight == "balanced":
                 labels = labels.weigh(labels.encode(y, rows), sample_weight, "balanced")[0]
-    survey = Survey(len(rows), schema, y.shape[1:], labels, mismatches)
+    survey = Survey(len(rows), schema, y.shape[1:], labels, has_categories, mismatches, forms)
     return Block(index, survey, matrix, y, sample_weight, offset)
 
 

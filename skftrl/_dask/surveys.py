@@ -7,7 +7,7 @@ import numpy as np
 from .._input.labels import warn_of_ids
 from .._input.names import check_same_columns
 from .._input.reader import NOTHING_TO_FIT, Reader, Schema, check_signs
-from .._input.targets import Labels, Numbers
+from .._input.targets import Labels, Numbers, joined_labels
 from .._training.settings import Settings
 from .._utils.warn import warn
 from .shards import Reading, Survey, check_indexes, naming
@@ -32,7 +32,8 @@ def agree(
         return Reading(settings, reader, schema._replace(targets=targets))
     found = {index: survey.labels for index, survey in surveys.items() if survey.labels}
     y = _joined_classes(found) if found else no_y
-    labels = reader.find_labels(schema.targets, y, range(len(y)), classes)
+    are_declared = all(survey.is_categorical for survey in surveys.values())
+    labels = reader.find_labels(schema.targets, y, range(len(y)), classes, are_declared)
     if known is None and classes is None and found:
         warn_of_ids(len(labels.classes), sum(survey.n_rows for survey in surveys.values()))
     if reader.class_weight == "balanced":
@@ -79,7 +80,7 @@ def _joined_classes(found: dict[int, Labels]) -> np.ndarray:
             f"In block {has_text[True]}: the labels are text, and in block {has_text[False]} "
             "numbers. Labels must be all text or all whole numbers."
         )
-    return np.concatenate([labels.classes for labels in found.values()])
+    return joined_labels("y", [labels.classes for labels in found.values()])
 
 
 def _balance(labels: Labels, found: list[Labels]) -> tuple[Labels, dict[object, float]]:

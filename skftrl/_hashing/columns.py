@@ -32,7 +32,7 @@ class _NoQuickWay(ValueError):
     """This type of Arrow is not read from its buffers into this kind of field."""
 
 
-def read_categories(chunk: Array, block: core.Block, field: int, row: int, tidy: bool) -> None:
+def read_categories(chunk: Array, block: core.Block, field: int, row: int) -> None:
     if chunk.type.num_fields and is_list((chunk := decode(chunk)).type):
         starts, stops, chunk = list_parts(chunk)
         weights = None
@@ -41,10 +41,10 @@ def read_categories(chunk: Array, block: core.Block, field: int, row: int, tidy:
             weights = _floats(weights)
         codes = np.empty(len(chunk), np.uint32)
         if len(chunk):
-            _hash(chunk, codes, tidy)
+            _hash(chunk, codes, block, field)
         core.read_lists(block, field, row, starts, stops, codes, weights)
     else:
-        _hash(chunk, block.codes(field)[row : row + len(chunk)], tidy)
+        _hash(chunk, block.codes(field)[row : row + len(chunk)], block, field)
     if "binary" in str(chunk.type):
         for value in filter(core.may_be_uuid, to_objects(chunk[:100])):
             block.note(field, value)
@@ -119,14 +119,14 @@ def _has_pairs(items: Array) -> bool:
     return is_any(items.type, "struct") and [part.name for part in items.type] == ["key", "value"]
 
 
-def _hash(chunk: Array, codes: np.ndarray, tidy: bool) -> None:
+def _hash(chunk: Array, codes: np.ndarray, block: core.Block, field: int) -> None:
     """Write the code of each category into `codes`."""
     pa = arrow()
     if (name := str(chunk.type)) in TEXT:
         if TEXT[name]:
-            core.hash_strings(*string_buffers(chunk), codes, tidy)
+            core.hash_strings(*string_buffers(chunk), codes, block, field)
         else:
-            core.hash_views(*view_buffers(chunk), codes, tidy)
+            core.hash_views(*view_buffers(chunk), codes, block, field)
     elif pa.types.is_integer(chunk.type):
         _hash_integers(chunk, codes)
     elif pa.types.is_floating(chunk.type):
@@ -136,14 +136,14 @@ def _hash(chunk: Array, codes: np.ndarray, tidy: bool) -> None:
         n_entries = len(chunk.dictionary)
         entries = np.zeros(n_entries + 1, np.uint32)  # the last is for nulls
         if n_entries:
-            _hash(chunk.dictionary, entries[:n_entries], tidy)
+            _hash(chunk.dictionary, entries[:n_entries], block, field)
         indices = chunk.indices.cast(pa.int64()).fill_null(n_entries)
         # They were checked with the column; NumPy's own check would cost a copy.
         entries.take(indices.to_numpy(), out=codes, mode="clip")
     elif (plain := decode(chunk)) is not chunk:
-        _hash(plain, codes, tidy)
+        _hash(plain, codes, block, field)
     else:
-        _hash(_category_text(chunk), codes, tidy)
+        _hash(_category_text(chunk), codes, block, field)
 
 
 def _hash_integers(chunk: Array, codes: np.ndarray) -> None:

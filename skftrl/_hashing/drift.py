@@ -197,8 +197,8 @@ class _Checker:
 
 def _unfitted(name: Name, before: Field | None) -> Field:
     if before is not None and before.is_monotone:
-        return Smooth(name, inferred=True, flexible=True, is_monotone=True)
-    return Category(name, inferred=True, flexible=True)
+        return Smooth(name, inferred=True, flexible=True, times_as_text=True, is_monotone=True)
+    return Category(name, inferred=True, flexible=True, times_as_text=True)
 
 
 def _range_of(numbers: list[float]) -> list[float]:

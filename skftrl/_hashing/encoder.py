@@ -68,7 +68,10 @@ class Encoder:
         self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
         self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
-        self.learns_values = any(f.inferred or f.needs_fitting for f in layout.fields)
+        # A category learns whether it holds lists or dates, which its export depends on.
+        self.learns_values = any(
+            f.inferred or f.needs_fitting or f.kind == "category" for f in layout.fields
+        )
         # Whether fields may be inferred anew.
         self.watches = parameters.infer and learned.has_spare and not parameters.strict
         self._set_reader()
@@ -129,6 +132,10 @@ class Encoder:
 
     def encode(self, X: Any) -> Sparse:
         """Hash what the user gave, block by block. `read_few` is quicker for a few rows."""
+        return self.hashed(X).matrix
+
+    def hashed(self, X: Any) -> Reading:
+        """With the matrix. Its bounds are the forms of the categories, where those are new."""
         rows = as_rows(X)
         # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
         if is_arranged := isinstance(rows, Frame) or not self._is_flat:
@@ -139,7 +146,7 @@ class Encoder:
             rows = self.names.arranged(rows)
             reading = self.read(rows, learns=False, writes=True)
         self.check(rows, reading)
-        return reading.matrix
+        return reading
 
     def read_few(self, X: Any, learns: bool) -> core.Block | None:
         """The block of a few rows, or None if there are many or their keys need a closer look.

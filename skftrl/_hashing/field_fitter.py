@@ -137,8 +137,10 @@ class FieldFitter:
 
     def _placed(self, field: Field, stats: ColumnStats) -> Field:
         """An inferred field, with the properties of its range."""
+        times_as_text = self.earlier is None or self.earlier.times_as_text  # a stored one may not
+        field = replace(field, inferred=True, times_as_text=times_as_text)
         if self.is_late:
-            return replace(field, inferred=True, flexible=True, skips_missing=True)
+            return replace(field, flexible=True, skips_missing=True)
         if self.is_monotone:  # its ramps are centred, so only an entry tells a gap from the mean
             skips_missing = False
         elif stats.was_settled and self.earlier is not None:
@@ -147,7 +149,7 @@ class FieldFitter:
             n_rows = self.context.first_row + self.context.rows.n_rows - stats.first_row
             skips_missing = stats.n_present < n_rows / 2
         flexible = field.can_cross if self.earlier is None else self.earlier.flexible
-        return replace(field, inferred=True, flexible=flexible, skips_missing=skips_missing)
+        return replace(field, flexible=flexible, skips_missing=skips_missing)
 
     def _shapes(self, field: Field, stats: ColumnStats, sample: Sample) -> np.ndarray:
         """Counted for as long as the kind has been the same."""

@@ -187,7 +187,9 @@ class BatchFitter:
             self.stats.pop(name, None)
             self.states.pop(name, None)
             if self.fields.pop(name, None) and name not in self.late:
-                self.fields[name] = Category(name, inferred=True, flexible=True, skips_missing=True)
+                self.fields[name] = Category(
+                    name, inferred=True, flexible=True, skips_missing=True, times_as_text=True
+                )
         self.learned = self.learned._replace(records=(*self.learned.records, *records))
         before, self.has_new_layout = {*self.rows.names, *self.fields}, True
         all_records = set(self.learned.records)

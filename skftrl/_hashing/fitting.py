@@ -7,16 +7,13 @@ from .._utils.warn import warn
 from . import drift
 from .encoder import Encoder
 from .fitter import BatchFitter
-from .kinds import Category
 from .learned import Learned
 from .parameters import Parameters, listed
-from .rows import Dicts, Naming, Rows, as_rows
+from .rows import Dicts, as_rows
 from .shapes import N_WATCHED, SHORTEST_PERIOD
 
 # The encoder, the batch's matrix if that was asked for, and the number of rows learned so far.
 Fitted = tuple[Encoder, Sparse | None, int]
-
-_FORM_ROWS = 16
 
 
 def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitted:
@@ -85,7 +82,7 @@ def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitte
             encoder = Encoder(fitter.parameters, fitter.result(), warnings)
         if fitter.is_first:
             encoder.names.refuse_unknown(fitter.rows.names)
-        if not (needs_pass := encoder.learns_values or writes):
+        if not (encoder.learns_values or writes):
             learned, matrix = fitter.result(), None
             break
         reading = encoder.read(fitter.rows, learns=True, writes=writes)
@@ -93,22 +90,8 @@ def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitte
             encoder.check(fitter.rows, reading)
             learned, matrix = fitter.result().widened(reading.bounds), reading.matrix
             break
-    if fitter.is_first or not needs_pass:
-        learned = learned.widened(_forms(encoder, learned, fitter.rows))
     if suspected := encoder.warnings.check_categories(fitter.rows):
         learned = learned._replace(suspected={**learned.suspected, **suspected})
     for notice in [*fitter.notices, *(change.message(learned) for change in fitter.changes)]:
         warn(notice)
     return encoder.having(learned), matrix, fitter.first_row + fitter.rows.n_rows
-
-
-def _forms(encoder: Encoder, learned: Learned, rows: Rows) -> dict[Any, tuple[float, float]]:
-    """The forms of a few rows' categories, as bounds. A pass notes every list, but no date."""
-    wider, chosen = {}, rows.spread(_FORM_ROWS)
-    for field in encoder.layout.fields:
-        if isinstance(field, Category):
-            with Naming(field.name):
-                form = max(map(field.form_of, rows.some_values(field.name, chosen)), default=0)
-            if form > learned.bounds.get(field.name, (0, 0))[1]:
-                wider[field.name] = 0.0, float(form)
-    return wider

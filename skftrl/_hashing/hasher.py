@@ -26,7 +26,7 @@ from .weights import has_factors, refuse_other_steps
 RawRows: TypeAlias = "IntoDataFrame | Iterable[Mapping[Any, Any]]"
 
 
-# The output is sparse, so `set_output` has nothing to offer, and its wrapper is slow.
+# The output is always sparse, and the wrapper of scikit-learn's `set_output` is slow.
 class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hash a table, or a list of dicts, into a sparse matrix for a linear model.
 
@@ -217,6 +217,21 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """
         return self._fit(X, (), writes=True)
 
+    def set_output(self, *, transform: str | None = None) -> "FieldHasher":
+        """Change nothing, so that a pipeline's `set_output` can apply to its other steps.
+
+        Parameters
+        ----------
+        transform : str, default=None
+            Ignored. The output is always a sparse matrix, as no table holds millions of columns.
+
+        Returns
+        -------
+        self : FieldHasher
+            The hasher.
+        """
+        return self
+
     def describe(self, X: "RawRows | None" = None) -> dict[str, list[Any]]:
         """Show how each field is read and, given rows, how well they fit that.
 
@@ -340,6 +355,12 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         encoder = self._encoder
         check_constrained(signs, encoder.rising_columns, encoder.names.known)
         return encoder.rising_columns
+
+    def _note_forms(self, forms: Mapping[Name, tuple[float, float]]) -> None:
+        """Those of the categories in a block that a copy of this hasher has hashed."""
+        known = self._learned.bounds
+        wider = {name: max(form, known.get(name, form)) for name, form in forms.items()}
+        self._learned = self._learned.widened(wider)
 
     def _drop_statistics(self) -> None:
         """For a compact pipeline. It hashes as before."""

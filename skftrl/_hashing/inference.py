@@ -61,7 +61,7 @@ def infer(name: Name, stats: ColumnStats) -> Field:
     is_category = not stats.n_values or stats.is_categorical or _are_named_ids(name, stats)
     kinds = [Category] if is_category else INFERRED_KINDS
     fields = (kind.infer(name, stats, is_named=False) for kind in kinds)
-    return replace(next(filter(None, fields)), inferred=True)
+    return replace(next(filter(None, fields)), inferred=True, times_as_text=True)
 
 
 def _are_named_ids(name: Name, stats: ColumnStats) -> bool:

@@ -1,6 +1,7 @@
 """Finding the columns that are no numbers, though NumPy might turn them into some."""
 
 import datetime
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -10,10 +11,13 @@ from .frames import as_frame, frame_names
 
 _TIME_CLASSES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
-_ADVICE = (
-    "An estimator takes only numbers. For a raw table, put a hasher before it: "
-    'OnlinePipeline([("hash", FieldHasher(infer=True)), ("model", {estimator}())]).'
-)
+
+def advice_for(estimator: str | None) -> str:
+    return (
+        "An estimator takes only numbers, with none missing. For a raw table, put a hasher before "
+        'it: OnlinePipeline([("hash", FieldHasher(infer=True)), '
+        f'("model", {estimator or "FTRLClassifier"}())]).'
+    )
 
 
 def holds_times(data: Any) -> bool:
@@ -32,8 +36,10 @@ def holds_times(data: Any) -> bool:
 def check_columns(X: Any, estimator: str | None) -> None:
     """Raise if X holds anything but numbers, and name the column if X is a table."""
     frame, names = as_frame(X), frame_names(X)
-    advice = _ADVICE.format(estimator=estimator or "FTRLClassifier")
+    advice = advice_for(estimator)
     if frame is None or names is None:
+        if isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping):
+            raise ValueError(f"X holds dicts. {advice}")
         if holds_times(X):
             raise ValueError(f"X holds times. {advice}")
         return

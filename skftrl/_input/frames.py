@@ -31,6 +31,17 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
     return nw.from_native(data, eager_only=True) if dependencies.is_into_dataframe(data) else None
 
 
+def is_categorical(data: Any) -> bool:
+    """Whether the type of a column, or of each column of a table, lists its categories."""
+    if is_arrow(data, "Array", "ChunkedArray"):
+        return dependencies.get_pyarrow().types.is_dictionary(data.type)
+    if (frame := as_frame(data)) is not None:
+        return all(dtype in (nw.Categorical, nw.Enum) for dtype in frame.schema.values())
+    if dependencies.is_into_series(data):
+        return nw.from_native(data, series_only=True).dtype in (nw.Categorical, nw.Enum)
+    return hasattr(data, "categories")
+
+
 def without_dictionaries(data: Any) -> Any:
     """Arrow's dictionary columns as plain ones: NumPy would read a gap as their last value."""
     pa = dependencies.get_pyarrow()

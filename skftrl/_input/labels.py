@@ -6,8 +6,11 @@ import numpy as np
 
 from .._utils.warn import warn
 
-_MISSING = {"", "nan", "nat", "<na>", "n/a", "null", "\\n"}
-_MISSING_AMONG_NUMBERS = {"na", "none", "?", "-", "."}  # among words, these may be real classes
+# What NumPy, pandas, spreadsheets and databases write for a missing value. The case counts: NAT
+# and Nan are names.
+_MISSING = {"", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"}
+# Among numbers these are missing too, in any case. Among words they may be real classes.
+_MISSING_AMONG_NUMBERS = {"na", "none", "?", "-", ".", *map(str.casefold, _MISSING)}
 
 _SHORT_WORDS = {"na", "no", "ok"}
 _LONGEST_SYMBOL = 2  # in such short labels as "Aa" and "aa", the case is meant
@@ -15,12 +18,15 @@ _FEWEST_IDS = 20
 _FEWEST_IDS_ADDED = 128  # early in a stream, real classes are nearly all new too
 
 
-def check_spellings(classes: np.ndarray, new: np.ndarray) -> None:
-    """Raise if one of the `new` ones among the classes is a gap, or a second spelling."""
+def check_spellings(classes: np.ndarray, new: np.ndarray, are_declared: bool) -> None:
+    """Raise if one of the `new` ones among the classes is a gap, or a second spelling.
+
+    Text that the user has declared a class, in `classes` or as a category, is never a gap.
+    """
     if classes.dtype.kind in "mM" and np.isnat(new).any():
         fault = "a missing time is among them"
     elif classes.dtype.kind in "OUS":
-        fault = _find_fault(_as_text(classes), set(_as_text(new)))
+        fault = _find_fault(_as_text(classes), set(_as_text(new)), are_declared)
     else:
         return
     if fault:
@@ -38,17 +44,16 @@ def _as_text(labels: np.ndarray) -> list[str]:
     ]
 
 
-def _find_fault(classes: list[str], new: set[str]) -> str:
+def _find_fault(classes: list[str], new: set[str], are_declared: bool) -> str:
     meanings = {label: _meaning(label) for label in classes}
     words = {meaning for meaning in meanings.values() if isinstance(meaning, str)}
     numbers = set(meanings.values()) - words
-    missing = _MISSING
-    if numbers and words <= _MISSING | _MISSING_AMONG_NUMBERS:
-        missing = words
+    are_gaps_among_numbers = bool(numbers) and {*map(str.casefold, words)} <= _MISSING_AMONG_NUMBERS
     first_spelling: dict[str | float, str] = {}
     for label, meaning in meanings.items():
-        if label in new and meaning in missing:
-            return f"{label!r} looks like a missing label"
+        is_missing = label.strip() in _MISSING or (are_gaps_among_numbers and meaning in words)
+        if is_missing and label in new and not are_declared:
+            return f"{label!r} looks like a missing label (a category of y's type never does)"
         other = first_spelling.setdefault(meaning, label)
         if other != label and not new.isdisjoint((label, other)):
             return f"{other!r} and {label!r} look like one label"

@@ -1,6 +1,6 @@
 """Reading X: a view of the caller's arrays that the unchecked loops can trust."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from sklearn.utils import check_array
 from .. import _core
 from .._core import codes, copying
 from .._utils.threads import thread_map
-from .columns import check_columns
-from .frames import without_dictionaries
+from .columns import advice_for, check_columns
+from .frames import frame_names, without_dictionaries
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INTEGERS = (np.dtype(np.int32), np.dtype(np.int64))
@@ -42,15 +42,18 @@ class Matrix:
     """A CSR matrix or a dense array, read in place where its types allow."""
 
     __slots__ = (
-        "findings", "indices", "indptr", "largest", "longest", "mean_length", "n_columns", "n_rows",
-        "values",
+        "estimator", "findings", "indices", "indptr", "largest", "longest", "mean_length",
+        "n_columns", "n_rows", "names", "values",
     )  # fmt: skip
     values: np.ndarray
     indices: Any
     indptr: Any
+    names: Sequence[Any] | None  # of a table's columns. These and the estimator's are for errors.
 
     def __init__(self, X: Any, estimator: str | None = None) -> None:
+        self.estimator, self.names = estimator, None
         if type(X) not in READY_TYPES or len(shape := X.shape) != 2 or not shape[1]:
+            self.names = frame_names(X)
             X = _convert(X, estimator)
             shape = X.shape
         if isinstance(X, np.ndarray):
@@ -125,7 +128,11 @@ class Matrix:
                 f"{self.n_columns} columns."
             )
         place = np.abs(values).argmax()  # NaN counts as the largest
-        raise bad_number("X", values[place], f"row {row}, column {columns[place]}", limit)
+        column = columns[place] if self.names is None else repr(self.names[columns[place].item()])
+        where = f"row {row}, column {column}"
+        if np.isnan(values[place]):
+            raise ValueError(f"X contains NaN in {where}. {advice_for(self.estimator)}")
+        raise bad_number("X", values[place], where, limit)
 
     def take(self, rows: np.ndarray, standardizer: Any = None) -> sp.csr_array:
         """A canonical float64 copy of some rows, the same however X was stored.
@@ -151,7 +158,7 @@ class Matrix:
 
 def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
     if np.isnan(value):
-        return ValueError(f"{name} contains NaN in {where}. Impute missing values or drop the row.")
+        return ValueError(f"{name} contains NaN in {where}. Fill it in, or drop the row.")
     if np.isinf(value):
         return ValueError(f"{name} contains infinity in {where}.")
     return ValueError(
@@ -189,7 +196,12 @@ def _convert(X: Any, estimator: str | None) -> Any:
         return X.tocsr()
     if not sp.issparse(X):
         check_columns(X, estimator)
-    return _as_floats(unmasked(X), estimator)
+    try:
+        return _as_floats(unmasked(X), estimator)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"X holds text ({error}). {advice_for(estimator)}") from None
 
 
 @contextmanager

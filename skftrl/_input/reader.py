@@ -8,6 +8,7 @@ import numpy as np
 
 from .._losses import Loss
 from .batch import Batch, Rows, live_rows, read_offsets, read_sample_weight
+from .frames import is_categorical
 from .labels import warn_of_ids
 from .matrix import LIMITS, READY_TYPES, FieldMatrix, Matrix
 from .monotone import Constraints, Signs
@@ -206,9 +207,10 @@ class Reader:
                 return None
             y = np.zeros(n_rows)
         elif self.is_classifier:
-            y = as_labels(y, n_rows)
+            given, y = y, as_labels(y, n_rows)
             if known is None or classes is not None or self.adds_classes:
-                targets = self.find_labels(known, y, rows, classes, is_stream)
+                are_declared = type(given) not in _NAMELESS and is_categorical(given)
+                targets = self.find_labels(known, y, rows, classes, are_declared, is_stream)
             if known is None and classes is None and not targets.multilabel:
                 warn_of_ids(len(targets.classes), len(rows))
             y = targets.encode(y, rows)
@@ -241,16 +243,23 @@ class Reader:
         return Data(schema, Batch(matrix, y, sample_weight, offsets, rows))
 
     def find_labels(
-        self, known: Any, y: np.ndarray, rows: Rows, classes: Any, is_stream: bool = False
+        self,
+        known: Any,
+        y: np.ndarray,
+        rows: Rows,
+        classes: Any,
+        are_declared: bool,
+        is_stream: bool = False,
     ) -> Labels:
         """A model's classes once it has met these labels. `known` is None for a new model."""
         if known is None:
-            known = Labels.discover(y, rows, classes, 1 if self.adds_classes and is_stream else 2)
+            fewest = 1 if self.adds_classes and is_stream else 2
+            known = Labels.discover(y, rows, classes, fewest, are_declared)
         elif classes is not None and self.adds_classes:
             known = known.including("classes", classes)
         elif classes is not None:
             known.check_classes(classes)
-        return known.including("y", y, rows) if self.adds_classes else known
+        return known.including("y", y, rows, are_declared) if self.adds_classes else known
 
     def as_values(self, y: Any, n_rows: int) -> np.ndarray:
         """A regressor's y as an array."""

@@ -20,6 +20,7 @@ from .parameters import number
 
 _FEW_LABELS = 100  # below this, a dict is faster than NumPy
 _MOST_CLASS_WEIGHT = 1e18
+_EXACT = 2**53  # below this, a double holds every whole number
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ class Labels:
         return {label: i for i, label in enumerate(self.classes.tolist())}
 
     @staticmethod
-    def discover(y: np.ndarray, rows: Rows, classes: Any, fewest: int = 2) -> "Labels":
+    def discover(
+        y: np.ndarray, rows: Rows, classes: Any, fewest: int, are_declared: bool
+    ) -> "Labels":
         if y.ndim == 2:
             return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
         if classes is None:
@@ -61,7 +64,7 @@ class Labels:
                 f"{found.tolist()}. If later batches bring others, list them all in "
                 "partial_fit's `classes`, or set new_classes='add'."
             )
-        check_spellings(found, found)
+        check_spellings(found, found, are_declared or classes is not None)
         return Labels(found, False, np.zeros(len(found)))
 
     def check_classes(self, classes: Any) -> None:
@@ -72,7 +75,9 @@ class Labels:
                 f"{self.classes.tolist()}. To let it take more, set new_classes='add'."
             )
 
-    def including(self, name: str, labels: Any, rows: Rows | None = None) -> "Labels":
+    def including(
+        self, name: str, labels: Any, rows: Rows | None = None, are_declared: bool = True
+    ) -> "Labels":
         """These classes, and any new ones among the labels of some rows."""
         labels = _label_array(labels)
         if rows is None:
@@ -92,8 +97,8 @@ class Labels:
                 f"{np.array2string(self.classes, threshold=20)}. Labels must be all text or all "
                 "whole numbers."
             )
-        classes = np.unique(np.concatenate([self.classes, new]))
-        check_spellings(classes, new)
+        classes = np.unique(joined_labels(name, [self.classes, new]))
+        check_spellings(classes, new, are_declared)
         counts = np.zeros(len(classes))
         counts[classes.searchsorted(self.classes)] = self.counts
         return Labels(classes, False, counts)
@@ -265,7 +270,27 @@ def _label_array(labels: Any) -> np.ndarray:
     array = np.asarray(listed)
     if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in listed):
         return np.array(listed, object)  # NumPy has turned a missing label into the text "nan"
+    if array.dtype.kind == "f" and array.size and np.abs(array).max() >= _EXACT:
+        return np.array(listed, object)  # it may have rounded whole numbers
     return array
+
+
+def joined_labels(name: str, parts: list[np.ndarray]) -> np.ndarray:
+    """NumPy would join signed and unsigned integers as floats, which round."""
+    if {part.dtype.kind for part in parts} == {"i", "u"}:
+        return _whole_numbers(name, [label for part in parts for label in part.tolist()])
+    return np.concatenate(parts)
+
+
+def _whole_numbers(name: str, labels: list[int]) -> np.ndarray:
+    low, high = min(labels), max(labels)
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return np.array(labels, dtype)
+    raise ValueError(
+        f"{name} has labels from {low} to {high}, which no type of 64 bits holds. Convert them "
+        "to text."
+    )
 
 
 def as_values(y: Any, n_rows: int) -> np.ndarray:
@@ -288,6 +313,16 @@ def _require(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def _are_large(numbers: set[Any]) -> bool:
+    return any(abs(int(number)) >= _EXACT for number in numbers)
+
+
+def _is_whole(label: Any) -> bool:
+    if isinstance(label, float | np.floating):
+        return float(label).is_integer()
+    return isinstance(label, int | np.integer | np.bool_) and not isinstance(label, np.timedelta64)
+
+
 def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
     """The sorted classes in `labels`, which came from these rows."""
     if labels.dtype.kind == "O":
@@ -296,10 +331,12 @@ def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
             return np.array(sorted(found), object)
         listed = labels.tolist()
         labels = np.array(listed)
+        if labels.dtype.kind in "fO" and all(map(_is_whole, found)) and _are_large(found):
+            labels = _whole_numbers(name, list(map(int, listed)))
         if labels.dtype.kind not in "biuf":
             text = any(isinstance(label, str) for label in found)
-            kinds = str if text else int | float | np.number | np.bool_
-            place = next(i for i, label in enumerate(listed) if not isinstance(label, kinds))
+            is_label = (lambda label: isinstance(label, str)) if text else _is_whole
+            place = next(i for i, label in enumerate(listed) if not is_label(label))
             raise ValueError(
                 f"Unknown label type: {name} has {listed[place]!r} in row {rows[place]}. Labels "
                 "must be all text or all whole numbers, with none missing."

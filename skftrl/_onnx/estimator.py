@@ -30,11 +30,8 @@ class Estimator:
         self.n_features, self.loss = model.schema.n_features, model.loss
         self.targets: Any = model.schema.targets
         self.members = [Member(parameters) for parameters in model.parts()]
-        if (size := sum(member.n_bytes for member in self.members)) >= MOST_BYTES:
-            raise ValueError(
-                f"The weights of this {type(estimator).__name__} take {size / 2**30:,.1f} GiB, and "
-                "an ONNX file holds under 2 GiB. Export `compact(threshold)`, or train with `l1`."
-            )
+        # This spares the time and memory for a graph that cannot fit. `export` counts exactly.
+        check_size(sum(member.n_bytes for member in self.members))
 
     def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
         """Of dense rows, in the precision `real`."""
@@ -83,7 +80,7 @@ class Member:
         order = np.lexsort([scales == 1, centers == 0])
         self.features, self.centers, self.scales = used[order], centers[order], scales[order]
         self.tables = [_rows_of(np.r_[self.features, -1], keys, rows, 0) for keys, rows in terms]
-        self.n_bytes = sum(table.nbytes for table in self.tables) + 16 * len(used)
+        self.n_bytes = sum(table.nbytes for table in self.tables)
 
     def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
         if len(self.features):
@@ -167,6 +164,14 @@ class Member:
         return margins
 
 
+def check_size(n_bytes: int) -> None:
+    if n_bytes >= MOST_BYTES:
+        raise ValueError(
+            f"The graph of this model takes {n_bytes / 2**30:,.1f} GiB or more, and an ONNX file "
+            "holds under 2 GiB. Export `compact(threshold)`, or train with `l1`."
+        )
+
+
 def classes_of(targets: Any) -> np.ndarray:
     """In one of the two types that ONNX has for labels."""
     classes = np.array(targets.classes.tolist())
@@ -176,6 +181,11 @@ def classes_of(targets: Any) -> np.ndarray:
         return classes.astype(object)
     if targets.classes.dtype.kind in "mM" or classes.dtype.kind not in "biuf":
         raise ValueError(f"ONNX labels are integers or strings, unlike {targets.classes!r}.")
+    if outside := [label for label in targets.classes.tolist() if not -(2**63) <= label < 2**63]:
+        raise ValueError(
+            f"The label {outside[0]} is beyond int64, which is ONNX's type for whole numbers. "
+            "Convert the labels to text, and fit again."
+        )
     return classes.astype(np.int64)
 
 

@@ -69,7 +69,7 @@ def inputs_of(encoder: Encoder) -> list[Input]:
         low, high = encoder.learned.bounds.get(field.name, (0, 0))
         form = Form(int(high)) if isinstance(field, Category) else Form.PLAIN
         if form == Form.DATE:
-            raise _no_text(field, "holds dates or times")
+            raise _no_text(field, "holds dates or times", is_time=True)
         is_list = isinstance(field, Text) or form > 0 or bool(getattr(field, "separator", ""))
         has_misfits = isinstance(field, Curved) and (field.inferred or max(-low, high) >= _EXACT)
         weights = unused(f"{name}:weights") if form == Form.WEIGHTED_LIST else None
@@ -131,7 +131,8 @@ def _numbers_and_misfits(spec: Input, rows: Rows, block: core.Block, at: int) ->
     if len(odd := np.flatnonzero(~(np.abs(numbers) < _EXACT) & (codes != 0))):
         values = rows.values(spec.field.name)
         for row in odd:
-            if core.code_of(key := core.key_of(values[row])) == codes[row]:
+            key = core.key_of(values[row], spec.field.times_as_text)
+            if core.code_of(key) == codes[row]:
                 texts[row] = _as_text(key, spec.field, values[row])
     return [numbers[:, None], texts[:, None]]
 
@@ -172,12 +173,17 @@ def _as_text(key: bytes, field: Field, value: Any) -> str:
     try:
         return key.decode()
     except UnicodeDecodeError:
-        raise _no_text(field, f"holds {reprlib.repr(value)}") from None
+        is_time = key.startswith(b"\xff") and not isinstance(value, bytes)
+        raise _no_text(field, f"holds {reprlib.repr(value)}", is_time) from None
 
 
-def _no_text(field: Field, fault: str) -> ValueError:
+def _no_text(field: Field, fault: str, is_time: bool) -> ValueError:
+    cure = "Convert its values to text, and fit again."
+    if is_time:
+        cure = (
+            "This field hashes dates and times as numbers. Fit a new hasher with infer=True, and "
+            "leave the field out of `categorical`: an inferred field hashes them as text."
+        )
     return ValueError(
-        f"The field {field.name!r} {fault}, and a graph can hash only UTF-8 text: a date is hashed "
-        "as a number when it stands for a category. Name a field of dates in `times`, or write its "
-        "values as other text, such as 20130131, and fit again."
+        f"The field {field.name!r} {fault}, and a graph can hash only UTF-8 text. {cure}"
     )

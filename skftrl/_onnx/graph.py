@@ -14,6 +14,7 @@ from .._version import __version__
 onnx = require("onnx", "onnx")
 
 MOST_BYTES = 2**31  # of a Protocol Buffers message, which is what an ONNX file is
+_PREFIX = 6  # the most bytes for the tag and the length of a part of such a message
 
 _OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2, "com.microsoft": 1}, 8
 
@@ -44,8 +45,17 @@ class Graph:
         self.add_constant(onnx.numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)
 
-    def model(self, inputs: Iterable["Port"], outputs: Mapping["Port", "Tensor"]) -> Any:
-        """A ModelProto of what the outputs need."""
+    def model(
+        self,
+        inputs: Iterable["Port"],
+        outputs: Mapping["Port", "Tensor"],
+        metadata: Mapping[str, str],
+        check_size: Callable[[int], None],
+    ) -> Any:
+        """A ModelProto of what the outputs need.
+
+        Protocol Buffers cannot join or measure too large a whole, so the parts are measured first.
+        """
         nodes = [
             onnx.helper.make_node("Identity", [t.name], [to.name]) for to, t in outputs.items()
         ]
@@ -56,13 +66,18 @@ class Graph:
                 needed.update(node.input)
         constants = [constant for constant in self.constants if constant.name in needed]
         ports = [[port.declared() for port in side] for side in (inputs, outputs)]
-        return onnx.helper.make_model(
-            onnx.helper.make_graph(nodes[::-1], "skftrl", *ports, constants),
+        model = onnx.helper.make_model(
+            onnx.helper.make_graph([], "skftrl", *ports),
             opset_imports=[onnx.helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="skftrl",
             producer_version=__version__,
         )
+        onnx.helper.set_model_props(model, dict(metadata))
+        check_size(sum(part.ByteSize() + _PREFIX for part in (model, *nodes, *constants)))
+        model.graph.node.extend(nodes[::-1])
+        model.graph.initializer.extend(constants)
+        return model
 
 
 class Port(NamedTuple):

@@ -388,6 +388,7 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         with locks_of(self).snapshot():
+            self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
             del saved["_locks"]
             if (standings := saved.pop("_standings", None)) is not None:

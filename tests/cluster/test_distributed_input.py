@@ -11,6 +11,7 @@ from cluster_support import assert_same, classifier, regressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skftrl import FieldHasher, OnlinePipeline, distributed
+from skftrl.onnx import export
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -59,6 +60,19 @@ def test_what_a_mask_hides_is_missing(argument, lazy):
     masked = np.ma.masked_array(np.ones(1000), np.arange(1000) == 507)
     with pytest.raises(ValueError, match=f"In block 1: {argument} contains NaN in row 7"):
         fit(regressor(), **{"X": ROWS, "y": Y, argument: lazy(masked)})
+
+
+def test_a_category_of_the_labels_is_never_missing():
+    y = pd.Series(np.where(Y > 0, "null", "full"), dtype="category")
+    X, y = (dd.from_pandas(one, npartitions=2) for one in (TABLE, y))
+    assert fit(classifier(), X, y).classes_.tolist() == ["full", "null"]
+
+
+def test_an_export_knows_of_the_dates_in_every_block():
+    table = pd.DataFrame({"slot": ["a", "b"] * 499 + ["a", "10:30"]})
+    model = OnlinePipeline([("hash", FieldHasher()), ("model", regressor())])
+    with pytest.raises(ValueError, match="'slot' holds dates or times"):
+        export(fit(model, *(dd.from_pandas(one, npartitions=3) for one in (table, Y))))
 
 
 def test_labels_are_checked_as_in_memory():

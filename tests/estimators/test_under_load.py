@@ -139,7 +139,7 @@ def test_a_worker_process_has_its_threads():
 def test_a_callback_sees_the_model_that_was_just_fitted():
     scores = []
 
-    class Callback:
+    class Callback(pytest.importorskip("sklearn.callback").FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...
@@ -156,6 +156,8 @@ def test_a_callback_sees_the_model_that_was_just_fitted():
     [
         ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "700"}, [700]),
         ("0::/", {"memory.max": "500", "memory.stat": "anon 90\nfile 300\nshmem 10"}, [400]),
+        ("4:cpu,memory:/", {"memory/memory.limit_in_bytes": "1000"}, [1000]),
+        ("4:memory,hugetlb:/a\n3:cpu:/b", {"memory/a/memory.limit_in_bytes": "1000"}, [1000]),
         (
             "4:memory:/elsewhere\n1:cpu:/",
             {"memory/memory.limit_in_bytes": "900", "memory/memory.stat": "total_rss 100"},

@@ -81,10 +81,12 @@ def test_fields_make_it_stateless(hasher):
 
 def test_the_first_batch_decides_the_fields():
     hasher = FieldHasher(10).partial_fit([{"b": 1}, {"a": 2}])
-    with pytest.warns(UserWarning, match=r"\['c'\] were not in the first batch"):
+    with pytest.warns(UserWarning) as caught:
         hasher.partial_fit([{"c": 3}])
+    assert "['c'] were not in the first batch" in str(caught[0].message)
     assert hasher.feature_names_in_.tolist() == ["a", "b"]
     assert hasher.n_features_in_ == 2
+    hasher = FieldHasher(10).partial_fit([{"b": 1}, {"a": 2}])
     with pytest.warns(UserWarning, match="If a field was renamed"):
         assert hasher.transform([{"c": 3}]).indices.tolist() == [0, 10]
     assert hasher.fit([{"c": 3}]).feature_names_in_.tolist() == ["c"]

@@ -247,6 +247,9 @@ def test_a_gap_in_an_arrow_dictionary_is_refused(container, kind, argument):
 # Labels
 
 
+WRITTEN_FOR_MISSING = ["", "nan", "NaN", "NaT", "<NA>", "#N/A", "null", "NULL", "\\N"]
+
+
 def with_label(label, usual=("0", "1")):
     return [*np.array(usual)[1 * (Y[:-1] > 0)].tolist(), label]
 
@@ -255,7 +258,8 @@ def with_label(label, usual=("0", "1")):
     ("y", "message"),
     [
         *((with_label(one), "missing label") for one in ("", " ", "nan", "NA", "NULL", "?")),
-        (with_label("", ("ham", "spam")), "missing label"),
+        *((with_label(one, ("ham", "spam")), "missing label") for one in WRITTEN_FOR_MISSING),
+        (with_label("NAN"), "missing label"),
         (with_label(b"", (b"0", b"1")), "missing label"),
         *((with_label(one), "look like one label") for one in (" 1", "1.0")),
         (with_label("Spam", ("ham", "spam")), "look like one label"),
@@ -272,6 +276,64 @@ def test_dirty_labels_are_refused(y, message):
     assert (len(model.classes_), model.t_) == (2, 299)
 
 
+CATEGORICAL = {
+    "pandas": lambda y: pd.Series(y, dtype="category"),
+    "pandas array": pd.Categorical,
+    "polars": lambda y: pl.Series(y, dtype=pl.Categorical),
+    "polars enum": lambda y: pl.Series(y, dtype=pl.Enum(sorted(set(y)))),
+    "arrow": lambda y: pa.array(y).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("label", ["null", "N/A", ""])
+@pytest.mark.parametrize("declared", ["classes", *CATEGORICAL])
+def test_a_label_that_is_declared_is_never_missing(label, declared):
+    y, classes = with_label(label, ("ham", "spam")), sorted([label, "ham", "spam"])
+    given = (
+        {"y": y, "classes": classes} if declared == "classes" else {"y": CATEGORICAL[declared](y)}
+    )
+    assert FTRLClassifier().partial_fit(X, **given).classes_.tolist() == classes
+    model = FTRLClassifier(new_classes="add").partial_fit(X[:-1], y[:-1])
+    assert model.partial_fit(X, **given).classes_.tolist() == classes
+
+
+@pytest.mark.parametrize("container", [list, lambda y: np.array(y, object), pd.Series])
+@pytest.mark.parametrize("labels", [[1, 2**70], [-1, 2**63], [1.0, -(2**64)]])
+def test_labels_beyond_64_bits_are_refused_in_words(labels, container):
+    given = pd.Series(labels, dtype=object) if container is pd.Series else container(labels)
+    with pytest.raises(ValueError, match=r"no type of 64 bits holds. Convert them to text"):
+        FTRLClassifier().fit(np.eye(2), given)
+    with pytest.raises(ValueError, match="no type of 64 bits"):
+        FTRLClassifier().partial_fit(np.eye(2), labels[:1] * 2, classes=given)
+
+
+def test_large_labels_are_never_rounded():
+    labels = [1, 2**63 + 1, 2**63 + 2]
+    assert FTRLClassifier().fit(np.eye(3), labels).classes_.tolist() == labels
+    model = FTRLClassifier(new_classes="add").partial_fit(np.eye(2), [0, 2**53 + 1])
+    model.partial_fit(np.eye(2), np.array(labels[1:], np.uint64))
+    assert model.classes_.tolist() == [0, 2**53 + 1, *labels[1:]]
+
+
+@pytest.mark.parametrize(
+    ("table", "fault"),
+    [
+        (pd.DataFrame({"age": [1.0, 2.0], "income": [3.0, None]}), "row 1, column 'income'"),
+        (pl.DataFrame({"age": [1, None]}), "row 1, column 'age'"),
+        (pa.table({"age": [None, 1.5]}), "row 0, column 'age'"),
+        (np.array([[1.0], [np.nan]]), "NaN in row 1"),
+        ([{"age": 1}, {"age": 2}], "dicts"),
+        ([[1, "Paris"], [2, "Rome"]], "text"),
+        (np.array([[1, "Paris"], [2, "Rome"]], object), "text"),
+        (pd.Series(["a review", "another"]), "text"),
+        (["a review", "another"], "text"),
+    ],
+)
+def test_a_raw_table_is_sent_to_the_hasher(table, fault):
+    with pytest.raises(ValueError, match=rf"{fault}.*FieldHasher.*FTRLRegressor"):
+        FTRLRegressor().fit(table, [0, 1])
+
+
 def test_a_word_among_binary_labels_may_be_a_class():
     with pytest.warns(UserWarning, match="header"):
         assert len(FTRLClassifier().fit(X, with_label("many")).classes_) == 3
@@ -285,6 +347,8 @@ def test_a_word_among_binary_labels_may_be_a_class():
         ["None", "mild", "NA"],
         ["1.1", "1.10", "01"],
         ["1", "2", "3+"],
+        ["NAT", "VPN", "DIRECT"],
+        ["NAN", "Nat", "Null"],
     ],
 )
 def test_labels_that_only_look_odd_draw_none(classes):

@@ -311,11 +311,30 @@ def test_what_cannot_be_exported_is_named():
     for unfitted in (pipeline(), FTRLRegressor(), GridSearchCV(FTRLRegressor(), {})):
         with pytest.raises(NotFittedError):
             export(unfitted)
-    days = [{"day": f"2024-01-{1 + i % 9:02}"} for i in range(60)]
-    with pytest.raises(ValueError, match=r"'day' holds dates.*`times`"):
-        export(pipeline(categorical=["day"]).fit(days, Y))
-    with pytest.raises(ValueError, match="'site' holds '2024-01-01'"):
-        inputs(pipeline().fit(ROWS, Y), [{"site": "2024-01-01"}])
+
+
+@pytest.mark.parametrize("labels", [np.array([1, 2**63], np.uint64), [1.0, 1e19], [0.0, -1e19]])
+def test_a_label_beyond_int64_is_refused(labels):
+    with pytest.raises(ValueError, match=r"beyond int64|64 bits"):
+        export(FTRLClassifier().fit(np.eye(2), labels))
+
+
+def test_the_largest_labels_of_int64_are_exported():
+    assert_same(FTRLClassifier().fit(np.eye(2), [-(2**63), 2**63 - 1]), np.eye(2))
+
+
+@pytest.mark.parametrize("name", ["FTRLRegressor", "FMRegressor", "NeuralFMRegressor"])
+def test_the_check_of_size_counts_every_byte(name, monkeypatch):
+    rng = np.random.default_rng(0)
+    entries = 50 * rng.normal(size=3000), rng.choice(2**31 - 1, 1000).repeat(3), range(0, 3001, 5)
+    X = sp.csr_array(entries, shape=(600, 2**31 - 1))
+    model = getattr(skftrl, name)(max_iter=1).fit(X, rng.normal(size=600))
+    size = export(model).ByteSize()
+    monkeypatch.setattr("skftrl._onnx.estimator.MOST_BYTES", size + 2000)
+    export(model)
+    monkeypatch.setattr("skftrl._onnx.estimator.MOST_BYTES", size)
+    with pytest.raises(ValueError, match="holds under 2 GiB"):
+        export(model)
 
 
 @pytest.mark.parametrize("value", [["a", "b"], {"a": 2.0}])

@@ -20,10 +20,10 @@ from .integers cimport (
     spell_word,
 )
 from .items cimport add_item
-from .keys cimport hash_text, is_own_key
+from .keys cimport KeyRules, is_own_key
 from .murmur cimport MISSING, finish, first_bytes, mix, murmur_short, scramble
 from .numbers cimport hash_float
-from .words cimport hash_tidied
+from .words cimport hash_category
 
 fill_digit_tables()
 
@@ -75,24 +75,18 @@ cdef inline bint hash_short(
     return True
 
 
-cdef int hash_category(
-    const uint8_t* text, Py_ssize_t size, bint tidy, uint32_t* code
-) except -1 nogil:
-    if tidy:
-        return hash_tidied(text, size, code)
-    code[0] = hash_text(text, size)
-    return 0
-
-
 def hash_strings(
     const offset_t[::1] offsets,
     const uint8_t[::1] text,
     const uint8_t[::1] validity,
     Py_ssize_t first,
     uint32_t[::1] codes,
-    bint tidy,
+    Block block,
+    Py_ssize_t field,
 ):
-    """Hash a string or binary array, from the row `first` of its buffers."""
+    """Hash a string or binary array, from the row `first` of its buffers, as a field does."""
+    cdef KeyRules* rules = &block.column_for(field, 0, 0).keys
+    cdef bint tidy = rules.tidy
     cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
     cdef Py_ssize_t i
     cdef int64_t start, stop, last = text.shape[0] - 8
@@ -103,7 +97,7 @@ def hash_strings(
             if not is_valid(validity, first + i):
                 codes[i] = MISSING
             elif start > last or not hash_short(base + start, stop - start, tidy, &codes[i]):
-                hash_category(base + start, stop - start, tidy, &codes[i])
+                hash_category(base + start, stop - start, rules, &codes[i])
 
 
 cdef inline const uint8_t* viewed_text(
@@ -125,9 +119,12 @@ def hash_views(
     const uint8_t[::1] validity,
     Py_ssize_t first,
     uint32_t[::1] codes,
-    bint tidy,
+    Block block,
+    Py_ssize_t field,
 ):
     """Hash a string_view or binary_view array; `buffers` holds pairs of address and size."""
+    cdef KeyRules* rules = &block.column_for(field, 0, 0).keys
+    cdef bint tidy = rules.tidy
     cdef Py_ssize_t i, row
     cdef const uint8_t* text
     with nogil:
@@ -137,7 +134,7 @@ def hash_views(
                 # A view has room for twelve bytes, and text that lies elsewhere is longer.
                 text = viewed_text(&views[row, 0], buffers)
                 if not hash_short(text, views[row, 0], tidy, &codes[i]):
-                    hash_category(text, views[row, 0], tidy, &codes[i])
+                    hash_category(text, views[row, 0], rules, &codes[i])
             else:
                 codes[i] = MISSING
 

@@ -39,7 +39,7 @@ from .murmur cimport MISSING, murmur
 from .numbers cimport bin_of, has_lost_digits, is_id, is_too_large, stored_value
 from .times cimport Moment, hash_date, is_in_calendar, moment_at, week_hour_of
 from .values cimport check_list_size
-from .words cimport add_terms, hash_tidied, is_composed, tidied
+from .words cimport add_terms, hash_category, is_composed, tidied
 
 cnp.import_array()
 fill_digit_tables()
@@ -163,12 +163,14 @@ cdef class Block:
             self.misfits[field] = value
 
     cpdef finish(self):
-        """Give flags one spelling. In learning, look for surprises."""
+        """Give flags one spelling, and note dates. In learning, look for surprises."""
         cdef Py_ssize_t i, row, n_found
         cdef Column* column
         cdef uint32_t code
         for i in range(self.n_fields):
             column, n_found = &self.columns[i], 0
+            if column.keys.has_met_number and column.kind == CATEGORY:
+                column.high = 3  # `Form.DATE` in kinds/category.py
             if column.rules.flags:
                 for row in range(self.n_rows):
                     code = column.codes[row]
@@ -245,7 +247,7 @@ cdef class Block:
         if self.items.size > start:
             merge_items(&self.items, start, weighted)
             self.has_weights |= weighted
-            if self.learns and column.kind == CATEGORY:
+            if column.kind == CATEGORY:
                 column.high = max(column.high, 1 + weighted)  # `Form` in kinds/category.py
         return put_span(self, column, row, start)
 
@@ -353,7 +355,7 @@ cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor
     put_number(block, column, row, number.value)
     if column.kind == SMOOTH and number.plain and has_lost_digits(number.value):
         if column.low <= number.value <= column.high:
-            column.bucket_codes[row] = hash_text(cursor.at, size)
+            column.bucket_codes[row] = hash_text(cursor.at, size, &column.keys)
     return True
 
 
@@ -387,7 +389,7 @@ cdef int put_rare_spelling(
     if number is not None:
         return put_number(block, column, row, number)
     block.note(column - block.columns, value)
-    set_category(column, row, hash_text(text, size))
+    set_category(column, row, hash_text(text, size, &column.keys))
     return 0
 
 
@@ -397,16 +399,13 @@ cdef int put_category(
     cdef const Rules* rules = column.rules
     cdef Py_ssize_t at, first = 0, start = block.items.size
     cdef uint32_t code
-    if not rules.tidy:
-        column.codes[row] = hash_text(text, size)
-        return 0
     if not rules.separator:
-        return hash_tidied(text, size, &column.codes[row])
+        return hash_category(text, size, &column.keys, &column.codes[row])
     if size >= MOST_ITEMS:
         check_joined(text, size, rules.separator)
     for at in range(size + 1):
         if at == size or text[at] == rules.separator:
-            hash_tidied(text + first, at - first, &code)
+            hash_category(text + first, at - first, &column.keys, &code)
             add_item(&block.items, code, 1)
             first = at + 1
     return block.set_list(column, row, start, False)
@@ -428,8 +427,8 @@ cdef int put_words(
     cdef const Rules* rules = column.rules
     cdef Cursor cursor = Cursor(text, text + size, False)
     cdef Py_ssize_t start = block.items.size
-    if rules.tidy and not is_composed(cursor):
+    if column.keys.tidy and not is_composed(cursor):
         add_composed_terms(block, cursor, rules.ngrams)
     else:
-        add_terms(&block.items, &block.scratch, cursor, rules.ngrams, rules.tidy, None)
+        add_terms(&block.items, &block.scratch, cursor, rules.ngrams, column.keys.tidy, None)
     return block.set_list(column, row, start, False)

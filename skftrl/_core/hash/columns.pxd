@@ -6,6 +6,7 @@ from libc.stdint cimport uint8_t, uint32_t
 
 from .curves cimport Curve, Ramps
 from .items cimport Span
+from .keys cimport KeyRules
 from .times cimport Years
 
 cdef enum Kind:
@@ -30,7 +31,6 @@ cdef struct Rules:
     PyObject* field
     bint inferred  # then a value that does not fit the kind, a misfit, is hashed as its text
     bint skips_missing
-    bint tidy
     # Categories
     bint flags
     bint verbatim
@@ -68,6 +68,7 @@ cdef struct Column:
     bint is_crossed
     int n_noted  # the values to warn of, of which the block keeps the first
     const Rules* rules
+    KeyRules keys  # of its categories or misfits, and whether its text is tidied
     int tile_size
     double low, high  # the range seen: of numbers, times, or the forms of a category
     uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross

@@ -1,25 +1,56 @@
 # The code of a category that is text: the hash of its key.
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from .cursor cimport Cursor, is_digit
 from .murmur cimport little_endian, murmur
-from .times cimport INSTANT_SIZE, NO_TIME, Moment, read_iso, spell_instant
+from .times cimport (
+    INSTANT_SIZE,
+    LONGEST_ISO,
+    NO_TIME,
+    TIME_OF_DAY,
+    Moment,
+    Reached,
+    is_in_calendar,
+    is_in_month,
+    read_iso,
+    spell_instant,
+    write_instant,
+    write_time,
+)
+
+
+cdef struct KeyRules:
+    bint tidy
+    bint times_as_text  # or else the key of a date or a time is a number, which no graph can hash
+    bint has_met_number  # set once such a key has been made
 
 
 cdef struct Key:
     # The bytes that are hashed: a part of the value's text, a constant, or `instant`.
     const uint8_t* start
     Py_ssize_t size
-    uint8_t[INSTANT_SIZE] instant
+    uint8_t[LONGEST_ISO] instant
 
 
-cdef inline void respell_instant(Key* key) noexcept nogil:
+cdef inline void respell_instant(Key* key, KeyRules* rules) noexcept nogil:
     cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
     cdef Moment moment
-    if read_iso(&cursor, &moment) != NO_TIME and cursor.at == cursor.end:
-        spell_instant(key.instant, moment.seconds - moment.offset, moment.nanoseconds)
-        key.start, key.size = key.instant, INSTANT_SIZE
+    cdef Reached reached = read_iso(&cursor, &moment)
+    if reached == NO_TIME or cursor.at != cursor.end:
+        return
+    cdef int64_t seconds = moment.seconds - moment.offset
+    cdef uint8_t* end
+    if not rules.times_as_text:
+        spell_instant(key.instant, seconds, moment.nanoseconds)
+        end, rules.has_met_number = &key.instant[INSTANT_SIZE], True
+    elif reached == TIME_OF_DAY:
+        end = write_time(key.instant, 0, <int>seconds, moment.nanoseconds)
+    elif is_in_month(key.start, moment.seconds) and is_in_calendar(seconds):
+        end = write_instant(key.instant, seconds, moment.nanoseconds)
+    else:
+        return
+    key.start, key.size = key.instant, end - &key.instant[0]
 
 
 cdef inline void respell_whole_number(Key* key) noexcept nogil:
@@ -48,11 +79,13 @@ cdef inline void respell_word(Key* key, const char* word) noexcept nogil:
     key.start = <const uint8_t*>word
 
 
-cdef inline void make_key(Key* key, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+cdef inline void make_key(
+    Key* key, const uint8_t* text, Py_ssize_t size, KeyRules* rules
+) noexcept nogil:
     """One spelling for all that readers and writers make of the same value."""
     key.start, key.size = text, size
     if size >= 5 and (text[2] == c":" or text[4] == c"-"):
-        respell_instant(key)
+        respell_instant(key, rules)
     elif size >= 3 and text[size - 1] == c"0":
         respell_whole_number(key)
     elif size == 4:
@@ -61,9 +94,11 @@ cdef inline void make_key(Key* key, const uint8_t* text, Py_ssize_t size) noexce
         respell_word(key, b"false")
 
 
-cdef inline uint32_t hash_text(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+cdef inline uint32_t hash_text(
+    const uint8_t* text, Py_ssize_t size, KeyRules* rules
+) noexcept nogil:
     cdef Key key
-    make_key(&key, text, size)
+    make_key(&key, text, size, rules)
     return murmur(key.start, key.size)
 
 

@@ -35,7 +35,7 @@ from .columns cimport (
 from .cursor cimport Cursor, trimmed
 from .curves cimport MOST_RESOLUTIONS, Curve, Ramps, Resolution
 from .items cimport add_item, allocated
-from .keys cimport hash_text
+from .keys cimport KeyRules, hash_text
 from .murmur cimport MISSING
 from .numbers cimport has_lost_digits, is_too_large
 from .times cimport SECONDS_A_DAY, Moment, Years, days_since_1970, moment_at, parse_iso
@@ -82,6 +82,7 @@ cdef class FieldRules:
     """A field of _hashing/kinds/ as the compiled code reads it. The loops trust what it accepts."""
 
     cdef Rules rules
+    cdef KeyRules keys
     cdef object name
     cdef list owned  # what `rules` points into
 
@@ -125,7 +126,8 @@ cdef class FieldRules:
         self.name, self.owned = field.name, [field]
         rules.kind, rules.field = KINDS[field.kind], <PyObject*>field
         rules.inferred = field.inferred
-        rules.skips_missing, rules.tidy, rules.ngrams = field.skips_missing, tidy, ngrams
+        rules.skips_missing, rules.ngrams = field.skips_missing, ngrams
+        self.keys = KeyRules(tidy, field.times_as_text, False)
         rules.flags, rules.verbatim, rules.separator = flags, verbatim, ord(separator or "\0")
         rules.n_expected, rules.n_curves, rules.n_formats = len(expected), len(curves), len(formats)
         for i in range(rules.n_expected):
@@ -196,7 +198,7 @@ cdef class RowReader:
         names = []
         for i in range(len(rules)):
             field, column = <FieldRules?>rules[i], &self.columns[i]
-            column.rules, column.kind = &field.rules, field.rules.kind
+            column.rules, column.kind, column.keys = &field.rules, field.rules.kind, field.keys
             if column.kind == SMOOTH or column.kind == TIME:
                 column.is_crossed = i in crossed
                 column.low, column.high = bounds.get(field.name, (INFINITY, -INFINITY))
@@ -298,10 +300,10 @@ cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) 
     if column.kind == CATEGORY and isinstance(value, str) and is_ascii(value):
         text, size = <const char*>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value)
         key = Cursor(<const uint8_t*>text, <const uint8_t*>text + size, False)
-        if column.rules.tidy:
+        if column.keys.tidy:
             key = trimmed(key.at, size)
         if not column.rules.separator:
-            column.codes[row] = hash_text(key.at, key.end - key.at)
+            column.codes[row] = hash_text(key.at, key.end - key.at, &column.keys)
             return 0
     if column.kind == SMOOTH and type(value) is float and not is_too_large(<double>value):
         return block.set_number(column, row, <double>value)
@@ -322,7 +324,7 @@ cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) exce
         return block.set_text(column, row, text, len(text))
     if text or column.kind == VECTOR:  # an empty list is a gap
         block.note(column - block.columns, value)
-    set_category(column, row, hash_text(text, len(text)))
+    set_category(column, row, hash_text(text, len(text), &column.keys))
     return 0
 
 
@@ -354,7 +356,7 @@ cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) excep
     cdef double number = number_of(value)
     block.set_number(column, row, number)
     if column.kind == SMOOTH and has_lost_digits(number) and column.low <= number <= column.high:
-        column.bucket_codes[row] = <uint32_t>hash_object(int(value), False)
+        column.bucket_codes[row] = <uint32_t>hash_object(int(value), &column.keys)
     return 0
 
 
@@ -381,7 +383,7 @@ cdef int read_category(Block block, Column* column, Py_ssize_t row, value) excep
             return read_spelled(block, column, row, bytes(value))
         if column.rules.verbatim and type(value).__name__ == "Interval":
             value = str(value)
-    column.codes[row] = <uint32_t>hash_object(value, column.rules.tidy)
+    column.codes[row] = <uint32_t>hash_object(value, &column.keys)
     return 0
 
 
@@ -394,14 +396,14 @@ cdef int read_list(Block block, Column* column, Py_ssize_t row, value) except -1
         weighted |= weight is not None
         try:
             number = 1 if weight is None else weight_of(weight)
-            code = hash_object(item, column.rules.tidy)
+            code = hash_object(item, &column.keys)
             if may_be_uuid(item):
                 block.note(column - block.columns, item)
         except REFUSALS:
             if not column.rules.inferred:
                 raise
             item, number = misfit_item(item, weight)
-            code = hash_object(spell_anything(item), column.rules.tidy)
+            code = hash_object(spell_anything(item), &column.keys)
         add_item(&block.items, <uint32_t>code, number)
     return block.set_list(column, row, start, weighted)
 

@@ -11,6 +11,7 @@ cdef enum:
     DAYS_BEFORE_1970 = 719468  # counted from 1 March of the year 0
     DAYS_SINCE_A_MONDAY = 7 * 103_000 + 3  # 1970 began on a Thursday
     INSTANT_SIZE = 13
+    LONGEST_ISO = 29  # YYYY-MM-DDTHH:MM:SS.123456789
 
 cdef enum:
     # Where each part of a time field's range starts.
@@ -127,8 +128,52 @@ cdef inline void spell_instant(uint8_t* key, int64_t seconds, uint32_t nanosecon
         key[9 + i] = <uint8_t>(nanoseconds >> (8 * i))
 
 
+cdef inline uint8_t* write_digits(uint8_t* at, uint8_t before, int number, int size) noexcept nogil:
+    """After the character `before`, unless that is 0. Returns where they end."""
+    if before:
+        at[0], at = before, at + 1
+    cdef int i
+    for i in range(size - 1, -1, -1):
+        at[i], number = c"0" + number % 10, number // 10
+    return at + size
+
+
+cdef inline uint8_t* write_time(
+    uint8_t* at, uint8_t before, int seconds, uint32_t nanoseconds
+) noexcept nogil:
+    """HH:MM, and the seconds and their fraction as far as they are not 0."""
+    at = write_digits(write_digits(at, before, seconds // 3600, 2), c":", seconds // 60 % 60, 2)
+    if seconds % 60 or nanoseconds:
+        at = write_digits(at, c":", seconds % 60, 2)
+    if nanoseconds:
+        at = write_digits(at, c".", nanoseconds, 9)
+        while (at - 1)[0] == c"0":
+            at -= 1
+    return at
+
+
+cdef inline uint8_t* write_instant(
+    uint8_t* at, int64_t seconds, uint32_t nanoseconds
+) noexcept nogil:
+    """YYYY-MM-DD and, unless it is midnight, a T and the time."""
+    cdef int64_t days = days_of(seconds)
+    cdef int month = month_of(days) + 1
+    cdef int year = <int>((days + DAYS_BEFORE_1970) * 400 // 146097) + 2  # which is not too early
+    while days_since_1970(year, month, 1) > days:
+        year -= 1
+    at = write_digits(write_digits(at, 0, year, 4), c"-", month, 2)
+    at = write_digits(at, c"-", <int>(days - days_since_1970(year, month, 1)) + 1, 2)
+    seconds -= SECONDS_A_DAY * days
+    return write_time(at, c"T", <int>seconds, nanoseconds) if seconds or nanoseconds else at
+
+
+cdef inline bint is_in_month(const uint8_t* date, int64_t seconds) noexcept nogil:
+    """Of text that `read_iso` has read. The 30th of February would pass for a day in March."""
+    return month_of(days_of(seconds)) + 1 == 10 * (date[5] - c"0") + date[6] - c"0"
+
+
 cdef inline uint32_t hash_date(double seconds) noexcept nogil:
-    """The code that the date of an instant has as a category."""
+    """The code that the date of an instant has as a named category."""
     cdef uint64_t midnight = SECONDS_A_DAY * days_of(seconds)
     cdef uint32_t state = absorb(0, 0xff | <uint32_t>midnight << 8)  # the words of `spell_instant`
     return finish(absorb(absorb(state, <uint32_t>(midnight >> 24)), midnight >> 56), INSTANT_SIZE)
@@ -159,10 +204,8 @@ cdef inline bint parse_iso(Cursor cursor, Moment* moment) noexcept nogil:
     cdef Reached reached = read_iso(&cursor, moment)
     if reached == NO_TIME:
         return False
-    # The 30th of February would pass for a day in March.
-    if reached != TIME_OF_DAY:
-        if month_of(days_of(moment.seconds)) + 1 != 10 * (start[5] - c"0") + start[6] - c"0":
-            return False
+    if reached != TIME_OF_DAY and not is_in_month(start, moment.seconds):
+        return False
     if reached == DATE_AND_TIME and not moment.has_zone:
         accept(&cursor, c" ")
         moment.has_zone = cursor.at < cursor.end

@@ -20,7 +20,7 @@ from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_integer
 from .items cimport MOST_ITEMS
-from .keys cimport Key, hash_text, make_key
+from .keys cimport Key, KeyRules, hash_text, make_key
 from .murmur cimport MISSING, murmur
 from .numbers cimport (
     DOUBLE_PRECISION,
@@ -31,7 +31,7 @@ from .numbers cimport (
     refuse_fraction,
 )
 from .times cimport Moment, Years, moment_at
-from .words cimport hash_tidied, is_composed, tidied
+from .words cimport hash_category, is_composed, tidied
 from .zones cimport find_named_zone
 
 cnp.import_array()
@@ -135,12 +135,14 @@ cpdef bytes spell_anything(value, int depth=0):
         return b"%dM%dD%dns" % tuple(value)
     elif is_list(value):
         check_depth(depth + 1)
-        keys = [b" ".join([key_of(part, depth + 1) for part in pair]) for pair in items_of(value)]
+        keys = [
+            b" ".join([key_of(part, depth=depth + 1) for part in pair]) for pair in items_of(value)
+        ]
         return b" ".join(sorted([key.strip() for key in keys])).strip()
     return str(value).encode(errors="backslashreplace")
 
 
-cdef int64_t hash_object(value, bint tidy) except -1:
+cdef int64_t hash_object(value, KeyRules* rules) except -1:
     """The hash of `spell(value)`, without making that object for the common types."""
     cdef Py_ssize_t size
     cdef const char* text
@@ -148,7 +150,7 @@ cdef int64_t hash_object(value, bint tidy) except -1:
     cdef int overflow
     if isinstance(value, str):
         text = PyUnicode_AsUTF8AndSize(value, &size)
-        return hash_category(<const uint8_t*>text, size, tidy)
+        return code_of_text(<const uint8_t*>text, size, rules)
     if value is None:
         return MISSING
     if isinstance(value, float):
@@ -158,22 +160,21 @@ cdef int64_t hash_object(value, bint tidy) except -1:
         if not overflow:
             return hash_integer(number)
     cdef bytes spelled = spell(value)
-    return hash_category(spelled, len(spelled), tidy)
+    return code_of_text(spelled, len(spelled), rules)
 
 
-cdef inline int64_t hash_category(const uint8_t* text, Py_ssize_t size, bint tidy) except -1:
+cdef inline int64_t code_of_text(const uint8_t* text, Py_ssize_t size, KeyRules* rules) except -1:
     cdef uint32_t code
-    if not tidy:
-        return hash_text(text, size)
-    hash_tidied(text, size, &code)
+    hash_category(text, size, rules, &code)
     return code
 
 
-def key_of(value, int depth=0):
+def key_of(value, bint times_as_text=False, int depth=0):
     """The bytes that are hashed for a category."""
     cdef Key key
+    cdef KeyRules rules = KeyRules(False, times_as_text, False)
     cdef bytes spelled = spell_anything(value, depth)
-    make_key(&key, spelled, len(spelled))
+    make_key(&key, spelled, len(spelled), &rules)
     return key.start[:key.size]
 
 
@@ -280,13 +281,14 @@ def tally(list texts):
     """By the code that each text has once it is tidied: how often it occurs, and the text."""
     cdef bytes text
     cdef Cursor key
+    cdef KeyRules inferred = KeyRules(True, True, False)
     cdef dict counts = {}, examples = {}
     for text in texts:
         if text is not None:
             key = trimmed(text, len(text))
             if key.end - key.at < len(text) or not is_composed(key):
                 text = tidied(text)
-            code = hash_text(text, len(text))
+            code = hash_text(text, len(text), &inferred)
             counts[code] = counts.get(code, 0) + 1
             examples.setdefault(code, text)
     return counts, examples

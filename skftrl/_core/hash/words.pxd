@@ -2,6 +2,7 @@ from libc.stdint cimport uint8_t, uint32_t
 
 from .cursor cimport Cursor
 from .items cimport Items
+from .keys cimport KeyRules
 
 cdef enum:
     LONGEST_NGRAM = 8
@@ -17,4 +18,6 @@ cdef int add_terms(
 ) except -1 nogil
 cdef bint is_composed(Cursor cursor) noexcept nogil
 cpdef bytes tidied(bytes text)
-cdef int hash_tidied(const uint8_t* text, Py_ssize_t size, uint32_t* code) except -1 nogil
+cdef int hash_category(
+    const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
+) except -1 nogil

@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from .cursor cimport Cursor, trimmed
 from .items cimport Item, Items, allocated, reserve
-from .keys cimport hash_text
+from .keys cimport KeyRules, hash_text
 from .murmur cimport MISSING, murmur_padded
 
 cdef enum:
@@ -230,19 +230,25 @@ cpdef bytes tidied(bytes text):
     return composed.strip(" \t\n\v\f\r\u3000").encode(errors="surrogateescape")
 
 
-cdef int hash_tidied(const uint8_t* text, Py_ssize_t size, uint32_t* code) except -1 nogil:
-    """The code of a category in a field that tidies its values."""
-    cdef Cursor cursor = trimmed(text, size)
-    if is_composed(cursor):
-        code[0] = hash_text(cursor.at, cursor.end - cursor.at)
-        return 0
-    return hash_composed(text, size, code)
+cdef int hash_category(
+    const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
+) except -1 nogil:
+    """The code of a category's text, which is first tidied if the field does that."""
+    cdef Cursor cursor = Cursor(text, text + size, False)
+    if rules.tidy:
+        cursor = trimmed(text, size)
+        if not is_composed(cursor):
+            return hash_composed(text, size, rules, code)
+    code[0] = hash_text(cursor.at, cursor.end - cursor.at, rules)
+    return 0
 
 
-cdef int hash_composed(const uint8_t* text, Py_ssize_t size, uint32_t* code) except -1 with gil:
+cdef int hash_composed(
+    const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
+) except -1 with gil:
     # On its own, because a function that holds a Python object takes the GIL in every call.
     cdef bytes tidy = tidied(text[:size])
-    code[0] = hash_text(tidy, len(tidy))
+    code[0] = hash_text(tidy, len(tidy), rules)
     return 0
 
 

@@ -19,6 +19,7 @@ MISSING = "<missing>"
 
 _WORDS = {
     "tidy": "",
+    "times_as_text": "",
     "flags": "true and false as 1 and 0",
     "separator": "items joined by {!r}",
     "decimal": "decimal mark {!r}",
@@ -76,6 +77,8 @@ class Field:
     inferred: bool = False  # then it refuses no value
     flexible: bool = False  # whether its range has room for any kind, so that its kind may change
     skips_missing: bool = False  # whether a missing value has no entry
+    # Whether the key of a date or a time among its categories or misfits is text, or a number.
+    times_as_text: bool = False
 
     @property
     def is_monotone(self) -> bool:

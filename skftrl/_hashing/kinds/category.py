@@ -25,7 +25,7 @@ class Form(IntEnum):
     PLAIN = 0
     LIST = 1
     WEIGHTED_LIST = 2
-    DATE = 3
+    DATE = 3  # whose key is a number
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ class Category(Field):
         return replace(self, separator=found.separator or self.separator)
 
     def format(self) -> dict[str, Any]:
-        return {"tidy": self.tidy, "flags": self.flags, "separator": self.separator}
+        names = "tidy", "times_as_text", "flags", "separator"
+        return {name: getattr(self, name) for name in names}
 
     def _rules(self) -> dict[str, Any]:
         names = "tidy", "flags", "separator", "expected", "verbatim"
@@ -88,7 +89,7 @@ class Category(Field):
         if self.separator:
             read_text(chunk, block, position, row)
         else:
-            read_categories(chunk, block, position, row, self.tidy)
+            read_categories(chunk, block, position, row)
 
     def about_misfit(self, value: Any) -> str:
         return (
@@ -98,12 +99,9 @@ class Category(Field):
         )
 
     def form_of(self, value: Any) -> Form:
-        if not (items := self.items(value)):
+        """Of a value that is a list."""
+        if not self.items(value):
             return Form.PLAIN
-        if any(key.startswith(b"\xff") for key, _, _ in items):
-            return Form.DATE
-        if not core.is_list(value):
-            return Form.LIST if self.separator else Form.PLAIN
         has_weights = any(weight is not None for _, weight in core.items_of(value))
         return Form.WEIGHTED_LIST if has_weights else Form.LIST
 
@@ -122,8 +120,9 @@ class Category(Field):
         items = []
         for item, weight in pairs:
             text = core.spell_anything(item)
-            key = core.key_of(text := core.tidied(text) if self.tidy else text)
-            label = as_label(text if key.startswith(b"\xff") else key)  # a date's key is no text
+            text = core.tidied(text) if self.tidy else text
+            key = core.key_of(text, self.times_as_text)
+            label = as_label(text if key.startswith(b"\xff") else key)  # a date as a number
             if key and not math.isnan(weight or 0):
                 items.append(
                     (_FLAGS.get(key, key) if self.flags and not is_list else key, label, weight)

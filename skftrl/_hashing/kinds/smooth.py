@@ -148,7 +148,7 @@ class Smooth(Curved):
             else:
                 label = repr(number).removesuffix(".0")
             # Numbers beyond the range seen are meant to share the bucket of its end.
-            is_hashed = code and code == core.code_of(core.key_of(label))
+            is_hashed = code and code == core.code_of(core.key_of(label, self.times_as_text))
             is_hashed = is_hashed and (math.isnan(number) or not self.is_monotone)
             yield Part(label, view.entries(row), view.bucket(code) if is_hashed else None)
 
