@@ -5,7 +5,7 @@ which classes it holds. These are pure functions, and know nothing of Dask.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Held:
 
 
 # Of a hasher's categories that have held lists or dates. Its export must know of every block's.
-Forms = dict[Name, tuple[float, float]]
+Forms = Mapping[Name, tuple[float, float]]
 
 
 class Survey(NamedTuple):
