@@ -33,7 +33,7 @@ def check_spellings(classes: np.ndarray, new: np.ndarray, are_declared: bool) ->
         raise ValueError(
             f"The classes would be {np.array2string(classes, threshold=20)}, and {fault}. Clean "
             "the labels, or drop those rows. If each is meant as a class, number them with "
-            "LabelEncoder."
+            "LabelEncoder. For one that only looks missing, a categorical type for y is enough."
         )
 
 
@@ -53,7 +53,7 @@ def _find_fault(classes: list[str], new: set[str], are_declared: bool) -> str:
     for label, meaning in meanings.items():
         is_missing = label.strip() in _MISSING or (are_gaps_among_numbers and meaning in words)
         if is_missing and label in new and not are_declared:
-            return f"{label!r} looks like a missing label (a category of y's type never does)"
+            return f"{label!r} looks like a missing label"
         other = first_spelling.setdefault(meaning, label)
         if other != label and not new.isdisjoint((label, other)):
             return f"{other!r} and {label!r} look like one label"

@@ -313,8 +313,9 @@ def _require(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def _are_large(numbers: set[Any]) -> bool:
-    return any(abs(int(number)) >= _EXACT for number in numbers)
+def _has_large_integer(labels: set[Any]) -> bool:
+    integers = (int(label) for label in labels if isinstance(label, int | np.integer))
+    return any(abs(integer) >= _EXACT for integer in integers)
 
 
 def _is_whole(label: Any) -> bool:
@@ -331,7 +332,7 @@ def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
             return np.array(sorted(found), object)
         listed = labels.tolist()
         labels = np.array(listed)
-        if labels.dtype.kind in "fO" and all(map(_is_whole, found)) and _are_large(found):
+        if labels.dtype.kind in "fO" and all(map(_is_whole, found)) and _has_large_integer(found):
             labels = _whole_numbers(name, list(map(int, listed)))
         if labels.dtype.kind not in "biuf":
             text = any(isinstance(label, str) for label in found)

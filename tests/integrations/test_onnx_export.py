@@ -315,7 +315,7 @@ def test_what_cannot_be_exported_is_named():
 
 @pytest.mark.parametrize("labels", [np.array([1, 2**63], np.uint64), [1.0, 1e19], [0.0, -1e19]])
 def test_a_label_beyond_int64_is_refused(labels):
-    with pytest.raises(ValueError, match=r"beyond int64|64 bits"):
+    with pytest.raises(ValueError, match="beyond int64"):
         export(FTRLClassifier().fit(np.eye(2), labels))
 
 
