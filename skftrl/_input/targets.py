@@ -45,6 +45,11 @@ class Labels:
     def _numbers(self) -> dict[Any, int]:
         return {label: i for i, label in enumerate(self.classes.tolist())}
 
+    @cached_property
+    def _are_small_numbers(self) -> bool:
+        """Then NumPy compares them exactly with numbers of any type."""
+        return self.classes.dtype.kind in "biuf" and not _has_large_integer(set(self._numbers))
+
     @staticmethod
     def discover(
         y: np.ndarray, rows: Rows, classes: Any, fewest: int, are_declared: bool
@@ -100,16 +105,14 @@ class Labels:
         classes = np.unique(joined_labels(name, [self.classes, new]))
         check_spellings(classes, new, are_declared)
         counts = np.zeros(len(classes))
-        counts[classes.searchsorted(self.classes)] = self.counts
+        counts[classes.searchsorted(self.classes.astype(classes.dtype))] = self.counts
         return Labels(classes, False, counts)
 
     def encode(self, y: np.ndarray, rows: Rows) -> np.ndarray:
         """The number of each row's class, or the checked indicator matrix."""
         if self.multilabel or y.ndim == 2:
             return self._check_indicators(y, rows)
-        if len(y) < _FEW_LABELS or not (
-            y.dtype.kind in "biuf" and self.classes.dtype.kind in "biuf"
-        ):
+        if len(y) < _FEW_LABELS or not (y.dtype.kind in "biuf" and self._are_small_numbers):
             number_of = self._numbers.get
             found = [number_of(label, -1) for label in y.tolist()]
             if -1 not in found:
@@ -276,10 +279,13 @@ def _label_array(labels: Any) -> np.ndarray:
 
 
 def joined_labels(name: str, parts: list[np.ndarray]) -> np.ndarray:
-    """NumPy would join signed and unsigned integers as floats, which round."""
-    if {part.dtype.kind for part in parts} == {"i", "u"}:
-        return _whole_numbers(name, [label for part in parts for label in part.tolist()])
-    return np.concatenate(parts)
+    """NumPy joins numbers of different kinds as floats, which may round."""
+    joined = np.concatenate(parts)
+    if joined.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in parts):
+        labels = [label for part in parts for label in part.tolist()]
+        if _has_large_integer(set(labels)) or all(part.dtype.kind != "f" for part in parts):
+            return _whole_numbers(name, list(map(int, labels)))
+    return joined
 
 
 def _whole_numbers(name: str, labels: list[int]) -> np.ndarray:

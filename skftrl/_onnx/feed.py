@@ -173,7 +173,7 @@ def _as_text(key: bytes, field: Field, value: Any) -> str:
     try:
         return key.decode()
     except UnicodeDecodeError:
-        is_time = key.startswith(b"\xff") and not isinstance(value, bytes)
+        is_time = key.startswith(b"\xff") and not (field.times_as_text or isinstance(value, bytes))
         raise _no_text(field, f"holds {reprlib.repr(value)}", is_time) from None
 
 

@@ -1,10 +1,9 @@
-"""Copies of a pipeline's steps, and how the caller's own step objects take their state.
+"""Copies of a pipeline's steps, and views of them.
 
 A step's state is its `__dict__`. To take a new state, a step is given another dict, and the old one
 is left as it is. So a view, which shares a step's dict, goes on serving the state that it had.
 """
 
-from collections.abc import Callable
 from copy import copy, deepcopy
 from typing import Any
 
@@ -43,37 +42,25 @@ def take_state(estimator: Any, source: Any) -> None:
 def view_of(step: Any) -> Any:
     """An object that follows the step as it learns, until the step takes another state."""
     if isinstance(step, CONTAINERS):
-        return _with_parts(step, view_of)
+        attribute = "steps" if isinstance(step, Pipeline) else "transformer_list"
+        views = [(name, view_of(part)) for name, part in getattr(step, attribute)]
+        return _with_state(step, vars(step) | {attribute: views})
     return _with_state(step, vars(step)) if _can_take_state(step) else step
 
 
-class Refit:
-    """Makes the copies that a `fit` trains, and afterwards moves their state into the steps."""
+def leave_views(step: Any) -> None:
+    """Give the step a dict of its own, so that its views keep the attributes that they have."""
+    if isinstance(step, CONTAINERS):
+        for part in parts(step).values():
+            leave_views(part)
+    elif _can_take_state(step):
+        object.__setattr__(step, "__dict__", vars(step).copy())
 
-    def __init__(self) -> None:
-        self.given: dict[int, dict[str, Any]] = {}  # by a step's id, its settings when copied
 
-    def copy_of(self, step: Any) -> Any:
-        if isinstance(step, CONTAINERS):
-            return _with_parts(step, self.copy_of)
-        if not _can_take_state(step):
-            return step
-        self.given[id(step)] = settings = _settings_of(step)
-        copied = backup(step)
-        vars(copied).update(settings)  # a random generator or a callback stays the caller's own
-        return copied
-
-    def finish(self, step: Any, fitted: Any) -> None:
-        if isinstance(step, CONTAINERS):
-            for part, trained in zip(parts(step).values(), parts(fitted).values(), strict=True):
-                self.finish(part, trained)
-            # A subclass may have fitted attributes of its own.
-            vars(step).update({name: at for name, at in vars(fitted).items() if name[-1] == "_"})
-        elif (given := self.given.get(id(step))) is not None:
-            for name, value in _settings_of(step).items():
-                if value is not given.get(name):  # it was set during the fit
-                    setattr(fitted, name, value)
-            take_state(step, fitted)
+def parameters_of(step: Any) -> dict[str, Any]:
+    """Its attributes that are neither private nor fitted. Not every step has `get_params`."""
+    attributes = {} if is_fixed(step) else getattr(step, "__dict__", {})
+    return {name: value for name, value in attributes.items() if name == name.strip("_")}
 
 
 def _can_take_state(step: Any) -> bool:
@@ -85,19 +72,7 @@ def _can_take_state(step: Any) -> bool:
     return hasattr(step, "__dict__") and not has_slots
 
 
-def _settings_of(step: Any) -> dict[str, Any]:
-    """Its parameters and scikit-learn's callbacks."""
-    params = step.get_params(deep=False) if hasattr(step, "get_params") else {}
-    return {name: vars(step)[name] for name in [*params, "_skl_callbacks"] if name in vars(step)}
-
-
 def _with_state(step: Any, state: dict[str, Any]) -> Any:
     other = object.__new__(type(step))
     object.__setattr__(other, "__dict__", state)
     return other
-
-
-def _with_parts(container: Pipeline | FeatureUnion, change: Callable[[Any], Any]) -> Any:
-    attribute = "steps" if isinstance(container, Pipeline) else "transformer_list"
-    changed = [(name, change(part)) for name, part in getattr(container, attribute)]
-    return _with_state(container, vars(container) | {attribute: changed})

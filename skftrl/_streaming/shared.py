@@ -1,8 +1,9 @@
 """What lets threads share a pipeline, and a refused refit leave it as it was.
 
-Training calls take turns, and a snapshot is taken between two of them. A refit trains copies of the
-steps, and then gives their states to the caller's own steps, all at once. Predictions are made by
-views of the steps, so one that has begun ends with the states that it began with.
+Training calls take turns, and a snapshot is taken between two of them. During a refit, the pipeline
+holds copies of its steps, which are served, saved and exported as any steps are. A private pipeline
+trains the caller's own objects, as a step may refer to another, and one assignment publishes them.
+Predictions are made by views of the steps, so one that has begun ends with the steps it began with.
 """
 
 import threading
@@ -20,7 +21,7 @@ from .._utils.threads import lending_threads
 from .._utils.types import MatrixLike, RowsLike
 from .ahead import spare_threads
 from .constrained import stood_for, with_stand_in
-from .copies import CONTAINERS, Refit, backup, view_of
+from .copies import CONTAINERS, backup, leave_views, parameters_of, take_state, view_of
 from .routing import Steps, route_fit
 
 Self = TypeVar("Self", bound="SharedPipeline")
@@ -38,6 +39,14 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
         return run(self, original, *args, **params)
 
     return method
+
+
+def _carry_over_parameters(copies: Steps, given: list[dict[str, Any]], steps: Steps) -> None:
+    """Those that were set on a step's copy, such as by `pipeline[-1].set_params` during the fit."""
+    for (_, copied), before, (_, step) in zip(copies, given, steps, strict=False):
+        for name, value in parameters_of(copied).items():
+            if name in before and value is not before[name]:
+                setattr(step, name, value)
 
 
 class SharedPipeline(LargeEstimator, Pipeline):
@@ -71,30 +80,41 @@ class SharedPipeline(LargeEstimator, Pipeline):
     def set_params(self: Self, **kwargs: Any) -> Self:
         locks = locks_of(self)
         with locks.training, locks.parameters:  # or else a refused call would undo the change
+            self._views = ([], [])  # which would keep a replaced step in memory
             return super().set_params(**kwargs)
 
     def _refit(self, fit: Callable[..., Any], /, X: Any, y: Any = None, **params: Any) -> Any:
-        """Call one of Pipeline's ways to fit, on copies of the steps."""
+        """Call one of Pipeline's ways to fit."""
         with locks_of(self).training:
-            refit, params = Refit(), route_fit(self.steps, params)
-            copies = [(name, refit.copy_of(step)) for name, step in self.steps]
-            trained = self._with_steps(copies and with_stand_in(copies))
+            own, params = self.steps, route_fit(self.steps, params)
+            trained = self._with_steps(own and with_stand_in(own))
+            copies = [(name, backup(step)) for name, step in own]
+            given, is_kept = [parameters_of(step) for _, step in copies], False
             try:
-                with lending_threads(spare_threads(copies)):
+                self._publish(copies)
+                with lending_threads(spare_threads(own)):
                     result = fit(trained, X, y, **params)
+                is_kept = True
+                return result
             except KeyboardInterrupt:
-                if not self.__sklearn_is_fitted__():  # half a model is better than none
-                    self._publish(refit, trained)
+                is_kept = not self.__sklearn_is_fitted__()  # half a model is better than none
                 raise
-            self._publish(refit, trained)
-            return result
+            finally:
+                if is_kept:  # with `memory`, there are clones among these
+                    own = [(name, stood_for(step)) for name, step in trained.steps]
+                    _carry_over_parameters(copies, given, own)
+                else:
+                    for (_, step), (_, saved) in zip(own, copies, strict=True):
+                        take_state(step, saved)
+                self._publish(own)
 
-    def _publish(self, refit: Refit, trained: Pipeline) -> None:
+    def _publish(self, steps: Steps) -> None:
+        """From now on, nothing that happens to the steps before reaches a prediction."""
         locks = locks_of(self)
         with locks.model, locks.steps:
-            for (_, step), (_, fitted) in zip(self.steps, trained.steps, strict=True):
-                refit.finish(step, stood_for(fitted))
-            self._views = ([], [])
+            for _, step in self.steps:
+                leave_views(step)
+            self.steps, self._views = steps, ([], [])
 
     def _served_steps(self) -> list[Any]:
         """Views of the steps, whose states belong together."""
@@ -106,7 +126,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
             else:
                 return views
         with locks_of(self).steps:
-            views = [view_of(step) for _, step in steps]
+            views = [view_of(step) for _, step in self.steps]
             # The parts of a container can change while its own state stays.
             if not any(isinstance(step, CONTAINERS) for step in views):
                 self._views = [getattr(view, "__dict__", view) for view in views], views

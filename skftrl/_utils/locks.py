@@ -21,7 +21,7 @@ class Locks:
         self.training = RLock()  # for a whole training call, so that calls take turns
         self.parameters = RLock()
         self.model: Any = RLock()  # while the model that others can see is changing
-        self.steps = RLock()  # for the moment in which a pipeline's steps take new states
+        self.steps = RLock()  # for the moment in which a pipeline takes other steps
         self.snapshot_thread: int | None = None
         _all_locks[id(self)] = self
 

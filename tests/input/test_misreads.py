@@ -313,6 +313,11 @@ def test_large_labels_are_never_rounded():
     model = FTRLClassifier(new_classes="add").partial_fit(np.eye(2), [0, 2**53 + 1])
     model.partial_fit(np.eye(2), np.array(labels[1:], np.uint64))
     assert model.classes_.tolist() == [0, 2**53 + 1, *labels[1:]]
+    ids = [2**60, 2**60 + 1, 2**60 + 2]
+    model = FTRLClassifier(new_classes="add").partial_fit(np.eye(3)[:2], [1.0, 2.0])
+    assert model.partial_fit(np.eye(3), ids).classes_.tolist() == [1, 2, *ids]
+    rows, unsigned = np.tile(np.eye(3), (50, 1)), np.array(ids, np.uint64)
+    assert FTRLClassifier().partial_fit(rows, ids * 50, unsigned).predict(np.eye(3)).tolist() == ids
 
 
 @pytest.mark.parametrize(
