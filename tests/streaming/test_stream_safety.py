@@ -129,6 +129,7 @@ def test_only_a_checkpoint_imports_filelock_and_its_hooks():
 
 
 @posix_only
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="Python itself aborts in such a child")
 def test_a_child_that_is_forked_from_c_can_go_on_training():
     job = """if True:
         import ctypes, os, skftrl
