@@ -29,7 +29,7 @@ from .._input.matrix import LIMITS, Matrix
 from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
 from .._input.targets import Labels, as_labels, distinct_labels
-from .._streaming.constrained import stood_for
+from .._streaming.constrained import is_hasher, stood_for
 from .._training.early_stopping import hold_out
 from .._training.settings import Settings
 from .._utils.warn import warn
@@ -133,7 +133,7 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
 def leading_hasher(steps: Sequence[Any]) -> FieldHasher | None:
     """The first step, if it is a hasher that is not frozen."""
     first = stood_for(steps[0]) if steps else None
-    return first if type(first) is FieldHasher else None
+    return first if is_hasher(first) else None
 
 
 def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:

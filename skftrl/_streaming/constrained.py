@@ -60,7 +60,7 @@ def with_stand_in(steps: Steps) -> Steps:
     if not before:
         return steps
     name, step = steps[position := before[-1]]
-    if getattr(type(_unfrozen(step)), "transform", None) is not FieldHasher.transform:
+    if not is_hasher(_unfrozen(step)):
         return steps
     if (signs := signs_by_name(given)) is None:
         raise ValueError(
@@ -70,6 +70,11 @@ def with_stand_in(steps: Steps) -> Steps:
     if not signs:
         return steps
     return [*steps[:position], (name, ConstrainedHashing(step, signs)), *steps[position + 1 :]]
+
+
+def is_hasher(step: Any) -> bool:
+    """Whether it is a FieldHasher, or of a subclass that hashes as that does."""
+    return getattr(type(step), "transform", None) is FieldHasher.transform
 
 
 def _unfrozen(step: Any) -> Any:

@@ -68,9 +68,14 @@ def test_a_category_of_the_labels_is_never_missing():
     assert fit(classifier(), X, y).classes_.tolist() == ["full", "null"]
 
 
-def test_an_export_knows_of_the_dates_in_every_block():
+class OwnHasher(FieldHasher):
+    pass
+
+
+@pytest.mark.parametrize("hasher", [FieldHasher, OwnHasher])
+def test_an_export_knows_of_the_dates_in_every_block(hasher):
     table = pd.DataFrame({"slot": ["a", "b"] * 499 + ["a", "10:30"]})
-    model = OnlinePipeline([("hash", FieldHasher()), ("model", regressor())])
+    model = OnlinePipeline([("hash", hasher()), ("model", regressor())])
     with pytest.raises(ValueError, match="'slot' holds dates or times"):
         export(fit(model, *(dd.from_pandas(one, npartitions=3) for one in (table, Y))))
 
