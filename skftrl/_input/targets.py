@@ -20,7 +20,7 @@ from .parameters import number
 
 _FEW_LABELS = 100  # below this, a dict is faster than NumPy
 _MOST_CLASS_WEIGHT = 1e18
-_EXACT = 2**53  # below this, a double holds every whole number
+EXACT_BELOW = 2**53  # below this, a double holds every whole number
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,7 +273,7 @@ def _label_array(labels: Any) -> np.ndarray:
     array = np.asarray(listed)
     if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in listed):
         return np.array(listed, object)  # NumPy has turned a missing label into the text "nan"
-    if array.dtype.kind == "f" and array.size and np.abs(array).max() >= _EXACT:
+    if array.dtype.kind == "f" and array.size and np.abs(array).max() >= EXACT_BELOW:
         return np.array(listed, object)  # it may have rounded whole numbers
     return array
 
@@ -321,7 +321,7 @@ def _require(y: Any) -> None:
 
 def _has_large_integer(labels: set[Any]) -> bool:
     integers = (int(label) for label in labels if isinstance(label, int | np.integer))
-    return any(abs(integer) >= _EXACT for integer in integers)
+    return any(abs(integer) >= EXACT_BELOW for integer in integers)
 
 
 def _is_whole(label: Any) -> bool:

@@ -14,12 +14,11 @@ from .._hashing.kinds import Category, Field, Numeric, Text, Vector
 from .._hashing.kinds.category import Form
 from .._hashing.kinds.curved import Curved
 from .._hashing.rows import Rows, as_rows
+from .._input.targets import EXACT_BELOW
 from .graph import Port
 
 OUTPUTS = ("label", "probabilities", "margins", "prediction")
 MOST_DENSE_COLUMNS = 4096  # a bare estimator with more takes its rows' entries
-
-_EXACT = 2**53  # below this, a double holds every whole number
 
 
 class Input(NamedTuple):
@@ -71,7 +70,9 @@ def inputs_of(encoder: Encoder) -> list[Input]:
         if form == Form.DATE:
             raise _no_text(field, "holds dates or times", is_time=True)
         is_list = isinstance(field, Text) or form > 0 or bool(getattr(field, "separator", ""))
-        has_misfits = isinstance(field, Curved) and (field.inferred or max(-low, high) >= _EXACT)
+        has_misfits = isinstance(field, Curved) and (
+            field.inferred or max(-low, high) >= EXACT_BELOW
+        )
         weights = unused(f"{name}:weights") if form == Form.WEIGHTED_LIST else None
         misfits = unused(f"{name}:misfits") if has_misfits else None
         found.append(Input(field, name, is_list, weights, misfits))
@@ -128,7 +129,7 @@ def _numbers_and_misfits(spec: Input, rows: Rows, block: core.Block, at: int) ->
     numbers, codes = np.array(block.numbers(at)), block.bucket_codes(at)
     texts = np.full(len(numbers), "", object)
     # A long id is hashed by all its digits, which its double has lost.
-    if len(odd := np.flatnonzero(~(np.abs(numbers) < _EXACT) & (codes != 0))):
+    if len(odd := np.flatnonzero(~(np.abs(numbers) < EXACT_BELOW) & (codes != 0))):
         values = rows.values(spec.field.name)
         for row in odd:
             key = core.key_of(values[row], spec.field.times_as_text)
