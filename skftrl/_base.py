@@ -17,7 +17,6 @@ from sklearn.utils import Tags
 from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
-from ._model.outputs import output_function
 from ._model.parameters import by_output
 from ._saving import FORMAT, intact, loading
 from ._saving.dicts import pack_dict, unpack_dict
@@ -65,6 +64,8 @@ class BaseFTRL(LargeEstimator):
 
     @property
     def _settings(self) -> Settings:
+        if (checked := self._checked) is not None:
+            return checked
         with locks_of(self).parameters:
             if self._checked is None:
                 given = vars(self) | self._constants
@@ -223,9 +224,7 @@ class BaseFTRL(LargeEstimator):
         schema = model.schema
         matrix = read_matrix(X, schema, type(self).__name__)
         offsets = None if offset is None else read_offset(offset, matrix.n_rows, schema)
-        shifts = None if model.calibration is None else model.shifts
-        finish = output_function(method, model.loss, schema.targets, shifts)
-        return model.predict(matrix, offsets, finish, self.n_jobs)
+        return model.predict(method, matrix, offsets, self.n_jobs)
 
     def _entry_contributions(self, X: Sparse) -> np.ndarray:
         """For each entry of a canonical CSR matrix and each output, its part of the margin."""

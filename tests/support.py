@@ -57,7 +57,8 @@ def failing(batches):
 def margins_of(model, X):
     """With a column for each output."""
     fitted = model._fitted
-    return fitted.predict(Matrix(X), None, lambda margins: margins, None)
+    rows = Matrix(X).checked(np.inf)
+    return fitted.margins(rows, slice(0, rows.n_rows), rows.n_rows, fitted.shifts)
 
 
 def storage_of(model, term="weights"):

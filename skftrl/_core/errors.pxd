@@ -1,4 +1,4 @@
-# Counting a row's errors in the histogram of `skftrl._training.calibration`.
+# The histogram of errors of `skftrl._training.calibration`: counting a row, and reading a quantile.
 
 from .job cimport ErrorBins, Job
 
@@ -28,3 +28,32 @@ cdef inline void count_errors(const Job* job, Py_ssize_t i) noexcept nogil:
             error = (job.targets[j] - job.margins[j]) * (job.aims[k].loss_unit / bins.units[k])
             weights[bin_of(error, bins.edges, bins.n_bins)] += weight
             weights += bins.n_bins
+
+
+cdef inline double error_quantile(
+    const double* weights, const double* edges, Py_ssize_t n_bins, double n_rows, double level
+) noexcept nogil:
+    """The value that a new error stays below with the probability `level`."""
+    # A new error falls below the i-th smallest of n with the probability i / (n + 1).
+    cdef double rank = level * (n_rows + 1)
+    cdef double total = 0, below = 0, passed = 1
+    cdef Py_ssize_t i
+    for i in range(n_bins):
+        total += weights[i]
+    cdef double wanted = total * (min(max(rank, 1), n_rows) - 0.5) / n_rows
+    i = 0
+    while i < n_bins - 1 and below + weights[i] < wanted:
+        below += weights[i]
+        i += 1
+    if level != 0.5 and weights[i] > min(level, 1 - level) * total:
+        # A bin with more than the whole tail holds a tie, as where most targets are 0. A quantile
+        # a hair inside that would leave out all those rows, so it takes the outer edge.
+        passed = level > 0.5
+    elif weights[i] > 0:
+        passed = (wanted - below) / weights[i]
+    cdef double found = edges[i] + passed * (edges[i + 1] - edges[i])
+    if rank < 1:  # with too few errors, the quantile lies somewhere beyond the furthest
+        found = min(found, 0)
+    if rank > n_rows:
+        found = max(found, 0)
+    return found

@@ -57,13 +57,22 @@ cdef int run_alone(Job* job, list owner) except -1:
     return 0
 
 
-def predict(state, X, rows, margins):
-    """Write the margins of some rows: a slice, or an array of row numbers."""
+def predict(state, X, rows, margins, shifts):
+    """Write the margins of some rows: a slice, or an array of row numbers.
+
+    Any `shifts` are added, as NumPy would take longer for that than a row takes here.
+    """
     cdef list owner = []
     cdef Job job
     open_job(&job, state, state.averages or state.tables, X, rows, owner)
     job.margins_out = doubles(margins, job.n_rows * job.loss.n_outputs)
     run_alone(&job, owner)
+    cdef Py_ssize_t i, k, n_outputs = job.loss.n_outputs
+    cdef const double* shift = doubles(shifts, n_outputs)
+    if shift != NULL:
+        for i in range(job.n_rows):
+            for k in range(n_outputs):
+                job.margins_out[i * n_outputs + k] += shift[k]
 
 
 def evaluate(state, X, rows, targets, totals, scores, errors=None, double gain=1):

@@ -11,3 +11,6 @@ def add_losses(
     errors: Any = None,
     gain: float = 1,
 ) -> None: ...
+def error_quantiles(
+    weights: ndarray, edges: ndarray, n_rows: float, levels: ndarray
+) -> ndarray: ...

@@ -1,14 +1,16 @@
-"""The loss of margins that come from elsewhere, such as the members of an ensemble."""
+"""The losses and errors of margins that come from elsewhere, such as an ensemble's members."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .codes cimport Level
-from .errors cimport count_errors
+from .errors cimport count_errors, error_quantile
 from .gradients cimport compute_gradients
 from .job cimport Job, allocate_outputs, open_errors, open_loss, open_targets
 from .memory cimport allocate, doubles
+
+import numpy as np
 
 cnp.import_array()
 
@@ -49,3 +51,18 @@ def add_losses(state, targets, cnp.ndarray margins, totals, scores, errors=None,
                 if job.errors.weights != NULL:
                     count_errors(&job, i)
                 given += n_outputs
+
+
+def error_quantiles(
+    const double[:, :, ::1] weights, const double[::1] edges, double n_rows, const double[:] levels
+):
+    """The `error_quantile` of each candidate's histogram of each output."""
+    found = np.empty((weights.shape[0], weights.shape[1]))
+    cdef double[:, ::1] quantiles = found
+    cdef Py_ssize_t candidate, k
+    for candidate in range(weights.shape[0]):
+        for k in range(weights.shape[1]):
+            quantiles[candidate, k] = error_quantile(
+                &weights[candidate, k, 0], &edges[0], weights.shape[2], n_rows, levels[k]
+            )
+    return found

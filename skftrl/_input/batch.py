@@ -97,6 +97,13 @@ def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> Rows:
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
     """An array with one entry, or one row, for each row of X."""
+    if type(value) is not np.ndarray or value.dtype.kind not in "biuf":
+        value = _converted(name, value)
+    check_length(name, value, n_rows)
+    return value
+
+
+def _converted(name: str, value: Any) -> np.ndarray:
     if sp.issparse(value):
         value = value.toarray()
     elif isinstance(value, list | tuple):
@@ -117,7 +124,6 @@ def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
                 ensure_min_samples=0,
                 input_name=name,
             )
-    check_length(name, array, n_rows)
     return array
 
 
@@ -130,6 +136,8 @@ def check_length(name: str, array: np.ndarray, n_rows: int) -> None:
 
 
 def check_finite(name: str, array: np.ndarray, rows: Rows, limit: float) -> None:
+    if array.size == 1 and abs(array.item()) <= limit:  # a tenth of the time that NumPy takes
+        return
     if array.dtype.kind == "f" and len(rows):
         sizes = np.abs(array[as_index(rows)])
         if not sizes.max().item() <= limit:

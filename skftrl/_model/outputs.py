@@ -1,6 +1,5 @@
 """From margins, with a column for each output, to what each prediction method returns."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 
 from .. import _core
 from .._input.targets import Labels, Numbers, Targets
-from .._losses import Loss, Quantile
+from .._losses import Loss
 
 PROBABILITY_METHODS = ("predict_proba", "predict_log_proba")
 
@@ -35,35 +34,20 @@ def predict_log_proba(labels: Labels, margins: np.ndarray) -> np.ndarray:
     return log_expit(margins if labels.multilabel else np.hstack([-margins, margins]))
 
 
-def predict_numbers(loss: Loss, numbers: Numbers, margins: np.ndarray) -> np.ndarray:
-    return loss.predict(margins[:, 0] if numbers.flat else margins)
-
-
-def predict_quantiles(
-    shifts: np.ndarray | None, numbers: Numbers, margins: np.ndarray
-) -> np.ndarray:
-    """Sorting quantiles that cross never makes them worse (Chernozhukov et al., 2010)."""
-    shifted = margins if shifts is None else margins + shifts
-    if numbers.are_quantiles:
-        return np.sort(shifted, axis=1)
-    return shifted[:, 0] if numbers.flat else shifted
-
-
 _OF_CLASSIFIERS: dict[str, Any] = {
     method.__name__: method
     for method in (decision_function, predict, predict_proba, predict_log_proba)
 }
 
 
-def output_function(
-    method: str, loss: Loss, targets: Targets, shifts: np.ndarray | None = None
-) -> Any:
-    """The function of the margins that the method of this name applies."""
-    if isinstance(targets, Numbers):
-        if isinstance(loss, Quantile):
-            return partial(predict_quantiles, shifts, targets)
-        return partial(predict_numbers, loss, targets)
-    return partial(_OF_CLASSIFIERS[method], targets)
+def from_margins(method: str, loss: Loss, targets: Targets, margins: np.ndarray) -> np.ndarray:
+    """What the method of this name returns for these margins."""
+    if type(targets) is not Numbers:
+        return _OF_CLASSIFIERS[method](targets, margins)
+    if targets.are_quantiles:
+        # Sorting quantiles that cross never makes them worse (Chernozhukov et al., 2010).
+        return np.sort(margins, axis=1)
+    return loss.predict(margins[:, 0] if targets.flat else margins)
 
 
 def methods_of(is_classifier: bool, loss: Loss) -> list[str]:

@@ -10,13 +10,12 @@ from .._input.matrix import LIMITS, Matrix
 from .._input.reader import Schema
 from .._losses import Loss
 from .._utils.threads import thread_map
+from .outputs import from_margins
 from .state import State
 
 _BLOCK_MARGINS = 2**18  # in memory at once, for each thread
 _PATIENCE = range(10_000)  # waits of a tenth of a millisecond, for a rewrite that takes one
 _FIRST_ROW = slice(0, 1)
-
-Finish = Callable[[np.ndarray], np.ndarray]  # from the margins of some rows to what was asked for
 
 
 class Predictor:
@@ -29,29 +28,43 @@ class Predictor:
     def loss(self) -> Loss:
         return self.state.levels.loss
 
-    def margins(self, X: Matrix, rows: slice | np.ndarray, n_rows: int) -> np.ndarray:
-        """Of some rows that have been checked, before any offset."""
+    @property
+    def shifts(self) -> np.ndarray | None:
+        """What a prediction adds to the margin of each output."""
+        return None
+
+    def margins(
+        self, X: Matrix, rows: slice | np.ndarray, n_rows: int, shifts: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Of some rows that have been checked, plus any shift for each output."""
         state = self.state
         margins = np.empty((n_rows, state.n_outputs))
         for _ in _PATIENCE:  # a training thread may be giving some columns new scales
             n_rewrites = state.n_rewrites
-            _core.loops.predict(state, X, rows, margins)
+            _core.loops.predict(state, X, rows, margins, shifts)
             if n_rewrites == state.n_rewrites and n_rewrites % 2 == 0:
                 break
             time.sleep(1e-4)
         return margins
 
     def predict(
-        self, X: Matrix, offsets: np.ndarray | None, finish: Finish, n_jobs: int | None
+        self, method: str, X: Matrix, offsets: np.ndarray | None, n_jobs: int | None
     ) -> np.ndarray:
-        """`finish` of the margins of X, which is checked on the way."""
+        """What the method of this name returns for X, which is checked on the way."""
+        # These are read once, as a training thread may replace them.
+        state, targets, shifts = self.state, self.schema.targets, self.shifts
+        loss = state.levels.loss
         if X.n_rows == 1:  # which takes less time than setting up blocks
-            margins = self.margins(X.checked(LIMITS[self.state.dtype]), _FIRST_ROW, 1)
-            return finish(margins if offsets is None else margins + offsets)
+            margins = self.margins(X.checked(LIMITS[state.dtype]), _FIRST_ROW, 1, shifts)
+            if offsets is not None:
+                margins += offsets
+            return from_margins(method, loss, targets, margins)
 
         def predict_block(checked: Matrix, rows: slice) -> np.ndarray:
-            margins = self.margins(checked, rows, rows.stop - rows.start)
-            return finish(margins if offsets is None else margins + offsets[rows])
+            margins = self.margins(checked, rows, rows.stop - rows.start, shifts)
+            if offsets is not None:
+                margins += offsets[rows]
+            return from_margins(method, loss, targets, margins)
 
         return self.map_blocks(predict_block, X, n_jobs)
 

@@ -64,22 +64,7 @@ class ErrorCounts:
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """For each candidate and output, the quantile of its errors that a new one is to keep."""
-        n_rows = self.n_rows
-        # A new error falls below the i-th of n with the probability i / (n + 1).
-        shares = ((levels * (n_rows + 1) - 0.5) / n_rows).clip(0.5 / n_rows, 1 - 0.5 / n_rows)
-        below = self.weights.cumsum(axis=-1)
-        wanted = shares[:, None] * below[..., -1:]
-        bins = (below < wanted).sum(axis=-1, keepdims=True)
-        stop, within = (np.take_along_axis(array, bins, -1) for array in (below, self.weights))
-        passed = (1 - (stop - wanted) / np.where(within > 0, within, 1))[..., 0]  # of its bin
-        # A bin with more than the whole tail holds a tie, as where most targets are 0. A quantile
-        # a hair inside that would leave out all those rows, so it takes the outer edge.
-        has_tie = within[..., 0] > np.minimum(levels, 1 - levels) * below[..., -1]
-        passed = np.where(has_tie & (levels != 0.5), levels > 0.5, passed)
-        found = self.units * np.interp(bins[..., 0] + passed, np.arange(len(_EDGES)), _EDGES)
-        # With too few errors, the quantile lies somewhere beyond the furthest.
-        found = np.where(levels * (n_rows + 1) < 1, np.minimum(found, 0), found)
-        return np.where(levels * (n_rows + 1) > n_rows, np.maximum(found, 0), found)
+        return self.units * scoring.error_quantiles(self.weights, _EDGES, self.n_rows, levels)
 
     def largest(self) -> np.ndarray:
         """For each candidate and output, about the size of its largest error."""

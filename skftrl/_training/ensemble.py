@@ -45,8 +45,11 @@ class Mixture(Calibrated):
         pairs = zip(self.shares.tolist(), self.members, strict=True)
         return [(share, member) for share, member in pairs if share]
 
-    def margins(self, X: Matrix, rows: slice | np.ndarray, n_rows: int) -> np.ndarray:
-        return mixed(self.shares, lambda i: self.members[i].margins(X, rows, n_rows))
+    def margins(
+        self, X: Matrix, rows: slice | np.ndarray, n_rows: int, shifts: np.ndarray | None = None
+    ) -> np.ndarray:
+        margins = mixed(self.shares, lambda i: self.members[i].margins(X, rows, n_rows))
+        return margins if shifts is None else margins + shifts
 
     def parts(self) -> list[Parameters]:
         """The margin is the sum of these models' margins."""
@@ -55,8 +58,8 @@ class Mixture(Calibrated):
 
     def intercept(self) -> np.ndarray:
         """The margins of an empty row."""
-        empty = Matrix(sp.csr_array((1, self.state.n_features)))
-        return self.predict(empty, self.shifts, lambda margins: margins[0], None)
+        empty = Matrix(sp.csr_array((1, self.state.n_features))).checked(np.inf)
+        return self.margins(empty, slice(0, 1), 1, self.shifts)[0]
 
     def rate(self, term: str) -> float:
         return self.members[0].rate(term)

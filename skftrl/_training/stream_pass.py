@@ -11,7 +11,7 @@ from .. import _core
 from .._input.batch import Batch, Rows, some_rows
 from .._input.parameters import choice
 from .._input.targets import Labels
-from .._model.outputs import methods_of, output_function
+from .._model.outputs import from_margins, methods_of
 from .._utils.warn import warn
 from . import race
 from .automatic import follow_sizes, followed_at_once
@@ -86,9 +86,11 @@ def predicting(
         margins[absent] = learner.margins(batch.X, absent, len(absent))
     if len(batch.rows):
         learn_rows(margins)
+    if shifts is not None:
+        margins += shifts
     if batch.offsets is not None:
         margins += batch.offsets
-    return output_function(method, learner.loss, learner.schema.targets, shifts)(margins)
+    return from_margins(method, learner.loss, learner.schema.targets, margins)
 
 
 def learn_call(
@@ -268,4 +270,4 @@ def predict_unlearned(
     margins = np.zeros((data.batch.X.n_rows, data.schema.targets.n_outputs))
     if data.batch.offsets is not None:
         margins += data.batch.offsets
-    return output_function(method, settings.loss, data.schema.targets)(margins)
+    return from_margins(method, settings.loss, data.schema.targets, margins)

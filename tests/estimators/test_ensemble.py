@@ -40,7 +40,7 @@ def test_the_margin_is_a_mix_of_the_members(n_networks, y):
     for _ in range(2):
         members, shares = model._fitted.members, model._fitted.shares
         assert [member.state.has_network for member in members] == [True] * n_networks + [False]
-        each = [member.predict(Matrix(X), None, np.ravel, None) for member in members]
+        each = [member.predict("predict", Matrix(X), None, None) for member in members]
         assert shares.sum() == pytest.approx(1)
         assert_allclose(model.predict(X), shares @ each, atol=1e-12)
         streamed(model, y)
@@ -151,7 +151,7 @@ def test_a_schedule_runs_once_for_each_member():
 def test_further_passes_over_a_young_stream_take_no_time():
     model = streamed(small(), HILLS, 1000)
     assert [member.state.t for member in model._fitted.members] == [1000] * 3
-    first, second = (m.predict(Matrix(X), None, np.ravel, None) for m in model._fitted.members[:2])
+    first, second = (m.predict("predict", Matrix(X), None, None) for m in model._fitted.members[:2])
     assert mean_squared_error(HILLS, second) < mean_squared_error(HILLS, first)
 
 
