@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from ._saving import FORMAT, loading
 from ._streaming.ahead import spare_threads
 from ._streaming.batches import is_empty
 from ._streaming.constrained import with_stand_in
-from ._streaming.routing import leaves, route_partial_fit
-from ._streaming.shared import SharedPipeline
+from ._streaming.routing import Steps, leaves, route_partial_fit
+from ._streaming.shared import Method, SharedPipeline
 from ._streaming.steps import check_steps, is_fixed, is_placeholder
 from ._streaming.transformers import TransformerUpdate
 from ._utils.locks import locks_of
@@ -46,17 +47,31 @@ def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any
     return params
 
 
-def _features(steps: list[Any], X: Any) -> Any:
+@cache
+def _final_step_method(name: str) -> Method:
+    """The function that transforms X, and calls the final step's method of this name."""
+
+    def call(pipeline: Pipeline, X: Any, params: dict[str, Any]) -> Any:
+        # Pipeline's routing and its check of being fitted take longer than predicting a row.
+        if params and params.keys() != {"offset"}:
+            return getattr(Pipeline, name)(pipeline, X, **params)
+        steps = pipeline.steps
+        return getattr(steps[-1][1], name)(_features(steps, X), **params)
+
+    return call
+
+
+def _features(steps: Steps, X: Any) -> Any:
     """What the transformers among these steps make of X."""
     features = X
     try:
-        for step in steps[:-1]:
+        for _, step in steps[:-1]:
             if not is_placeholder(step):
                 features = step.transform(features)
     except ValueError:
         if not is_empty(X):
             raise
-        return _no_features(steps[-1])
+        return _no_features(steps[-1][1])
     return features
 
 
@@ -184,7 +199,7 @@ class OnlinePipeline(SharedPipeline):
         y : ndarray
             The predictions.
         """
-        return self._call_final_step("predict", X, params)
+        return self._serve(_final_step_method("predict"), X, params)
 
     @available_if(_final_step_has("predict_proba"))
     def predict_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
@@ -202,7 +217,7 @@ class OnlinePipeline(SharedPipeline):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._call_final_step("predict_proba", X, params)
+        return self._serve(_final_step_method("predict_proba"), X, params)
 
     @available_if(_final_step_has("predict_log_proba"))
     def predict_log_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
@@ -220,7 +235,7 @@ class OnlinePipeline(SharedPipeline):
         log_probabilities : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._call_final_step("predict_log_proba", X, params)
+        return self._serve(_final_step_method("predict_log_proba"), X, params)
 
     @available_if(_final_step_has("decision_function"))
     def decision_function(self, X: RowsLike, **params: Any) -> np.ndarray:
@@ -238,7 +253,7 @@ class OnlinePipeline(SharedPipeline):
         margins : ndarray
             One for each row, or for each row and output.
         """
-        return self._call_final_step("decision_function", X, params)
+        return self._serve(_final_step_method("decision_function"), X, params)
 
     @available_if(_final_step_has("predict_uncertainty"))
     def predict_uncertainty(self, X: RowsLike) -> np.ndarray:
@@ -254,7 +269,7 @@ class OnlinePipeline(SharedPipeline):
         uncertainty : ndarray
             Shaped like the margins. A score for ranking and exploring, not a confidence interval.
         """
-        return self._call_final_step("predict_uncertainty", X, {})
+        return self._serve(_final_step_method("predict_uncertainty"), X, {})
 
     @available_if(_final_step_has("score"))
     def score(
@@ -282,10 +297,14 @@ class OnlinePipeline(SharedPipeline):
         score : float
             The final step's score.
         """
-        if params.keys() != {"offset"}:
-            return Pipeline.score(self._served(), X, y, sample_weight, **params)
-        steps = self._served_steps()
-        return steps[-1].score(_features(steps, X), y, sample_weight=sample_weight, **params)
+
+        def score(pipeline: Pipeline, X: Any, params: dict[str, Any]) -> float:
+            if params.keys() != {"offset"}:
+                return Pipeline.score(pipeline, X, y, sample_weight, **params)
+            features = _features(pipeline.steps, X)
+            return pipeline[-1].score(features, y, sample_weight=sample_weight, **params)
+
+        return self._serve(score, X, params)
 
     @available_if(_final_step_has("compact"))
     def compact(self, threshold: float = 1e-11) -> "OnlinePipeline":
@@ -303,7 +322,7 @@ class OnlinePipeline(SharedPipeline):
             copy lacks the statistics of values that it had kept in order to go on learning.
         """
         with locks_of(self).snapshot():
-            *transformers, (name, final) = self.steps
+            *transformers, (name, final) = self._served().steps
             copies: dict[int, Any] = {}  # of every object within the steps, at any depth
             transformers = deepcopy(transformers, copies)
             for copy in copies.values():
@@ -334,6 +353,8 @@ class OnlinePipeline(SharedPipeline):
         with locks.training:
             with locks.parameters:  # a snapshot that is waiting holds this, and so gets its turn
                 check_steps(self.steps)
+            if self._refit.thread is not None:
+                self._drop_abandoned_refit()
             with locks.model:
                 if not (n_threads := spare_threads(self.steps)):
                     return self._learn_steps(X, y, params, predict)
@@ -364,13 +385,6 @@ class OnlinePipeline(SharedPipeline):
         except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
             update.undo()
             raise
-
-    def _call_final_step(self, method: str, X: Any, params: dict[str, Any]) -> Any:
-        # Pipeline's routing and its check of being fitted take longer than predicting a row.
-        if params and params.keys() != {"offset"}:
-            return getattr(Pipeline, method)(self._served(), X, **params)
-        steps = self._served_steps()
-        return getattr(steps[-1], method)(_features(steps, X), **params)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self._snapshot(), "_format": FORMAT}

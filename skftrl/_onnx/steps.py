@@ -9,9 +9,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseFTRL, model_of
-from .._hashing import FieldHasher
 from .._hashing.encoder import Encoder
 from .._search import ProgressiveSearch
+from .._streaming.constrained import is_hasher, stood_for
+from .._streaming.shared import SharedPipeline
 from .._streaming.steps import is_placeholder
 
 
@@ -20,8 +21,9 @@ def steps_of(model: Any, name: str = "model") -> Iterator[tuple[str, Any]]:
     if isinstance(model, FrozenEstimator):
         yield from steps_of(model.estimator, name)
     elif isinstance(model, Pipeline):
-        for name, step in model.steps:
-            yield from steps_of(step, f"step {name!r}")
+        served = model._served() if isinstance(model, SharedPipeline) else model
+        for name, step in served.steps:
+            yield from steps_of(stood_for(step), f"step {name!r}")
     elif isinstance(model, ProgressiveSearch) or hasattr(model, "best_estimator_"):
         yield from steps_of(model.best_estimator_, name)
     elif not is_placeholder(model):
@@ -34,11 +36,8 @@ def parts_of(model: Any) -> tuple[Encoder | None, BaseFTRL]:
     for at, (name, step) in enumerate(steps):
         if isinstance(step, BaseEstimator):
             check_is_fitted(step)
-        if at == len(steps) - 1:
-            fits = isinstance(step, BaseFTRL)
-        else:
-            fits = at == 0 and getattr(type(step), "transform", None) is FieldHasher.transform
-        if not fits:
+        is_last, is_leading_hasher = at == len(steps) - 1, at == 0 and is_hasher(step)
+        if not (isinstance(step, BaseFTRL) if is_last else is_leading_hasher):
             raise ValueError(
                 f"Cannot export the {name}, a {type(step).__name__}: a graph holds one of skftrl's "
                 "estimators, and at most a FieldHasher before it. Leave it out or, if there is no "

@@ -1,10 +1,7 @@
-"""Copies of a pipeline's steps, and views of them.
-
-A step's state is its `__dict__`. To take a new state, a step is given another dict, and the old one
-is left as it is. So a view, which shares a step's dict, goes on serving the state that it had.
-"""
+"""Copies of a pipeline's steps, and the two ways from a copy back into the step."""
 
 from copy import copy, deepcopy
+from inspect import signature
 from typing import Any
 
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -22,6 +19,10 @@ def backup(step: Any) -> Any:
         return step
     if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them
         return _with_state(step, vars(step).copy())
+    if isinstance(step, CONTAINERS):
+        attribute = "steps" if isinstance(step, Pipeline) else "transformer_list"
+        copies = [(name, backup(part)) for name, part in getattr(step, attribute)]
+        return _with_state(step, vars(copy(step)) | {attribute: copies})
     try:
         return deepcopy(step)
     except TypeError:
@@ -39,37 +40,22 @@ def take_state(estimator: Any, source: Any) -> None:
         estimator.__dict__ = vars(source)
 
 
-def view_of(step: Any) -> Any:
-    """An object that follows the step as it learns, until the step takes another state."""
+def roll_back(step: Any, saved: Any) -> None:
+    """Give a step the fitted state of its `backup`.
+
+    It keeps its parameters, which may refer to other steps, or have been set meanwhile.
+    """
+    if is_fixed(step) or saved is step or type(saved) is not type(step):
+        return
     if isinstance(step, CONTAINERS):
-        attribute = "steps" if isinstance(step, Pipeline) else "transformer_list"
-        views = [(name, view_of(part)) for name, part in getattr(step, attribute)]
-        return _with_state(step, vars(step) | {attribute: views})
-    return _with_state(step, vars(step)) if _can_take_state(step) else step
-
-
-def leave_views(step: Any) -> None:
-    """Give the step a dict of its own, so that its views keep the attributes that they have."""
-    if isinstance(step, CONTAINERS):
-        for part in parts(step).values():
-            leave_views(part)
-    elif _can_take_state(step):
-        object.__setattr__(step, "__dict__", vars(step).copy())
-
-
-def parameters_of(step: Any) -> dict[str, Any]:
-    """Its attributes that are neither private nor fitted. Not every step has `get_params`."""
-    attributes = {} if is_fixed(step) else getattr(step, "__dict__", {})
-    return {name: value for name, value in attributes.items() if name == name.strip("_")}
-
-
-def _can_take_state(step: Any) -> bool:
-    """Whether it may change, and its dict is all that it owns. Any other is used as it is."""
-    kind = type(step)
-    if is_fixed(step) or kind.__new__ is not object.__new__ or hasattr(kind, "__del__"):
-        return False
-    has_slots = any(getattr(base, "__slots__", ()) for base in kind.__mro__)
-    return hasattr(step, "__dict__") and not has_slots
+        for part, saved_part in zip(parts(step).values(), parts(saved).values(), strict=True):
+            roll_back(part, saved_part)
+        return
+    own, step.__dict__ = vars(step), vars(saved).copy()
+    for name in signature(type(step).__init__).parameters.keys() & own.keys() & vars(saved).keys():
+        if hasattr(own[name], "fit"):  # an estimator, which the step may have fitted in place
+            roll_back(own[name], getattr(saved, name))
+        setattr(step, name, own[name])
 
 
 def _with_state(step: Any, state: dict[str, Any]) -> Any:

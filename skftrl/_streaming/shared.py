@@ -1,16 +1,17 @@
 """What lets threads share a pipeline, and a refused refit leave it as it was.
 
-Training calls take turns, and a snapshot is taken between two of them. During a refit, the pipeline
-holds copies of its steps, which are served, saved and exported as any steps are. A private pipeline
-trains the caller's own objects, as a step may refer to another, and one assignment publishes them.
-Predictions are made by views of the steps, so one that has begun ends with the steps it began with.
+Training calls take turns, a snapshot is taken between two of them, and predicting takes no lock.
+
+A refit trains the caller's own steps in place, as any Pipeline does. It cannot train copies, as a
+step may reach another through a closure, or fit an object that the caller holds. So it is the old
+model that is copied: until the refit ends, other threads predict with that copy and save it.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
@@ -21,12 +22,22 @@ from .._utils.threads import lending_threads
 from .._utils.types import MatrixLike, RowsLike
 from .ahead import spare_threads
 from .constrained import stood_for, with_stand_in
-from .copies import CONTAINERS, backup, leave_views, parameters_of, take_state, view_of
+from .copies import backup, roll_back
 from .routing import Steps, route_fit
 
 Self = TypeVar("Self", bound="SharedPipeline")
 
-_NOT_SAVED = ("_locks", "_views")
+# A function of (pipeline, X, keywords). Passing `*args` on instead would slow single rows.
+Method = Callable[[Any, Any, dict[str, Any]], Any]
+
+_NOT_SAVED = ("_locks", "_refit")
+
+
+class _Refit(NamedTuple):
+    """A new one is published when a refit begins, and another when it ends."""
+
+    thread: int | None = None  # the one that is fitting
+    old_model: "SharedPipeline | None" = None
 
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
@@ -35,25 +46,17 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
 
     @available_if(lambda self: hasattr(super(SharedPipeline, self), name))
     @wraps(original)
-    def method(self: Any, *args: Any, **params: Any) -> Any:
-        return run(self, original, *args, **params)
+    def method(self: Any, X: Any, *args: Any, **params: Any) -> Any:
+        return run(self, lambda on, X, params: original(on, X, *args, **params), X, params)
 
     return method
-
-
-def _carry_over_parameters(copies: Steps, given: list[dict[str, Any]], steps: Steps) -> None:
-    """Those that were set on a step's copy, such as by `pipeline[-1].set_params` during the fit."""
-    for (_, copied), before, (_, step) in zip(copies, given, steps, strict=False):
-        for name, value in parameters_of(copied).items():
-            if name in before and value is not before[name]:
-                setattr(step, name, value)
 
 
 class SharedPipeline(LargeEstimator, Pipeline):
     """The base of `OnlinePipeline`."""
 
     steps: Steps
-    _views: tuple[list[Any], list[Any]] = ([], [])  # the states of the steps, and views of those
+    _refit = _Refit()
 
     def fit(self: Self, X: RowsLike, y: MatrixLike | None = None, **params: Any) -> Self:
         """Fit each step in turn. If any refuses the data, all stay as they were.
@@ -73,75 +76,76 @@ class SharedPipeline(LargeEstimator, Pipeline):
         self : object
             The fitted pipeline.
         """
-        self._refit(Pipeline.fit, X, y, **params)
+        self._fit_steps(lambda on, X, params: Pipeline.fit(on, X, y, **params), X, params)
         return self
 
     @wraps(Pipeline.set_params)
     def set_params(self: Self, **kwargs: Any) -> Self:
         locks = locks_of(self)
         with locks.training, locks.parameters:  # or else a refused call would undo the change
-            self._views = ([], [])  # which would keep a replaced step in memory
             return super().set_params(**kwargs)
 
-    def _refit(self, fit: Callable[..., Any], /, X: Any, y: Any = None, **params: Any) -> Any:
+    def _fit_steps(self, fit: Method, X: Any, params: dict[str, Any]) -> Any:
         """Call one of Pipeline's ways to fit."""
-        with locks_of(self).training:
+        locks = locks_of(self)
+        with locks.training:
+            self._drop_abandoned_refit()
             own, params = self.steps, route_fit(self.steps, params)
-            trained = self._with_steps(own and with_stand_in(own))
-            copies = [(name, backup(step)) for name, step in own]
-            given, is_kept = [parameters_of(step) for _, step in copies], False
+            steps = own and with_stand_in(own)
+            trained = self if steps is own else self._with_steps(steps)
+            old_model = self._with_steps([(name, backup(step)) for name, step in own])
+            is_kept = False
             try:
-                self._publish(copies)
+                with locks.model:
+                    self._refit = _Refit(threading.get_ident(), old_model)
                 with lending_threads(spare_threads(own)):
-                    result = fit(trained, X, y, **params)
+                    result = fit(trained, X, params)
                 is_kept = True
                 return result
             except KeyboardInterrupt:
-                is_kept = not self.__sklearn_is_fitted__()  # half a model is better than none
+                is_kept = not old_model.__sklearn_is_fitted__()  # half a model is better than none
                 raise
             finally:
-                if is_kept:  # with `memory`, there are clones among these
-                    own = [(name, stood_for(step)) for name, step in trained.steps]
-                    _carry_over_parameters(copies, given, own)
-                else:
-                    for (_, step), (_, saved) in zip(own, copies, strict=True):
-                        take_state(step, saved)
-                self._publish(own)
+                with locks.model:
+                    if is_kept:  # with `memory`, there are clones among these
+                        self.steps = _without_stand_in(trained.steps)
+                    else:
+                        self.steps = own
+                        roll_back(self, old_model)
+                    self._refit = _Refit()
 
-    def _publish(self, steps: Steps) -> None:
-        """From now on, nothing that happens to the steps before reaches a prediction."""
-        locks = locks_of(self)
-        with locks.model, locks.steps:
-            for _, step in self.steps:
-                leave_views(step)
-            self.steps, self._views = steps, ([], [])
-
-    def _served_steps(self) -> list[Any]:
-        """Views of the steps, whose states belong together."""
-        (states, views), steps = self._views, self.steps
-        if len(states) == len(steps):
-            for state, (_, step) in zip(states, steps):  # noqa: B905, as the keyword is slow
-                if state is not getattr(step, "__dict__", step):
-                    break
-            else:
-                return views
-        with locks_of(self).steps:
-            views = [view_of(step) for _, step in self.steps]
-            # The parts of a container can change while its own state stays.
-            if not any(isinstance(step, CONTAINERS) for step in views):
-                self._views = [getattr(view, "__dict__", view) for view in views], views
-        return views
+    def _drop_abandoned_refit(self) -> None:
+        """Go back to the old model in a process that was forked during another thread's refit."""
+        if (old_model := self._served()) is not self:
+            roll_back(self, old_model)
+            self._refit = _Refit()
 
     def _served(self: Self) -> Self:
-        """A pipeline of those views."""
-        names = [name for name, _ in self.steps]
-        return self._with_steps(list(zip(names, self._served_steps(), strict=True)))
+        """The pipeline that this thread is to see: the old model, if another thread is fitting."""
+        thread, old_model = self._refit
+        return self if thread in (None, threading.get_ident()) else cast(Self, old_model)
 
-    def _serve(self, method: Callable[..., Any], /, *args: Any, **params: Any) -> Any:
-        return method(self._served(), *args, **params)
+    def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
+        """Call `predict` with steps that belong together."""
+        if type(X) is not list and isinstance(X, Iterator):
+            X = list(X)  # it may have to be read again
+        while True:
+            refit = self._refit
+            if refit.thread is not None and refit.thread != threading.get_ident():
+                return predict(refit.old_model, X, params)
+            # A refit that begins during this call changes the steps under it. Then whatever the
+            # call returns or raises is void.
+            try:
+                result = predict(self, X, params)
+            except Exception:
+                if refit is self._refit:
+                    raise
+            else:
+                if refit is self._refit:
+                    return result
 
-    fit_transform = _inherited("fit_transform", _refit)
-    fit_predict = _inherited("fit_predict", _refit)
+    fit_transform = _inherited("fit_transform", _fit_steps)
+    fit_predict = _inherited("fit_predict", _fit_steps)
     transform = _inherited("transform", _serve)
     inverse_transform = _inherited("inverse_transform", _serve)
     score_samples = _inherited("score_samples", _serve)
@@ -150,15 +154,16 @@ class SharedPipeline(LargeEstimator, Pipeline):
         """The attributes to save."""
         stays_still = locks_of(self).snapshot_thread == threading.get_ident()
         with locks_of(self).snapshot():
-            attributes = self._attributes()
+            attributes = self._served()._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1 and not stays_still:
-                attributes["steps"] = [(name, backup(step)) for name, step in self.steps]
+                attributes["steps"] = [(name, backup(step)) for name, step in attributes["steps"]]
             return attributes
 
     def _attributes(self) -> dict[str, Any]:
         self._disown_requests()
-        return {name: value for name, value in vars(self).copy().items() if name not in _NOT_SAVED}
+        own = {name: value for name, value in vars(self).copy().items() if name not in _NOT_SAVED}
+        return own | {"steps": _without_stand_in(self.steps)}
 
     def _with_steps(self: Self, steps: Steps) -> Self:
         pipeline = self.__new__(type(self))
@@ -171,5 +176,9 @@ class SharedPipeline(LargeEstimator, Pipeline):
     def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         pipeline = memo[id(self)] = self.__new__(type(self))
         with locks_of(self).snapshot():
-            pipeline.__dict__.update(deepcopy(self._attributes(), memo))
+            pipeline.__dict__.update(deepcopy(self._served()._attributes(), memo))
         return pipeline
+
+
+def _without_stand_in(steps: Steps) -> Steps:
+    return [(name, stood_for(step)) for name, step in steps]

@@ -10,7 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from .._hashing import FieldHasher
 from .ahead import HashedBatch
 from .constrained import ConstrainedHashing
-from .copies import backup, take_state
+from .copies import backup, roll_back, take_state
 from .routing import Routes
 from .steps import is_fixed, is_placeholder, is_stateless, needs_first_fit, parts
 
@@ -47,7 +47,7 @@ class TransformerUpdate:
 
     def undo(self) -> None:
         for step, saved in reversed(self.backups):
-            take_state(step, saved)
+            roll_back(step, saved)
 
     def _back_up(self, step: Any) -> None:
         self.backups.append((step, backup(step)))

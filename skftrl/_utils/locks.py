@@ -15,13 +15,12 @@ _FORK_PATIENCE = (0.05, 0.5, 5.0)
 class Locks:
     """Take them in the order in which they are listed."""
 
-    __slots__ = ("__weakref__", "model", "parameters", "snapshot_thread", "steps", "training")
+    __slots__ = ("__weakref__", "model", "parameters", "snapshot_thread", "training")
 
     def __init__(self) -> None:
         self.training = RLock()  # for a whole training call, so that calls take turns
         self.parameters = RLock()
         self.model: Any = RLock()  # while the model that others can see is changing
-        self.steps = RLock()  # for the moment in which a pipeline takes other steps
         self.snapshot_thread: int | None = None
         _all_locks[id(self)] = self
 
@@ -114,7 +113,7 @@ def _after_fork_in_child() -> None:
     _forks.clear()
     for locks in _live_locks():
         is_whole = locks not in busy and not isinstance(locks.model, _HalfTrained)
-        locks.training, locks.parameters, locks.steps = RLock(), RLock(), RLock()
+        locks.training, locks.parameters = RLock(), RLock()
         locks.model = RLock() if is_whole else _HalfTrained()
 
 

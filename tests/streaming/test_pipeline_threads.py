@@ -1,6 +1,7 @@
 """An OnlinePipeline is whole after a refused refit, and whenever another thread looks at it."""
 
 import pickle
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from copy import copy, deepcopy
@@ -125,11 +126,16 @@ def test_a_refit_serves_and_saves_the_old_pipeline(other_thread):
     assert model.score(X + 50, 1 - Y) > 0.8
 
 
-def test_a_prediction_that_a_refit_overtakes_ends_with_the_old_model(other_thread):
-    model = pipeline(StandardScaler()).fit(X, Y)
-    expected = model.predict_proba(X)
-    Hook.on_transform = lambda: other_thread.submit(model.fit, X + 5, 1 - Y).result(timeout=60)
-    assert_array_equal(model.predict_proba(X), expected)
+@pytest.mark.parametrize("wrap", [lambda scaler: scaler, lambda scaler: Wrapping(scaler)])
+def test_a_prediction_that_a_refit_overtakes_is_that_of_one_model(wrap, other_thread):
+    steps = [("hook", Hook()), ("scale", wrap(StandardScaler())), ("hook_too", Hook())]
+    model = OnlinePipeline([*steps, ("ftrl", in_order(FTRLClassifier))]).fit(X, Y)
+
+    def refit_after_scaling():
+        Hook.on_transform = lambda: other_thread.submit(model.fit, X + 5, 1 - Y).result(timeout=60)
+
+    Hook.on_transform = refit_after_scaling
+    assert_array_equal(model.predict_proba(X), model.predict_proba(X))
     assert model.score(X + 5, 1 - Y) > 0.8
 
 
@@ -168,7 +174,7 @@ def test_the_callers_own_steps_end_up_fitted(kind):
 def test_a_parameter_that_is_set_on_a_step_during_a_refit_is_kept():
     model = pipeline(StandardScaler()).fit(X, Y)
     Hook.on_transform = lambda: model[-1].set_params(l1=1e6)
-    assert model.fit(X, Y)[-1].coef_.any()
+    assert model.fit(X, Y)[-1].l1 == 1e6
     assert not model.partial_fit(X, Y)[-1].coef_.any()
 
 
@@ -226,6 +232,45 @@ def test_a_step_may_refer_to_an_earlier_one():
     model = OnlinePipeline([("there", scaler), ("back", back)])
     for rows in (X, X + 50):
         np.testing.assert_allclose(model.fit_transform(rows), rows)
+
+
+def test_a_step_may_look_up_an_earlier_one_in_the_pipeline():
+    back = FunctionTransformer(lambda X: model["there"].inverse_transform(X))
+    model = OnlinePipeline([("there", StandardScaler()), ("back", back)])
+    for rows in (X, X + 50):
+        np.testing.assert_allclose(model.fit_transform(rows), rows)
+
+
+def test_a_refused_refit_keeps_the_links_between_steps_and_any_new_parameter():
+    model = pipeline(scaler := StandardScaler())
+    model.steps.insert(1, ("back", FunctionTransformer(scaler.inverse_transform)))
+    model.fit(X, Y)
+    Hook.on_transform = lambda: model[-1].set_params(l1=7)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X + 9, BAD_LABELS)
+    assert model[-1].l1 == 7
+    np.testing.assert_allclose(model.fit(X + 50, Y)[:-1].transform(X), X)
+
+
+def test_a_refused_refit_spares_a_step_beside_one_that_cannot_be_copied():
+    locked = StandardScaler(with_mean=False)
+    locked.connection = threading.Lock()
+    model = pipeline(Pipeline([("locked", locked), ("scale", StandardScaler())])).fit(X, Y)
+    expected = model.predict_proba(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X + 50, BAD_LABELS)
+    assert_array_equal(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("mistyped", [StandardScaler, "passthru"])
+def test_a_mistyped_step_gets_the_message_of_any_pipeline(mistyped):
+    model = pipeline(mistyped)
+    final = model[-1]
+    with pytest.raises((TypeError, AttributeError)) as expected:
+        Pipeline(model.steps).fit(X, Y)
+    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        model.fit(X, Y)
+    assert model.set_params(first=StandardScaler()).fit(X, Y)[-1] is final
 
 
 def test_a_union_may_pass_a_table_through():
