@@ -38,6 +38,8 @@ OPTIONS: list[dict[str, Any]] = [
     {"early_stopping": True},
     {"class_weight": "balanced"},
     {"n_jobs": 2},
+    {"new_classes": "add"},
+    {"loss": "quantile", "quantile": [0.1, 0.9], "early_stopping": True},
 ]
 LOSSES = {
     "Classifier": ["hinge", "squared_hinge"],
@@ -139,9 +141,9 @@ def search(train: Any) -> Results:
     return results_of(model.best_estimator_, X) | {"losses": model.results_["progressive_loss"]}
 
 
-def pipeline(family: str, train: Any) -> Results:
+def pipeline(family: str, train: Any, **params: Any) -> Results:
     table, y = make_table()
-    model = getattr(skftrl, f"{family}Classifier")(random_state=0, max_iter=3)
+    model = getattr(skftrl, f"{family}Classifier")(random_state=0, max_iter=3, **params)
     steps = [("hash", skftrl.FieldHasher(infer=True)), ("model", model)]
     return results_of(train(skftrl.OnlinePipeline(steps), table, y), table)
 
@@ -161,7 +163,8 @@ def jobs() -> Iterator[tuple[str, Callable[[], Results]]]:
         for layout in ("narrow", "float64", "dense", "unsorted", "hashed", "raw ids"):
             yield f"{title}, {layout}", partial(job, layout)
         for i, params in enumerate(OPTIONS + [{"loss": loss} for loss in LOSSES[task]]):
-            if params.keys() <= known.keys():
+            has_outputs = family != "FM" or "quantile" not in params
+            if params.keys() <= known.keys() and has_outputs:
                 layout = ("narrow", "hashed", "raw ids")[i % 3]
                 yield f"{title}, {layout}, {params}", partial(job, layout, **params)
         if family != "FM":
@@ -174,6 +177,8 @@ def jobs() -> Iterator[tuple[str, Callable[[], Results]]]:
         for family in FAMILIES:
             title = f"{family}Classifier, {train.__name__}, after a hasher"
             yield title, partial(pipeline, family, train)
+            signs = {"price": 1, "at": -1}
+            yield f"{title}, {signs}", partial(pipeline, family, train, monotonic_cst=signs)
     for as_dicts, params in product((False, True), ({"infer": True}, {"fields": ["user", "item"]})):
         title = f"FieldHasher, {'dicts' if as_dicts else 'a table'}, {params}"
         yield title, partial(hasher, as_dicts, **params)
