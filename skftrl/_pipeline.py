@@ -15,7 +15,6 @@ from sklearn.utils.metaestimators import available_if
 
 from ._hashing import FieldHasher
 from ._saving import FORMAT, loading
-from ._streaming.ahead import spare_threads
 from ._streaming.batches import is_empty
 from ._streaming.constrained import with_stand_in
 from ._streaming.routing import Steps, leaves, route_partial_fit
@@ -24,7 +23,6 @@ from ._streaming.steps import check_steps, is_fixed, is_placeholder
 from ._streaming.transformers import TransformerUpdate
 from ._utils.locks import locks_of
 from ._utils.sparse import as_configured
-from ._utils.threads import lending_threads
 from ._utils.types import MatrixLike, RowsLike
 
 
@@ -356,10 +354,7 @@ class OnlinePipeline(SharedPipeline):
             if self._refit.thread is not None:
                 self._drop_abandoned_refit()
             with locks.model:
-                if not (n_threads := spare_threads(self.steps)):
-                    return self._learn_steps(X, y, params, predict)
-                with lending_threads(n_threads):
-                    return self._learn_steps(X, y, params, predict)
+                return self._learn_steps(X, y, params, predict)
 
     def _learn_steps(self, X: Any, y: Any, params: dict[str, Any], predict: Any) -> Any:
         routes = route_partial_fit(self.steps, params) if params else {}

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from . import checkpoint
-from .ahead import HashedBatch
 from .batches import StreamBatch, is_empty, numbered
 from .checkpoint import Checkpoint
 from .copies import take_state
@@ -79,12 +78,12 @@ class Run:
 
     def learn(self, batch: StreamBatch, up_to_it: int) -> None:
         """Train on one batch, show it to the monitor, and save if it is time."""
-        rows = batch._replace(X=batch.X.X) if isinstance(batch.X, HashedBatch) else batch
         keywords = (
             batch.extras if self.classes is None else batch.extras | {"classes": self.classes}
         )
         try:
-            served = None if self.monitor is None or is_empty(rows.X) else serve(self.model, rows)
+            is_watched = self.monitor is not None and not is_empty(batch.X)
+            served = serve(self.model, batch) if is_watched else None
             self.model.partial_fit(batch.X, batch.y, **keywords)
         except Exception as error:
             raise numbered(error, "learn from", self.done.n_batches) from error

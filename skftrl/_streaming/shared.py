@@ -18,9 +18,8 @@ from sklearn.utils.metaestimators import available_if
 
 from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
-from .._utils.threads import lending_threads
+from .._utils.threads import effective_threads, lending_threads
 from .._utils.types import MatrixLike, RowsLike
-from .ahead import spare_threads
 from .constrained import stood_for, with_stand_in
 from .copies import backup, roll_back
 from .routing import Steps, route_fit
@@ -98,7 +97,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
             try:
                 with locks.model:
                     self._refit = _Refit(threading.get_ident(), old_model)
-                with lending_threads(spare_threads(own)):
+                with lending_threads(_last_steps_threads(own)):
                     result = fit(trained, X, params)
                 is_kept = True
                 return result
@@ -182,3 +181,13 @@ class SharedPipeline(LargeEstimator, Pipeline):
 
 def _without_stand_in(steps: Steps) -> Steps:
     return [(name, stood_for(step)) for name, step in steps]
+
+
+def _last_steps_threads(steps: Steps) -> int:
+    """The number of threads of the last step, or 0 unless it has several.
+
+    A hasher may use them too, as they are idle until it has finished.
+    """
+    n_jobs = getattr(steps[-1][1], "n_jobs", None) if len(steps) > 1 else None
+    n_threads = effective_threads(n_jobs) if type(n_jobs) is int and n_jobs else 1
+    return n_threads if n_threads > 1 else 0

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
@@ -14,13 +14,9 @@ from sklearn import get_config, set_config
 from sklearn.frozen import FrozenEstimator
 from tqdm.auto import tqdm
 
-from .._hashing import FieldHasher
-from .._pipeline import OnlinePipeline
 from .._utils.warn import for_this_caller, warn
-from .ahead import HashedBatch, spare_threads
-from .batches import StreamBatch, is_empty, private_copy, read_batches
+from .batches import StreamBatch, private_copy, read_batches
 from .checkpoint import claim
-from .constrained import ConstrainedHashing, with_stand_in
 from .run import Run
 from .served import final_step
 
@@ -118,11 +114,7 @@ def _learn_while_reading(
 ) -> None:
     @for_this_caller
     def learn(batch: StreamBatch, checksum: int) -> None:
-        try:
-            run.learn(batch, checksum)
-        finally:
-            if isinstance(batch.X, HashedBatch):
-                batch.X.is_used.set()
+        run.learn(batch, checksum)
         if not bar.disable:
             if (loss := getattr(final_step(run.model), "progressive_loss_", None)) is not None:
                 bar.set_postfix(loss=loss, refresh=False)
@@ -135,26 +127,12 @@ def _learn_while_reading(
         try:
             for batch in stream:
                 checksum = run.add_up(batch)
-                own = _hashed(run.model, batch) or (private_copy(batch) if may_refill else batch)
+                own = private_copy(batch) if may_refill else batch
                 if learning is not None:
                     learning.result()
                 learning = thread.submit(learn, own or batch, checksum)
                 if own is None:  # without a copy, the stream must wait until it has been learned
                     learning.result()
-                elif isinstance(own.X, HashedBatch):
-                    own.X.is_used.wait()
         finally:
             if learning is not None:
                 learning.result()  # its error comes before any in reading the next batch
-
-
-def _hashed(model: Any, batch: StreamBatch) -> StreamBatch | None:
-    """A private batch that is hashed already, for a pipeline whose last step has two threads."""
-    if type(model) is not OnlinePipeline or not spare_threads(model.steps) or is_empty(batch.X):
-        return None
-    if type(model[0]) is FieldHasher and (own := private_copy(batch._replace(X=None))):
-        with suppress(Exception):  # the pipeline will raise it, after the batches before
-            first = with_stand_in(model.steps)[0][1]
-            monotone = first.fields if isinstance(first, ConstrainedHashing) else ()
-            return own._replace(X=HashedBatch(model[0], batch.X, monotone))
-    return None

@@ -8,7 +8,6 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
-from .ahead import HashedBatch
 from .constrained import ConstrainedHashing
 from .copies import backup, roll_back, take_state
 from .routing import Routes
@@ -26,8 +25,6 @@ class TransformerUpdate:
     def learn_and_transform(self, path: str, step: Any, X: Any) -> Any:
         if type(step) is FieldHasher:
             self._back_up(step)
-            if type(X) is HashedBatch:
-                return X.pass_through(step)
             return step._learn(X)
         if type(step) is ConstrainedHashing:
             return self._hash_constrained(step, X)
@@ -56,8 +53,6 @@ class TransformerUpdate:
         if is_fixed(hashing.step):
             return hashing.transform(X)
         self._back_up(hasher := hashing.hasher)
-        if type(X) is HashedBatch:
-            return hashing.with_columns(X.pass_through(hasher))
         return hashing.with_columns(hasher._learn_constrained(X, hashing.fields))
 
     def _through_parts(self, path: str, step: Any, X: Any) -> Any:

@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import assert_same_model, in_order
 
 from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline
+from skftrl._utils.threads import effective_threads
 from skftrl.onnx import export
 from skftrl.schedules import Schedule
 
@@ -328,3 +329,11 @@ def test_copies_share_what_they_usually_do(other_thread):
     assert copy(model)[-1] is model[-1]
     copied, final = deepcopy((model, model[-1]))
     assert copied[-1] is final is not model[-1]
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_fit_lends_the_last_steps_threads_to_the_steps_before(n_jobs):
+    model, seen = pipeline(FieldHasher(32)).set_params(ftrl__n_jobs=n_jobs), []
+    Hook.on_transform = lambda: seen.append(effective_threads(None))
+    model.fit(ROWS, Y)
+    assert seen == [n_jobs or 1] and effective_threads(None) == 1
