@@ -17,19 +17,19 @@ from sklearn.utils import Tags
 from ._input.parameters import number
 from ._input.reader import read_matrix, read_offset
 from ._input.targets import Labels
-from ._model.parameters import by_output
-from ._saving import FORMAT, intact, loading
+from ._model.weights import by_output
+from ._saving import FORMAT, check_saved, loading
 from ._saving.dicts import pack_dict, unpack_dict
-from ._training import stream_pass
+from ._settings import Settings, read_settings
+from ._training import online
 from ._training.call import Call
 from ._training.ensemble import Ensemble, Mixture, load_model
-from ._training.ensemble_pass import EnsemblePass
+from ._training.ensemble_online import EnsembleUpdate
 from ._training.fit import fit
 from ._training.fitted import Fitted
 from ._training.initial_coef import read_initial_coef
 from ._training.learner import Learner
 from ._training.members import Trainable, seed_of
-from ._training.settings import Settings, read_settings
 from ._utils.estimator import LargeEstimator
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
@@ -159,7 +159,7 @@ class BaseFTRL(LargeEstimator):
                 )
             # A new model is trained out of sight, while the old one serves and can be saved.
             with locks.model if before else locks.training:
-                fit(before, call, partial(adopt, self))
+                fit(before, call, partial(set_fitted, self))
         return self
 
     def _partial_fit(
@@ -170,39 +170,39 @@ class BaseFTRL(LargeEstimator):
         with locks.training:
             settings, learner = self._settings, learner_of(self)
             if method is not None:
-                stream_pass.check_method(method, settings)
+                online.check_method(method, settings)
             schema = None if learner is None else learner.schema
             data = settings.reader.read(schema, X, y, classes, sample_weight, offset)
             if data is None:
                 if method is not None and learner is None:
-                    return stream_pass.predict_unlearned(settings, method, X, y, classes, offset)
+                    return online.predict_unlearned(settings, method, X, y, classes, offset)
                 return None if method is None else self._predict(method, X, offset)
             schema, batch = data
             with locks.model:
-                if type(learner) is Learner and learner.goes_on_as_it_is(settings, schema):
-                    multipliers = learner.get_ready(batch)
+                if type(learner) is Learner and learner.is_prepared_for(settings, schema):
+                    multipliers = learner.prepare_batch(batch)
                     if len(batch.rows) > 1:
-                        stream_pass.warn_of_one_label(learner, batch)
+                        online.warn_of_one_label(learner, batch)
                     learner.schema, self.__dict__["n_iter_"] = schema, 1
                 else:
                     call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
                     if isinstance(learner, Ensemble) or (learner is None and settings.n_networks):
                         return self._partial_fit_members(learner, call, method)
-                    learner, multipliers = stream_pass.get_ready(learner, call)
-                    stream_pass.warn_of_one_label(learner, batch)
+                    learner, multipliers = online.prepare_batch(learner, call)
+                    online.warn_of_one_label(learner, batch)
                     learner.schema = schema
-                    adopt(self, learner, 1)
+                    set_fitted(self, learner, 1)
                 if not settings.verbose:
-                    return stream_pass.learn(learner, batch, multipliers, None, method)
+                    return online.learn(learner, batch, multipliers, None, method)
                 with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
-                    return stream_pass.learn(learner, batch, multipliers, report, method)
+                    return online.learn(learner, batch, multipliers, report, method)
 
     def _partial_fit_members(self, before: Ensemble | None, call: Call, method: str | None) -> Any:
-        ready = EnsemblePass.prepare(before, call)
-        adopt(self, ready.ensemble, 1)
+        ready = EnsembleUpdate.prepare(before, call)
+        set_fitted(self, ready.ensemble, 1)
         n_rows, loss = len(call.batch.rows), ready.ensemble.members[0].latest_loss
-        with progress_bar(n_rows, loss, bool(call.leader.verbose)) as report:
-            return stream_pass.predicting(
+        with progress_bar(n_rows, loss, bool(call.settings.verbose)) as report:
+            return online.predicting(
                 ready.ensemble, call.batch, method, partial(ready.learn, report)
             )
 
@@ -282,7 +282,7 @@ class BaseFTRL(LargeEstimator):
         """
         with locks_of(self).snapshot():
             model = self._fitted.compact(number("threshold", threshold, at_least=0))
-            small = adopt(clone(self), model, self.n_iter_)
+            small = set_fitted(clone(self), model, self.n_iter_)
         small._is_sparse = self._is_sparse
         return small
 
@@ -295,7 +295,7 @@ class BaseFTRL(LargeEstimator):
         with locks_of(self).snapshot():
             self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
-            saved["_model"] = self._model and self._model.to_plain()
+            saved["_model"] = self._model and self._model.to_dict()
         for derived in ("_checked", "_locks", "classes_"):
             saved.pop(derived, None)
         return saved | {name: pack_dict(saved[name]) for name in _DICTS if name in saved}
@@ -306,11 +306,11 @@ class BaseFTRL(LargeEstimator):
             model = (
                 None if plain is None else load_model(plain, attributes.get("feature_names_in_"))
             )
-            intact(model is None or len(model.history.fresh) == 2, "outputs")
+            check_saved(model is None or len(model.history.fresh) == 2, "outputs")
             dicts = {name: unpack_dict(attributes[name]) for name in _DICTS if name in attributes}
             self.__dict__.update(attributes | dicts)
             if model is not None:
-                adopt(self, model, attributes.get("n_iter_", 1))
+                set_fitted(self, model, attributes.get("n_iter_", 1))
 
 
 class WithCoef(BaseFTRL):
@@ -323,7 +323,7 @@ class WithCoef(BaseFTRL):
 
     def _sparse_coef(self) -> sp.csr_array:
         model = self._fitted
-        return by_output(model.parameters().linear_form()[0], model.schema.n_features)
+        return by_output(model.weights().linear_form()[0], model.schema.n_features)
 
     @property
     def coef_(self) -> np.ndarray | Sparse:
@@ -409,7 +409,7 @@ def learner_of(estimator: BaseFTRL) -> Trainable | None:
     )
 
 
-def adopt(estimator: Self, model: Fitted | Mixture, n_iter: int) -> Self:
+def set_fitted(estimator: Self, model: Fitted | Mixture, n_iter: int) -> Self:
     """Make the estimator the fitted estimator of this model."""
     schema = model.schema
     attributes: dict[str, Any] = {

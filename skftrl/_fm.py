@@ -6,8 +6,8 @@ from sklearn.utils import Tags
 from ._base import MAX_DENSE_WEIGHTS, WithCoef, read_only
 from ._classifier import BaseClassifier
 from ._docs import documented
-from ._model.parameters import by_output
 from ._model.storage import Cells
+from ._model.weights import by_output
 from ._regressor import BaseRegressor
 from ._utils.sparse import as_configured
 from ._utils.types import ClassWeight, Distribution, MonotonicCst, Seed, Sparse
@@ -16,7 +16,7 @@ from .schedules import Schedule
 
 class _WithFactors(WithCoef):
     def _sparse_factors(self) -> Cells:
-        return self._fitted.parameters().user_factors()
+        return self._fitted.weights().user_factors()
 
     @property
     def factors_(self) -> np.ndarray | Sparse:

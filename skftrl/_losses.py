@@ -27,7 +27,7 @@ class Loss:
     gives_probabilities: ClassVar[bool] = False
     has_base_rate: ClassVar[bool] = False
     scales_targets: ClassVar[bool] = False  # `normalize_y` applies to it
-    margin_has_units: ClassVar[bool] = False  # those of the target
+    is_residual: ClassVar[bool] = False  # those of the target
     degree: ClassVar[int] = 0  # the loss grows with those units to this power
 
     parameter: float = 0.0
@@ -87,7 +87,7 @@ class SquaredHinge(Loss):
 class _ErrorLoss(Loss):
     """A function of the margin minus the target."""
 
-    scales_targets = margin_has_units = True
+    scales_targets = is_residual = True
     degree = 1
 
     def typical_error(self, mean_loss: float) -> float:

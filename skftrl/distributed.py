@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ._base import BaseFTRL, adopt, learner_of, model_of, settings_of
+from ._base import BaseFTRL, learner_of, model_of, set_fitted, settings_of
 from ._dask import graphs, shards
 from ._dask.blocks import block_sizes, cut_into_blocks, is_array
 from ._dask.hashers import fitted_hasher
@@ -20,9 +20,9 @@ from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
 from ._pipeline import OnlinePipeline
-from ._streaming.constrained import ConstrainedHashing, stood_for, with_stand_in
-from ._streaming.copies import take_state
-from ._streaming.steps import is_placeholder, is_stateless, needs_first_fit
+from ._steps.checks import is_placeholder, is_stateless, needs_first_fit
+from ._steps.constrained import ConstrainedHashing, stood_for, with_stand_in
+from ._steps.copies import take_state
 from ._training.members import seed_of
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
@@ -110,7 +110,7 @@ def fit(
     seed = seed_of(before, settings)
     known = before.schema if before else None
     data = graphs.read(runner, settings, known, transformers, blocks, classes, seed)
-    adopt(final, *graphs.train(runner, before, data, seed, n_rounds))
+    set_fitted(final, *graphs.train(runner, before, data, seed, n_rounds))
     return model
 
 

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, is_classifier
 
 from ._hashing.hasher import RawRows
-from ._onnx.estimator import Estimator, check_size, classes_of
+from ._onnx.estimator import EstimatorGraph, check_size, classes_of
 from ._onnx.feed import inputs_of, matrix_feed, matrix_ports, table_feed
 from ._onnx.fields import Entries, hashed_entries
 from ._onnx.graph import Graph, Port, Tensor
@@ -62,7 +62,7 @@ def export(model: BaseEstimator) -> "ModelProto":
     with locks_of(model).snapshot() if isinstance(model, OnlinePipeline) else nullcontext():
         encoder, final = parts_of(model)
         with locks_of(final).snapshot():
-            estimator = Estimator(final)
+            estimator = EstimatorGraph(final)
     graph, metadata = Graph(), {}
     if encoder is not None:
         specs = inputs_of(encoder)
@@ -114,7 +114,7 @@ def inputs(model: BaseEstimator, X: RawRows | MatrixLike) -> dict[str, np.ndarra
     return matrix_feed(sp.csr_array(X if sp.issparse(X) else np.asarray(X, np.float64)))
 
 
-def _outputs(estimator: Estimator, margins: Tensor, classifies: bool) -> dict[Port, Tensor]:
+def _outputs(estimator: EstimatorGraph, margins: Tensor, classifies: bool) -> dict[Port, Tensor]:
     """In the shapes that `predict` and `predict_proba` give."""
     targets = estimator.targets
     if not classifies:

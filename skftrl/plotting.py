@@ -22,7 +22,7 @@ from ._plotting.bars import axes_or_new, draw_bars, draw_largest_bars
 from ._plotting.curves import EFFECT, draw_number_effect
 from ._plotting.times import draw_time_effect
 from ._search import ProgressiveSearch
-from ._streaming.steps import is_placeholder
+from ._steps.checks import is_placeholder
 from .schedules import Schedule, _as_schedule
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from skftrl import (
 )
 from skftrl._input.matrix import Matrix
 from skftrl._model import index, layouts
-from skftrl._training import threads
+from skftrl._training import blocks
 
 LINEAR = [FTRLClassifier, FTRLRegressor]
 NEURAL = [NeuralFMClassifier, NeuralFMRegressor]
@@ -90,7 +90,7 @@ def use_storage(monkeypatch, kind):
 
 def use_all_threads(monkeypatch):
     """With `n_jobs` above 1, start the thread that loads rows, whether or not that pays."""
-    monkeypatch.setattr(threads, "wants_loader", lambda n_jobs, *_: (n_jobs or 1) > 1)
+    monkeypatch.setattr(blocks, "wants_loader", lambda n_jobs, *_: (n_jobs or 1) > 1)
 
 
 def make_ids(n_rows=3000, n_columns=4000, n_classes=2, seed=0, dtype=np.float32):

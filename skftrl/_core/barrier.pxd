@@ -44,7 +44,7 @@ cdef enum:
     N_SPINS = 200  # some microseconds, which is the usual wait
     N_OFFERS = 400  # longer than waking takes, or two threads would put each other to sleep
 
-cdef struct Seat:
+cdef struct BarrierSlot:
     # One thread's place at the barrier, on cache lines of its own.
     int64_t n_arrivals
     int64_t is_asleep
@@ -52,30 +52,30 @@ cdef struct Seat:
     char[2 * LINE - 24] padding
 
 
-cdef inline void announce(Seat* seats, Py_ssize_t rank, int64_t n_arrivals) noexcept nogil:
+cdef inline void announce(BarrierSlot* barrier, Py_ssize_t rank, int64_t n_arrivals) noexcept nogil:
     """Publish all that this thread has written so far, and wake the other if it waits for that."""
-    cdef Seat* other = &seats[1 - rank]
-    exchange(&seats[rank].n_arrivals, n_arrivals)
+    cdef BarrierSlot* other = &barrier[1 - rank]
+    exchange(&barrier[rank].n_arrivals, n_arrivals)
     if load_ordered(&other.is_asleep) and exchange(&other.is_asleep, 0):
         PyThread_release_lock(other.alarm)
 
 
-cdef inline void leave(Seat* seats, Py_ssize_t rank) noexcept nogil:
+cdef inline void leave(BarrierSlot* barrier, Py_ssize_t rank) noexcept nogil:
     """From now on, the other thread does not wait for this one."""
-    announce(seats, rank, INT64_MAX)
+    announce(barrier, rank, INT64_MAX)
 
 
-cdef inline bint has_left(const Seat* seats, Py_ssize_t rank) noexcept nogil:
-    return load_ordered(&seats[rank].n_arrivals) == INT64_MAX
+cdef inline bint has_left(const BarrierSlot* barrier, Py_ssize_t rank) noexcept nogil:
+    return load_ordered(&barrier[rank].n_arrivals) == INT64_MAX
 
 
-cdef inline void meet(Seat* seats, Py_ssize_t rank) noexcept nogil:
+cdef inline void wait(BarrierSlot* barrier, Py_ssize_t rank) noexcept nogil:
     """Return when the other thread has arrived as often as this one."""
-    cdef Seat* own = &seats[rank]
-    cdef const int64_t* others = &seats[1 - rank].n_arrivals
+    cdef BarrierSlot* own = &barrier[rank]
+    cdef const int64_t* others = &barrier[1 - rank].n_arrivals
     cdef int64_t n_arrivals = load_relaxed(&own.n_arrivals) + 1
     cdef Py_ssize_t n_tries = 0
-    announce(seats, rank, n_arrivals)
+    announce(barrier, rank, n_arrivals)
     while load_ordered(others) < n_arrivals:
         n_tries += 1
         if n_tries < N_SPINS:

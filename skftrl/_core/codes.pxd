@@ -22,7 +22,7 @@ cpdef enum:  # the findings of a scan, as bits
 cpdef enum:  # why learning stopped
     FINISHED
     FULL  # a sparse table must grow
-    NEW_UNIT  # the target has outgrown its unit
+    NEW_SCALE  # the target has outgrown its unit
 
 cpdef enum:  # the kinds of index
     DENSE
@@ -53,14 +53,14 @@ cdef struct Average:
     double weight, mean, variance
 
 cdef struct Moments:  # see moments.pxd
-    Average all
-    Average later  # of the latest values alone
-    double n_values, n_later, n_changes
-    double reach  # of the far values that have recurred
-    double fingerprint  # four bits of a hash of the latest value
+    Average overall
+    Average recent  # of the latest values alone
+    double n_values, n_recent, n_changes
+    double outlier_limit  # of the far values that have recurred
+    double last_hash  # four bits of a hash of the latest value
 
-cdef struct Level:  # of one output; see targets.pxd
-    double center, unit  # a margin is center + unit * the sum of the terms
+cdef struct OutputScaler:  # of one output; see targets.pxd
+    double center, scale  # a margin is center + unit * the sum of the terms
     double spread  # of the target; 0 until it has varied
     double error_limit
     double observed, expected  # the base rate is their ratio
@@ -68,7 +68,7 @@ cdef struct Level:  # of one output; see targets.pxd
     double n_rows, n_events  # without weights
     Moments moments
 
-cdef struct Column:  # one that is watched; see following.pyx
+cdef struct TrackedColumn:  # one that is watched; see scaling.pyx
     double center, scale  # in use, if `is_scaled`
     double is_scaled
     double n_present, n_rows  # recent counts, whose ratio is the share of rows that have it

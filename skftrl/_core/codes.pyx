@@ -10,6 +10,6 @@ def _dtype(fields):
     ])
 
 
-cdef Level level
-cdef Column column
-LEVEL, COLUMN = _dtype(level), _dtype(column)
+cdef OutputScaler scaler
+cdef TrackedColumn column
+OUTPUT_SCALER, TRACKED_COLUMN = _dtype(scaler), _dtype(column)

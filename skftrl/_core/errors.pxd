@@ -1,6 +1,6 @@
 # The histogram of errors of `skftrl._training.calibration`: counting a row, and reading a quantile.
 
-from .job cimport ErrorBins, Job
+from .context cimport ErrorBins, LoopContext
 
 
 cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bins) noexcept nogil:
@@ -13,29 +13,29 @@ cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bi
     return found
 
 
-cdef inline void count_errors(const Job* job, Py_ssize_t i) noexcept nogil:
-    """After `compute_gradients`. Each lane of a search counts, and of a race only the leader."""
-    cdef const ErrorBins* bins = &job.errors
-    cdef Py_ssize_t candidate, k, j, n_outputs = job.loss.n_outputs
-    cdef Py_ssize_t first_lane = job.leader if bins.n_candidates == 1 else 0
+cdef inline void count_errors(const LoopContext* ctx, Py_ssize_t i) noexcept nogil:
+    """After `compute_gradients`. Each replica of a search counts, and of a race only the best replica."""
+    cdef const ErrorBins* bins = &ctx.errors
+    cdef Py_ssize_t candidate, k, j, n_outputs = ctx.loss.n_outputs
+    cdef Py_ssize_t first_replica = ctx.best_replica if bins.n_candidates == 1 else 0
     cdef double error, weight = bins.gain
     cdef double* weights = bins.weights
-    if job.sample_weight != NULL:
-        weight *= job.sample_weight[i]
+    if ctx.sample_weight != NULL:
+        weight *= ctx.sample_weight[i]
     for candidate in range(bins.n_candidates):
         for k in range(n_outputs):
-            j = (first_lane + candidate) * n_outputs + k
-            error = (job.targets[j] - job.margins[j]) * (job.aims[k].loss_unit / bins.units[k])
+            j = (first_replica + candidate) * n_outputs + k
+            error = (ctx.targets[j] - ctx.margins[j]) * (ctx.scaled[k].loss_scale / bins.scales[k])
             weights[bin_of(error, bins.edges, bins.n_bins)] += weight
             weights += bins.n_bins
 
 
 cdef inline double error_quantile(
-    const double* weights, const double* edges, Py_ssize_t n_bins, double n_rows, double level
+    const double* weights, const double* edges, Py_ssize_t n_bins, double n_rows, double probability
 ) noexcept nogil:
-    """The value that a new error stays below with the probability `level`."""
+    """The value that a new error stays below with the probability `probability`."""
     # A new error falls below the i-th smallest of n with the probability i / (n + 1).
-    cdef double rank = level * (n_rows + 1)
+    cdef double rank = probability * (n_rows + 1)
     cdef double total = 0, below = 0, passed = 1
     cdef Py_ssize_t i
     for i in range(n_bins):
@@ -45,10 +45,10 @@ cdef inline double error_quantile(
     while i < n_bins - 1 and below + weights[i] < wanted:
         below += weights[i]
         i += 1
-    if level != 0.5 and weights[i] > min(level, 1 - level) * total:
+    if probability != 0.5 and weights[i] > min(probability, 1 - probability) * total:
         # A bin with more than the whole tail holds a tie, as where most targets are 0. A quantile
         # a hair inside that would leave out all those rows, so it takes the outer edge.
-        passed = level > 0.5
+        passed = probability > 0.5
     elif weights[i] > 0:
         passed = (wanted - below) / weights[i]
     cdef double found = edges[i] + passed * (edges[i + 1] - edges[i])

@@ -1,89 +1,91 @@
 # From a row's outputs to its margins, its loss and its gradients.
 
-from .codes cimport FAR, NEW_UNIT, SOFTMAX
-from .job cimport Job
+from .codes cimport FAR, NEW_SCALE, SOFTMAX
+from .context cimport LoopContext
 from .losses cimport loss_and_gradient
 from .random cimport uniform
-from .targets cimport follow_targets, take_aim
+from .targets cimport update_scalers, scale_target
 from .update cimport at_most, clip, finite
 
-# `single` promises one lane with one output, so that the loops over them drop out.
+# `single` promises one replica with one output, so that the loops over them drop out.
 
 
-cdef inline void report_margins(Job* job, Py_ssize_t i, bint single) noexcept nogil:
-    """Those of the leading lane, in the user's units, before any offset."""
-    cdef Py_ssize_t k, n_outputs = 1 if single else job.loss.n_outputs
+cdef inline void report_margins(LoopContext* ctx, Py_ssize_t i, bint single) noexcept nogil:
+    """Those of the best replica, in the user's units, before any offset."""
+    cdef Py_ssize_t k, at, n_outputs = 1 if single else ctx.loss.n_outputs
     cdef double output
     for k in range(n_outputs):
-        output = finite(job.outputs[0 if single else job.places[job.leader * n_outputs + k]])
-        output = job.loss.levels[k].center + job.loss.levels[k].unit * output
-        job.margins_out[i * n_outputs + k] = clip(output, 1e308)
+        at = 0 if single else ctx.output_index[ctx.best_replica * n_outputs + k]
+        output = finite(ctx.outputs[at])
+        output = ctx.loss.scalers[k].center + ctx.loss.scalers[k].scale * output
+        ctx.margins_out[i * n_outputs + k] = clip(output, 1e308)
 
 
-cdef inline void read_labels(Job* job, Py_ssize_t i, Py_ssize_t n_outputs) noexcept nogil:
+cdef inline void read_labels(LoopContext* ctx, Py_ssize_t i, Py_ssize_t n_outputs) noexcept nogil:
     """A lone target for several outputs, or for a softmax, is the number of a class."""
-    cdef bint is_class = job.n_targets != n_outputs or job.loss.kind == SOFTMAX
+    cdef bint is_class = ctx.n_targets != n_outputs or ctx.loss.kind == SOFTMAX
     cdef Py_ssize_t k
     for k in range(n_outputs):
-        job.labels[k] = <double>(job.y[i] == k) if is_class else job.y[i * n_outputs + k]
+        ctx.labels[k] = <double>(ctx.y[i] == k) if is_class else ctx.y[i * n_outputs + k]
 
 
-cdef inline void compute_gradients(Job* job, Py_ssize_t i, bint single) noexcept nogil:
-    """Lanes share the row's targets and offsets."""
-    cdef Py_ssize_t n_outputs = 1 if single else job.loss.n_outputs, lane, k, j
-    cdef Py_ssize_t n_lanes = 1 if single else job.n_lanes
-    cdef double weight = 1.0 if job.sample_weight == NULL else job.sample_weight[i]
-    cdef double total, score, share = weight / n_outputs
+cdef inline void compute_gradients(LoopContext* ctx, Py_ssize_t i, bint single) noexcept nogil:
+    """Replicas share the row's targets and offsets."""
+    cdef Py_ssize_t n_outputs = 1 if single else ctx.loss.n_outputs, replica, k, j
+    cdef Py_ssize_t n_replicas = 1 if single else ctx.n_replicas
+    cdef double weight = 1.0 if ctx.sample_weight == NULL else ctx.sample_weight[i]
+    cdef double output, total, score, share = weight / n_outputs
     cdef const double* offsets = NULL
-    if job.offsets != NULL:
-        offsets = job.offsets + i * n_outputs
-    read_labels(job, i, n_outputs)
+    if ctx.offsets != NULL:
+        offsets = ctx.offsets + i * n_outputs
+    read_labels(ctx, i, n_outputs)
     for k in range(n_outputs):
-        take_aim(
-            &job.aims[k], &job.loss, &job.loss.levels[k], job.labels[k],
+        scale_target(
+            &ctx.scaled[k], &ctx.loss, &ctx.loss.scalers[k], ctx.labels[k],
             0.0 if offsets == NULL else offsets[k],
         )
-        if job.excess > 0:
-            job.aims[k].gradient_limit /= FAR  # times a far value, it would swell n for good
-    for lane in range(n_lanes):
+        if ctx.excess > 0:
+            ctx.scaled[k].gradient_limit /= FAR  # times a far value, it would swell n for good
+    for replica in range(n_replicas):
         for k in range(n_outputs):
-            j = lane * n_outputs + k
-            job.margins[j] = finite(job.outputs[0 if single else job.places[j]] + job.aims[k].shift)
-            job.targets[j], job.typical[j] = job.aims[k].target, job.aims[k].typical
+            j = replica * n_outputs + k
+            output = ctx.outputs[0 if single else ctx.output_index[j]]
+            ctx.margins[j] = finite(output + ctx.scaled[k].shift)
+            ctx.targets[j], ctx.typical[j] = ctx.scaled[k].target, ctx.scaled[k].typical
     loss_and_gradient(
-        job.loss.kind, job.loss.parameter, job.loss.quantiles, job.margins, job.targets,
-        job.typical, job.derivatives, job.losses, n_lanes * n_outputs, n_outputs,
+        ctx.loss.kind, ctx.loss.parameter, ctx.loss.quantiles, ctx.margins, ctx.targets,
+        ctx.typical, ctx.derivatives, ctx.losses, n_replicas * n_outputs, n_outputs,
     )
-    for lane in range(n_lanes):
+    for replica in range(n_replicas):
         total = score = 0
         for k in range(n_outputs):
-            j = lane * n_outputs + k
-            job.gradients[0 if single else job.places[j]] = weight * clip(
-                job.derivatives[j], job.aims[k].gradient_limit
+            j = replica * n_outputs + k
+            ctx.gradients[0 if single else ctx.output_index[j]] = weight * clip(
+                ctx.derivatives[j], ctx.scaled[k].gradient_limit
             )
-            total += job.losses[j] * job.aims[k].loss_unit
-            score += at_most(job.losses[j], job.aims[k].loss_limit)
-        if job.n_totals > 1:
-            job.totals[lane] += share * total
-        elif lane == job.leader:
-            job.totals[0] += share * total
-        if job.scores != NULL:
-            job.scores[lane] += share * score
-    job.totals[job.n_totals] += weight
-    if job.scores != NULL:
-        job.scores[n_lanes] += weight
-    if job.follows and follow_targets(&job.loss, job.labels, offsets, weight, n_outputs):
-        job.outcome = NEW_UNIT
+            total += ctx.losses[j] * ctx.scaled[k].loss_scale
+            score += at_most(ctx.losses[j], ctx.scaled[k].loss_limit)
+        if ctx.n_totals > 1:
+            ctx.totals[replica] += share * total
+        elif replica == ctx.best_replica:
+            ctx.totals[0] += share * total
+        if ctx.scores != NULL:
+            ctx.scores[replica] += share * score
+    ctx.totals[ctx.n_totals] += weight
+    if ctx.scores != NULL:
+        ctx.scores[n_replicas] += weight
+    if ctx.updates_scaler and update_scalers(&ctx.loss, ctx.labels, offsets, weight, n_outputs):
+        ctx.outcome = NEW_SCALE
 
 
-cdef inline void load_multipliers(Job* job, Py_ssize_t i, bint single) noexcept nogil:
-    cdef Py_ssize_t k, lane, per_lane = 1 if single else job.last_output // job.n_schedules
-    for lane in range(1 if single else job.n_schedules):
-        for k in range(per_lane):
-            job.multipliers[lane * per_lane + k] = job.schedule[i * job.n_schedules + lane]
+cdef inline void load_multipliers(LoopContext* ctx, Py_ssize_t i, bint single) noexcept nogil:
+    cdef Py_ssize_t k, replica, per_replica = 1 if single else ctx.last_output // ctx.n_schedules
+    for replica in range(1 if single else ctx.n_schedules):
+        for k in range(per_replica):
+            ctx.multipliers[replica * per_replica + k] = ctx.schedule[i * ctx.n_schedules + replica]
 
 
-cdef inline double dither_at(const Job* job, Py_ssize_t i) noexcept nogil:
-    if job.first_step + i < job.first_dithered_step:
+cdef inline double dither_at(const LoopContext* ctx, Py_ssize_t i) noexcept nogil:
+    if ctx.first_step + i < ctx.first_dithered_step:
         return 0
-    return uniform(~job.seed, job.first_step + i) - 0.5
+    return uniform(~ctx.seed, ctx.first_step + i) - 0.5

@@ -92,14 +92,14 @@ cdef inline int64_t count_slot(const Word* words, int64_t column) noexcept nogil
 
 cdef inline int64_t probe(const Index* index, int64_t column) noexcept nogil:
     cdef const Bucket* buckets = <const Bucket*>index.array
-    cdef uint64_t place = home_bucket(column, index.shift)
-    cdef int64_t key = load_relaxed(&buckets[place].key)
+    cdef uint64_t position = home_bucket(column, index.shift)
+    cdef int64_t key = load_relaxed(&buckets[position].key)
     while key != column + 1:
         if key == 0:
             return 0
-        place = (place + 1) & index.mask
-        key = load_relaxed(&buckets[place].key)
-    return load_relaxed(&buckets[place].slot)
+        position = (position + 1) & index.mask
+        key = load_relaxed(&buckets[position].key)
+    return load_relaxed(&buckets[position].slot)
 
 
 cdef inline int64_t slot_in(const Index* index, int kind, int64_t column) noexcept nogil:
@@ -121,11 +121,11 @@ cdef inline void write_slot(Index* index, int64_t column, int64_t slot) noexcept
         (<int32_t*>index.array)[column] = <int32_t>slot
         return
     cdef Bucket* buckets = <Bucket*>index.array
-    cdef uint64_t place = home_bucket(column, index.shift)
-    while buckets[place].key != 0:
-        place = (place + 1) & index.mask
-    store_relaxed(&buckets[place].key, column + 1)
-    store_relaxed(&buckets[place].slot, slot)
+    cdef uint64_t position = home_bucket(column, index.shift)
+    while buckets[position].key != 0:
+        position = (position + 1) & index.mask
+    store_relaxed(&buckets[position].key, column + 1)
+    store_relaxed(&buckets[position].slot, slot)
 
 
 cdef inline int64_t add_column(Index* index, int64_t column) noexcept nogil:

@@ -10,13 +10,13 @@ from libc.stdint cimport int64_t, uint64_t
 
 from .barrier cimport LEARNER, LOADER
 from .codes cimport WEIGHTS
-from .job cimport (
+from .context cimport (
     RING,
-    Job,
-    Team,
+    LoopContext,
+    ThreadGroup,
     allocate_ring,
     open_errors,
-    open_job,
+    open_context,
     open_learning,
     open_targets,
     open_totals,
@@ -43,17 +43,17 @@ include "steps.pxi"
 include "row_by_row.pxi"
 
 
-cdef void run(Job* job) noexcept nogil:
-    if job.tables[WEIGHTS].real_size == 4:
-        run_rows(job, <float*>job.tables[WEIGHTS].cells)
+cdef void run(LoopContext* ctx) noexcept nogil:
+    if ctx.tables[WEIGHTS].real_size == 4:
+        run_rows(ctx, <float*>ctx.tables[WEIGHTS].cells)
     else:
-        run_rows(job, <double*>job.tables[WEIGHTS].cells)
+        run_rows(ctx, <double*>ctx.tables[WEIGHTS].cells)
 
 
-cdef int run_alone(Job* job, list owner) except -1:
-    allocate_ring(job, RING, owner)
+cdef int run_alone(LoopContext* ctx, list owner) except -1:
+    allocate_ring(ctx, RING, owner)
     with nogil:
-        run(job)
+        run(ctx)
     return 0
 
 
@@ -63,16 +63,16 @@ def predict(state, X, rows, margins, shifts):
     Any `shifts` are added, as NumPy would take longer for that than a row takes here.
     """
     cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.averages or state.tables, X, rows, owner)
-    job.margins_out = doubles(margins, job.n_rows * job.loss.n_outputs)
-    run_alone(&job, owner)
-    cdef Py_ssize_t i, k, n_outputs = job.loss.n_outputs
+    cdef LoopContext ctx
+    open_context(&ctx, state, state.averages or state.tables, X, rows, owner)
+    ctx.margins_out = doubles(margins, ctx.n_rows * ctx.loss.n_outputs)
+    run_alone(&ctx, owner)
+    cdef Py_ssize_t i, k, n_outputs = ctx.loss.n_outputs
     cdef const double* shift = doubles(shifts, n_outputs)
     if shift != NULL:
-        for i in range(job.n_rows):
+        for i in range(ctx.n_rows):
             for k in range(n_outputs):
-                job.margins_out[i * n_outputs + k] += shift[k]
+                ctx.margins_out[i * n_outputs + k] += shift[k]
 
 
 def evaluate(state, X, rows, targets, totals, scores, errors=None, double gain=1):
@@ -81,41 +81,41 @@ def evaluate(state, X, rows, targets, totals, scores, errors=None, double gain=1
     Any `errors` count each row's, as if it stood for `gain` rows.
     """
     cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.averages or state.tables, X, rows, owner)
-    open_targets(&job, targets, owner)
-    open_totals(&job, totals, scores)
-    open_errors(&job, errors, gain)
-    run_alone(&job, owner)
+    cdef LoopContext ctx
+    open_context(&ctx, state, state.averages or state.tables, X, rows, owner)
+    open_targets(&ctx, targets, owner)
+    open_totals(&ctx, totals, scores)
+    open_errors(&ctx, errors, gain)
+    run_alone(&ctx, owner)
 
 
-def learn(state, X, rows, lesson):
+def learn(state, X, rows, args):
     """Learn from some rows in turn, count them in `state.t`, and return why that stopped."""
     cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.tables, X, rows, owner)
-    open_learning(&job, state, lesson, owner)
-    run_alone(&job, owner)
-    state.t += job.n_rows  # here, where Ctrl-C cannot come between the rows and their count
-    return job.outcome
+    cdef LoopContext ctx
+    open_context(&ctx, state, state.tables, X, rows, owner)
+    open_learning(&ctx, state, args, owner)
+    run_alone(&ctx, owner)
+    state.t += ctx.n_rows  # here, where Ctrl-C cannot come between the rows and their count
+    return ctx.outcome
 
 
-def learn_in_team(Team team):
-    """As `learn`, while another thread runs `load_in_team`."""
-    cdef Job* job = team.jobs[LEARNER]
+def learn_in_group(ThreadGroup group):
+    """As `learn`, while another thread runs `load_in_group`."""
+    cdef LoopContext* ctx = group.contexts[LEARNER]
     with nogil:
-        run(job)
-    team.state.t += job.n_rows
-    return job.outcome
+        run(ctx)
+    group.state.t += ctx.n_rows
+    return ctx.outcome
 
 
-def load_in_team(Team team):
-    cdef Job* job = team.jobs[LOADER]
+def load_in_group(ThreadGroup group):
+    cdef LoopContext* ctx = group.contexts[LOADER]
     with nogil:
-        if job.tables[WEIGHTS].real_size == 4:
-            load_for_learner(job, <float*>job.tables[WEIGHTS].cells)
+        if ctx.tables[WEIGHTS].real_size == 4:
+            load_for_learner(ctx, <float*>ctx.tables[WEIGHTS].cells)
         else:
-            load_for_learner(job, <double*>job.tables[WEIGHTS].cells)
+            load_for_learner(ctx, <double*>ctx.tables[WEIGHTS].cells)
 
 
 def variances(state, X, rows, results, gains, priors):
@@ -124,18 +124,18 @@ def variances(state, X, rows, results, gains, priors):
     That is how little the model knows about a margin: section 6 of McMahan et al. (2013).
     """
     cdef list owner = []
-    cdef Job job
-    open_job(&job, state, state.tables, X, rows, owner)
-    allocate_ring(&job, RING, owner)
-    cdef Py_ssize_t n_outputs = job.loss.n_outputs
-    cdef double* out = doubles(results, job.n_rows * n_outputs)
+    cdef LoopContext ctx
+    open_context(&ctx, state, state.tables, X, rows, owner)
+    allocate_ring(&ctx, RING, owner)
+    cdef Py_ssize_t n_outputs = ctx.loss.n_outputs
+    cdef double* out = doubles(results, ctx.n_rows * n_outputs)
     cdef const double* gain = doubles(gains, n_outputs)
     cdef const double* prior = doubles(priors, n_outputs)
     with nogil:
-        if job.tables[WEIGHTS].real_size == 4:
-            add_variances(&job, <float*>job.tables[WEIGHTS].cells, out, gain, prior)
+        if ctx.tables[WEIGHTS].real_size == 4:
+            add_variances(&ctx, <float*>ctx.tables[WEIGHTS].cells, out, gain, prior)
         else:
-            add_variances(&job, <double*>job.tables[WEIGHTS].cells, out, gain, prior)
+            add_variances(&ctx, <double*>ctx.tables[WEIGHTS].cells, out, gain, prior)
 
 
 def both_probabilities(cnp.ndarray margins):

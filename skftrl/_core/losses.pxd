@@ -145,7 +145,7 @@ cdef inline void loss_and_gradient(
     const double* restrict y, const double* restrict typical, double* restrict gradients,
     double* restrict values, Py_ssize_t size, Py_ssize_t n_outputs,
 ) noexcept nogil:
-    """The loss and its derivative, for `n_outputs` margins of each lane.
+    """The loss and its derivative, for `n_outputs` margins of each replica.
 
     `parameter` is epsilon or the power, `quantiles` has one for each output, and `typical` is a
     usual target above 0.

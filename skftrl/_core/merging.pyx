@@ -10,9 +10,9 @@ from libc.string cimport memcpy
 
 from .codes cimport DENSE
 from .index cimport NO_ROOM, add_column, prefetch_index, slot_of
-from .job cimport open_storage, open_table
+from .context cimport open_storage, open_table
 from .memory cimport allocate, allocate_zeros, floats, longs, real
-from .table cimport Table, cell_at, draw_cell, draw_vector, is_unseen, root_of, roots_at, rule_of
+from .table cimport Table, cell_at, draw_cell, draw_vector, is_unseen, root_of, roots_at, params_of
 from .update cimport FIRST_ROOT, POWER, add_to_n, inverse_step_size
 
 cnp.import_array()
@@ -33,7 +33,7 @@ cdef inline const real* starting_cell(
     cdef int64_t slot = slot_of(&table.index, feature)
     cdef const real* cell = <const real*>cell_at(table, slot)
     roots[0] = <const real*>roots_at(table, slot)
-    if table.pieces == NULL or not is_unseen(cell, roots[0]):
+    if table.init_quantiles == NULL or not is_unseen(cell, roots[0]):
         return cell
     memcpy(table.scratch, cell, table.cell_size)
     if table.is_vector:
@@ -52,7 +52,7 @@ cdef void subtract(
     cdef const real* new
     cdef const real* new_roots
     cdef int64_t slot
-    cdef const real* rule
+    cdef const real* params
     cdef real root, new_root, r, new_r, dn, pull
     for i in range(size):
         if i + AHEAD < size:
@@ -61,11 +61,11 @@ cdef void subtract(
         old, slot = starting_cell(table, features[i], &roots), slot_of(&after.index, features[i])
         new, new_roots = <const real*>cell_at(after, slot), <const real*>roots_at(after, slot)
         for k in range(n_outputs):
-            rule = rule_of(<const real*>table.rules, k)
+            params = params_of(<const real*>table.params, k)
             root, new_root = roots[root_of(table, k)], new_roots[root_of(table, k)]
-            r = inverse_step_size(root, rule, POWER)
-            new_r = inverse_step_size(new_root, rule, POWER)
-            dn = (new_root - root) * (new_root + root + 2 * rule[FIRST_ROOT])
+            r = inverse_step_size(root, params, POWER)
+            new_r = inverse_step_size(new_root, params, POWER)
+            dn = (new_root - root) * (new_root + root + 2 * params[FIRST_ROOT])
             pull = (old[k] - new[k]) + ratio(old[k], r) * (new_r - r)  # new_r * du, to more digits
             sums[k], sums[n_outputs + k] = dn, pull
             sums[2 * n_outputs + k] = dn * ratio(pull, new_r)
@@ -89,19 +89,19 @@ def write_sums(source, copy, cnp.ndarray changed, cnp.ndarray values):
             subtract(&table, &after, features, size, <double*>sums)
 
 
-cdef struct Sums:
+cdef struct ChangeSums:
     int64_t* features
     void* values
     Py_ssize_t size
 
 
-cdef Sums open_sums(sums) except *:
+cdef ChangeSums open_sums(sums) except *:
     cdef Py_ssize_t size = len(sums.features)
-    return Sums(longs(sums.features, size), floats(sums.values, size), size)
+    return ChangeSums(longs(sums.features, size), floats(sums.values, size), size)
 
 
 cdef Py_ssize_t add_two(
-    Sums left, Sums right, Sums total, const real* zeros, Py_ssize_t length
+    ChangeSums left, ChangeSums right, ChangeSums total, const real* zeros, Py_ssize_t length
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j = 0, k, count = 0
     cdef const real* terms[2][2]  # what a side adds without the feature, and with it
@@ -122,7 +122,7 @@ cdef Py_ssize_t add_two(
 
 def add_sums(first, second, result):
     """Add two sums into one that has room for both, and return the number of its features."""
-    cdef Sums left = open_sums(first), right = open_sums(second), total = open_sums(result)
+    cdef ChangeSums left = open_sums(first), right = open_sums(second), total = open_sums(result)
     cdef Py_ssize_t count, length = 3 * result.values.shape[2], real_size = result.values.itemsize
     cdef list owner = []
     cdef void* zeros = allocate_zeros(owner, length * real_size)
@@ -135,13 +135,13 @@ def add_sums(first, second, result):
 
 
 cdef bint merge(
-    const Table* table, Sums sums, real damping, Table* result, const int64_t* columns
+    const Table* table, ChangeSums sums, real damping, Table* result, const int64_t* columns
 ) noexcept nogil:
     cdef Py_ssize_t i, k, n_outputs = table.n_outputs
     cdef const real* values = <const real*>sums.values
     cdef int64_t slot
     cdef const real* old
-    cdef const real* rule
+    cdef const real* params
     cdef const real* roots
     cdef real* new
     cdef real* new_roots
@@ -158,9 +158,9 @@ cdef bint merge(
         old = starting_cell(table, sums.features[i], &roots)
         new, new_roots = <real*>cell_at(result, slot), <real*>roots_at(result, slot)
         for k in range(n_outputs):
-            rule, root = rule_of(<const real*>table.rules, k), roots[root_of(table, k)]
-            r = inverse_step_size(root, rule, POWER)
-            sigma = add_to_n(&root, values[k], rule, <real>1, POWER)
+            params, root = params_of(<const real*>table.params, k), roots[root_of(table, k)]
+            r = inverse_step_size(root, params, POWER)
+            sigma = add_to_n(&root, values[k], params, <real>1, POWER)
             du = ratio(
                 <real>(values[n_outputs + k] + damping * values[2 * n_outputs + k]),
                 <real>(r + sigma + damping * values[k]),
@@ -172,15 +172,15 @@ cdef bint merge(
     return True
 
 
-def write_merged(source, changes, double damping, target, cnp.ndarray places):
+def write_merged(source, changes, double damping, target, cnp.ndarray positions):
     """Merge sums into their features of `source`, and write those to these places of `target`."""
     cdef list owner = []
     cdef Table table, result
     open_table(&table, source, owner)
     open_storage(&result, target, owner)
     table.scratch = allocate(owner, table.cell_size)
-    cdef Sums sums = open_sums(changes)
-    cdef const int64_t* columns = longs(places, sums.size)
+    cdef ChangeSums sums = open_sums(changes)
+    cdef const int64_t* columns = longs(positions, sums.size)
     with nogil:
         if not (
             merge(&table, sums, <float>damping, &result, columns) if table.real_size == 4

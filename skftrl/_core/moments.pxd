@@ -1,12 +1,24 @@
-# A running mean and variance that one wild value cannot spoil, and that follow a lasting change.
+# A running mean and variance that one outlier cannot spoil, and that follow a lasting change.
 #
-# Each deviation is clipped at a limit of 16 spreads. The limit grows fourfold whenever a value
-# passes it and then decays, so values that recur are soon inside. The past fades only when the
-# value changes: a column that holds the month would otherwise seem to have no spread at all.
+# A value x of weight w is added as in Welford's algorithm, after its deviation has been clipped:
 #
-# Nothing can clip a stream's first values, and a spread can fall. So a second average, `later`,
-# leaves out the first values and has a short memory, and takes over if it has far less spread. It
-# never starts again, as an average of one value is that value, and a model is saved with it.
+#     total    += w
+#     a         = w / total
+#     d         = clip(x - mean, -limit, limit)
+#     mean     += a * d
+#     variance  = (1 - a) * (variance + a * d**2)
+#
+# where limit = max(16 * sqrt(variance), outlier_limit). Three rules are added to that.
+#
+# 1. A value that is clipped sets `outlier_limit` to four times the limit, from where it decays. So
+#    one outlier is clipped, and large values that keep coming are soon believed.
+# 2. The total weight is held at that of a window of values, so older ones fade. A value that only
+#    repeats the one before does not count towards the window. Otherwise a column that holds the
+#    month would seem to have no spread at all.
+# 3. The first values cannot be clipped, as there is nothing to compare them with, and a spread can
+#    also fall. So a second average, `recent`, leaves out the first values and has a shorter window.
+#    It replaces the `overall` one if its spread is 16 times smaller. It is never reset, because an
+#    average of one value is that value, and it would be saved with the model.
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t, uint64_t
@@ -19,15 +31,15 @@ from .update cimport at_least, at_most, clip, finite
 cdef enum:
     N_UNCLIPPED = 8  # values, which too few come before to judge by
     N_YOUNG = 16  # by then, the later values can tell whether one of those was wild
-    N_DOUBTED = 512  # and they are asked again at each doubling, up to here
+    N_CHECKED = 512  # and they are asked again at each doubling, up to here
     SHORTER = 8  # times, that their memory is
     ROBUST_LIMIT = 2  # spreads; clipping there measures the bulk alone, as a median deviation does
 
 cdef struct Window:
     double size  # in changes of the value
-    double reach_decay  # for each change
-    uint64_t fingerprint_mask
-    bint keeps_doubting  # the later values are asked for ever, so a fall in the spread shows soon
+    double limit_decay  # for each change
+    uint64_t hash_mask
+    bint always_checks  # the later values are asked for ever, so a fall in the spread shows soon
 
 
 cdef inline Window make_window(double size, double n_values) noexcept nogil:
@@ -41,13 +53,14 @@ cdef inline bint is_constant(const Average* average) noexcept nogil:
 
 
 cdef inline double limit_of(const Moments* moments) noexcept nogil:
-    cdef double limit = at_least(<double>FAR * sqrt(moments.all.variance), moments.reach)
-    if is_constant(&moments.all):
-        limit = at_least(limit, <double>FAR * fabs(moments.all.mean))
+    cdef double spread = sqrt(moments.overall.variance)
+    cdef double limit = at_least(<double>FAR * spread, moments.outlier_limit)
+    if is_constant(&moments.overall):
+        limit = at_least(limit, <double>FAR * fabs(moments.overall.mean))
     return limit if limit > 0 else INFINITY
 
 
-cdef inline double fingerprint(double value, double salt, uint64_t mask) noexcept nogil:
+cdef inline double short_hash(double value, double salt, uint64_t mask) noexcept nogil:
     """Enough to notice most changes of a value, and too little to tell what it was."""
     cdef uint64_t bits
     memcpy(&bits, &value, 8)
@@ -62,51 +75,54 @@ cdef inline void add_to_average(Average* average, double value, double weight) n
     average.variance = (1 - share) * (average.variance + share * deviation * deviation)
 
 
-cdef inline void add_to_later(
+cdef inline void add_to_recent(
     Moments* m, double value, double weight, double memory, bint has_changed, bint robust
 ) noexcept nogil:
-    cdef double limit = (2 * ROBUST_LIMIT if robust else FAR) * sqrt(m.later.variance)
-    if m.n_later >= 3 and not is_constant(&m.later):
-        value = m.later.mean + clip(value - m.later.mean, limit)
-    m.n_later += 1
-    if has_changed and m.n_later > memory:
-        m.later.weight *= 1 - 1 / memory
-    add_to_average(&m.later, value, weight)
+    cdef double limit = (2 * ROBUST_LIMIT if robust else FAR) * sqrt(m.recent.variance)
+    if m.n_recent >= 3 and not is_constant(&m.recent):
+        value = m.recent.mean + clip(value - m.recent.mean, limit)
+    m.n_recent += 1
+    if has_changed and m.n_recent > memory:
+        m.recent.weight *= 1 - 1 / memory
+    add_to_average(&m.recent, value, weight)
 
 
-cdef inline void compare_with_later(Moments* m) noexcept nogil:
+cdef inline void compare_with_recent(Moments* m) noexcept nogil:
     """If the later values have far less spread, the earlier held a wild one, or another unit."""
-    cdef bint may_tell = not is_constant(&m.later) or (m.later.mean != 0 and m.n_values <= N_YOUNG)
-    if may_tell and m.n_later >= N_UNCLIPPED and FAR * FAR * m.later.variance < m.all.variance:
-        m.all, m.reach = m.later, 0
+    if m.n_recent < N_UNCLIPPED:
+        return
+    if is_constant(&m.recent) and (m.recent.mean == 0 or m.n_values > N_YOUNG):
+        return  # a long run of one value, or of zeros, says nothing about the spread
+    if FAR * FAR * m.recent.variance < m.overall.variance:
+        m.overall, m.outlier_limit = m.recent, 0
 
 
 cdef inline double observe(
     Moments* m, double value, double weight, const Window* window, bint robust
 ) noexcept nogil:
     """Take in a value, and return it as it was clipped."""
-    cdef bint has_changed = fingerprint(value, m.n_values, window.fingerprint_mask) != m.fingerprint
-    cdef double limit = limit_of(m), deviation = value - m.all.mean
+    cdef bint has_changed = short_hash(value, m.n_values, window.hash_mask) != m.last_hash
+    cdef double limit = limit_of(m), deviation = value - m.overall.mean
     m.n_values += 1
     cdef int64_t count = <int64_t>m.n_values
-    cdef bint doubts = count <= N_DOUBTED or window.keeps_doubting
+    cdef bint checks_recent = count <= N_CHECKED or window.always_checks
     cdef double memory = at_least(at_most(m.n_values, window.size) / SHORTER, <double>N_UNCLIPPED)
-    m.fingerprint = fingerprint(value, m.n_values, window.fingerprint_mask)
+    m.last_hash = short_hash(value, m.n_values, window.hash_mask)
     # A target that is mostly 0 would have no bulk but that, if its repeats counted.
     if has_changed or not robust or m.n_values <= N_YOUNG:
-        if doubts and count > N_UNCLIPPED:
-            add_to_later(m, value, weight, memory, has_changed, robust)
-        if robust and m.n_changes > N_UNCLIPPED and not is_constant(&m.all):
-            limit = <double>ROBUST_LIMIT * sqrt(m.all.variance)
+        if checks_recent and count > N_UNCLIPPED:
+            add_to_recent(m, value, weight, memory, has_changed, robust)
+        if robust and m.n_changes > N_UNCLIPPED and not is_constant(&m.overall):
+            limit = <double>ROBUST_LIMIT * sqrt(m.overall.variance)
         if fabs(deviation) > limit and m.n_values > N_UNCLIPPED:
-            value, m.reach = m.all.mean + clip(deviation, limit), 4 * limit
+            value, m.outlier_limit = m.overall.mean + clip(deviation, limit), 4 * limit
         if has_changed:
-            m.reach *= window.reach_decay
+            m.outlier_limit *= window.limit_decay
             m.n_changes += 1
             if m.n_changes > window.size:
-                m.all.weight *= window.size / m.n_changes
+                m.overall.weight *= window.size / m.n_changes
                 m.n_changes = window.size
-        add_to_average(&m.all, value, weight)
-    if doubts and (count & (count - 1) == 0 or count % (N_DOUBTED // 2) == 0):
-        compare_with_later(m)
+        add_to_average(&m.overall, value, weight)
+    if checks_recent and (count & (count - 1) == 0 or count % (N_CHECKED // 2) == 0):
+        compare_with_recent(m)
     return value

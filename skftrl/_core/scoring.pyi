@@ -12,5 +12,5 @@ def add_losses(
     gain: float = 1,
 ) -> None: ...
 def error_quantiles(
-    weights: ndarray, edges: ndarray, n_rows: float, levels: ndarray
+    weights: ndarray, edges: ndarray, n_rows: float, probabilities: ndarray
 ) -> ndarray: ...

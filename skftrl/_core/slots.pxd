@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from .codes cimport BITMAP, DENSE, HASH_MAP, SLOT_ARRAY, WEIGHTS
 from .index cimport NO_ROOM, Index, add_column, first_byte, slot_in
-from .job cimport Job
+from .context cimport LoopContext
 from .memory cimport LINE, prefetch, real, unlikely
 from .random cimport mix, uniform
 from .rows cimport Row, Span, prefetch_entries, prefetch_row, row_span
@@ -20,18 +20,18 @@ cdef enum:
     INDPTR_AHEAD = 10
 
 
-cdef inline Span locate_row(const Job* job, Py_ssize_t i) noexcept nogil:
+cdef inline Span locate_row(const LoopContext* ctx, Py_ssize_t i) noexcept nogil:
     """Where row i of the block lies in X. Also asks for the memory that the next rows will need."""
     cdef Span span
-    if job.row_numbers == NULL:
-        span = row_span(&job.X, job.first_row + i)
-        prefetch_entries(&job.X, span.start + ENTRIES_AHEAD * span.size, min(span.size, 256))
+    if ctx.row_numbers == NULL:
+        span = row_span(&ctx.X, ctx.first_row + i)
+        prefetch_entries(&ctx.X, span.start + ENTRIES_AHEAD * span.size, min(span.size, 256))
         return span
-    if i + INDPTR_AHEAD < job.n_rows:
-        prefetch(job.X.indptr + job.row_numbers[i + INDPTR_AHEAD] * job.X.indptr_size)
-    if i + ENTRIES_AHEAD < job.n_rows:
-        prefetch_row(&job.X, job.row_numbers[i + ENTRIES_AHEAD])
-    return row_span(&job.X, job.row_numbers[i])
+    if i + INDPTR_AHEAD < ctx.n_rows:
+        prefetch(ctx.X.indptr + ctx.row_numbers[i + INDPTR_AHEAD] * ctx.X.indptr_size)
+    if i + ENTRIES_AHEAD < ctx.n_rows:
+        prefetch_row(&ctx.X, ctx.row_numbers[i + ENTRIES_AHEAD])
+    return row_span(&ctx.X, ctx.row_numbers[i])
 
 
 cdef inline void pad_row(Row* row, real* x) noexcept nogil:
@@ -41,14 +41,14 @@ cdef inline void pad_row(Row* row, real* x) noexcept nogil:
 
 
 cdef inline bint is_included(
-    const Job* job, Py_ssize_t i, const Row* row, Py_ssize_t j
+    const LoopContext* ctx, Py_ssize_t i, const Row* row, Py_ssize_t j
 ) noexcept nogil:
     """Whether an entry's feature is in the model, or enters it at row i (McMahan et al., 4.1)."""
-    cdef const Table* table = &job.tables[WEIGHTS]
+    cdef const Table* table = &ctx.tables[WEIGHTS]
     cdef const void* cell = cell_at(table, row.slots[j])
     return (
-        uniform(mix(job.seed, job.first_step + i), row.columns[j]) < job.inclusion
-        or is_centered(&job.standardizer, row.columns[j])
+        uniform(mix(ctx.seed, ctx.first_step + i), row.columns[j]) < ctx.inclusion
+        or is_centered(&ctx.standardizer, row.columns[j])
         or (
             is_nonzero(<const float*>cell, table.cell_length) if table.real_size == 4
             else is_nonzero(<const double*>cell, table.cell_length)
@@ -73,19 +73,19 @@ cdef inline Py_ssize_t count_known(const Index* index, Row* row) noexcept nogil:
     return count
 
 
-cdef inline bint find_slots_in(Job* job, int kind, Py_ssize_t i, Row* row) noexcept nogil:
-    cdef Index index = job.tables[WEIGHTS].index  # a copy, which can stay in registers
-    cdef const char* cells = <const char*>job.tables[WEIGHTS].cells
+cdef inline bint find_slots_in(LoopContext* ctx, int kind, Py_ssize_t i, Row* row) noexcept nogil:
+    cdef Index index = ctx.tables[WEIGHTS].index  # a copy, which can stay in registers
+    cdef const char* cells = <const char*>ctx.tables[WEIGHTS].cells
     cdef const int64_t* columns = row.columns
     cdef int64_t* slots = row.slots
-    cdef Py_ssize_t j, size = row.size, cell_size = job.tables[WEIGHTS].cell_size
-    cdef bint prefetches = job.prefetches and is_slow(kind)
+    cdef Py_ssize_t j, size = row.size, cell_size = ctx.tables[WEIGHTS].cell_size
+    cdef bint prefetches = ctx.prefetches and is_slow(kind)
     cdef int64_t slot
     for j in range(count_known(&index, row) if kind == SLOT_ARRAY else 0, size):
         slot = slots[j] = slot_in(&index, kind, columns[j])
-        if kind != BITMAP and unlikely(slot == 0) and job.learns:
-            if not job.filters or is_included(job, i, row, j):
-                slot = slots[j] = add_column(&job.tables[WEIGHTS].index, columns[j])
+        if kind != BITMAP and unlikely(slot == 0) and ctx.learns:
+            if not ctx.filters or is_included(ctx, i, row, j):
+                slot = slots[j] = add_column(&ctx.tables[WEIGHTS].index, columns[j])
             if slot == NO_ROOM:
                 return False
         if prefetches:
@@ -99,14 +99,14 @@ cdef inline bint is_slow(int kind) noexcept nogil:
     return kind == HASH_MAP or kind == BITMAP
 
 
-cdef inline bint find_slots(Job* job, Py_ssize_t i, Row* row) noexcept nogil:
+cdef inline bint find_slots(LoopContext* ctx, Py_ssize_t i, Row* row) noexcept nogil:
     """Look up the columns of row i, adding those that it will learn. False if there is no room."""
-    cdef int kind = job.tables[WEIGHTS].index.kind
+    cdef int kind = ctx.tables[WEIGHTS].index.kind
     if kind == SLOT_ARRAY:
-        return find_slots_in(job, SLOT_ARRAY, i, row)
+        return find_slots_in(ctx, SLOT_ARRAY, i, row)
     if kind == HASH_MAP:
-        return find_slots_in(job, HASH_MAP, i, row)
-    return kind == DENSE or find_slots_in(job, BITMAP, i, row)
+        return find_slots_in(ctx, HASH_MAP, i, row)
+    return kind == DENSE or find_slots_in(ctx, BITMAP, i, row)
 
 
 cdef inline void prefetch_index_next(Table* table, Row* row, real* cells) noexcept nogil:
@@ -117,27 +117,29 @@ cdef inline void prefetch_index_next(Table* table, Row* row, real* cells) noexce
     cdef Index index = table.index
     cdef Py_ssize_t j, size = row.size, halves = table.cell_length - 1
     cdef const int64_t* columns = row.columns
-    cdef int64_t* places = row.slots
+    cdef int64_t* positions = row.slots
     for j in range(size):
-        places[j] = first_byte(&index, index.kind, columns[j]) // sizeof(real) >> halves
-    memset(&places[size], 0, LINE)
-    prefetch_next(table, <real*>index.array, places, size)
+        positions[j] = first_byte(&index, index.kind, columns[j]) // sizeof(real) >> halves
+    memset(&positions[size], 0, LINE)
+    prefetch_next(table, <real*>index.array, positions, size)
 
 
-cdef inline void drop_excluded(const Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
-    cdef bint is_dense = job.tables[WEIGHTS].index.kind == DENSE
+cdef inline void drop_excluded(
+    const LoopContext* ctx, Py_ssize_t i, Row* row, real* x
+) noexcept nogil:
+    cdef bint is_dense = ctx.tables[WEIGHTS].index.kind == DENSE
     cdef Py_ssize_t j, kept = 0
     for j in range(row.size):
-        if (is_dense or row.slots[j] != 0) and is_included(job, i, row, j):
+        if (is_dense or row.slots[j] != 0) and is_included(ctx, i, row, j):
             row.columns[kept], row.slots[kept], x[kept] = row.columns[j], row.slots[j], x[j]
             kept += 1
     row.size = kept
     memset(&x[kept], 0, LINE)
 
 
-cdef inline void admit_features(Job* job, Py_ssize_t i, Row* row, real* x) noexcept nogil:
+cdef inline void admit_features(LoopContext* ctx, Py_ssize_t i, Row* row, real* x) noexcept nogil:
     """Drop the entries that the model leaves out, and draw the weights of those that are new."""
-    if job.filters:
-        drop_excluded(job, i, row, x)
-    if job.tables[WEIGHTS].pieces != NULL:
-        draw_unseen(&job.tables[WEIGHTS], row, <real*>job.tables[WEIGHTS].cells)
+    if ctx.filters:
+        drop_excluded(ctx, i, row, x)
+    if ctx.tables[WEIGHTS].init_quantiles != NULL:
+        draw_unseen(&ctx.tables[WEIGHTS], row, <real*>ctx.tables[WEIGHTS].cells)

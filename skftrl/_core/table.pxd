@@ -10,7 +10,7 @@ from .index cimport Index
 from .memory cimport LINE, prefetch, real
 from .random cimport mix, uniform
 from .rows cimport Row
-from .update cimport COMPACT, PLAIN, POWER, RULE_SIZE, divisor, finite
+from .update cimport COMPACT, PLAIN, POWER, PARAMS_SIZE, divisor, finite
 
 
 cdef struct Table:
@@ -24,7 +24,7 @@ cdef struct Table:
     bint is_vector
     bint is_large  # even its roots do not stay in the cache
     int form  # the simplest that its rules allow
-    const void* rules  # one for each line of outputs
+    const void* params  # one for each line of outputs
     double* scale  # of forgetting
     void* scratch
     # The slots of a coming row. Only a dozen reads from memory can be under way at once, so
@@ -33,17 +33,17 @@ cdef struct Table:
     const void* pending_base
     const int64_t* pending
     const int64_t* pending_end
-    # Initial weights: for each lane, equally likely pieces (start, width) of a distribution.
+    # Initial weights: for each replica, equally likely pieces (start, width) of a distribution.
     # Vectors need many draws, so they take the middles of those pieces, which stay in the cache.
-    const double* pieces
-    const float* middles
-    Py_ssize_t n_pieces, outputs_per_lane
+    const double* init_quantiles
+    const float* init_midpoints
+    Py_ssize_t n_intervals, outputs_per_replica
     uint64_t seed
 
 
-cdef inline const real* rule_of(const real* rules, Py_ssize_t output) noexcept nogil:
+cdef inline const real* params_of(const real* params, Py_ssize_t output) noexcept nogil:
     cdef size_t width = LINE // sizeof(real)
-    return &rules[<size_t>output // width * RULE_SIZE + <size_t>output % width]
+    return &params[<size_t>output // width * PARAMS_SIZE + <size_t>output % width]
 
 
 cdef inline void* cell_at(const Table* table, int64_t slot) noexcept nogil:
@@ -72,34 +72,35 @@ cdef inline void draw_cell(
 ) noexcept nogil:
     """Write a feature's initial weights into z, where z and n are still 0."""
     cdef uint64_t seed = mix(table.seed, feature)
-    cdef Py_ssize_t k, piece, output = 0
-    cdef const double* pieces = table.pieces
-    cdef double place, w, gain
+    cdef Py_ssize_t k, interval, output = 0
+    cdef const double* quantiles = table.init_quantiles
+    cdef double position, w, gain
     for k in range(table.n_outputs):
-        gain = divisor(<real>0, rule_of(<const real*>table.rules, k), <real>1, POWER)
+        gain = divisor(<real>0, params_of(<const real*>table.params, k), <real>1, POWER)
         gain /= table.scale[0]
-        if output == table.outputs_per_lane:
+        if output == table.outputs_per_replica:
             output = 0
-            pieces += 2 * table.n_pieces
+            quantiles += 2 * table.n_intervals
         if cell[k] == 0 and roots[k] == 0:
-            place = uniform(seed, output) * table.n_pieces
-            piece = <Py_ssize_t>place
-            w = pieces[2 * piece] + pieces[2 * piece + 1] * (place - piece)
+            position = uniform(seed, output) * table.n_intervals
+            interval = <Py_ssize_t>position
+            w = quantiles[2 * interval] + quantiles[2 * interval + 1] * (position - interval)
             cell[k] = finite(<real>(0 - w * gain))
         output += 1
 
 
 cdef inline void draw_vector(const Table* table, real* z, int64_t feature) noexcept nogil:
     """As `draw_cell`, with a quarter of a random number for each draw."""
-    cdef uint64_t bits, seed = mix(table.seed, feature), n_pieces = table.n_pieces
+    cdef uint64_t bits, seed = mix(table.seed, feature), n_intervals = table.n_intervals
     cdef Py_ssize_t j, k, first, size = table.n_outputs
-    cdef const float* middles = table.middles
-    cdef real gain = divisor(<real>0, <const real*>table.rules, <real>1, POWER) / table.scale[0]
+    cdef const float* midpoints = table.init_midpoints
+    cdef real gain = divisor(<real>0, <const real*>table.params, <real>1, POWER) / table.scale[0]
     for first in range(0, size, 4):  # the padding is a multiple of four
         bits = mix(seed, first)
         for j in range(2):
             for k in range(2):
-                z[first + 2 * j + k], bits = middles[(bits & 0xFFFF) * n_pieces >> 16], bits >> 16
+                z[first + 2 * j + k] = midpoints[(bits & 0xFFFF) * n_intervals >> 16]
+                bits >>= 16
     for k in range(size):
         z[k] = finite(<real>(-gain * z[k]))
     for k in range(size, table.stride):

@@ -17,9 +17,9 @@ from .index cimport (
     slot_of,
     write_slot,
 )
-from .job cimport open_table
+from .context cimport open_table
 from .memory cimport LINE, floats, is_64_bit, longs, real, round_up
-from .table cimport Table, is_nonzero, rule_of
+from .table cimport Table, is_nonzero, params_of
 from .terms.vectors cimport penalty_of, vector_factor, vector_part
 from .update cimport (
     BETA,
@@ -31,7 +31,7 @@ from .update cimport (
     PLAIN,
     POWER,
     ROOT,
-    RULE_SIZE,
+    PARAMS_SIZE,
     SHRINKAGE,
     divisor,
     finite,
@@ -44,43 +44,44 @@ import numpy as np
 cnp.import_array()
 
 
-cdef int write_rules(
-    real* rules, list given, Py_ssize_t per_lane, Py_ssize_t size, int sign
+cdef int write_params(
+    real* layout, list given, Py_ssize_t per_replica, Py_ssize_t size, int sign
 ) except -1:
-    cdef Py_ssize_t k, lane = -1
+    cdef Py_ssize_t k, replica = -1
     cdef double rate = 1, power = 0, beta = 0, accumulator = 0, l1 = 0, l2 = 0, shrinkage = 0
-    cdef real* rule
+    cdef real* params
     for k in range(size):
-        if k % per_lane == 0 and lane + 1 < len(given):
-            lane += 1
-            one = given[lane]
+        if k % per_replica == 0 and replica + 1 < len(given):
+            replica += 1
+            one = given[replica]
             rate, power, beta = one.learning_rate, one.learning_rate_power, one.beta
             l1, l2, shrinkage = one.l1, one.l2, one.l2_shrinkage
             accumulator = one.initial_accumulator
-        rule = <real*>rule_of(rules, k)
-        rule[INVERSE_RATE], rule[EXPONENT], rule[BETA] = 1 / rate, -2 * power, beta
-        rule[FIRST_ROOT], rule[L1], rule[L2], rule[SHRINKAGE] = sqrt(accumulator), l1, l2, shrinkage
-        set_bounds(rule, sign)
+        params = <real*>params_of(layout, k)
+        params[INVERSE_RATE], params[EXPONENT], params[BETA] = 1 / rate, -2 * power, beta
+        params[FIRST_ROOT] = sqrt(accumulator)
+        params[L1], params[L2], params[SHRINKAGE] = l1, l2, shrinkage
+        set_bounds(params, sign)
     return 0
 
 
-def spread_rules(list rules, shape, int sign=0):
-    """The simplest form that serves each lane's rule, and those rules as the loops read them.
+def params_for_core(list params, shape, int sign=0):
+    """The simplest form that serves each replica's rule, and those rules as the loops read them.
 
     With a `sign` of 1 they keep the weights from falling below 0, and with -1 from rising above it.
     """
     cdef Py_ssize_t width = LINE // shape.dtype.itemsize, size = round_up(shape.stride, width)
-    cdef Py_ssize_t per_lane = shape.n_outputs // len(rules)
-    cdef cnp.ndarray spread = np.zeros(size // width * RULE_SIZE, shape.dtype)
+    cdef Py_ssize_t per_replica = shape.n_outputs // len(params)
+    cdef cnp.ndarray spread = np.zeros(size // width * PARAMS_SIZE, shape.dtype)
     if is_64_bit(spread):
-        write_rules(<double*>floats(spread, 0), rules, per_lane, size, sign)
+        write_params(<double*>floats(spread, 0), params, per_replica, size, sign)
     else:
-        write_rules(<float*>floats(spread, 0), rules, per_lane, size, sign)
+        write_params(<float*>floats(spread, 0), params, per_replica, size, sign)
     cdef int form = PLAIN
-    for rule in rules:
-        if rule.learning_rate_power != -0.5:
+    for one in params:
+        if one.learning_rate_power != -0.5:
             form = POWER
-        elif rule.initial_accumulator or (rule.l1 and shape.is_vector):
+        elif one.initial_accumulator or (one.l1 and shape.is_vector):
             form = max(form, ROOT)
     return form, spread
 
@@ -91,19 +92,19 @@ cdef void derive_all(
 ) noexcept nogil:
     cdef Py_ssize_t i, k, n_outputs = table.n_outputs
     cdef real w, root, scale = <real>table.scale[0]
-    cdef const real* rule
+    cdef const real* params
     cdef int form = table.form
     for i in range(size):
         for k in range(n_outputs):
             root = cells[table.stride + (0 if table.is_vector else k)]
-            rule = rule_of(<const real*>table.rules, k)
+            params = params_of(<const real*>table.params, k)
             if table.is_vector:
-                w = vector_factor(root, rule, scale, form)
-                w = finite(<real>(w * vector_part(cells[k], penalty_of(table, rule, form), form)))
+                w = vector_factor(root, params, scale, form)
+                w = finite(<real>(w * vector_part(cells[k], penalty_of(table, params, form), form)))
             else:
-                w = weight(cells[k], root, rule, scale, form)
+                w = weight(cells[k], root, params, scale, form)
             weights[i * n_outputs + k] = w
-            divisors[i * n_outputs + k] = divisor(root, rule, scale, form)
+            divisors[i * n_outputs + k] = divisor(root, params, scale, form)
         cells += length
 
 
@@ -199,11 +200,11 @@ def copy_buckets(source, target):
     if old.kind != HASH_MAP or new.n_slots < old.n_used[0]:
         raise ValueError("The new index cannot take the place of the old.")
     cdef const Bucket* buckets = <const Bucket*>old.array
-    cdef size_t place
+    cdef size_t position
     with nogil:
-        for place in range(old.mask + 1):
-            if buckets[place].key != 0:
-                write_slot(&new, buckets[place].key - 1, buckets[place].slot)
+        for position in range(old.mask + 1):
+            if buckets[position].key != 0:
+                write_slot(&new, buckets[position].key - 1, buckets[position].slot)
 
 
 cdef inline void note_column(
@@ -221,12 +222,12 @@ def columns_by_slot(source):
     result = np.full(n_used, -1, np.int64)
     cdef int64_t* columns = longs(result, 0)
     cdef const Bucket* buckets = <const Bucket*>index.array
-    cdef size_t place
+    cdef size_t position
     with nogil:
         if index.kind == HASH_MAP:
-            for place in range(index.mask + 1):
-                slot = load_relaxed(&buckets[place].slot)
-                note_column(columns, n_used, slot, load_relaxed(&buckets[place].key) - 1)
+            for position in range(index.mask + 1):
+                slot = load_relaxed(&buckets[position].slot)
+                note_column(columns, n_used, slot, load_relaxed(&buckets[position].key) - 1)
         elif index.kind == SLOT_ARRAY:
             for column in range(<int64_t>(index.n_bytes // sizeof(int32_t))):
                 note_column(columns, n_used, slot_of(&index, column), column)

@@ -26,7 +26,7 @@ cdef enum:
     MAX_Z = 9 * LINE_FLOATS
     MIN_WEIGHT = 10 * LINE_FLOATS  # one of these two is 0 if the weight's sign is bounded
     MAX_WEIGHT = 11 * LINE_FLOATS
-    RULE_SIZE = 12 * LINE_FLOATS
+    PARAMS_SIZE = 12 * LINE_FLOATS
 
 # The forms of the arithmetic. Loops are compiled for each, so that what it lacks drops out. Each
 # gives the same bits as those before it, on a model that they can serve.
@@ -64,29 +64,29 @@ cdef inline real square_root(real value) noexcept nogil:
         return sqrt(value)
 
 
-cdef inline void set_bounds(real* rule, int sign) noexcept nogil:
+cdef inline void set_bounds(real* params, int sign) noexcept nogil:
     """Whatever the data and the rate, nothing that is stored may overflow."""
-    rule[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e12 squares
-    rule[MAX_ROOT] = <real>(3e18 if real is float else 1e150)
-    rule[MAX_Z] = finite(<real>INFINITY)
-    rule[MIN_WEIGHT] = <real>0 if sign > 0 else -rule[MAX_Z]
-    rule[MAX_WEIGHT] = <real>0 if sign < 0 else rule[MAX_Z]
+    params[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e12 squares
+    params[MAX_ROOT] = <real>(3e18 if real is float else 1e150)
+    params[MAX_Z] = finite(<real>INFINITY)
+    params[MIN_WEIGHT] = <real>0 if sign > 0 else -params[MAX_Z]
+    params[MAX_WEIGHT] = <real>0 if sign < 0 else params[MAX_Z]
 
 
-cdef inline real inverse_step_size(real root, const real* rule, int form) noexcept nogil:
+cdef inline real inverse_step_size(real root, const real* params, int form) noexcept nogil:
     """r(n)."""
     if form != PLAIN:
-        root += rule[FIRST_ROOT]
-    if form == POWER and rule[EXPONENT] != 1:
+        root += params[FIRST_ROOT]
+    if form == POWER and params[EXPONENT] != 1:
         if real is float:
-            root = powf(root, rule[EXPONENT])
+            root = powf(root, params[EXPONENT])
         else:
-            root = pow(root, rule[EXPONENT])
-    return (rule[BETA] + root) * rule[INVERSE_RATE]
+            root = pow(root, params[EXPONENT])
+    return (params[BETA] + root) * params[INVERSE_RATE]
 
 
-cdef inline real divisor(real root, const real* rule, real scale, int form) noexcept nogil:
-    return inverse_step_size(<real>(root * scale), rule, form) + rule[L2]
+cdef inline real divisor(real root, const real* params, real scale, int form) noexcept nogil:
+    return inverse_step_size(<real>(root * scale), params, form) + params[L2]
 
 
 cdef inline real beyond_l1(real z, real l1) noexcept nogil:
@@ -94,30 +94,30 @@ cdef inline real beyond_l1(real z, real l1) noexcept nogil:
     return clip(z, l1) - z
 
 
-cdef inline real weight(real z, real root, const real* rule, real scale, int form) noexcept nogil:
+cdef inline real weight(real z, real root, const real* params, real scale, int form) noexcept nogil:
     """The w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2, within its bounds."""
     if form == COMPACT:
         return z
-    cdef real below = divisor(root, rule, scale, form)
-    cdef real w = beyond_l1(<real>(z * scale), rule[L1]) / below
-    w = at_least(at_most(w, rule[MAX_WEIGHT]), rule[MIN_WEIGHT])
+    cdef real below = divisor(root, params, scale, form)
+    cdef real w = beyond_l1(<real>(z * scale), params[L1]) / below
+    w = at_least(at_most(w, params[MAX_WEIGHT]), params[MIN_WEIGHT])
     return w if below > 0 else <real>0
 
 
 cdef inline real add_to_n(
-    real* root, real square, const real* rule, real scale, int form
+    real* root, real square, const real* params, real scale, int form
 ) noexcept nogil:
     """Add a squared gradient to n. Returns sigma, by which r(n) has grown."""
     cdef real unscale = <real>1 / scale, old = root[0], new
-    cdef real first = <real>0 if form == PLAIN else rule[FIRST_ROOT] * unscale
+    cdef real first = <real>0 if form == PLAIN else params[FIRST_ROOT] * unscale
     cdef real whole = old if form == PLAIN else old + first
     new = square_root(<real>(whole * whole + square * unscale * unscale))
     if form != PLAIN:
         new -= first
-    new = root[0] = at_least(at_most(new, rule[MAX_ROOT]), old)
-    if form == POWER and rule[EXPONENT] != 1:
-        return inverse_step_size(new, rule, form) - inverse_step_size(old, rule, form)
-    return (new - old) * scale * rule[INVERSE_RATE]
+    new = root[0] = at_least(at_most(new, params[MAX_ROOT]), old)
+    if form == POWER and params[EXPONENT] != 1:
+        return inverse_step_size(new, params, form) - inverse_step_size(old, params, form)
+    return (new - old) * scale * params[INVERSE_RATE]
 
 
 cdef inline real add_to_z(real z, real change, real dither) noexcept nogil:
@@ -142,11 +142,11 @@ cdef inline float last_place(float value) noexcept nogil:
 
 
 cdef inline void update(
-    real* z, real* root, real w, real gradient, real multiplier, const real* rule, real scale,
+    real* z, real* root, real w, real gradient, real multiplier, const real* params, real scale,
     real dither, int form,
 ) noexcept nogil:
     """Learn from one gradient. `multiplier` is the schedule's."""
-    cdef real g = clip(<real>(gradient + rule[SHRINKAGE] * w), rule[MAX_GRADIENT])
-    cdef real sigma = add_to_n(root, <real>(g * g), rule, scale, form)
+    cdef real g = clip(<real>(gradient + params[SHRINKAGE] * w), params[MAX_GRADIENT])
+    cdef real sigma = add_to_n(root, <real>(g * g), params, scale, form)
     cdef real change = (multiplier * g - sigma * w) * (<real>1 / scale)
-    z[0] = clip(add_to_z(z[0], change, dither), rule[MAX_Z])
+    z[0] = clip(add_to_z(z[0], change, dither), params[MAX_Z])

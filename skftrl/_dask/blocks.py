@@ -92,7 +92,7 @@ def _frame_blocks(*frames: Any) -> list[list[Task]]:
         _as_tuple, *others, meta=(None, object), enforce_metadata=False, clear_divisions=True
     )
     partitions = joint.simplify().to_delayed(optimize_graph=False)
-    return [[partition[place] for partition in partitions] for place in range(len(frames))]
+    return [[partition[position] for partition in partitions] for position in range(len(frames))]
 
 
 def _as_tuple(*parts: Any) -> tuple[Any, ...]:

@@ -9,23 +9,23 @@ import numpy as np
 
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
+from .._rates.line_search import TRIAL_ROWS
+from .._settings import Settings
 from .._training.calibration import ErrorCounts
 from .._training.call import Call
-from .._training.learner import Evaluation, Learner, Report
-from .._training.line_search import TRIAL_ROWS
+from .._training.learner import Evaluation, Learner, OnProgress
 from .._training.members import (
     Trainable,
     fitted_model,
+    limits_prior,
     member_calls,
     members_to_fit,
-    spares_features,
 )
-from .._training.passes import Course, run_passes
+from .._training.passes import LearnerFit, run_passes
 from .._training.prepare import plan_schedule, prepare
-from .._training.settings import Settings
 from .._utils.optional import require
 from . import rounds, shards
-from .surveys import agree, needs_labels
+from .summaries import needs_labels, plan_reading
 
 Task = Any  # a dask.delayed value
 
@@ -67,17 +67,17 @@ def shared(value: Any) -> Task:
 
 
 @dataclass(frozen=True)
-class Data:
+class ClusterData:
     """A data set that has been checked, and lies ready on the workers."""
 
-    reading: shards.Reading
+    plan: shards.ReadPlan
     shards: list[Task]
     sizes: list[int]  # of each shard, the rows that the rounds learn
     n_held_out: list[int]  # and those of early stopping
     n_kept: int
 
     def copies(self, kind: str) -> list[Task]:
-        n_outputs = self.reading.schema.targets.n_outputs
+        n_outputs = self.plan.schema.targets.n_outputs
         return list(map(task(shards.copy_rows, kind, n_outputs), self.shards))
 
 
@@ -89,25 +89,25 @@ def read(
     blocks: Sequence[Sequence[Any]],
     classes: Any,
     seed: int,
-) -> Data:
+) -> ClusterData:
     """Compute and check each block once. A block is its X, y, sample_weight and offset."""
     reader = settings.reader
     open_block = task(shards.open_block, reader, transformers, needs_labels(reader, classes))
     opened = runner.persist([open_block(index, *block) for index, block in enumerate(blocks)])
-    found = runner.compute(list(map(task(shards.survey_of), opened)))
-    surveys = {index: survey for index, survey in enumerate(found) if survey is not None}
-    reading = agree(settings, known, surveys, classes)
+    found = runner.compute(list(map(task(shards.summary_of), opened)))
+    summaries = {index: summary for index, summary in enumerate(found) if summary is not None}
+    plan = plan_reading(settings, known, summaries, classes)
     if (hasher := shards.leading_hasher(transformers)) is not None:
-        for survey in surveys.values():
-            hasher._note_forms(survey.forms)
+        for summary in summaries.values():
+            hasher._note_forms(summary.forms)
 
-    sizes = [survey.n_rows for survey in surveys.values()]
+    sizes = [summary.n_rows for summary in summaries.values()]
     # A lone shard has no merge to judge.
     n_kept = min(_KEPT_ROWS, int(np.ceil(_KEPT_SHARE * sum(sizes)))) if len(sizes) > 1 else 0
     # Every block adds a row to the sample, which is then never empty, whatever the class weights.
     n_sampled = [quota or 1 for quota in shards.quotas(sizes, TRIAL_ROWS)]
-    shares = zip(shards.quotas(sizes, n_kept), n_sampled, surveys, strict=True)
-    make_shard = task(shards.make_shard, reading, seed)
+    shares = zip(shards.quotas(sizes, n_kept), n_sampled, summaries, strict=True)
+    make_shard = task(shards.make_shard, plan, seed)
     made = runner.persist([make_shard(kept, n, opened[index]) for kept, n, index in shares])
     counts = np.array(runner.compute(list(map(task(shards.count_rows), made))))
     if not counts.any():
@@ -116,37 +116,37 @@ def read(
         raise ValueError("early_stopping needs a block of two rows or more.")
     live = np.flatnonzero(counts.any(axis=1))
     sizes, n_kept_by_shard, n_held_out = counts[live].T.tolist()
-    return Data(reading, [made[i] for i in live], sizes, n_held_out, sum(n_kept_by_shard))
+    return ClusterData(plan, [made[i] for i in live], sizes, n_held_out, sum(n_kept_by_shard))
 
 
 def train(
-    runner: Runner, before: Trainable | None, data: Data, seed: int, n_rounds: int
+    runner: Runner, before: Trainable | None, data: ClusterData, seed: int, n_rounds: int
 ) -> tuple[Trainable, int]:
     """Make the passes, from `before` if there is one. Returns the model, and their number.
 
     The rates, the scales and the base rate come from a sample of all blocks.
     """
-    settings = data.reading.settings
+    settings = data.plan.settings
     sample = rounds.mixed(join(runner.compute(data.copies("sample"))), seed)
-    call = Call((settings,), settings, data.reading.schema, sample, seed, settings.max_iter)
+    call = Call((settings,), settings, data.plan.schema, sample, seed, settings.max_iter)
     features = None
-    if spares_features(before, call):
+    if limits_prior(before, call):
         found = runner.compute(list(map(task(shards.features_in), data.shards)))
         [features] = runner.persist([shared(np.unique(np.concatenate(found)))])
     calls = member_calls(call)
-    courses = [
-        Course(_ClusterTrainer(runner, member, one, data, n_rounds, features), one.leader)
+    fits = [
+        LearnerFit(_ClusterTrainer(runner, member, one, data, n_rounds, features), one.settings)
         for member, one in zip(members_to_fit(before, calls, settings), calls, strict=True)
     ]
-    run_passes(courses, bool(settings.verbose), n_jobs=1)
-    model = fitted_model(before, courses, call, partial(_held_out_errors, runner, data))
-    return model, courses[0].n_passes
+    run_passes(fits, bool(settings.verbose), n_jobs=1)
+    model = fitted_model(before, fits, call, partial(_held_out_errors, runner, data))
+    return model, fits[0].n_passes
 
 
 def _held_out_errors(
-    runner: Runner, data: Data, members: Sequence[Learner], shares: np.ndarray
+    runner: Runner, data: ClusterData, members: Sequence[Learner], shares: np.ndarray
 ) -> ErrorCounts:
-    models = runner.persist([shared(rounds.Model(member)) for member in members])
+    models = runner.persist([shared(rounds.RoundModel(member)) for member in members])
     count = task(rounds.count_errors, shares)
     first, *others = runner.compute([count(shard, *models) for shard in data.shards])
     return sum(others, first)
@@ -160,26 +160,26 @@ class _ClusterTrainer:
         runner: Runner,
         before: Learner | None,
         call: Call,
-        data: Data,
+        data: ClusterData,
         n_rounds: int,
         features: Task | None,
     ) -> None:
         self.runner, self.data, self.n_rounds, self.features = runner, data, n_rounds, features
-        self.settings, self.sizes = call.leader, data.sizes
+        self.settings, self.sizes = call.settings, data.sizes
         if not self.settings.early_stopping:
             self.sizes = np.add(data.sizes, data.n_held_out).tolist()
         self.n_rows = sum(self.sizes) + data.n_kept
         self.multipliers, horizon = plan_schedule(before, call, self.n_rows)
         learner = replace(prepare(before, call).begin(), horizon=horizon)
-        self.row_length = learner.choices.sizes.length
+        self.row_length = learner.auto_params.sizes.length
         learner.state.reserve(call.batch.X, max(self.sizes) // n_rounds)  # as each copy would
-        [self.model], self.kept = runner.persist([shared(rounds.Model(learner))]), None
+        [self.model], self.kept = runner.persist([shared(rounds.RoundModel(learner))]), None
         if data.n_kept:
-            keep = task(rounds.keep, learner.choices.seed)
+            keep = task(rounds.keep, learner.auto_params.seed)
             [self.kept] = runner.persist([keep(self.model, *data.copies("kept"))])
         self.n_reported, self.loss = learner.state.t, np.nan
 
-    def learn_pass(self, is_first: bool, report: Report | None) -> None:
+    def learn_pass(self, is_first: bool, report: OnProgress | None) -> None:
         has_young_factors = is_first and self.settings.factors is not None
         n_rounds = self.n_rounds * (_FINER_FOR_FACTORS if has_young_factors else 1)
         for parts in rounds.parts(self.sizes, n_rounds):
@@ -198,7 +198,7 @@ class _ClusterTrainer:
         [model] = self.runner.compute([self.model])
         return replace(model.learner)
 
-    def _advance(self, model: Task, report: Report | None) -> None:
+    def _advance(self, model: Task, report: OnProgress | None) -> None:
         # Persisting cuts the graph short, and lets the next round be sent while this one runs.
         [self.model] = self.runner.persist([model])
         if report is not None:

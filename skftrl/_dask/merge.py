@@ -24,7 +24,7 @@ from .._model.table import Table
 
 
 @dataclass(eq=False)
-class Sums:
+class ChangeSums:
     """What one copy of a table has learned, or several together."""
 
     features: np.ndarray  # those that changed, rising
@@ -39,27 +39,27 @@ class Sums:
         vars(self).update({name: np.require(array, None, "A") for name, array in state.items()})
 
 
-def changes(before: Table, after: Table) -> Sums:
+def changes(before: Table, after: Table) -> ChangeSums:
     """The sums of one copy."""
     features = after.storage.changed_since(before.storage)
     values = np.empty((len(features), 3, before.shape.n_outputs), before.shape.dtype)
     merging.write_sums(before, after, features, values)
-    return Sums(features, values)
+    return ChangeSums(features, values)
 
 
-def add(parts: Sequence[Sums]) -> Sums:
+def add(parts: Sequence[ChangeSums]) -> ChangeSums:
     """The sums of several. Their order decides the rounding, and nothing else does."""
     return reduce(_add_two, parts)
 
 
-def _add_two(left: Sums, right: Sums) -> Sums:
+def _add_two(left: ChangeSums, right: ChangeSums) -> ChangeSums:
     features = np.empty(len(left.features) + len(right.features), np.int64)
     values = np.empty((len(features), *left.values.shape[1:]), left.values.dtype)
-    count = merging.add_sums(left, right, Sums(features, values))
-    return Sums(features[:count], values[:count])
+    count = merging.add_sums(left, right, ChangeSums(features, values))
+    return ChangeSums(features[:count], values[:count])
 
 
-def merged(table: Table, sums: Sums, damping: float) -> Table:
+def merged(table: Table, sums: ChangeSums, damping: float) -> Table:
     """A new table: `table` after all that its copies have learned."""
     n_new = table.storage.index.count_absent(sums.features)
     result = table.with_storage(*with_room([table.storage.copy()], n_new))
@@ -69,16 +69,16 @@ def merged(table: Table, sums: Sums, damping: float) -> Table:
 
 
 def excerpts(
-    table: Table, sums: Sums, features: np.ndarray, dampings: Sequence[float]
+    table: Table, sums: ChangeSums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
     """For each damping, the merged table of these rising features alone, numbered from 0."""
-    places = np.searchsorted(sums.features, features)
-    found = np.flatnonzero(places < len(sums.features))
-    found = found[sums.features[places[found]] == features[found]]
-    some = Sums(features[found], sums.values.take(places[found], axis=0))
+    positions = np.searchsorted(sums.features, features)
+    found = np.flatnonzero(positions < len(sums.features))
+    found = found[sums.features[positions[found]] == features[found]]
+    some = ChangeSums(features[found], sums.values.take(positions[found], axis=0))
     storage = dense_storage(table.shape._replace(n_features=len(features)))
     signs = table.signs and Signs.of_columns(table.signs.of(features))
-    unchanged = Table(storage, table.rules, signs=signs)
+    unchanged = Table(storage, table.params, signs=signs)
     unchanged.storage.put(np.arange(len(features)), table.storage.take(features))
     for damping in dampings:
         excerpt = unchanged.copy()

@@ -13,16 +13,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.batch import Batch, CopiedRows, join, shuffled
-from .._model.standardizer import Standardizer
 from .._model.storage import Storage, new_storage
+from .._rates.multipliers import Multipliers
+from .._scaling.standardizer import Standardizer
+from .._settings import Settings
 from .._training.calibration import ErrorCounts
-from .._training.learner import Evaluation, Learner, Pass
+from .._training.learner import Evaluation, Learner, PassOptions
 from .._training.members import held_out_errors
-from .._training.multipliers import Multipliers
-from .._training.settings import Settings
 from . import merge
-from .merge import Sums
-from .shards import Held, Shard
+from .merge import ChangeSums
+from .shards import Shard, WorkerArrays
 
 # No one damping is safe on all data. The last few amount to averaging, which a regression needs
 # once its errors are small: dn then understates how far each copy has gone.
@@ -33,7 +33,7 @@ _NEARLY_AS_GOOD = 1.01
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class RoundModel:
     """A learner between two rounds."""
 
     learner: Learner
@@ -49,9 +49,9 @@ class Model:
         groups = learner.state.tables, learner.state.averages
         storages = [{name: table.storage for name, table in group.items()} for group in groups]
         empty = learner.state.map_tables(lambda table: table.with_storage(new_storage(table.shape)))
-        plain = replace(learner, state=empty).to_plain()
+        saved = replace(learner, state=empty).to_dict()
         return _load_model, (
-            plain,
+            saved,
             learner.schema.names,
             learner.candidates,
             storages,
@@ -60,27 +60,27 @@ class Model:
 
 
 def _load_model(
-    plain: dict[str, Any],
+    saved: dict[str, Any],
     names: Any,
     candidates: tuple[Settings],
     storages: list[dict[str, Storage]],
     dampings: tuple[float, ...],
-) -> Model:
-    learner = Learner.from_plain(plain, names).under(candidates)
+) -> RoundModel:
+    learner = Learner.from_dict(saved, names).with_settings(candidates)
     groups = learner.state.tables, learner.state.averages
     tables, averages = (
         {name: table.with_storage(some[name]) for name, table in group.items()}
         for group, some in zip(groups, storages, strict=True)
     )
     learner.state = replace(learner.state, tables=tables, averages=averages)
-    return Model(learner, dampings)
+    return RoundModel(learner, dampings)
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
     """What one shard has learned in a round, or several together."""
 
-    sums: dict[str, Sums]  # of each table
+    sums: dict[str, ChangeSums]  # of each table
     totals: np.ndarray  # of the loss, as in a history
     scores: np.ndarray  # the same in the units of learning
     n_rows: int
@@ -90,7 +90,7 @@ class Update:
 
 
 @dataclass(eq=False)
-class Kept(Held):
+class DampingRows(WorkerArrays):
     """The rows that choose each round's damping."""
 
     batch: Batch
@@ -110,7 +110,7 @@ class Round(NamedTuple):
     with_held_out: bool  # the rows of early stopping are learned too
 
 
-def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
+def keep(seed: int, model: RoundModel, *copies: CopiedRows) -> DampingRows:
     rows = join(list(copies))
     # The excerpts of a table are numbered anew, so their rows are standardised beforehand.
     standardized = rows.as_batch().X.take(np.arange(len(rows.y)), model.learner.state.standardizer)
@@ -124,7 +124,7 @@ def keep(seed: int, model: Model, *copies: CopiedRows) -> Kept:
     weights = rows.sample_weight
     unit = 1 / np.average(weights, weights=weights / weights.max()).item()
     dampings = [damping * unit for damping in DAMPINGS]
-    return Kept(mixed(rows, seed), features, rows._replace(X=X).as_batch(), dampings)
+    return DampingRows(mixed(rows, seed), features, rows._replace(X=X).as_batch(), dampings)
 
 
 def mixed(rows: CopiedRows, seed: int) -> Batch:
@@ -132,7 +132,7 @@ def mixed(rows: CopiedRows, seed: int) -> Batch:
     return rows.as_batch()._replace(rows=shuffled(range(len(rows.y)), seed, 0))
 
 
-def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
+def learn(now: Round, part: slice, model: RoundModel, shard: Shard) -> Update:
     """Learn a part of a shard's rows, on a copy of the model."""
     before, epoch = model.learner.state, model.learner.n_passes
     rows = shard.rows(now.with_held_out)[part]
@@ -140,11 +140,11 @@ def learn(now: Round, part: slice, model: Model, shard: Shard) -> Update:
         rows = shuffled(rows, shard.seed, epoch)
     state = before.with_averages(False).copy()
     state.reserve(shard.batch.X, len(rows))
-    learner = model.learner.side_copy(state, n_passes=epoch + 1)
-    multipliers = now.multipliers and now.multipliers.paced(before.t, now.n_rows / len(rows))
+    learner = model.learner.bare_copy(state, n_passes=epoch + 1)
+    multipliers = now.multipliers and now.multipliers.advancing(before.t, now.n_rows / len(rows))
     scores = np.zeros(2)
     learner.learn_rows(
-        shard.batch, rows, Pass(multipliers, repeated=now.is_repeated, scores=scores)
+        shard.batch, rows, PassOptions(multipliers, repeated=now.is_repeated, scores=scores)
     )
     after = state.tables
     return Update(
@@ -165,8 +165,12 @@ def add(*updates: Update) -> Update:
 
 
 def end_round(
-    now: Round, model: Model, kept: Kept | None, features: np.ndarray | None, *updates: Update
-) -> Model:
+    now: Round,
+    model: RoundModel,
+    kept: DampingRows | None,
+    features: np.ndarray | None,
+    *updates: Update,
+) -> RoundModel:
     """The model with the updates of all shards merged in. `features` pay the prior, or else all."""
     learner, update = model.learner, add(*updates)
     before = learner.state
@@ -184,11 +188,11 @@ def end_round(
     if learner.averaging is not None:
         merged.averaging = replace(learner.averaging)
         merged.averaging.end_part(state, update.n_rows, update.scores, now.is_repeated)
-        merged.pay_prior(update.n_rows, now.n_in_pass, now.multipliers, features)
-    return Model(merged, dampings)
+        merged.apply_prior(update.n_rows, now.n_in_pass, now.multipliers, features)
+    return RoundModel(merged, dampings)
 
 
-def _choose_damping(now: Round, model: Model, update: Update, kept: Kept) -> float:
+def _choose_damping(now: Round, model: RoundModel, update: Update, kept: DampingRows) -> float:
     losses = _losses_by_damping(model.learner, update, kept)
     if not now.is_repeated or "factors" not in model.learner.state.tables:
         return kept.dampings[losses.argmin()]
@@ -199,7 +203,7 @@ def _choose_damping(now: Round, model: Model, update: Update, kept: Kept) -> flo
     return kept.dampings[(is_allowed & (losses <= _NEARLY_AS_GOOD * losses.min())).argmax()]
 
 
-def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarray:
+def _losses_by_damping(learner: Learner, update: Update, kept: DampingRows) -> np.ndarray:
     excerpts = {
         name: merge.excerpts(
             table,
@@ -214,7 +218,7 @@ def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarr
     losses = []
     for _ in kept.dampings:
         tables = {name: next(found) for name, found in excerpts.items()}
-        trial = learner.side_copy(
+        trial = learner.bare_copy(
             replace(learner.state, standardizer=Standardizer(), tables=tables, averages={})
         )
         losses.append(trial.mean_scores(kept.narrow).item())
@@ -222,8 +226,8 @@ def _losses_by_damping(learner: Learner, update: Update, kept: Kept) -> np.ndarr
 
 
 def end_pass(
-    multipliers: Multipliers | None, is_repeated: bool, model: Model, kept: Kept | None
-) -> Model:
+    multipliers: Multipliers | None, is_repeated: bool, model: RoundModel, kept: DampingRows | None
+) -> RoundModel:
     """Count the pass, and learn the rows that its rounds kept back."""
     before = model.learner
     learner = replace(before, n_passes=before.n_passes + 1, history=before.history.copy())
@@ -231,7 +235,9 @@ def end_pass(
         learner.state = before.state.copy()
         scores = np.zeros(2)
         learner.learn_rows(
-            kept.batch, kept.batch.rows, Pass(multipliers, repeated=is_repeated, scores=scores)
+            kept.batch,
+            kept.batch.rows,
+            PassOptions(multipliers, repeated=is_repeated, scores=scores),
         )
         if before.averaging is not None:
             learner.averaging = replace(before.averaging)
@@ -239,18 +245,18 @@ def end_pass(
     return replace(model, learner=learner)
 
 
-def validate(model: Model, shard: Shard) -> Evaluation:
+def validate(model: RoundModel, shard: Shard) -> Evaluation:
     """The loss on a shard's validation rows."""
     return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
 
 
-def count_errors(shares: np.ndarray, shard: Shard, *models: Model) -> ErrorCounts:
+def count_errors(shares: np.ndarray, shard: Shard, *models: RoundModel) -> ErrorCounts:
     """Those of a mix of these models on a shard's validation rows."""
     held_out = shard.batch._replace(rows=shard.validation)
     return held_out_errors(held_out, [model.learner for model in models], shares)
 
 
-def status(model: Model) -> tuple[int, float]:
+def status(model: RoundModel) -> tuple[int, float]:
     """The number of rows learned, and the latest loss."""
     return model.learner.state.t, model.learner.latest_loss()
 

@@ -18,7 +18,7 @@ from .._hashing.kinds import Name
 from .._input.batch import (
     Batch,
     CopiedRows,
-    Rows,
+    RowIndices,
     as_index,
     live_rows,
     read_sample_weight,
@@ -29,9 +29,9 @@ from .._input.matrix import LIMITS, Matrix
 from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
 from .._input.targets import Labels, as_labels, distinct_labels
-from .._streaming.constrained import is_hasher, stood_for
+from .._settings import Settings
+from .._steps.constrained import is_hasher, stood_for
 from .._training.early_stopping import hold_out
-from .._training.settings import Settings
 from .._utils.warn import warn
 
 
@@ -45,7 +45,7 @@ def naming(index: int) -> Iterator[None]:
         raise kind(f"In block {index}: {error}") from error
 
 
-class Held:
+class WorkerArrays:
     """Arrays that stay on a worker."""
 
     def _arrays(self) -> list[Any]:
@@ -64,7 +64,7 @@ class Held:
 Forms = Mapping[Name, tuple[float, float]]
 
 
-class Survey(NamedTuple):
+class BlockSummary(NamedTuple):
     """What the client must know of a block."""
 
     n_rows: int  # that count
@@ -77,11 +77,11 @@ class Survey(NamedTuple):
 
 
 @dataclass(eq=False)
-class Block(Held):
+class CheckedBlock(WorkerArrays):
     """A block whose X has been checked."""
 
     index: int
-    survey: Survey
+    summary: BlockSummary
     matrix: Matrix
     y: np.ndarray
     sample_weight: np.ndarray | None
@@ -93,7 +93,7 @@ class Block(Held):
 
 
 @dataclass(eq=False)
-class Shard(Held):
+class Shard(WorkerArrays):
     """A block that is ready to be learned from."""
 
     batch: Batch  # its rows are those of the rounds, in the order in which they are cut up
@@ -107,7 +107,7 @@ class Shard(Held):
         X, *others = self.batch
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
-    def rows(self, with_held_out: bool) -> Rows:
+    def rows(self, with_held_out: bool) -> RowIndices:
         """Those of the rounds. A learner without early stopping learns the held-out rows too."""
         if not (with_held_out and len(self.validation)):
             return self.batch.rows
@@ -116,7 +116,7 @@ class Shard(Held):
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ReadPlan:
     """What all blocks have in common."""
 
     settings: Settings
@@ -139,9 +139,9 @@ def leading_hasher(steps: Sequence[Any]) -> FieldHasher | None:
 def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:
     if (hasher := leading_hasher(steps)) is None:
         return transform(steps, X), {}
-    reading = hasher._encoder.hashed(X)
-    X = reading.matrix if steps[0] is hasher else steps[0].with_columns(reading.matrix)
-    return transform(steps[1:], X), reading.bounds
+    hashed = hasher._encoder.hashed(X)
+    X = hashed.matrix if steps[0] is hasher else steps[0].with_columns(hashed.matrix)
+    return transform(steps[1:], X), hashed.bounds
 
 
 def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
@@ -165,7 +165,7 @@ def open_block(
     y: Any,
     sample_weight: Any,
     offset: Any,
-) -> Block | None:
+) -> CheckedBlock | None:
     """Transform and check a block. None if no row of it counts."""
     with naming(index):
         if not X.shape[0] and not np.shape(y)[0]:
@@ -189,24 +189,26 @@ def open_block(
             labels = Labels(classes, False, np.zeros(len(classes)))
             if reader.class_weight == "balanced":
                 labels = labels.weigh(labels.encode(y, rows), sample_weight, "balanced")[0]
-    survey = Survey(len(rows), schema, y.shape[1:], labels, has_categories, mismatches, forms)
-    return Block(index, survey, matrix, y, sample_weight, offset)
+    summary = BlockSummary(
+        len(rows), schema, y.shape[1:], labels, has_categories, mismatches, forms
+    )
+    return CheckedBlock(index, summary, matrix, y, sample_weight, offset)
 
 
-def survey_of(block: Block | None) -> Survey | None:
-    return None if block is None else block.survey
+def summary_of(block: CheckedBlock | None) -> BlockSummary | None:
+    return None if block is None else block.summary
 
 
 def make_shard(
-    reading: Reading, seed: int, n_kept: int, n_sampled: int, block: Block
+    plan: ReadPlan, seed: int, n_kept: int, n_sampled: int, block: CheckedBlock
 ) -> Shard | None:
     """Finish reading a block, and share out its rows. None if the class weights leave none."""
-    settings, schema, matrix = reading.settings, reading.schema, block.matrix
+    settings, schema, matrix = plan.settings, plan.schema, block.matrix
     with naming(block.index):
         if matrix.largest > LIMITS[schema.dtype]:  # of a float32 model that goes on in float64
             matrix.checked_in(slice(0, matrix.n_rows), LIMITS[schema.dtype])
         rest = block.y, None, block.sample_weight, block.offset
-        found = reading.reader.read_targets(matrix, schema, *rest)
+        found = plan.reader.read_targets(matrix, schema, *rest)
     if found is None or not len(found.batch.rows):
         return None
     batch, validation = found.batch, np.empty(0, np.int64)

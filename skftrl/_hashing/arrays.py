@@ -182,7 +182,8 @@ def to_objects(chunk: Array) -> np.ndarray:
     elif is_any(chunk.type, "floating"):
         values = chunk.to_numpy(zero_copy_only=False)  # which keeps their precision
     elif getattr(chunk.type, "extension_name", "").startswith("pandas."):
-        present = iter(chunk.drop_null().to_pandas())  # a gap would turn whole edges into floats
+        # A missing value would turn whole edges into floats.
+        present = iter(chunk.drop_null().to_pandas())
         values = [next(present) if is_valid else None for is_valid in chunk.is_valid().to_pylist()]
     else:
         values = chunk.to_pylist()

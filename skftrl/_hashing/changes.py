@@ -14,7 +14,7 @@ class Change(NamedTuple):
     def message(self, learned: Learned) -> str:
         """Once the batch has been learned."""
         after = None if self.name in learned.records else learned.fields[self.name]
-        was, now = in_words(self.before), in_words(after)
+        was, now = describe_field(self.before), describe_field(after)
         what = (
             f"It was {was}, and is now {now}." if was != now else "Its numbers have another size."
         )
@@ -26,7 +26,7 @@ class Change(NamedTuple):
         )
 
 
-def in_words(field: Field | None) -> str:
+def describe_field(field: Field | None) -> str:
     if field is None:
         return "a record"
     words = field.format_in_words()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._core import hash as core
-from . import advice, verdicts
-from .changes import in_words
+from . import advice, drift_tests
+from .changes import describe_field
 from .encoder import Encoder
 from .inference import infer, sample_of
 from .kinds import Field, Name
@@ -64,7 +64,7 @@ def _state_of(encoder: Encoder, field: Field) -> FieldState:
 def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
     name, learned, state = field.name, encoder.learned, _state_of(encoder, field)
     if state is FieldState.AMBIGUOUS:
-        return f"It {_doubt_about(encoder, name)} Until its values tell, it is a category."
+        return f"It {_ambiguity_of(encoder, name)} Until its values tell, it is a category."
     if field.is_monotone:
         return "`monotonic_cst` names it, so it has only ramps, and joins no cross."
     if name in encoder.parameters.named:
@@ -80,7 +80,7 @@ def _note_on(encoder: Encoder, field: Field, rows: Rows | None) -> str:
     return ""
 
 
-def _doubt_about(encoder: Encoder, name: Name) -> str:
+def _ambiguity_of(encoder: Encoder, name: Name) -> str:
     try:
         if name in encoder.learned.stats:
             infer(name, encoder.learned.stats[name])
@@ -104,11 +104,11 @@ def _drifts_in(encoder: Encoder, rows: Rows) -> dict[Name, str]:
         sample = sample_of(rows.holding(name), name)
         if len(sample.values) < ENOUGH_VALUES:
             continue
-        check = verdicts.with_sample(Check(), name, now, sample)
-        verdict = verdicts.judge(check, name, now, usual.get(name, assumed_usual(now)))
-        if verdict.finding.is_change:
-            found = in_words(verdict.field)
-            what = "have another size" if found == in_words(now) else f"seem to be {found}"
+        check = drift_tests.with_sample(Check(), name, now, sample)
+        result = drift_tests.check_sample(check, name, now, usual.get(name, assumed_usual(now)))
+        if result.outcome.is_change:
+            found = describe_field(result.field)
+            what = "have another size" if found == describe_field(now) else f"seem to be {found}"
             notes[name] = f"These rows no longer fit: the values of {name!r} {what}."
     return notes
 
@@ -122,7 +122,8 @@ def _drift_of(encoder: Encoder, field: Field, drifts: dict[Name, str]) -> str:
 def _count_faults(encoder: Encoder, field: Field, rows: Rows) -> np.ndarray:
     """The values that are missing, unreadable and out of range. A named kind does not raise."""
     if type(field) is Numeric:
-        field = Binned(field.name)  # which reads the same, and keeps gaps apart from zeros
+        # Which reads the same, and keeps missing values apart from zeros.
+        field = Binned(field.name)
     reader = core.RowReader((field.rules,), encoder.reader.bounds, (), False)
     some = rows.having(field.name)
     some.load([field], 1)

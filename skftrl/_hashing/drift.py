@@ -2,7 +2,7 @@
 
 A field that shapes.py suspects is checked: the next batches are sampled, and inferred from as if
 they were the first. It changes only if two samples in a row, from different batches, both speak
-against it, so one bad batch changes nothing. verdicts.py judges each sample.
+against it, so one bad batch changes nothing. drift_tests.py judges each sample.
 """
 
 from dataclasses import replace
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.hash import Shape
+from .._core.hash import ValueShape
 from .changes import Change
+from .drift_tests import Outcome, SampleResult, check_sample, with_sample
 from .encoder import Encoder
 from .inference import sample_of
 from .kinds import Category, Field, Name, Vector
@@ -30,7 +31,6 @@ from .shapes import (
 )
 from .states import TRANSITIONS, Event, FieldState
 from .stats import ENOUGH_VALUES, Check, ColumnStats
-from .verdicts import Finding, Verdict, judge, with_sample
 
 _MOST_UNDECIDED = 5000  # values, after which a check gives up
 
@@ -115,50 +115,51 @@ class _Checker:
             before = replace(before, stats=ColumnStats(first_row=self.first_row))
         self.checks[name] = check = with_sample(before, name, field, sample)
         usual = self.usual[name] if name in self.usual else assumed_usual(field)
-        if (verdict := self._verdict(check, name, field, usual)) is None:
+        if (result := self._result_of(check, name, field, usual)) is None:
             check.stats.shorten()
             return
         looks_different = have_jumped(check.shapes, usual) or have_risen(check.shapes, usual).any()
-        if looks_different and verdict.summary != check.last_verdict:
+        if looks_different and result.summary != check.last_verdict:
             # One sample proves nothing: it may be a bad batch, or end in the midst of a change.
             last_range = _range_of(check.numbers)
-            self.checks[name] = Check(last_verdict=verdict.summary, last_range=last_range)
+            self.checks[name] = Check(last_verdict=result.summary, last_range=last_range)
             return
         del self.checks[name]
-        if verdict.finding is Finding.OTHER_VALUES:
-            self._restart(name, field, verdict, before.stats)
-        elif verdict.finding is Finding.OTHER_FORMAT and verdict.field is not None:
-            self._reformat(verdict.field, check)
-        elif isinstance(field, Smooth) and verdict.finding.is_change and not _has_moved(check):
+        if result.outcome is Outcome.OTHER_VALUES:
+            self._restart(name, field, result, before.stats)
+        elif result.outcome is Outcome.OTHER_FORMAT and result.field is not None:
+            self._reformat(result.field, check)
+        elif isinstance(field, Smooth) and result.outcome.is_change and not _has_moved(check):
             self._place_knots_anew(field, check)
-        elif verdict.finding is Finding.UNDECIDED:  # only a rare 1.234 is not looked into again
+        elif result.outcome is Outcome.UNDECIDED:  # only a rare 1.234 is not looked into again
             self.new_usual[name] = usual = usual.copy()
-            usual[Shape.DOTTED] = as_usual(check.shapes)[Shape.DOTTED]
+            usual[ValueShape.DOTTED] = as_usual(check.shapes)[ValueShape.DOTTED]
         else:
             self.new_usual[name] = with_shares(with_sizes(usual, check.shapes), check.shapes)
 
-    def _verdict(
+    def _result_of(
         self, check: Check, name: Name, field: Field | None, usual: np.ndarray
-    ) -> Verdict | None:
+    ) -> SampleResult | None:
         """None if the sample needs more values."""
         n_restarts = self.n_restarts.get(name, 0)
         # A field that keeps changing needs ever more, so that it comes to rest.
         if check.stats.n_recent < ENOUGH_VALUES << n_restarts:
             return None
-        verdict = judge(check, name, field, usual)
-        if verdict.finding is Finding.UNDECIDED and check.stats.n_recent < _MOST_UNDECIDED:
+        result = check_sample(check, name, field, usual)
+        if result.outcome is Outcome.UNDECIDED and check.stats.n_recent < _MOST_UNDECIDED:
             return None
-        if field is not None and field.is_monotone and not isinstance(verdict.field, Curved):
-            return verdict if verdict.finding is Finding.UNDECIDED else Verdict(Finding.FITS)
-        if n_restarts and isinstance(field, Curved) and verdict.kind == "category":
-            return Verdict(Finding.FITS)  # it has had both, and hashes misfits as categories anyway
-        return verdict
+        if field is not None and field.is_monotone and not isinstance(result.field, Curved):
+            return result if result.outcome is Outcome.UNDECIDED else SampleResult(Outcome.FITS)
+        if n_restarts and isinstance(field, Curved) and result.kind == "category":
+            # It has had both, and hashes unreadable values as categories anyway.
+            return SampleResult(Outcome.FITS)
+        return result
 
     def _reformat(self, field: Field, check: Check) -> None:
         self.changes.append(Change(field.name, self.fields[field.name], is_fresh=False))
         self.fields[field.name] = field
         self.new_usual[field.name] = usual = as_usual(check.shapes)
-        usual[Shape.UNREADABLE] = 0
+        usual[ValueShape.UNREADABLE] = 0
 
     def _place_knots_anew(self, field: Smooth, check: Check) -> None:
         self._give_fresh_columns(field.name, field)
@@ -166,11 +167,11 @@ class _Checker:
         self.new_usual[field.name] = as_usual(check.shapes)
 
     def _restart(
-        self, name: Name, field: Field | None, verdict: Verdict, stats: ColumnStats
+        self, name: Name, field: Field | None, result: SampleResult, stats: ColumnStats
     ) -> None:
         """Leave it provisional, to be fitted on this batch as any such field is."""
         has_own_range = name not in self.late and name not in self.n_restarts
-        if has_own_range and isinstance(field, Category) and isinstance(verdict.field, Curved):
+        if has_own_range and isinstance(field, Category) and isinstance(result.field, Curved):
             # The columns for a curve are unused, and its old values keep their buckets.
             self.changes.append(Change(name, field, is_fresh=False))
             self.n_restarts[name] = 1

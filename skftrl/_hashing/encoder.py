@@ -18,9 +18,9 @@ from .kinds import Field, Name, record
 from .layout import Layout, make_layout
 from .learned import Learned
 from .monotone import rising_columns
-from .names import Names
+from .names import FieldNames
 from .narrow import FIELDS_A_KEY, Narrowing
-from .parameters import Parameters
+from .parameters import HasherParams
 from .rows import Dicts, Frame, Rows, as_rows
 from .shapes import ShapeCounter
 from .states import FieldState
@@ -33,15 +33,15 @@ FEW_ROWS = 32  # of a frame, which are faster as dicts
 _MATRIX_TYPES = {None: sp.csr_matrix, "spmatrix": sp.csr_matrix, "sparray": sp.csr_array}
 
 
-class Reading(NamedTuple):
+class HashResult(NamedTuple):
     """What a pass over a batch gave."""
 
     matrix: Sparse | None
-    misfits: dict[int, Any]  # an example, by the position of the field
+    unreadable: dict[int, Any]  # an example, by the position of the field
     lacks_keys: bool  # whether a dict lacks a field, and has a key that is none
     has_other_keys: bool
     bounds: Bounds  # in learning, the ranges that the batch extends
-    surprises: dict[Name, list[int]]  # in learning, some rows that a waiting field did not expect
+    unexpected: dict[Name, list[int]]  # in learning, some rows that a waiting field did not expect
 
 
 class Encoder:
@@ -49,7 +49,7 @@ class Encoder:
 
     def __init__(
         self,
-        parameters: Parameters,
+        parameters: HasherParams,
         learned: Learned,
         warnings: InputWarnings | None = None,
         layout: Layout | None = None,
@@ -57,7 +57,7 @@ class Encoder:
         self.parameters, self.learned = parameters, learned
         self.layout = layout = layout or make_layout(parameters, learned)
         self.warnings = warnings or InputWarnings(parameters, learned, layout)
-        self.names = Names(
+        self.names = FieldNames(
             [field.name for field in layout.fields],
             learned.records if parameters.infer else (),
             learned.first_names(parameters),
@@ -65,7 +65,7 @@ class Encoder:
         )
         self._rules = tuple(field.rules for field in layout.fields)
         self._crossed = {at for where in layout.ranges if where.members[1:] for at in where.members}
-        self._spelled = [field.name for field in layout.fields if field.hashes_spelling]
+        self._hashed_as_text = [field.name for field in layout.fields if field.hashes_text]
         self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
         # A category learns whether it holds lists or dates, which its export depends on.
@@ -134,19 +134,19 @@ class Encoder:
         """Hash what the user gave, block by block. `read_few` is quicker for a few rows."""
         return self.hashed(X).matrix
 
-    def hashed(self, X: Any) -> Reading:
+    def hashed(self, X: Any) -> HashResult:
         """With the matrix. Its bounds are the forms of the categories, where those are new."""
         rows = as_rows(X)
         # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
         if is_arranged := isinstance(rows, Frame) or not self._is_flat:
             rows = self.names.arranged(rows)
             self.names.refuse_unknown(rows.names)
-        reading = self.read(rows, learns=False, writes=True)
-        if reading.lacks_keys and not is_arranged and self.names.would_arrange(rows.names):
+        result = self.read(rows, learns=False, writes=True)
+        if result.lacks_keys and not is_arranged and self.names.would_arrange(rows.names):
             rows = self.names.arranged(rows)
-            reading = self.read(rows, learns=False, writes=True)
-        self.check(rows, reading)
-        return reading
+            result = self.read(rows, learns=False, writes=True)
+        self.check(rows, result)
+        return result
 
     def read_few(self, X: Any, learns: bool) -> core.Block | None:
         """The block of a few rows, or None if there are many or their keys need a closer look.
@@ -165,8 +165,8 @@ class Encoder:
         return block
 
     def write_few(self, block: core.Block) -> Sparse:
-        if block.misfits:
-            self.warnings.report_misfits(block.misfits, self.layout.fields)
+        if block.unreadable:
+            self.warnings.report_unreadable(block.unreadable, self.layout.fields)
         if block.n_rows == 1:
             matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
             return self.writer.write_matrix(block, matrix_type, self._row_attributes)
@@ -181,19 +181,19 @@ class Encoder:
         rows = few_dicts(X, FEW_ROWS) if self._is_flat else None
         if not rows or not all(map(rows[0].__contains__, self.names.required)):
             return None
-        is_exact = all(_is_exact(row.get(name)) for row in rows for name in self._spelled)
+        is_exact = all(_is_exact(row.get(name)) for row in rows for name in self._hashed_as_text)
         return rows if is_exact else None
 
-    def check(self, rows: Rows, reading: Reading) -> None:
+    def check(self, rows: Rows, result: HashResult) -> None:
         """Refuse, or warn of, what the pass has found."""
-        if reading.has_other_keys:
+        if result.has_other_keys:
             if self.names.strict:
                 self.names.refuse_unknown(rows.names)
-            if reading.lacks_keys:
+            if result.lacks_keys:
                 self.warnings.check_keys(rows.names, self.names)
-        self.warnings.report_misfits(reading.misfits, self.layout.fields)
+        self.warnings.report_unreadable(result.unreadable, self.layout.fields)
 
-    def read(self, rows: Rows, learns: bool, writes: bool) -> Reading:
+    def read(self, rows: Rows, learns: bool, writes: bool) -> HashResult:
         """Each block writes into its own part of the result, unless its lists need more room."""
         fields, row_size = self.layout.fields, self.writer.row_size
         n_rows, step = rows.n_rows, rows.block_rows(fields)
@@ -207,7 +207,7 @@ class Encoder:
         parts: dict[int, Arrays] = {}  # by their first rows
         is_serial, n_written = n_rows <= step or effective_threads(n_jobs) == 1, 0
 
-        def read_block(start: int) -> Reading:
+        def read_block(start: int) -> HashResult:
             nonlocal n_written
             span = slice(start, min(start + step, n_rows))
             positions: Sequence[int] = range(len(fields))
@@ -223,12 +223,12 @@ class Encoder:
                 n_written += len(parts[start][0])
             return self._findings(block, start, positions, reader)
 
-        reading = _together(thread_map(read_block, range(0, n_rows, step), n_jobs))
+        result = _together(thread_map(read_block, range(0, n_rows, step), n_jobs))
         if not writes:
-            return reading
+            return result
         ordered = [parts[start] for start in sorted(parts)]
         arrays = ordered[0] if len(ordered) == 1 else self._join(ordered, whole)
-        return reading._replace(matrix=self._matrix(arrays))
+        return result._replace(matrix=self._matrix(arrays))
 
     @cached_property
     def _narrowing(self) -> Narrowing:
@@ -236,16 +236,16 @@ class Encoder:
 
     def _findings(
         self, block: core.Block, first_row: int, positions: Sequence[int], reader: core.RowReader
-    ) -> Reading:
+    ) -> HashResult:
         """`positions` are those of the block's fields among all."""
-        surprises = defaultdict(list)
-        for at, row in block.surprises or ():
-            surprises[self.layout.fields[positions[at]].name].append(first_row + row)
-        misfits = {positions[at]: value for at, value in (block.misfits or {}).items()}
+        unexpected = defaultdict(list)
+        for at, row in block.unexpected or ():
+            unexpected[self.layout.fields[positions[at]].name].append(first_row + row)
+        unreadable = {positions[at]: value for at, value in (block.unreadable or {}).items()}
         is_narrow = len(positions) < len(self.layout.fields)
         lacks_keys = block.lacks_keys or (is_narrow and block.has_other_keys)
         wider = reader.wider_bounds(block)
-        return Reading(None, misfits, lacks_keys, block.has_other_keys, wider, surprises)
+        return HashResult(None, unreadable, lacks_keys, block.has_other_keys, wider, unexpected)
 
     def _matrix(self, arrays: Arrays) -> Sparse:
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
@@ -284,18 +284,18 @@ def _row_attributes(n_columns: int) -> dict[str, Any]:
     return vars(row)
 
 
-def _together(readings: list[Reading]) -> Reading:
-    misfits: dict[int, Any] = {}
+def _together(results: list[HashResult]) -> HashResult:
+    unreadable: dict[int, Any] = {}
     bounds: dict[Name, tuple[float, float]] = {}
-    surprises: dict[Name, list[int]] = defaultdict(list)
-    for reading in readings:
-        for position, value in reading.misfits.items():
-            misfits.setdefault(position, value)
-        for name, (low, high) in reading.bounds.items():
+    unexpected: dict[Name, list[int]] = defaultdict(list)
+    for result in results:
+        for position, value in result.unreadable.items():
+            unreadable.setdefault(position, value)
+        for name, (low, high) in result.bounds.items():
             lowest, highest = bounds.get(name, (low, high))
             bounds[name] = min(low, lowest), max(high, highest)
-        for name, rows in reading.surprises.items():
-            surprises[name] += rows
-    lacks_keys = any(reading.lacks_keys for reading in readings)
-    has_other_keys = any(reading.has_other_keys for reading in readings)
-    return Reading(None, misfits, lacks_keys, has_other_keys, bounds, surprises)
+        for name, rows in result.unexpected.items():
+            unexpected[name] += rows
+    lacks_keys = any(result.lacks_keys for result in results)
+    has_other_keys = any(result.has_other_keys for result in results)
+    return HashResult(None, unreadable, lacks_keys, has_other_keys, bounds, unexpected)

@@ -35,16 +35,18 @@ class Explanation:
         self.encoder, self.model = encoder, final_estimator(model)
         self.rows = encoder.names.arranged(as_rows(X))
         encoder.names.refuse_unknown(self.rows.names)
-        reading = encoder.read(self.rows, learns=False, writes=True)
-        encoder.check(self.rows, reading)
-        self.hashed = self.matrix = sp.csr_array(reading.matrix)
+        result = encoder.read(self.rows, learns=False, writes=True)
+        encoder.check(self.rows, result)
+        self.hashed = self.matrix = sp.csr_array(result.matrix)
         self.layout, self.unfolded = encoder.layout.unfolded(), encoder
         if encoder.layout.n_late:
             self.unfolded = Encoder(encoder.parameters, encoder.learned, layout=self.layout)
             self.matrix = sp.csr_array(self.unfolded.read(self.rows, False, True).matrix)
         self.starts = np.array([where.start for where in self.layout.ranges])
         self.n_shared: Counter[str] = Counter()  # by field, the values that share their bucket
-        self._levels = cache(lambda field: self.layout.fields[field].levels(self._view(field)))
+        self._distinct_values = cache(
+            lambda field: self.layout.fields[field].distinct_values(self._view(field))
+        )
 
     def contributions(self) -> dict[Name, np.ndarray]:
         """For each field and cross, its part of each row's margin."""
@@ -169,7 +171,7 @@ class Explanation:
 
     def _combinations(self, position: int) -> Iterator[Part]:
         where = self.layout.ranges[position]
-        members = list(map(self._levels, where.members))
+        members = list(map(self._distinct_values, where.members))
         rows = set(zip(*(levels.by_row for levels in members), strict=True))
         for choice in sorted({choice for row in rows for choice in product(*row)}):
             chosen = list(zip(members, choice, strict=True))

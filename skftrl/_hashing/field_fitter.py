@@ -15,7 +15,7 @@ from .kinds import KINDS, Category, Field, Name, record
 from .kinds.curved import Curved
 from .monotone import infer_monotone
 from .names import around
-from .parameters import Parameters
+from .parameters import HasherParams
 from .rows import Naming, Rows
 from .shapes import first_shapes
 from .states import TRANSITIONS, Event, FieldState
@@ -25,7 +25,7 @@ _FEW_VALUES = 8
 
 
 class FitContext(NamedTuple):
-    parameters: Parameters
+    parameters: HasherParams
     rows: Rows
     first_row: int  # the number of the first of them in the stream
     is_final: bool  # whether they are all the data, as in `fit`
@@ -37,7 +37,7 @@ class Progress(NamedTuple):
     field: Field | None  # None before its first batch, and for a record
     state: FieldState
     stats: ColumnStats
-    doubt: str | None = None  # why it is ambiguous
+    ambiguity: str | None = None  # why it is ambiguous
 
 
 class FieldFitter:
@@ -56,10 +56,10 @@ class FieldFitter:
         if not self.stats.n_values:
             self.stats = replace(self.stats, first_row=context.first_row)
 
-    def fit(self, surprises: list[int] | None, was_settled: bool) -> Progress | None:
-        """None if the batch has nothing to teach. `surprises` are rows that must be looked at."""
+    def fit(self, unexpected: list[int] | None, was_settled: bool) -> Progress | None:
+        """None if the batch has nothing to teach. `unexpected` are rows that must be looked at."""
         earlier, state = self.earlier, self.state
-        sample = sample_of(self.context.rows, self.name, also=surprises)
+        sample = sample_of(self.context.rows, self.name, also=unexpected)
         if not sample.values and earlier is not None and earlier.skips_missing:
             return None
         stats = self._gathered(sample)
@@ -71,9 +71,9 @@ class FieldFitter:
         found = Progress(None, state, stats)
         if not self._is_record(stats):
             found = self._inferred(found, sample)
-        if was_settled and earlier is not None and _is_upset(earlier, self.stats, found):
+        if was_settled and earlier is not None and _contradicts(earlier, self.stats, found):
             # It may be one bad batch, so it does not count. The next is believed.
-            return Progress(earlier.not_waiting(), state, self.stats)
+            return Progress(earlier.not_expecting(), state, self.stats)
         if found.field is None or state is FieldState.EMPTY:
             return found
         return found._replace(state=TRANSITIONS[state, _event_of(found)])
@@ -101,13 +101,13 @@ class FieldFitter:
     def _inferred(self, progress: Progress, sample: Sample) -> Progress:
         """With the field that the values speak for. If the sample is ambiguous, all are read."""
         rows, stats = self.context.rows, progress.stats
-        field, doubt = self._read_as(stats, sample)
-        if doubt and len(sample.values) < sample.n_present:
+        field, ambiguity = self._read_as(stats, sample)
+        if ambiguity and len(sample.values) < sample.n_present:
             stats = self._gathered(sample_of(rows, self.name, rows.n_rows))
-            field, doubt = self._read_as(stats, sample)
+            field, ambiguity = self._read_as(stats, sample)
         is_named = self.name in self.context.parameters.named
-        if doubt and (self.context.is_final or is_named or self.is_monotone):
-            raise ValueError(doubt)
+        if ambiguity and (self.context.is_final or is_named or self.is_monotone):
+            raise ValueError(ambiguity)
         if self.is_monotone and isinstance(field, Curved):
             field = replace(field, is_monotone=True)
         with Naming(self.name):
@@ -115,9 +115,9 @@ class FieldFitter:
             if not is_named:
                 field = self._placed(field, stats)
                 stats.shapes = self._shapes(field, stats, sample)
-        if doubt:
+        if ambiguity:
             stats.shorten()
-        return Progress(field, progress.state, stats, doubt)
+        return Progress(field, progress.state, stats, ambiguity)
 
     def _read_as(self, stats: ColumnStats, sample: Sample) -> tuple[Field, str | None]:
         """A field, or else a category and the reason why."""
@@ -141,7 +141,8 @@ class FieldFitter:
         field = replace(field, inferred=True, times_as_text=times_as_text)
         if self.is_late:
             return replace(field, flexible=True, skips_missing=True)
-        if self.is_monotone:  # its ramps are centred, so only an entry tells a gap from the mean
+        # Its ramps are centred, so only an entry tells a missing value from the mean.
+        if self.is_monotone:
             skips_missing = False
         elif stats.was_settled and self.earlier is not None:
             skips_missing = self.earlier.skips_missing
@@ -159,9 +160,9 @@ class FieldFitter:
         return stats.shapes + counts
 
 
-def _is_upset(earlier: Field, before: ColumnStats, found: Progress) -> bool:
+def _contradicts(earlier: Field, before: ColumnStats, found: Progress) -> bool:
     """Whether a settled field would change its kind or its format."""
-    if found.field is None or found.doubt or found.field.kind != earlier.kind:
+    if found.field is None or found.ambiguity or found.field.kind != earlier.kind:
         return True
     if not earlier.inferred or found.field.format() == earlier.format():
         return False
@@ -172,7 +173,7 @@ def _is_upset(earlier: Field, before: ColumnStats, found: Progress) -> bool:
 
 
 def _event_of(found: Progress) -> Event:
-    if found.doubt:
+    if found.ambiguity:
         return Event.TWO_READINGS
     needs_more = found.field is not None and found.field.is_provisional
     has_enough = found.stats.n_recent >= ENOUGH_VALUES and not needs_more

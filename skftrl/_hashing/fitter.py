@@ -12,8 +12,8 @@ from .field_fitter import FieldFitter, FitContext, Progress
 from .kinds import Category, Field, Name
 from .layout import DEFAULT_BUCKETS, MOST_BUCKETS, is_left_open
 from .learned import Learned
-from .names import Names, folded
-from .parameters import Parameters, listed, plain_names
+from .names import FieldNames, folded
+from .parameters import HasherParams, listed, plain_names
 from .rows import Dicts, Naming, Rows
 from .shapes import as_usual
 from .states import FieldState
@@ -30,7 +30,7 @@ class BatchFitter:
     """It changes only its own copies, so a batch that is refused leaves the hasher as it was."""
 
     def __init__(
-        self, parameters: Parameters, learned: Learned, rows: Rows, first_row: int, is_final: bool
+        self, parameters: HasherParams, learned: Learned, rows: Rows, first_row: int, is_final: bool
     ) -> None:
         self.parameters, self.learned, self.rows = parameters, learned, rows
         self.first_row = first_row  # the number of the batch's first row in the stream
@@ -66,7 +66,9 @@ class BatchFitter:
             self._check_count(self.rows.keys if isinstance(self.rows, Dicts) else self.rows.names)
         # Without `fields`, a record is opened only once its values have shown that it is one.
         given = parameters.fields or [name for name in parameters.named if "." not in str(name)]
-        self.rows = Names(given, (), parameters.fields or (), parameters.strict).arranged(self.rows)
+        self.rows = FieldNames(given, (), parameters.fields or (), parameters.strict).arranged(
+            self.rows
+        )
         self.learned = Learned(has_spare=parameters.infer, monotone=parameters.monotone)
         if (names := parameters.fields) is None:
             names = tuple(self._merged(plain_names(self.rows.names)))
@@ -81,10 +83,10 @@ class BatchFitter:
         if new := list(filter(self._is_wanted, unknown)):
             self._take_up(new)
 
-    def reopen(self, surprises: Mapping[Name, list[int]]) -> bool:
+    def reopen(self, unexpected: Mapping[Name, list[int]]) -> bool:
         """Look again at fields, given some rows that they did not expect. Did any change?"""
         self.has_new_layout = False
-        self._fit_fields({name: rows for name, rows in surprises.items() if name in self.stats})
+        self._fit_fields({name: rows for name, rows in unexpected.items() if name in self.stats})
         return self.has_new_layout
 
     def _check_count(self, names: Collection[Any]) -> None:
@@ -156,17 +158,19 @@ class BatchFitter:
                 * (n_notices == MOST_NOTICES)
             )
 
-    def _fit_fields(self, surprises: Mapping[Name, list[int] | None], depth: int = 0) -> None:
+    def _fit_fields(self, unexpected: Mapping[Name, list[int] | None], depth: int = 0) -> None:
         """Fit these fields, with any rows that they must see, and then the leaves of records."""
         context, records = FitContext(self.parameters, self.rows, self.first_row, self.is_final), []
-        for name in filter(self.parameters.needs_fitting, surprises):
+        for name in filter(self.parameters.needs_fitting, unexpected):
             before = Progress(
                 self.fields.get(name),
                 self.states.get(name, FieldState.EMPTY),
                 self.stats.get(name) or ColumnStats(),
             )
             fitter = FieldFitter(context, name, before, is_late=name in self.late)
-            after = fitter.fit(surprises[name], self.learned.states.get(name) is FieldState.SETTLED)
+            after = fitter.fit(
+                unexpected[name], self.learned.states.get(name) is FieldState.SETTLED
+            )
             self.has_fitted = True
             if after is None:
                 continue
@@ -201,12 +205,12 @@ class BatchFitter:
     def _keep(self, field: Field, before: Progress, after: Progress) -> None:
         name, stats = field.name, after.stats
         self.states[name], self.stats[name] = after.state, stats
-        if after.doubt and before.state is not FieldState.AMBIGUOUS:
-            self.notices.append(f"{after.doubt} Until its values tell, it is a category.")
+        if after.ambiguity and before.state is not FieldState.AMBIGUOUS:
+            self.notices.append(f"{after.ambiguity} Until its values tell, it is a category.")
         if not after.state.is_open:
             stats.was_settled = after.state is FieldState.SETTLED
-            if waiting := field.waiting(stats):
-                field = waiting
+            if expecting := field.expecting(stats):
+                field = expecting
             else:
                 del self.stats[name]
                 if stats.shapes is not None:
@@ -243,7 +247,7 @@ def _is_news(before: Progress, after: Progress) -> bool:
     Zeros that turn out to be flags, or flags counts, are no news. A doubt has its own warning.
     """
     old, new = before.field, after.field
-    if old is None or not before.stats.was_settled or after.doubt:
+    if old is None or not before.stats.was_settled or after.ambiguity:
         return False
     if isinstance(new, Category) and new.flags:
         return False

@@ -8,15 +8,15 @@ from . import drift
 from .encoder import Encoder
 from .fitter import BatchFitter
 from .learned import Learned
-from .parameters import Parameters, listed
+from .parameters import HasherParams, listed
 from .rows import Dicts, as_rows
 from .shapes import N_WATCHED, SHORTEST_PERIOD
 
 # The encoder, the batch's matrix if that was asked for, and the number of rows learned so far.
-Fitted = tuple[Encoder, Sparse | None, int]
+FitResult = tuple[Encoder, Sparse | None, int]
 
 
-def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitted:
+def start(parameters: HasherParams, X: Any, is_final: bool, writes: bool) -> FitResult:
     """Learn the first batch."""
     fitter = BatchFitter(parameters, Learned(), as_rows(X), first_row=0, is_final=is_final)
     fitter.start()
@@ -25,7 +25,7 @@ def start(parameters: Parameters, X: Any, is_final: bool, writes: bool) -> Fitte
     return fitted
 
 
-def _warn_of_crosses(parameters: Parameters) -> None:
+def _warn_of_crosses(parameters: HasherParams) -> None:
     listed_crosses: Any = (
         () if isinstance(parameters.interactions, str) else parameters.interactions
     )
@@ -36,12 +36,12 @@ def _warn_of_crosses(parameters: Parameters) -> None:
         )
 
 
-def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
+def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
     """Learn a later batch, which follows `first_row` rows."""
     block = None
     if not (encoder.open_fields or encoder.warnings.samples) and (writes or encoder.learns_values):
         block = encoder.read_few(X, True)
-    if block is None or block.has_other_keys or block.surprises:
+    if block is None or block.has_other_keys or block.unexpected:
         return _go_on_with_batch(encoder, X, first_row, writes)
     # A few rows without surprises can teach no more than their shapes, and wider ranges.
     learned, n_rows = encoder.learned, block.n_rows
@@ -56,7 +56,7 @@ def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
     return encoder, encoder.write_few(block), first_row + n_rows
 
 
-def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) -> Fitted:
+def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
     given = as_rows(X)
     rows = encoder.names.arranged(given)
     encoder.names.refuse_unknown(rows.names)
@@ -74,7 +74,7 @@ def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) ->
     return _finish(fitter, encoder, writes)
 
 
-def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitted:
+def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> FitResult:
     """Pass over the whole batch, which extends the fields' ranges and may surprise a field."""
     warnings = None if encoder is None else encoder.warnings
     while True:
@@ -85,10 +85,10 @@ def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> Fitte
         if not (encoder.learns_values or writes):
             learned, matrix = fitter.result(), None
             break
-        reading = encoder.read(fitter.rows, learns=True, writes=writes)
-        if not fitter.reopen(reading.surprises):
-            encoder.check(fitter.rows, reading)
-            learned, matrix = fitter.result().widened(reading.bounds), reading.matrix
+        result = encoder.read(fitter.rows, learns=True, writes=writes)
+        if not fitter.reopen(result.unexpected):
+            encoder.check(fitter.rows, result)
+            learned, matrix = fitter.result().widened(result.bounds), result.matrix
             break
     if suspected := encoder.warnings.check_categories(fitter.rows):
         learned = learned._replace(suspected={**learned.suspected, **suspected})

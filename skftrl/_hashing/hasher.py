@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from .._saving import FORMAT, intact, loading
+from .._saving import FORMAT, check_saved, loading
 from .._saving.dicts import pack_dict, unpack_dict
 from .._utils.types import Sparse
 from .._utils.warn import warn
@@ -20,7 +20,7 @@ from .explain import Explanation
 from .kinds import Name
 from .learned import Learned
 from .monotone import check_constrained
-from .parameters import Parameters, listed
+from .parameters import HasherParams, listed
 from .weights import has_factors, refuse_other_steps
 
 RawRows: TypeAlias = "IntoDataFrame | Iterable[Mapping[Any, Any]]"
@@ -334,21 +334,23 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _fit(self, X: RawRows, monotone: Collection[Name], writes: bool) -> Sparse | None:
         """`monotone` are the fields that a pipeline's last step constrains."""
-        parameters = Parameters.of(self, monotone)
-        return self._adopt(fitting.start(parameters, X, is_final=True, writes=writes))
+        parameters = HasherParams.of(self, monotone)
+        return self._set_fitted(fitting.start(parameters, X, is_final=True, writes=writes))
 
     def _learn(self, X: RawRows, writes: bool = True) -> Sparse | None:
         """`partial_fit`, and in the same pass `transform`."""
         if "_encoder" in self.__dict__ or self.__sklearn_is_fitted__():
-            return self._adopt(fitting.go_on(self._encoder, X, self._n_rows, writes))
-        return self._adopt(fitting.start(Parameters.of(self), X, is_final=False, writes=writes))
+            return self._set_fitted(fitting.go_on(self._encoder, X, self._n_rows, writes))
+        return self._set_fitted(
+            fitting.start(HasherParams.of(self), X, is_final=False, writes=writes)
+        )
 
     def _learn_constrained(self, X: RawRows, monotone: Collection[Name]) -> Sparse | None:
         """As `_learn`. Only a first batch can give fields ramps; `_rising_columns` checks those."""
         if not monotone or self._n_rows or self._learned.names or self._learned.fields:
             return self._learn(X)
-        parameters = Parameters.of(self, monotone)
-        return self._adopt(fitting.start(parameters, X, is_final=False, writes=True))
+        parameters = HasherParams.of(self, monotone)
+        return self._set_fitted(fitting.start(parameters, X, is_final=False, writes=True))
 
     def _rising_columns(self, signs: Mapping[Name, int]) -> Mapping[Name, range]:
         """For the fields of a `monotonic_cst`, the columns whose weights it bounds."""
@@ -366,7 +368,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """For a compact pipeline. It hashes as before."""
         self._learned = self._learned.for_serving()
 
-    def _adopt(self, fitted: fitting.Fitted) -> Sparse | None:
+    def _set_fitted(self, fitted: fitting.FitResult) -> Sparse | None:
         encoder, matrix, n_rows = fitted
         own = self.__dict__
         own["_n_rows"] = n_rows
@@ -377,7 +379,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(Parameters.of(self, self._learned.monotone), self._learned)
+        return Encoder(HasherParams.of(self, self._learned.monotone), self._learned)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Comparing the parameters in every call instead would cost as much as hashing a row.
@@ -445,11 +447,11 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_format": FORMAT, "_n_rows": self._n_rows}
         state.pop("_encoder", None)
-        state["_learned"] = state.get("_learned", Learned()).state()
+        state["_learned"] = state.get("_learned", Learned()).to_dict()
         return state | {name: pack_dict(state[name]) for name in ("n_buckets", "times")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with loading(self, state) as saved:
-            intact(saved["_n_rows"] >= 0, "number of rows")
+            check_saved(saved["_n_rows"] >= 0, "number of rows")
             dicts = {name: unpack_dict(saved[name]) for name in ("n_buckets", "times")}
-            self.__dict__.update(saved | dicts, _learned=Learned.from_state(saved["_learned"]))
+            self.__dict__.update(saved | dicts, _learned=Learned.from_dict(saved["_learned"]))

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._core import hash as core
 from .kinds import INFERRED_KINDS, KINDS, Category, Field, Name, record
-from .plain import copied
 from .rows import Naming, Rows, spread_over
+from .serializing import copied
 from .stats import SAMPLE_SIZE, ColumnStats, Sample
 
 _WIDENING = 8

@@ -9,8 +9,8 @@ from .advice import FEWEST_VALUES, MOST_VALUES, about_suspected, are_single_word
 from .kinds import Field, Name
 from .layout import Layout
 from .learned import Learned
-from .names import Names
-from .parameters import Parameters, listed
+from .names import FieldNames
+from .parameters import HasherParams, listed
 from .rows import Naming, Rows
 from .stats import Sample
 
@@ -18,7 +18,7 @@ from .stats import Sample
 class InputWarnings:
     """Gives each warning once. It lasts until the hasher is fitted anew or a parameter is set."""
 
-    def __init__(self, parameters: Parameters, learned: Learned, layout: Layout) -> None:
+    def __init__(self, parameters: HasherParams, learned: Learned, layout: Layout) -> None:
         self.named = parameters.named
         self.warned: set[Name] = set()
         self.has_reported_new_keys = False
@@ -32,12 +32,12 @@ class InputWarnings:
         }
         self.rows_left = MOST_VALUES  # looking slows the first calls of a stream, so it ends
 
-    def may_be_renamed(self, rows: list[Any], names: Names) -> bool:
+    def may_be_renamed(self, rows: list[Any], names: FieldNames) -> bool:
         """Whether a few dicts have a key that stands for a field, or may do so."""
         keys = set().union(*rows)
         return not self.watched <= keys or names.would_arrange(keys)
 
-    def check_keys(self, keys: Iterable[Any], names: Names) -> None:
+    def check_keys(self, keys: Iterable[Any], names: FieldNames) -> None:
         if (absent := self.watched.difference(keys)) and (unknown := names.unknown(keys)):
             self.watched = self.watched - absent
             warn(
@@ -56,12 +56,12 @@ class InputWarnings:
                 "`infer=True`, which takes up new keys."
             )
 
-    def report_misfits(self, misfits: dict[int, Any], fields: Sequence[Field]) -> None:
+    def report_unreadable(self, unreadable: dict[int, Any], fields: Sequence[Field]) -> None:
         """Warn of values that the core has noted, given by the positions of their fields."""
-        for position, value in misfits.items():
+        for position, value in unreadable.items():
             field = fields[position]
             if field.name not in self.named and field.name not in self.warned:
-                self._warn_of(field.name, field.about_misfit(value))
+                self._warn_of(field.name, field.about_unreadable(value))
 
     def check_categories(self, rows: Rows) -> dict[Name, str]:
         """In training, warn of categories that are evidently something else. Return their kinds."""

@@ -26,7 +26,7 @@ def column_label(layout: Layout, column: int) -> str:
 
 
 def value_label(value: object) -> str:
-    if not core.spell_anything(value).strip():
+    if not core.as_text(value).strip():
         return MISSING
     if isinstance(value, Real) and not isinstance(value, Integral):
         number = float(value)

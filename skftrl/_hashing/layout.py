@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from .._core import hash as core
 from .kinds import KINDS, Field, Name
 from .learned import Learned
-from .parameters import Parameters, check_known, is_integer, is_list, listed, sorted_names
+from .parameters import HasherParams, check_known, is_integer, is_list, listed, sorted_names
 
-Group = tuple[Name, ...]  # one field, or the fields of a cross
+FieldGroup = tuple[Name, ...]  # one field, or the fields of a cross
 
 DEFAULT_BUCKETS = 2**18
 MOST_BUCKETS = 2**32  # a hash has no more values
@@ -82,7 +82,7 @@ class Layout:
         return Layout(self.fields, tuple(ranges), 0, Range((), at, at, 0))
 
 
-def make_layout(parameters: Parameters, learned: Learned) -> Layout:
+def make_layout(parameters: HasherParams, learned: Learned) -> Layout:
     current = {field.name: field for field in learned.own_fields(parameters)}
     moved = {
         name: placeholder
@@ -98,7 +98,7 @@ def make_layout(parameters: Parameters, learned: Learned) -> Layout:
     usual = DEFAULT_BUCKETS if is_left_open(given) else _checked_size(given)
     grown = learned.sizes if is_left_open(given) else {}
     basic = {field.name for field in own if field.kind in _BASIC_KINDS and not field.flexible}
-    buckets: dict[Group, int] = {}
+    buckets: dict[FieldGroup, int] = {}
     for is_basic in (True, False):
         for field in own:
             if (field.name in basic) == is_basic:
@@ -151,7 +151,7 @@ def _room_for(field: Field, size: int) -> int:
     return field.fewest_buckets
 
 
-def _crosses(interactions: Any, fields: dict[Name, Field]) -> list[Group]:
+def _crosses(interactions: Any, fields: dict[Name, Field]) -> list[FieldGroup]:
     crossable = {name: None for name, field in fields.items() if field.can_cross or field.flexible}
     if isinstance(interactions, str) and interactions == "pairs":
         _check_count(comb(len(crossable), 2))
@@ -185,7 +185,7 @@ def _check_count(n_crosses: int) -> None:
         )
 
 
-def _resize(buckets: dict[Group, int], n_buckets: Mapping[Any, Any]) -> None:
+def _resize(buckets: dict[FieldGroup, int], n_buckets: Mapping[Any, Any]) -> None:
     for key, size in n_buckets.items():
         group = sorted_names(key, "`n_buckets`") if isinstance(key, tuple) else (key,)
         if not buckets.get(group):

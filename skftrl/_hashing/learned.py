@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import NotFittedError
 
-from .._saving import intact
+from .._saving import check_saved
 from .kinds import KINDS, Category, Field, Name
-from .parameters import Parameters, check_known, plain_names, sorted_names
-from .plain import from_plain, to_plain
+from .parameters import HasherParams, check_known, plain_names, sorted_names
+from .serializing import deserialize, serialize
 from .shapes import ShapeHistory
 from .states import FieldState
 from .stats import Check, ColumnStats
@@ -44,10 +44,10 @@ class Learned(NamedTuple):
 
     def for_serving(self) -> "Learned":
         """Without what is known of the rows' values only in order to learn more."""
-        fields = {name: field.not_waiting() for name, field in self.fields.items()}
+        fields = {name: field.not_expecting() for name, field in self.fields.items()}
         return self._replace(fields=fields, stats={}, shapes=ShapeHistory(), checks={})
 
-    def first_names(self, parameters: Parameters) -> list[Name]:
+    def first_names(self, parameters: HasherParams) -> list[Name]:
         """The keys or columns that `fields` gives, or else that the first batch had."""
         if parameters.fields is not None:
             return list(parameters.fields)
@@ -57,7 +57,7 @@ class Learned(NamedTuple):
         late = set(self.late)
         return [name for name in self.names if name not in late]
 
-    def own_fields(self, parameters: Parameters) -> list[Field]:
+    def own_fields(self, parameters: HasherParams) -> list[Field]:
         """Those with a range of their own, sorted by name."""
         names = self.first_names(parameters)
         if parameters.infer:
@@ -76,11 +76,11 @@ class Learned(NamedTuple):
                 check_known([name], f"`{KINDS[kind].parameter}`", known)
         return [self._field(name, parameters).configured(parameters.ngrams) for name in known]
 
-    def late_fields(self, parameters: Parameters) -> list[Field]:
+    def late_fields(self, parameters: HasherParams) -> list[Field]:
         names = [name for name in self.late if name in self.fields] if parameters.infer else []
         return [self.fields[name].configured(parameters.ngrams) for name in names]
 
-    def _field(self, name: Name, parameters: Parameters) -> Field:
+    def _field(self, name: Name, parameters: HasherParams) -> Field:
         """A parameter may have been set since the hasher was fitted."""
         fitted = self.fields.get(name)
         if name not in parameters.named and parameters.infer:
@@ -106,36 +106,36 @@ class Learned(NamedTuple):
             )
         return kind(name)
 
-    def state(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """With lists in place of dicts, as skops would turn a key that is a number into text."""
         return self._asdict() | {
-            "fields": [field.state() for field in self.fields.values()],
+            "fields": [field.to_dict() for field in self.fields.values()],
             "sizes": list(map(list, self.sizes.items())),
             "bounds": [[name, *bounds] for name, bounds in self.bounds.items()],
             "states": [[name, state.value] for name, state in self.states.items()],
-            "stats": to_plain(dict(self.stats)),
-            "suspected": to_plain(dict(self.suspected)),
-            "shapes": self.shapes.state(),
-            "checks": to_plain(dict(self.checks)),
-            "n_restarts": to_plain(dict(self.n_restarts)),
-            "vacated": [field.state() for field in self.vacated.values()],
+            "stats": serialize(dict(self.stats)),
+            "suspected": serialize(dict(self.suspected)),
+            "shapes": self.shapes.to_dict(),
+            "checks": serialize(dict(self.checks)),
+            "n_restarts": serialize(dict(self.n_restarts)),
+            "vacated": [field.to_dict() for field in self.vacated.values()],
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Learned":
+    def from_dict(cls, state: dict[str, Any]) -> "Learned":
         parts = "names", "records", "leaves", "late", "monotone"
         names = {part: state.get(part, ()) for part in parts}
-        intact(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
+        check_saved(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
         unpacked: dict[str, Any] = {
             **{part: tuple(plain_names(names[part])) for part in names if names[part] is not None},
             "fields": _fields_from(state["fields"]),
             "sizes": dict(state["sizes"]),
             "bounds": {name: (low, high) for name, low, high in state["bounds"]},
             "states": {name: FieldState(value) for name, value in state["states"]},
-            "stats": from_plain(dict[Name, ColumnStats], state["stats"]),
+            "stats": deserialize(dict[Name, ColumnStats], state["stats"]),
             "suspected": dict(state["suspected"]),
-            "shapes": ShapeHistory.from_state(state["shapes"]),
-            "checks": from_plain(dict[Name, Check], state["checks"]),
+            "shapes": ShapeHistory.from_dict(state["shapes"]),
+            "checks": deserialize(dict[Name, Check], state["checks"]),
             "n_restarts": dict(state["n_restarts"]),
             "vacated": _fields_from(state["vacated"]),
         }
@@ -143,5 +143,5 @@ class Learned(NamedTuple):
 
 
 def _fields_from(states: list[dict[str, Any]]) -> dict[Name, Field]:
-    fields = (KINDS[state["kind"]].from_state(state) for state in states)
+    fields = (KINDS[state["kind"]].from_dict(state) for state in states)
     return {field.name: field for field in fields}

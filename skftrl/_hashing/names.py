@@ -19,7 +19,7 @@ def around(name: object) -> list[str]:
     return [".".join(path[:depth]) for depth in range(1, len(path))]
 
 
-class Names:
+class FieldNames:
     """The names of the fields and the records, of which a frame must have the `required` ones.
 
     A record comes before those within it.

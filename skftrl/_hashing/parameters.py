@@ -12,7 +12,7 @@ from .._input.parameters import flag, integer
 from .kinds import KINDS, Name
 
 
-class Parameters(NamedTuple):
+class HasherParams(NamedTuple):
     fields: tuple[Name, ...] | None
     named: dict[Name, str]  # the kind of each field that a parameter names
     formats: dict[Name, str]  # of the time fields that were given one
@@ -26,7 +26,7 @@ class Parameters(NamedTuple):
     monotone: tuple[Name, ...] = ()  # the fields that a pipeline's last step constrains
 
     @classmethod
-    def of(cls, hasher: Any, monotone: Collection[Name] = ()) -> "Parameters":
+    def of(cls, hasher: Any, monotone: Collection[Name] = ()) -> "HasherParams":
         dtype, n_jobs = hasher.dtype, hasher.n_jobs
         if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
             raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")

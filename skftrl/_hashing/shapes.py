@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import hash as core
-from .._core.hash import Shape
-from .._saving import intact
+from .._core.hash import ValueShape
+from .._saving import check_saved
 from .kinds import Field, Name
 from .parameters import plain_names
 from .rows import Dicts, Rows
@@ -23,12 +23,12 @@ SHORTEST_PERIOD, _LONGEST_PERIOD = 512, 4096  # rows
 N_WATCHED = 32  # rows in each period
 _PERIODS_SO_FAR = 16  # at least, so that periods grow as a stream gets older
 
-# A row of counts has a column for each `Shape`. What is usual for a field is a row of the shares
-# and the mean logarithms, and then those logarithms as they were one look earlier.
-_N_SHAPES = len(Shape)
+# A row of counts has a column for each `ValueShape`. What is usual for a field is a row of the
+# shares and the mean logarithms, and then those logarithms as they were one look earlier.
+_N_SHAPES = len(ValueShape)
 _N_USUAL = _N_SHAPES + 2
-_SHARES = slice(0, Shape.N_NUMBERS)
-_SIZES = slice(Shape.LOG_SIZE, _N_SHAPES)
+_SHARES = slice(0, ValueShape.N_NUMBERS)
+_SIZES = slice(ValueShape.LOG_SIZE, _N_SHAPES)
 _EARLIER_SIZES = slice(_N_SHAPES, _N_USUAL)
 _FEWEST_VALUES = 16  # on which shares are judged
 _FEWEST_NUMBERS = 8
@@ -40,7 +40,7 @@ _MOST_FIRST_VALUES = 100  # of a sample, that say what is usual
 
 def _sizes_of(counts: np.ndarray) -> np.ndarray:
     """The mean logarithms, or NaN where there are too few numbers."""
-    n_numbers = counts[..., Shape.N_NUMBERS, None]
+    n_numbers = counts[..., ValueShape.N_NUMBERS, None]
     return counts[..., _SIZES] / np.where(n_numbers < _FEWEST_NUMBERS, np.nan, n_numbers)
 
 
@@ -65,19 +65,19 @@ def with_sizes(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def with_shares(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """After values that looked different have proved to fit, their shapes are usual too."""
     shares = as_usual(counts)
-    shares[Shape.UNREADABLE] = min(shares[Shape.UNREADABLE], _MOST_UNREADABLE)
+    shares[ValueShape.UNREADABLE] = min(shares[ValueShape.UNREADABLE], _MOST_UNREADABLE)
     usual = usual.copy()
     usual[_SHARES] = np.fmax(usual, shares)[_SHARES]
     return usual
 
 
 def _shares_of(counts: np.ndarray) -> np.ndarray:
-    return counts[..., _SHARES] / np.maximum(counts[..., Shape.PRESENT, None], 1)
+    return counts[..., _SHARES] / np.maximum(counts[..., ValueShape.PRESENT, None], 1)
 
 
 def _exceed(shares: np.ndarray, others: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Whether they are higher by more than chance explains, among so many values."""
-    pooled, n_values = (shares + others) / 2, np.maximum(counts[..., Shape.PRESENT, None], 1)
+    pooled, n_values = (shares + others) / 2, np.maximum(counts[..., ValueShape.PRESENT, None], 1)
     return shares - others > _STANDARD_ERRORS * np.sqrt(pooled * (1 - pooled) / n_values)
 
 
@@ -86,7 +86,9 @@ def have_risen(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
     now, before = _shares_of(counts), usual[..., _SHARES]
     risen = _exceed(now, before, counts)
     # A single 1.234 among whole numbers may be 1234, and nothing else would tell.
-    risen[..., Shape.DOTTED] |= (now[..., Shape.DOTTED] > 0) & (before[..., Shape.DOTTED] == 0)
+    risen[..., ValueShape.DOTTED] |= (now[..., ValueShape.DOTTED] > 0) & (
+        before[..., ValueShape.DOTTED] == 0
+    )
     return risen
 
 
@@ -115,9 +117,9 @@ def first_shapes(field: Field, values: list[Any]) -> np.ndarray:
 def assumed_usual(field: Field | None) -> np.ndarray:
     """For a record, and for a field that an earlier version settled, which counted no shapes."""
     usual = as_usual(np.zeros(_N_SHAPES))
-    usual[Shape.PRESENT] = 1
+    usual[ValueShape.PRESENT] = 1
     if field is not None:  # a category may well hold these, so the first look says how often
-        usual[[Shape.SINGLE, Shape.DIGITS, Shape.SPACE]] = np.nan
+        usual[[ValueShape.SINGLE, ValueShape.DIGITS, ValueShape.SPACE]] = np.nan
     return usual
 
 
@@ -200,8 +202,8 @@ class ShapeHistory(NamedTuple):
     def judged(self) -> tuple["ShapeHistory", list[Name]]:
         """Without the counts that are enough to judge, and the names that those speak against."""
         usual, recent = self.usual, self.recent.copy()
-        has_values = recent[:, Shape.PRESENT] >= _FEWEST_VALUES
-        has_numbers = recent[:, Shape.N_NUMBERS] >= _FEWEST_NUMBERS
+        has_values = recent[:, ValueShape.PRESENT] >= _FEWEST_VALUES
+        has_numbers = recent[:, ValueShape.N_NUMBERS] >= _FEWEST_NUMBERS
         jumped = have_jumped(recent, usual)
         is_suspect = jumped | (has_values & have_risen(recent, usual).any(axis=1))
         usual = np.where(jumped[:, None], usual, with_sizes(usual, recent))
@@ -209,22 +211,22 @@ class ShapeHistory(NamedTuple):
         # A shape that has become rare again is watched for again. But codes that were digits once
         # are still codes when digits come back.
         has_fallen = _exceed(before, now, recent)
-        has_fallen[:, Shape.DIGITS] = False
+        has_fallen[:, ValueShape.DIGITS] = False
         np.copyto(before, now, where=has_values[:, None] & (has_fallen | np.isnan(before)))
         recent[has_values, _SHARES] = 0
-        recent[has_numbers, Shape.N_NUMBERS :] = 0
+        recent[has_numbers, ValueShape.N_NUMBERS :] = 0
         suspects = [self.names[at] for at in np.flatnonzero(is_suspect)]
         return ShapeHistory(self.names, usual, recent), suspects
 
-    def state(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {"names": list(self.names), "usual": self.usual, "recent": self.recent}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ShapeHistory":
+    def from_dict(cls, state: dict[str, Any]) -> "ShapeHistory":
         names = tuple(plain_names(state["names"]))
         if not names:
             return cls()
         usual, recent = (np.array(state[part], np.float64) for part in ("usual", "recent"))
         shapes = (len(names), _N_USUAL), (len(names), _N_SHAPES)
-        intact((usual.shape, recent.shape) == shapes, "counts of shapes")
+        check_saved((usual.shape, recent.shape) == shapes, "counts of shapes")
         return cls(names, usual, recent)

@@ -211,7 +211,7 @@ class Check:
     """The recent values of a settled field, while drift.py checks that they still fit."""
 
     stats: ColumnStats = field(default_factory=ColumnStats)
-    shapes: np.ndarray = field(default_factory=lambda: np.zeros(len(core.Shape)))
+    shapes: np.ndarray = field(default_factory=lambda: np.zeros(len(core.ValueShape)))
     numbers: list[float] = field(default_factory=list)  # a few, of a smooth field
     # Of the sample before, if there was one.
     last_verdict: str = ""

@@ -1,5 +1,6 @@
 """A batch of checked training data, and the reading of its per-row arrays."""
 
+from collections.abc import Sized
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from .. import _core
 from .columns import holds_times
 from .matrix import Matrix, bad_number, refusing_huge_integers, unmasked
 
-Rows = range | np.ndarray  # row numbers; an array holds int64
+RowIndices = range | np.ndarray  # row numbers; an array holds int64
 RowTargets = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # y, sample_weight, offsets
 
 
@@ -20,9 +21,9 @@ class Batch(NamedTuple):
     y: np.ndarray  # class numbers, or a column for each output
     sample_weight: np.ndarray | None
     offsets: np.ndarray | None  # a column for each output
-    rows: Rows  # those that count: a row of weight 0 is absent
+    rows: RowIndices  # those that count: a row of weight 0 is absent
 
-    def targets_of(self, rows: Rows) -> RowTargets:
+    def targets_of(self, rows: RowIndices) -> RowTargets:
         """The targets, sample weights and offsets of some rows, as the loops read them."""
         _, y, sample_weight, offsets, _ = self
         if type(rows) is not range or len(rows) < len(y):
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
             None if offsets is None else np.ascontiguousarray(offsets),
         )
 
-    def copy_rows(self, rows: Rows, n_outputs: int) -> "CopiedRows":
+    def copy_rows(self, rows: RowIndices, n_outputs: int) -> "CopiedRows":
         y, sample_weight, offsets = self.targets_of(np.asarray(rows, np.int64))
         return CopiedRows(
             self.X.take(np.asarray(rows, np.int64)),
@@ -65,12 +66,21 @@ def join(copies: list[CopiedRows]) -> CopiedRows:
     return CopiedRows(sp.vstack(matrices, format="csr"), *map(np.concatenate, arrays))
 
 
-def as_index(rows: Rows) -> slice | np.ndarray:
+def is_empty(X: Any) -> bool:
+    """Whether X is known to have no rows."""
+    if type(X) is list:  # asked first, for the sake of single rows
+        return not X
+    if isinstance(shape := getattr(X, "shape", None), tuple):
+        return shape[:1] == (0,)
+    return isinstance(X, Sized) and len(X) == 0
+
+
+def as_index(rows: RowIndices) -> slice | np.ndarray:
     """What the loops take. They need int64, which is not NumPy 1's default on Windows."""
     return slice(rows.start, rows.stop) if isinstance(rows, range) else np.asarray(rows, np.int64)
 
 
-def shuffled(rows: Rows, seed: int, stream: int, stretch: int | None = None) -> np.ndarray:
+def shuffled(rows: RowIndices, seed: int, stream: int, stretch: int | None = None) -> np.ndarray:
     """The rows in a random order, within each `stretch`. Each `stream` of a seed gives another."""
     order = np.array(rows, np.int64) if isinstance(rows, np.ndarray) else _arange(rows)
     _core.loops.shuffle(order, seed, stream, stretch or len(order))
@@ -81,15 +91,15 @@ def _arange(rows: range) -> np.ndarray:
     return np.arange(rows.start, rows.stop, dtype=np.int64)
 
 
-def some_rows(rows: Rows, count: int, seed: int | None) -> Rows:
+def some_rows(rows: RowIndices, count: int, seed: int | None) -> RowIndices:
     """Up to `count` of the rows: drawn at random, or without a seed the first."""
     if seed is None:
         return rows[:count]
-    places = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)
-    return places + rows.start if isinstance(rows, range) else rows[places]
+    positions = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)
+    return positions + rows.start if isinstance(rows, range) else rows[positions]
 
 
-def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> Rows:
+def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> RowIndices:
     if sample_weight is None or (sample_weight.item() if n_rows == 1 else sample_weight.all()):
         return range(n_rows)
     return np.flatnonzero(sample_weight)
@@ -135,14 +145,14 @@ def check_length(name: str, array: np.ndarray, n_rows: int) -> None:
         )
 
 
-def check_finite(name: str, array: np.ndarray, rows: Rows, limit: float) -> None:
+def check_finite(name: str, array: np.ndarray, rows: RowIndices, limit: float) -> None:
     if array.size == 1 and abs(array.item()) <= limit:  # a tenth of the time that NumPy takes
         return
     if array.dtype.kind == "f" and len(rows):
         sizes = np.abs(array[as_index(rows)])
         if not sizes.max().item() <= limit:
-            place, *column = np.unravel_index(sizes.argmax(), sizes.shape)
-            raise bad_number(name, array[(rows[place], *column)], f"row {rows[place]}", limit)
+            position, *column = np.unravel_index(sizes.argmax(), sizes.shape)
+            raise bad_number(name, array[(rows[position], *column)], f"row {rows[position]}", limit)
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndarray | None:
@@ -162,7 +172,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndar
     return sample_weight
 
 
-def read_offsets(offset: Any, shape: tuple[int, int], rows: Rows, limit: float) -> np.ndarray:
+def read_offsets(offset: Any, shape: tuple[int, int], rows: RowIndices, limit: float) -> np.ndarray:
     """`offset` with a column for each output. One number, or one for each row, serves all."""
     if np.isscalar(offset):
         offset = np.broadcast_to(offset, shape[0])

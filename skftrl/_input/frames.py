@@ -43,7 +43,7 @@ def is_categorical(data: Any) -> bool:
 
 
 def without_dictionaries(data: Any) -> Any:
-    """Arrow's dictionary columns as plain ones: NumPy would read a gap as their last value."""
+    """Arrow's dictionary columns as plain ones: NumPy would read a missing value as their last value."""
     pa = dependencies.get_pyarrow()
     if is_arrow(data, "Table", "RecordBatch"):
         return pa.table(list(map(without_dictionaries, data.columns)), data.column_names)

@@ -19,9 +19,10 @@ _FEWEST_IDS_ADDED = 128  # early in a stream, real classes are nearly all new to
 
 
 def check_spellings(classes: np.ndarray, new: np.ndarray, are_declared: bool) -> None:
-    """Raise if one of the `new` ones among the classes is a gap, or a second spelling.
+    """Raise if one of the `new` ones among the classes is a missing value, or a second spelling.
 
-    Text that the user has declared a class, in `classes` or as a category, is never a gap.
+    Text that the user has declared a class, in `classes` or as a category, is never a missing
+    value.
     """
     if classes.dtype.kind in "mM" and np.isnat(new).any():
         fault = "a missing time is among them"

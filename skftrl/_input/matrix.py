@@ -127,12 +127,14 @@ class Matrix:
                 f"X has a column index out of range in row {row}: {column}, in a matrix of "
                 f"{self.n_columns} columns."
             )
-        place = np.abs(values).argmax()  # NaN counts as the largest
-        column = columns[place] if self.names is None else repr(self.names[columns[place].item()])
+        position = np.abs(values).argmax()  # NaN counts as the largest
+        column = (
+            columns[position] if self.names is None else repr(self.names[columns[position].item()])
+        )
         where = f"row {row}, column {column}"
-        if np.isnan(values[place]):
+        if np.isnan(values[position]):
             raise ValueError(f"X contains NaN in {where}. {advice_for(self.estimator)}")
-        raise bad_number("X", values[place], where, limit)
+        raise bad_number("X", values[position], where, limit)
 
     def take(self, rows: np.ndarray, standardizer: Any = None) -> sp.csr_array:
         """A canonical float64 copy of some rows, the same however X was stored.
@@ -168,7 +170,7 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
 
 
 def unmasked(data: Any) -> Any:
-    """The data in a form whose gaps NumPy's conversions will not fill with what lies under them."""
+    """The data in a form whose missing values NumPy's conversions will not fill with what lies under them."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         return np.ma.filled(data if data.dtype.kind == "f" else data.astype(object), np.nan)
     return data if isinstance(data, np.ndarray) else without_dictionaries(data)

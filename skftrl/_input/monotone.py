@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import intact
+from .._saving import check_saved
 from .matrix import FieldMatrix
 from .names import column_names, row_index
 
@@ -66,18 +66,18 @@ class Signs:
     def _runs(self) -> bytes:
         return self.edges.tobytes() + self.of_runs.tobytes()
 
-    def to_plain(self) -> dict[str, np.ndarray]:
+    def to_dict(self) -> dict[str, np.ndarray]:
         return {"edges": self.edges, "of_runs": self.of_runs}
 
     @staticmethod
-    def from_plain(plain: dict[str, np.ndarray], n_features: int) -> "Signs":
+    def from_dict(saved: dict[str, np.ndarray], n_features: int) -> "Signs":
         edges, of_runs = (
-            np.array(plain[name]).astype(np.int64, casting="same_kind")
+            np.array(saved[name]).astype(np.int64, casting="same_kind")
             for name in ("edges", "of_runs")
         )
-        intact(edges.ndim == 1 and of_runs.shape == (len(edges) + 1,), "constraints")
-        intact((np.diff(np.r_[0, edges, n_features]) >= 0).all(), "constraints")
-        intact((np.abs(of_runs) <= 1).all() and of_runs[0] == of_runs[-1] == 0, "constraints")
+        check_saved(edges.ndim == 1 and of_runs.shape == (len(edges) + 1,), "constraints")
+        check_saved((np.diff(np.r_[0, edges, n_features]) >= 0).all(), "constraints")
+        check_saved((np.abs(of_runs) <= 1).all() and of_runs[0] == of_runs[-1] == 0, "constraints")
         return Signs(edges, of_runs)
 
 

@@ -12,7 +12,7 @@ from .._utils.warn import warn
 from .frames import frame_names
 from .matrix import READY_TYPES
 
-Names = tuple[str, ...]  # as text, whatever their type, so that they can be saved
+ColumnNames = tuple[str, ...]  # as text, whatever their type, so that they can be saved
 
 _MOST_LISTED = 5
 
@@ -21,7 +21,7 @@ def _columns(table: Any) -> Sequence[Any] | None:
     return None if type(table) in READY_TYPES else frame_names(table)
 
 
-def column_names(table: Any) -> Names | None:
+def column_names(table: Any) -> ColumnNames | None:
     columns = _columns(table)
     return None if columns is None else tuple(map(str, columns))
 
@@ -32,7 +32,7 @@ def row_index(data: Any) -> Any:
     return index if hasattr(index, "equals") else None
 
 
-def row_names(data: Any) -> Names | None:
+def row_names(data: Any) -> ColumnNames | None:
     index = row_index(data)
     return None if index is None else tuple(map(str, index))
 
@@ -53,7 +53,7 @@ def _sklearn_names(X: Any) -> np.ndarray | None:
 
 
 def check_features(
-    X: Any, known: Names | None, names_in: np.ndarray | None, estimator_name: str
+    X: Any, known: ColumnNames | None, names_in: np.ndarray | None, estimator_name: str
 ) -> None:
     """Compare the columns of X with a model's. `names_in` is its `feature_names_in_`."""
     found = column_names(X)
@@ -74,7 +74,9 @@ def check_features(
     check_same_columns("X", found, known, "the model's")
 
 
-def check_order(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+def check_order(
+    argument: str, found: ColumnNames | None, known: ColumnNames | None, whose: str
+) -> None:
     """Refuse the known names in another order."""
     if found and known and found != known and sorted(found) == sorted(known):
         raise ValueError(
@@ -83,7 +85,9 @@ def check_order(argument: str, found: Names | None, known: Names | None, whose: 
         )
 
 
-def check_same_columns(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+def check_same_columns(
+    argument: str, found: ColumnNames | None, known: ColumnNames | None, whose: str
+) -> None:
     """Refuse other names than the known ones, too."""
     check_order(argument, found, known, whose)
     if found and known and found != known and len(found) == len(known):
@@ -93,14 +97,16 @@ def check_same_columns(argument: str, found: Names | None, known: Names | None, 
         )
 
 
-def check_related(argument: str, found: Names | None, known: Names | None, whose: str) -> None:
+def check_related(
+    argument: str, found: ColumnNames | None, known: ColumnNames | None, whose: str
+) -> None:
     """For names that another argument gave, which count only where the two have any in common."""
     if found and known and not set(found).isdisjoint(known):
         is_default = found == tuple(map(str, range(len(found))))  # pandas' stand-in for no names
         (check_order if is_default else check_same_columns)(argument, found, known, whose)
 
 
-def _difference(found: Names, known: Names) -> str:
+def _difference(found: ColumnNames, known: ColumnNames) -> str:
     first = next(i for i, (one, other) in enumerate(zip(found, known, strict=True)) if one != other)
     shown = slice(first, first + _MOST_LISTED)
     return f"from position {first} they are {list(found[shown])}, and not {list(known[shown])}"

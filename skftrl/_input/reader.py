@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._losses import Loss
-from .batch import Batch, Rows, live_rows, read_offsets, read_sample_weight
+from .batch import Batch, RowIndices, live_rows, read_offsets, read_sample_weight
 from .frames import is_categorical
 from .labels import warn_of_ids
 from .matrix import LIMITS, READY_TYPES, FieldMatrix, Matrix
 from .monotone import Constraints, Signs
 from .names import (
-    Names,
+    ColumnNames,
     check_features,
     check_related,
     check_same_columns,
@@ -36,15 +36,15 @@ class Schema(NamedTuple):
     dtype: np.dtype  # of the state
     targets: Targets
     # By argument, the columns' names in y and offset, and in X where `names` does not hold them.
-    other_names: Mapping[str, Names] = {}
+    other_names: Mapping[str, ColumnNames] = {}
     signs: Signs | None = None  # that `monotonic_cst` gives the columns
 
-    def names_of(self, argument: str) -> Names | None:
+    def names_of(self, argument: str) -> ColumnNames | None:
         if argument == "X" and self.names is not None:
             return tuple(self.names)
         return self.other_names.get(argument)
 
-    def check_outputs(self, argument: str, found: Names | None) -> None:
+    def check_outputs(self, argument: str, found: ColumnNames | None) -> None:
         """Compare the names in an argument that has an entry for each output."""
         if found is None:
             return
@@ -54,7 +54,7 @@ class Schema(NamedTuple):
         else:
             check_related(argument, found, self.names_of("y"), "those of y")
 
-    def with_names(self, argument: str, found: Names | None) -> "Schema":
+    def with_names(self, argument: str, found: ColumnNames | None) -> "Schema":
         """Check the columns of y or offset, and remember the first names that they have."""
         if found is None or len(found) < 2:
             return self
@@ -65,7 +65,7 @@ class Schema(NamedTuple):
         return self._replace(other_names={**self.other_names, argument: found})
 
 
-class Data(NamedTuple):
+class CheckedData(NamedTuple):
     """A call's checked data, and the model's schema once it has learned them."""
 
     schema: Schema
@@ -110,7 +110,9 @@ def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any
     _check_row_order(X, y, sample_weight, offset)
 
 
-def read_offset(offset: Any, n_rows: int, schema: Schema, rows: Rows | None = None) -> np.ndarray:
+def read_offset(
+    offset: Any, n_rows: int, schema: Schema, rows: RowIndices | None = None
+) -> np.ndarray:
     """`offset` with a column for each output. It must be finite in `rows`, by default in all."""
     n_outputs = schema.targets.n_outputs
     if type(offset) not in _NAMELESS:
@@ -147,7 +149,7 @@ class Reader:
 
     def read_for_fit(
         self, schema: Schema | None, X: Any, y: Any, sample_weight: Any, offset: Any
-    ) -> Data:
+    ) -> CheckedData:
         data = self.read(schema, X, y, None, sample_weight, offset, is_stream=False)
         if data is None or not len(data.batch.rows):
             raise ValueError(NOTHING_TO_FIT)
@@ -162,7 +164,7 @@ class Reader:
         sample_weight: Any,
         offset: Any,
         is_stream: bool = True,
-    ) -> Data | None:
+    ) -> CheckedData | None:
         """Check a batch for a model, or without a schema for a new one. None if no row counts.
 
         A batch without rows is still returned if its `classes` are news to the model.
@@ -176,7 +178,7 @@ class Reader:
             data = self.read_targets(
                 matrix, new_schema(X, matrix), y, classes, sample_weight, offset, is_stream
             )
-            return data and Data(self.with_signs(data.schema, X), data.batch)
+            return data and CheckedData(self.with_signs(data.schema, X), data.batch)
         if type(X) is FieldMatrix and self.constraints is not None:
             check_signs(self.constraints.resolve(X, schema.n_features), schema.signs)
         return self.read_targets(matrix, schema, y, classes, sample_weight, offset, is_stream)
@@ -190,12 +192,12 @@ class Reader:
         sample_weight: Any,
         offset: Any,
         is_stream: bool = False,
-    ) -> Data | None:
+    ) -> CheckedData | None:
         """The rest of `read`, for a checked matrix. The schema may be a `new_schema`."""
         n_rows, limit, known = matrix.n_rows, LIMITS[schema.dtype], schema.targets
         if type(y) not in _NAMELESS:
             schema = schema.with_names("y", column_names(y))
-        rows: Rows = range(n_rows)
+        rows: RowIndices = range(n_rows)
         if sample_weight is not None:
             sample_weight = read_sample_weight(sample_weight, n_rows, limit)
             rows = live_rows(n_rows, sample_weight)
@@ -240,13 +242,13 @@ class Reader:
             offsets = read_offset(offset, n_rows, schema, rows)
             if "offset" not in schema.other_names:
                 schema = schema.with_names("offset", column_names(offset))
-        return Data(schema, Batch(matrix, y, sample_weight, offsets, rows))
+        return CheckedData(schema, Batch(matrix, y, sample_weight, offsets, rows))
 
     def find_labels(
         self,
         known: Any,
         y: np.ndarray,
-        rows: Rows,
+        rows: RowIndices,
         classes: Any,
         are_declared: bool,
         is_stream: bool = False,

@@ -11,9 +11,9 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._core.balancing import balance
 from .._losses import Loss
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
 from .._utils.warn import warn
-from .batch import Rows, as_index, as_numbers, check_finite, check_length
+from .batch import RowIndices, as_index, as_numbers, check_finite, check_length
 from .labels import check_spellings
 from .matrix import unmasked
 from .parameters import number
@@ -52,7 +52,7 @@ class Labels:
 
     @staticmethod
     def discover(
-        y: np.ndarray, rows: Rows, classes: Any, fewest: int, are_declared: bool
+        y: np.ndarray, rows: RowIndices, classes: Any, fewest: int, are_declared: bool
     ) -> "Labels":
         if y.ndim == 2:
             return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
@@ -81,7 +81,7 @@ class Labels:
             )
 
     def including(
-        self, name: str, labels: Any, rows: Rows | None = None, are_declared: bool = True
+        self, name: str, labels: Any, rows: RowIndices | None = None, are_declared: bool = True
     ) -> "Labels":
         """These classes, and any new ones among the labels of some rows."""
         labels = _label_array(labels)
@@ -108,7 +108,7 @@ class Labels:
         counts[classes.searchsorted(self.classes.astype(classes.dtype))] = self.counts
         return Labels(classes, False, counts)
 
-    def encode(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+    def encode(self, y: np.ndarray, rows: RowIndices) -> np.ndarray:
         """The number of each row's class, or the checked indicator matrix."""
         if self.multilabel or y.ndim == 2:
             return self._check_indicators(y, rows)
@@ -134,7 +134,7 @@ class Labels:
             )
         return codes
 
-    def _check_indicators(self, y: np.ndarray, rows: Rows) -> np.ndarray:
+    def _check_indicators(self, y: np.ndarray, rows: RowIndices) -> np.ndarray:
         expected = (len(y), self.n_outputs) if self.multilabel else (len(y),)
         if y.shape != expected:
             raise ValueError(f"y has the shape {y.shape}, and this model needs {expected}.")
@@ -189,7 +189,7 @@ class Labels:
                 )
         return np.array(weights, np.float64)
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {"classes": self.classes, "multilabel": self.multilabel, "counts": self.counts}
 
 
@@ -210,7 +210,7 @@ class Numbers:
             raise ValueError("y has no columns.")
         return Numbers(1 if y.ndim == 1 else y.shape[1], y.ndim == 1)
 
-    def encode(self, y: np.ndarray, rows: Rows, loss: Loss, limit: float) -> np.ndarray:
+    def encode(self, y: np.ndarray, rows: RowIndices, loss: Loss, limit: float) -> np.ndarray:
         """y with a column for each output."""
         check_finite("y", y, rows, limit)
         columns = y if y.ndim == 2 else y[:, None]
@@ -235,21 +235,21 @@ class Numbers:
                 )
         return columns
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
 
 Targets = Labels | Numbers
 
 
-def targets_from_plain(plain: dict[str, Any]) -> Targets:
-    if "classes" not in plain:
-        are_quantiles = bool(plain.get("are_quantiles"))
-        return Numbers(int(plain["n_outputs"]), bool(plain["flat"]), are_quantiles)
-    classes = np.array(plain["classes"])
-    intact(classes.ndim == 1 and len(classes) >= 1, "classes")
-    counts = saved_array(plain["counts"], classes.shape, "classes")
-    return Labels(classes, bool(plain["multilabel"]), counts)
+def targets_from_dict(saved: dict[str, Any]) -> Targets:
+    if "classes" not in saved:
+        are_quantiles = bool(saved.get("are_quantiles"))
+        return Numbers(int(saved["n_outputs"]), bool(saved["flat"]), are_quantiles)
+    classes = np.array(saved["classes"])
+    check_saved(classes.ndim == 1 and len(classes) >= 1, "classes")
+    counts = saved_array(saved["counts"], classes.shape, "classes")
+    return Labels(classes, bool(saved["multilabel"]), counts)
 
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
@@ -330,7 +330,7 @@ def _is_whole(label: Any) -> bool:
     return isinstance(label, int | np.integer | np.bool_) and not isinstance(label, np.timedelta64)
 
 
-def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
+def distinct_labels(name: str, labels: np.ndarray, rows: RowIndices) -> np.ndarray:
     """The sorted classes in `labels`, which came from these rows."""
     if labels.dtype.kind == "O":
         found = set(labels.tolist())
@@ -343,15 +343,15 @@ def distinct_labels(name: str, labels: np.ndarray, rows: Rows) -> np.ndarray:
         if labels.dtype.kind not in "biuf":
             text = any(isinstance(label, str) for label in found)
             is_label = (lambda label: isinstance(label, str)) if text else _is_whole
-            place = next(i for i, label in enumerate(listed) if not is_label(label))
+            position = next(i for i, label in enumerate(listed) if not is_label(label))
             raise ValueError(
-                f"Unknown label type: {name} has {listed[place]!r} in row {rows[place]}. Labels "
+                f"Unknown label type: {name} has {listed[position]!r} in row {rows[position]}. Labels "
                 "must be all text or all whole numbers, with none missing."
             )
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
-        place = np.isfinite(labels).argmin()
-        what = "NaN" if np.isnan(labels[place]) else "infinity"
-        raise ValueError(f"{name} contains {what} in row {rows[place]}, which is no class.")
+        position = np.isfinite(labels).argmin()
+        what = "NaN" if np.isnan(labels[position]) else "infinity"
+        raise ValueError(f"{name} contains {what} in row {rows[position]}, which is no class.")
     if labels.dtype.kind in "biuf" and len(labels):  # two classes need no long sort
         ends = np.array([labels.min(), labels.max()])
         if ((labels == ends[0]) | (labels == ends[1])).all():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .index import Index
-from .shape import Shape
+from .shape import TableShape
 from .storage import Cells, Storage, final_storage, new_storage
 
 
@@ -20,7 +20,7 @@ class CompactTable:
 
     @staticmethod
     def of(
-        shape: Shape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
+        shape: TableShape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
     ) -> "CompactTable":
         """With the weights whose magnitude is above `threshold`, in the smallest storage."""
         shape, weights = shape._replace(is_compact=True), weights * (np.abs(weights) > threshold)
@@ -28,10 +28,10 @@ class CompactTable:
         return CompactTable(final_storage(shape, features[kept], shape.joined(weights[kept])), rate)
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> TableShape:
         return self.storage.shape
 
-    def rate(self, lane: int) -> float:
+    def rate(self, replica: int) -> float:
         return self.learning_rate
 
     def weights(self) -> Cells:
@@ -61,7 +61,9 @@ class CompactTable:
     def folded(self) -> "CompactTable":
         return self
 
-    def with_outputs(self, sources: np.ndarray, lanes: list[int], multiples: Any) -> "CompactTable":
+    def with_outputs(
+        self, sources: np.ndarray, replicas: list[int], multiples: Any
+    ) -> "CompactTable":
         shape = self.shape._replace(n_outputs=len(sources))
         return self.with_storage(
             self.storage.mapped(lambda cells: shape.joined(cells[:, sources] * multiples), shape)
@@ -77,11 +79,11 @@ class CompactTable:
 
     def _in_stored_order(self) -> Cells:
         nothing = np.zeros(0, np.int64), self.storage.arrays[0][:0]
-        features, cells = map(np.concatenate, zip(nothing, *self.storage.pieces(), strict=True))
+        features, cells = map(np.concatenate, zip(nothing, *self.storage.chunks(), strict=True))
         return features, self.weights_of(cells)
 
-    def to_plain(self, keeps_order: bool = True) -> dict[str, Any]:
+    def to_dict(self, keeps_order: bool = True) -> dict[str, Any]:
         """The order of a compact model's slots is worth keeping, as frequent features are first."""
         features, weights = self._in_stored_order() if keeps_order else self.weights()
         saved = {"weights": np.ascontiguousarray(weights), "rate": self.learning_rate}
-        return self.shape.to_plain(features) | saved
+        return self.shape.to_dict(features) | saved

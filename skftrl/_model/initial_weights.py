@@ -12,7 +12,7 @@ import numpy as np
 
 from .._input.parameters import choice
 
-_N_PIECES = 4096
+_N_INTERVALS = 4096
 
 # The half-width of each named scheme, from the numbers of columns and of outputs.
 _SCHEMES = {
@@ -30,22 +30,22 @@ def read_init(name: str, value: Any, also: Sequence[str] = ()) -> Init:
     """Check a parameter that names a scheme or holds a distribution."""
     if not (hasattr(value, "ppf") and hasattr(value, "dist")):
         return choice(name, value, [*also, *_SCHEMES], "a frozen scipy.stats distribution")
-    pieces = pieces_of(value)
-    if not np.isfinite(pieces).all():
+    init_quantiles = quantile_table(value)
+    if not np.isfinite(init_quantiles).all():
         raise ValueError(
             f"`{name}` must be one distribution of finite numbers: check its arguments."
         )
-    return pieces
+    return init_quantiles
 
 
-def pieces_of(distribution: Any) -> np.ndarray:
+def quantile_table(distribution: Any) -> np.ndarray:
     """The pieces of a frozen scipy.stats distribution."""
     if hasattr(distribution, "pmf"):
-        starts = distribution.ppf((np.arange(_N_PIECES) + 0.5) / _N_PIECES)
-        return np.column_stack([starts, np.zeros(_N_PIECES)])
+        starts = distribution.ppf((np.arange(_N_INTERVALS) + 0.5) / _N_INTERVALS)
+        return np.column_stack([starts, np.zeros(_N_INTERVALS)])
     # An unbounded distribution loses its outermost half piece on each side.
-    edge = 0.5 / _N_PIECES
-    edges = distribution.ppf(np.linspace(0, 1, _N_PIECES + 1).clip(edge, 1 - edge))
+    edge = 0.5 / _N_INTERVALS
+    edges = distribution.ppf(np.linspace(0, 1, _N_INTERVALS + 1).clip(edge, 1 - edge))
     support = np.array(distribution.support(), float)
     edges[[0, -1]] = np.where(np.isfinite(support), support, edges[[0, -1]])
     return np.column_stack([edges[:-1], np.diff(edges)])
@@ -55,14 +55,14 @@ def is_zero(init: Init) -> bool:
     return init == "zeros" if isinstance(init, str) else not init.any()
 
 
-def stack_pieces(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | None:
+def stack_quantile_tables(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | None:
     """The pieces of several candidates; None if all start at 0."""
     if all(map(is_zero, inits)):
         return None
     stacked = []
     for init in inits:
         if isinstance(init, str):
-            edges = np.linspace(-1, 1, _N_PIECES + 1) * _SCHEMES[init](n_in, n_out)
+            edges = np.linspace(-1, 1, _N_INTERVALS + 1) * _SCHEMES[init](n_in, n_out)
             init = np.column_stack([edges[:-1], np.diff(edges)])
         stacked.append(init)
     return np.array(stacked)

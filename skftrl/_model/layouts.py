@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._utils.memory import TooLargeError, free_memory
 from .index import MAP_BYTES, SLOT_BYTES, IndexLayout, bitmap, dense, hash_map, slot_array
-from .shape import Shape
+from .shape import TableShape
 
 # What grows with the width, and not with the features seen, saves time on every look-up. It pays if
 # it is small, or once its cost is spread over enough rows.
@@ -39,7 +39,7 @@ NO_WORK = Work()
 
 
 def best_layout(
-    shapes: Sequence[Shape], n_seen: int, n_more: int, work: Work, has_array: bool = False
+    shapes: Sequence[TableShape], n_seen: int, n_more: int, work: Work, has_array: bool = False
 ) -> IndexLayout:
     """For tables that share an index, hold `n_seen` features, and need room for `n_more`.
 
@@ -81,30 +81,30 @@ def smallest_layout(n_features: int, n_seen: int) -> IndexLayout:
     return hash_map(n_seen, is_final=True)
 
 
-def peak_bytes(shapes: Sequence[Shape], n_seen: int) -> int:
+def peak_bytes(shapes: Sequence[TableShape], n_seen: int) -> int:
     """The most that sparse storage takes on its way to so many features, growing included."""
     return int(3 * min(n_seen, shapes[0].n_features) * (_cell_bytes(shapes) + MAP_BYTES))
 
 
-def check_layout(shapes: Sequence[Shape], layout: IndexLayout) -> None:
+def check_layout(shapes: Sequence[TableShape], layout: IndexLayout) -> None:
     size = layout.n_slots * _cell_bytes(shapes)
     if size + layout.n_bytes > _UNCHECKED_BYTES:
         check_memory(int(_ROOM_TO_SAVE * size) + layout.n_bytes, layout.n_slots, shapes)
 
 
-def check_memory(size: int, n_features: int, shapes: Sequence[Shape]) -> None:
+def check_memory(size: int, n_features: int, shapes: Sequence[TableShape]) -> None:
     if size > (free := free_memory()):
         raise TooLargeError(
             f"The state for {n_features:,} features with "
             f"{sum(shape.n_outputs for shape in shapes):,} weights each in {shapes[0].dtype} needs "
-            f"{_in_words(size)}, and this process has {_in_words(free)} of memory left. Keep fewer "
+            f"{_format_bytes(size)}, and this process has {_format_bytes(free)} of memory left. Keep fewer "
             "features, with `inclusion`, `half_life` or hashing, or use float32."
         )
 
 
-def _cell_bytes(shapes: Sequence[Shape]) -> int:
+def _cell_bytes(shapes: Sequence[TableShape]) -> int:
     return sum(shape.cell_bytes for shape in shapes)
 
 
-def _in_words(size: int) -> str:
+def _format_bytes(size: int) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{max(size, 0) / 2**20:,.1f} MiB"

@@ -26,7 +26,7 @@ class Predictor:
 
     @property
     def loss(self) -> Loss:
-        return self.state.levels.loss
+        return self.state.target_scaler.loss
 
     @property
     def shifts(self) -> np.ndarray | None:
@@ -53,7 +53,7 @@ class Predictor:
         """What the method of this name returns for X, which is checked on the way."""
         # These are read once, as a training thread may replace them.
         state, targets, shifts = self.state, self.schema.targets, self.shifts
-        loss = state.levels.loss
+        loss = state.target_scaler.loss
         if X.n_rows == 1:  # which takes less time than setting up blocks
             margins = self.margins(X.checked(LIMITS[state.dtype]), _FIRST_ROW, 1, shifts)
             if offsets is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from .._utils.memory import LINE
 
 
-class Shape(NamedTuple):
+class TableShape(NamedTuple):
     n_features: int
     n_outputs: int
     dtype: np.dtype
@@ -59,7 +59,7 @@ class Shape(NamedTuple):
         """The narrower type that can number the features."""
         return np.int32 if self.n_features < 2**31 else np.int64
 
-    def to_plain(self, features: np.ndarray) -> dict[str, Any]:
+    def to_dict(self, features: np.ndarray) -> dict[str, Any]:
         """What every saved table has."""
         return {
             "features": features.astype(np.min_scalar_type(self.n_features)),

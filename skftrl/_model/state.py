@@ -1,23 +1,24 @@
-"""What the compiled loops work on: the tables of one model, or of several lanes side by side."""
+"""What the compiled loops work on: the tables of one model, or of several replicas side by side."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._core import codes
 from .._input.matrix import Matrix
-from .._losses import Loss
-from .._saving import intact
+from .._saving import check_saved
 from .._utils.memory import free_memory
 from .index import Index
 from .layouts import NO_WORK, Work, check_layout, check_memory, peak_bytes
-from .levels import Levels
-from .standardizer import Standardizer
 from .storage import Storage, copied_index, with_one_index, with_room
-from .table import Table, table_from_plain
+from .table import Table, table_from_dict
 from .terms import Term, term_of, term_sizes
+
+if TYPE_CHECKING:
+    from .._scaling.standardizer import Standardizer
+    from .._scaling.targets import TargetScaler
 
 # A call into the loops does about this many updates, so that Ctrl-C is heard within a second,
 # and takes at most this many rows, so that their targets and multipliers stay in the cache.
@@ -46,12 +47,12 @@ class State:
     """
 
     tables: dict[str, Any]  # by the names of their terms
-    standardizer: Standardizer
-    levels: Levels
-    # For each lane and output, its place among the tables' outputs. Those have room to spare, and
-    # are in the order of arrival, once classes have come late.
-    places: np.ndarray
-    leader: int = 0  # the lane that predicts
+    standardizer: "Standardizer"
+    target_scaler: "TargetScaler"
+    # For each replica and output, its place among the tables' outputs. Those have room to spare,
+    # and are in the order of arrival, once classes have come late.
+    output_index: np.ndarray
+    best_replica: int = 0  # the replica that predicts
     t: int = 0  # rows learned from
     half_life: float | None = None
     folded_at: int = 0
@@ -65,8 +66,8 @@ class State:
     def __post_init__(self) -> None:
         self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
         if self.is_compact:
-            self.levels = self.levels.for_serving()
-        self.n_lanes, self.n_outputs = self.places.shape
+            self.target_scaler = self.target_scaler.for_serving()
+        self.n_replicas, self.n_outputs = self.output_index.shape
         self.has_network = "output" in self.tables
         self.value_limit = codes.LARGE if self.has_network else codes.FAR
         self.sparse_terms = [name for name in self.tables if self.term(name).by_column]
@@ -105,8 +106,8 @@ class State:
 
     @property
     def capacity(self) -> int:
-        """The tables' outputs for each lane."""
-        return self.tables["weights"].shape.n_outputs // self.n_lanes
+        """The tables' outputs for each replica."""
+        return self.tables["weights"].shape.n_outputs // self.n_replicas
 
     def block_size(self, X: Matrix) -> int:
         n_updates = (X.mean_length + 1) * self.n_per_entry
@@ -126,7 +127,10 @@ class State:
             for group in (self.tables, self.averages)
         )
         return replace(
-            self, tables=tables, averages=averages, **{"levels": self.levels.copy(), **changes}
+            self,
+            tables=tables,
+            averages=averages,
+            **{"target_scaler": self.target_scaler.copy(), **changes},
         )
 
     def with_averages(self, are_wanted: bool) -> "State":
@@ -155,29 +159,29 @@ class State:
         return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
 
     def with_outputs(
-        self, lanes: list[int], sources: np.ndarray, places: np.ndarray, multiples: Any = 1
+        self, replicas: list[int], sources: np.ndarray, output_index: np.ndarray, multiples: Any = 1
     ) -> "State":
-        """With copies of some lanes, each of whose outputs is a multiple of one of its sources."""
-        all_sources = (self.capacity * np.array(lanes)[:, None] + sources).ravel()
-        all_multiples = np.tile(np.broadcast_to(multiples, len(sources)), len(lanes))
+        """With copies of some replicas, each of whose outputs is a multiple of one of its sources."""
+        all_sources = (self.capacity * np.array(replicas)[:, None] + sources).ravel()
+        all_multiples = np.tile(np.broadcast_to(multiples, len(sources)), len(replicas))
 
         def rearrange(term: Term, table: Table) -> Table:
             if term.outputs == "features":
                 return table.with_features(all_sources, all_multiples)
             if term.outputs is None:
                 return table
-            return table.with_outputs(all_sources, lanes, all_multiples)
+            return table.with_outputs(all_sources, replicas, all_multiples)
 
-        places = lay_out(len(lanes), len(sources), places)
-        return self.map_terms(rearrange, places=places, leader=0)
+        output_index = make_output_index(len(replicas), len(sources), output_index)
+        return self.map_terms(rearrange, output_index=output_index, best_replica=0)
 
-    def with_lanes(self, lanes: list[int]) -> "State":
-        """With copies of these lanes, and no outputs to spare."""
-        return self.with_outputs(lanes, self.places[0], np.arange(self.n_outputs))
+    def with_replicas(self, replicas: list[int]) -> "State":
+        """With copies of these replicas, and no outputs to spare."""
+        return self.with_outputs(replicas, self.output_index[0], np.arange(self.n_outputs))
 
     def compact(self, threshold: float) -> "State":
         """For prediction only. `threshold` is in the units of the margin."""
-        is_tidy = np.array_equal(self.places, [np.arange(self.capacity)])
+        is_tidy = np.array_equal(self.output_index, [np.arange(self.capacity)])
         state = self
         if self.averages:
             tables = {
@@ -186,11 +190,11 @@ class State:
             }
             state = replace(self, tables=tables, averages={})
         if not is_tidy:
-            state = state.with_lanes([self.leader])
+            state = state.with_replicas([self.best_replica])
 
         def compact(term: Term, table: Table) -> Any:
-            unit = self.levels.unit**term.degree if term.degree else 1
-            return table.compact(threshold / unit if term.by_column else 0)
+            scale = self.target_scaler.scale**term.degree if term.degree else 1
+            return table.compact(threshold / scale if term.by_column else 0)
 
         return state.map_terms(compact, half_life=None)
 
@@ -254,53 +258,68 @@ class State:
         """Give sparse storage at least twice the room."""
         self.make_room(int(self.index.n_free()) + 1)
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
-            "tables": {name: table.to_plain() for name, table in self.tables.items()},
-            "averages": {
-                k: table.to_plain(keeps_order=False) for k, table in self.averages.items()
-            },
-            "standardizer": self.standardizer.to_plain(),
-            "levels": self.levels.to_plain(),
-            "places": self.places,
-            **{name: getattr(self, name) for name in ("leader", "t", "half_life", "folded_at")},
+            "tables": {name: table.to_dict() for name, table in self.tables.items()},
+            "averages": {k: table.to_dict(keeps_order=False) for k, table in self.averages.items()},
+            "standardizer": self.standardizer.to_dict(),
+            "levels": self.target_scaler.to_dict(),
+            "places": self.output_index,
+            "leader": self.best_replica,
+            "t": self.t,
+            "half_life": self.half_life,
+            "folded_at": self.folded_at,
         }
 
     @staticmethod
-    def from_plain(
-        plain: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Any
+    def from_dict(
+        saved: dict[str, Any],
+        fixed: dict[str, Any],
+        standardizer: "Standardizer",
+        target_scaler: "TargetScaler",
     ) -> "State":
         tables, averages = (
-            {name: table_from_plain(saved, term_of(name, False)) for name, saved in group.items()}
-            for group in (plain["tables"], plain.get("averages", {}))
+            {name: table_from_dict(one, term_of(name, False)) for name, one in group.items()}
+            for group in (saved["tables"], saved.get("averages", {}))
         )
         n_features, width, dtype, _, is_compact, _ = tables["weights"].shape
         sizes = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
         shapes = {name: table.shape[:2] for name, table in tables.items()}
-        intact(shapes == term_sizes(n_features, width, *sizes), "terms")
+        check_saved(shapes == term_sizes(n_features, width, *sizes), "terms")
         for name, table in tables.items():
-            intact(table.shape.dtype == (np.float64 if name == "intercept" else dtype), "terms")
-            intact(table.shape.is_compact == is_compact, "terms")
+            check_saved(
+                table.shape.dtype == (np.float64 if name == "intercept" else dtype), "terms"
+            )
+            check_saved(table.shape.is_compact == is_compact, "terms")
         if averages:
             expected = {k: table.shape._replace(is_compact=True) for k, table in tables.items()}
-            intact(expected == {k: table.shape for k, table in averages.items()}, "averages")
-            intact("factors" in tables and not is_compact, "averages")
-        places = np.array(plain["places"], order="C").astype(np.int64, casting="same_kind")
-        n_lanes = 1 if is_compact else len(tables["weights"].rules)
-        intact(places.shape == (n_lanes, targets.n_outputs), "outputs")
-        intact((places // (width // n_lanes) == np.arange(n_lanes)[:, None]).all(), "outputs")
-        intact("factors" not in tables or n_lanes == 1, "outputs")
-        leader, t, folded_at = (int(plain[name]) for name in ("leader", "t", "folded_at"))
-        half_life = plain["half_life"]
-        intact(0 <= folded_at <= t < NEVER and (half_life is None or half_life > 0), "clock")
-        intact(0 <= leader < n_lanes, "outputs")
-        standardizer = Standardizer.from_plain(plain["standardizer"], n_features)
-        levels = Levels.from_plain(plain["levels"], loss, targets)
+            check_saved(expected == {k: table.shape for k, table in averages.items()}, "averages")
+            check_saved("factors" in tables and not is_compact, "averages")
+        output_index = np.array(saved["places"], order="C").astype(np.int64, casting="same_kind")
+        n_replicas = 1 if is_compact else len(tables["weights"].params)
+        check_saved(output_index.shape == (n_replicas, len(target_scaler.array)), "outputs")
+        check_saved(
+            (output_index // (width // n_replicas) == np.arange(n_replicas)[:, None]).all(),
+            "outputs",
+        )
+        check_saved("factors" not in tables or n_replicas == 1, "outputs")
+        best_replica, t, folded_at = (int(saved[name]) for name in ("leader", "t", "folded_at"))
+        half_life = saved["half_life"]
+        check_saved(0 <= folded_at <= t < NEVER and (half_life is None or half_life > 0), "clock")
+        check_saved(0 <= best_replica < n_replicas, "outputs")
         return State(
-            tables, standardizer, levels, places, leader, t, half_life, folded_at, averages
+            tables,
+            standardizer,
+            target_scaler,
+            output_index,
+            best_replica,
+            t,
+            half_life,
+            folded_at,
+            averages,
         )
 
 
-def lay_out(n_lanes: int, capacity: int, places: np.ndarray) -> np.ndarray:
-    """A state's `places`, from those within one lane."""
-    return capacity * np.arange(n_lanes, dtype=np.int64)[:, None] + places
+def make_output_index(n_replicas: int, capacity: int, output_index: np.ndarray) -> np.ndarray:
+    """A state's `output_index`, from those within one replica."""
+    return capacity * np.arange(n_replicas, dtype=np.int64)[:, None] + output_index

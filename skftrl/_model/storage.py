@@ -15,10 +15,10 @@ from .._utils.threads import thread_map
 from . import layouts
 from .index import Index, IndexLayout, dense
 from .layouts import NO_WORK, Work
-from .shape import Shape
+from .shape import TableShape
 
 _PAGE = 4096
-_PIECE_BYTES = 2**22  # of cells, when going through all of them
+_CHUNK_BYTES = 2**22  # of cells, when going through all of them
 
 Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
 
@@ -26,7 +26,7 @@ Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
 class Storage:
     """Never grows, so that other threads can read it: `with_room` gives a larger one."""
 
-    def __init__(self, shape: Shape, index: Index) -> None:
+    def __init__(self, shape: TableShape, index: Index) -> None:
         self.shape, self.index = shape, index
         self.arrays: list[np.ndarray] = []
         self.for_core = self.arrays, shape.n_features, shape.n_outputs, shape.stride, index
@@ -48,9 +48,9 @@ class Storage:
         if len(self.arrays) == 1:
             return self.arrays[0].take(slots, axis=0)
         cells = np.empty((len(slots), self.shape.cell_length), self.shape.dtype)
-        for piece in self._cut(len(slots)):  # or else this would need twice the memory
+        for chunk in self._cut(len(slots)):  # or else this would need twice the memory
             for array, part in zip(self.arrays, self.shape.parts, strict=True):
-                cells[piece, part] = array.take(slots[piece], axis=0)
+                cells[chunk, part] = array.take(slots[chunk], axis=0)
         return cells
 
     def put(self, features: np.ndarray, cells: np.ndarray) -> None:
@@ -87,16 +87,16 @@ class Storage:
             features.sort()
         return features, self._cells_in(slots)
 
-    def pieces(self) -> Iterator[Cells]:
+    def chunks(self) -> Iterator[Cells]:
         """The same in the order of their slots, a few at a time."""
-        return self._pieces(*self.used())
+        return self._chunks(*self.used())
 
-    def _pieces(self, features: np.ndarray, slots: np.ndarray) -> Iterator[Cells]:
-        for piece in self._cut(len(slots)):
-            yield features[piece], self._cells_in(slots[piece])
+    def _chunks(self, features: np.ndarray, slots: np.ndarray) -> Iterator[Cells]:
+        for chunk in self._cut(len(slots)):
+            yield features[chunk], self._cells_in(slots[chunk])
 
     def _cut(self, n_cells: int) -> Iterator[slice]:
-        size = _PIECE_BYTES // self.shape.cell_bytes + 1
+        size = _CHUNK_BYTES // self.shape.cell_bytes + 1
         return (slice(start, start + size) for start in range(0, n_cells, size))
 
     def copy(self, index: Index | None = None) -> "Storage":
@@ -113,19 +113,19 @@ class Storage:
         twin = Storage(self.shape, index)
         if index.is_dense:
             twin._prefault(n_jobs)
-        for piece in self.pieces():
-            twin.put(*piece)
+        for chunk in self.chunks():
+            twin.put(*chunk)
         return twin
 
     def _prefault(self, n_jobs: int | None) -> None:
         """Write to each page of new storage. The loops would read first, and fault twice."""
         step = _PAGE // self.shape.dtype.itemsize
-        pieces = [
-            array.reshape(-1)[start : start + _PIECE_BYTES : step]
+        chunks = [
+            array.reshape(-1)[start : start + _CHUNK_BYTES : step]
             for array in self.arrays
-            for start in range(0, array.size, _PIECE_BYTES)
+            for start in range(0, array.size, _CHUNK_BYTES)
         ]
-        thread_map(lambda piece: piece.fill(0), pieces, n_jobs)
+        thread_map(lambda chunk: chunk.fill(0), chunks, n_jobs)
 
     def changed_since(self, original: "Storage") -> np.ndarray:
         """The features whose cells differ, rising, from those that this began as a copy of."""
@@ -149,47 +149,49 @@ class Storage:
         features = features.astype(self.shape.feature_type)
         return _rebuild, (self.shape, layout, features, self._cells_in(slots))
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], shape: Shape) -> "Storage":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], shape: TableShape) -> "Storage":
         """New storage with a function of each cell. Features whose cells become 0 are dropped."""
         features, slots = self.used()
         result = new_storage(shape, len(features))
-        for some, cells in self._pieces(features, slots):
+        for some, cells in self._chunks(features, slots):
             cells = np.ascontiguousarray(function(cells))
             kept = tables.are_nonzero(cells)
             result.put(*((some, cells) if kept.all() else (some[kept], cells[kept])))
         return result
 
 
-def _rebuild(shape: Shape, layout: IndexLayout, features: np.ndarray, cells: np.ndarray) -> Storage:
+def _rebuild(
+    shape: TableShape, layout: IndexLayout, features: np.ndarray, cells: np.ndarray
+) -> Storage:
     storage = Storage(shape, _new_index([shape], layout))
     storage.put(features, cells)
     return storage
 
 
-def _rebuild_whole(shape: Shape, arrays: list[np.ndarray]) -> Storage:
+def _rebuild_whole(shape: TableShape, arrays: list[np.ndarray]) -> Storage:
     storage = dense_storage(shape)
     for target, source in zip(storage.arrays, arrays, strict=True):
         target[:] = source
     return storage
 
 
-def _new_index(shapes: Sequence[Shape], layout: IndexLayout) -> Index:
+def _new_index(shapes: Sequence[TableShape], layout: IndexLayout) -> Index:
     layouts.check_layout(shapes, layout)
     return Index(layout)
 
 
-def dense_storage(shape: Shape) -> Storage:
+def dense_storage(shape: TableShape) -> Storage:
     return Storage(shape, _new_index([shape], dense(shape.n_features)))
 
 
-def new_storage(shape: Shape, n_seen: int = 0) -> Storage:
+def new_storage(shape: TableShape, n_seen: int = 0) -> Storage:
     """Empty storage of the best kind, with room for `n_seen` features."""
     if not shape.by_column:
         return dense_storage(shape)
     return Storage(shape, _new_index([shape], layouts.best_layout([shape], n_seen, 0, NO_WORK)))
 
 
-def final_storage(shape: Shape, features: np.ndarray, cells: np.ndarray) -> Storage:
+def final_storage(shape: TableShape, features: np.ndarray, cells: np.ndarray) -> Storage:
     """The smallest storage for these cells, if no feature will ever be added."""
     storage = (
         Storage(shape, _index_of([shape], features)) if shape.by_column else new_storage(shape)
@@ -198,7 +200,7 @@ def final_storage(shape: Shape, features: np.ndarray, cells: np.ndarray) -> Stor
     return storage
 
 
-def _index_of(shapes: Sequence[Shape], features: np.ndarray) -> Index:
+def _index_of(shapes: Sequence[TableShape], features: np.ndarray) -> Index:
     """One that holds these distinct features, in this order."""
     if shapes[0].is_compact:
         layout = layouts.smallest_layout(shapes[0].n_features, len(features))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import tables, visits
+from .._core import inplace, tables
 from .._input.monotone import Signs
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
 from .compact import CompactTable
 from .index import Index
-from .shape import Shape
+from .shape import TableShape
 from .storage import Cells, Storage, new_storage
 from .terms import Term
 
@@ -22,7 +22,7 @@ NO_DIVISOR = (
 )
 
 
-class Rule(NamedTuple):
+class FTRLParams(NamedTuple):
     """The hyperparameters of the update."""
 
     learning_rate: float = 1.0
@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     l2: float = 0.0
     l2_shrinkage: float = 0.0
 
-    def with_penalties_of(self, other: "Rule") -> "Rule":
+    def with_penalties_of(self, other: "FTRLParams") -> "FTRLParams":
         return self._replace(l1=other.l1, l2=other.l2, l2_shrinkage=other.l2_shrinkage)
 
 
@@ -45,25 +45,25 @@ class Table:
     """
 
     storage: Storage
-    rules: list[Rule]  # of each lane; the lanes share the outputs equally
-    pieces: np.ndarray | None = None  # the distribution of the initial weights
+    params: list[FTRLParams]  # of each replica; the replicas share the outputs equally
+    init_quantiles: np.ndarray | None = None  # the distribution of the initial weights
     seed: int = 0  # of their draws
     scale: np.ndarray = field(default_factory=lambda: np.ones(1))  # which forgetting shrinks
     # A weight of the wrong sign counts as 0, and its z keeps the evidence against the bound.
     signs: Signs | None = None
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> TableShape:
         return self.storage.shape
 
     @cached_property
-    def spread_rules(self) -> tuple[int, np.ndarray]:
-        return tables.spread_rules(self.rules, self.shape)
+    def params_for_core(self) -> tuple[int, np.ndarray]:
+        return tables.params_for_core(self.params, self.shape)
 
     @cached_property
-    def bounded_rules(self) -> list[np.ndarray]:
+    def bounded_params(self) -> list[np.ndarray]:
         """Those of the weights that are at most 0, and of those that are at least 0."""
-        return [tables.spread_rules(self.rules, self.shape, sign)[1] for sign in (-1, 1)]
+        return [tables.params_for_core(self.params, self.shape, sign)[1] for sign in (-1, 1)]
 
     def signs_by_slot(self) -> np.ndarray:
         assert self.signs is not None
@@ -73,21 +73,21 @@ class Table:
         return signs
 
     @cached_property
-    def middles(self) -> np.ndarray:
-        """Of the `pieces`, as the loops draw vectors from them."""
-        assert self.pieces is not None
-        starts, widths = self.pieces[0].T
+    def init_midpoints(self) -> np.ndarray:
+        """Of the `init_quantiles`, as the loops draw vectors from them."""
+        assert self.init_quantiles is not None
+        starts, widths = self.init_quantiles[0].T
         largest = np.finfo(np.float32).max
         return (starts + widths / 2).clip(-largest, largest).astype(np.float32)
 
     @cached_property
-    def rule(self) -> Any:
+    def params_by_output(self) -> Any:
         """The rules by name, each as an array over the outputs."""
-        per_lane = self.shape.n_outputs // len(self.rules)
-        return Rule(*np.repeat(np.array(self.rules, np.float64), per_lane, axis=0).T)
+        per_replica = self.shape.n_outputs // len(self.params)
+        return FTRLParams(*np.repeat(np.array(self.params, np.float64), per_replica, axis=0).T)
 
-    def rate(self, lane: int) -> float:
-        return self.rules[lane].learning_rate
+    def rate(self, replica: int) -> float:
+        return self.params[replica].learning_rate
 
     def weights(self) -> Cells:
         """The features seen, rising, and for each a row of weights."""
@@ -104,7 +104,7 @@ class Table:
     def count_nonzero(self) -> np.ndarray:
         """The number of weights of each output that are not 0."""
         counts = np.zeros(self.shape.n_outputs, np.int64)
-        for features, cells in self.storage.pieces():
+        for features, cells in self.storage.chunks():
             counts += np.count_nonzero(self.bounded(features, self.weights_of(cells)), axis=0)
         return counts
 
@@ -130,7 +130,7 @@ class Table:
 
     def _holding(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Set z to give the weights. Where one is 0, z keeps the part that L1 removes."""
-        z, l1 = self.shape.split(cells)[0], self.rule.l1
+        z, l1 = self.shape.split(cells)[0], self.params_by_output.l1
         slack: Any = 0
         if l1.any():
             slack = np.where(weights, -np.sign(weights) * l1, (z * self.scale).clip(-l1, l1))
@@ -139,7 +139,11 @@ class Table:
         return cells
 
     def _checked(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        has_divisor = self.rule.beta + self.rule.initial_accumulator + self.rule.l2
+        has_divisor = (
+            self.params_by_output.beta
+            + self.params_by_output.initial_accumulator
+            + self.params_by_output.l2
+        )
         if not has_divisor.all() and np.any((tables.derive(self, cells)[1] == 0) & (weights != 0)):
             raise ValueError(NO_DIVISOR)
         if not np.isfinite(cells).all():
@@ -148,13 +152,17 @@ class Table:
             )
         return cells
 
-    def with_rules(self, rules: list[Rule], pieces: np.ndarray | None, seed: int) -> "Table":
+    def with_params(
+        self, params: list[FTRLParams], init_quantiles: np.ndarray | None, seed: int
+    ) -> "Table":
         """This table under other hyperparameters. New step sizes leave the weights as they are."""
-        steps = [new.with_penalties_of(old) for new, old in zip(rules, self.rules, strict=True)]
-        if steps == self.rules:
-            return replace(self, rules=rules, pieces=pieces, seed=seed)
-        between, n_roots = replace(self, rules=steps), self.shape.n_roots
-        old, new = (table.rule.initial_accumulator[:n_roots] for table in (self, between))
+        steps = [new.with_penalties_of(old) for new, old in zip(params, self.params, strict=True)]
+        if steps == self.params:
+            return replace(self, params=params, init_quantiles=init_quantiles, seed=seed)
+        between, n_roots = replace(self, params=steps), self.shape.n_roots
+        old, new = (
+            table.params_by_output.initial_accumulator[:n_roots] for table in (self, between)
+        )
 
         def keep_weights(cells: np.ndarray) -> np.ndarray:
             weights, roots = self.weights_of(cells), self.shape.split(cells)[1]
@@ -163,19 +171,21 @@ class Table:
                 roots[:] = root_of(n, new) / self.scale
             return between._checked(between._holding(cells, weights), weights)
 
-        return self.mapped(keep_weights, rules=rules, pieces=pieces, seed=seed)
+        return self.mapped(keep_weights, params=params, init_quantiles=init_quantiles, seed=seed)
 
-    def with_outputs(self, sources: np.ndarray, lanes: list[int], multiples: Any) -> "Table":
-        """A table whose outputs are multiples of these of ours, with the rules of these lanes."""
-        rules = [self.rules[lane] for lane in lanes]
+    def with_outputs(self, sources: np.ndarray, replicas: list[int], multiples: Any) -> "Table":
+        """A table whose outputs are multiples of these of ours, with the rules of these replicas."""
+        params = [self.params[replica] for replica in replicas]
         shape = self.shape._replace(n_outputs=len(sources))
-        l1 = self.rule.l1[sources] / self.scale
+        l1 = self.params_by_output.l1[sources] / self.scale
 
         def take(cells: np.ndarray) -> np.ndarray:
             z, roots = (part[:, sources] for part in self.shape.split(cells))
             return shape.joined(*_multiplied(z, roots, multiples, l1))
 
-        return self.with_storage(self.storage.mapped(take, shape), rules=rules, pieces=None)
+        return self.with_storage(
+            self.storage.mapped(take, shape), params=params, init_quantiles=None
+        )
 
     def with_features(self, sources: np.ndarray, multiples: np.ndarray) -> "Table":
         """A dense table whose features are multiples of these of ours."""
@@ -208,9 +218,12 @@ class Table:
         # A weight is negligible beside the largest. State must also be so beside `beta`, which
         # a feature starts with, or the next step would differ.
         largest = np.zeros((2, self.shape.n_outputs))
-        for _, cells in self.storage.pieces():
+        for _, cells in self.storage.chunks():
             largest = np.maximum(largest, sizes(cells).max(axis=0))
-        largest[1] = np.minimum(largest[1], self.rule.beta + np.sqrt(self.rule.initial_accumulator))
+        largest[1] = np.minimum(
+            largest[1],
+            self.params_by_output.beta + np.sqrt(self.params_by_output.initial_accumulator),
+        )
         bounds = largest * np.finfo(self.shape.dtype).eps / 2
 
         def drop(cells: np.ndarray) -> np.ndarray:
@@ -230,17 +243,17 @@ class Table:
     def new_average(self) -> CompactTable:
         """One that shares the index, and starts from the present weights."""
         average = CompactTable(Storage(self.shape._replace(is_compact=True), self.storage.index))
-        visits.take_into_average(self, average, 1)
+        inplace.take_into_average(self, average, 1)
         return average
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         features, cells = self.storage.seen()
-        return self.shape.to_plain(features) | {
+        return self.shape.to_dict(features) | {
             "cells": cells,
             "roots_at": self.shape.stride,
-            "rules": np.array(self.rules, np.float64),
+            "rules": np.array(self.params, np.float64),
             "scale": self.scale[0].item(),
-            "signs": self.signs and self.signs.to_plain(),
+            "signs": self.signs and self.signs.to_dict(),
         }
 
 
@@ -259,29 +272,31 @@ def _multiplied(
     return slack * np.sign(multiples) + (z - slack) * multiples, roots * (multiples != 0)
 
 
-def table_from_plain(plain: dict[str, Any], term: Term) -> Any:
+def table_from_dict(saved: dict[str, Any], term: Term) -> Any:
     """Of either kind. Initial weights are not saved: they follow from the parameters."""
-    features = np.array(plain["features"]).astype(np.int64, casting="same_kind")
-    numbers = np.asarray(plain["weights" if "weights" in plain else "cells"])
-    shape = term.shape(int(plain["n_features"]), int(plain["n_outputs"]), numbers.dtype)
-    intact(features.ndim == 1 and 0 < shape.n_features < 2**63 and shape.n_outputs > 0, "shape")
+    features = np.array(saved["features"]).astype(np.int64, casting="same_kind")
+    numbers = np.asarray(saved["weights" if "weights" in saved else "cells"])
+    shape = term.shape(int(saved["n_features"]), int(saved["n_outputs"]), numbers.dtype)
+    check_saved(
+        features.ndim == 1 and 0 < shape.n_features < 2**63 and shape.n_outputs > 0, "shape"
+    )
     rising = np.sort(features, kind="stable")
-    intact((rising[:-1] < rising[1:]).all() and (features >= 0).all(), "features")
-    intact((features < shape.n_features).all(), "features")
-    intact(numbers.dtype in (np.float32, np.float64) and np.isfinite(numbers).all(), "state")
-    intact(numbers.ndim == 2 and len(numbers) == len(features), "state")
-    if "weights" in plain:
-        intact(numbers.shape[1] == shape.n_outputs, "state")
-        return CompactTable.of(shape, features, numbers, float(plain["rate"]), 0)
-    roots = numbers[:, plain["roots_at"] :][:, : shape.n_roots]
-    intact(shape.n_outputs <= plain["roots_at"] and roots.shape[1] == shape.n_roots, "state")
-    rules = saved_array(plain["rules"], (len(plain["rules"]), len(Rule._fields)), "rules")
-    intact(shape.n_outputs % len(rules) == 0 and (rules[:, 0] > 0).all(), "rules")
-    intact((roots >= 0).all() and 0 < plain["scale"] <= 1, "state")
+    check_saved((rising[:-1] < rising[1:]).all() and (features >= 0).all(), "features")
+    check_saved((features < shape.n_features).all(), "features")
+    check_saved(numbers.dtype in (np.float32, np.float64) and np.isfinite(numbers).all(), "state")
+    check_saved(numbers.ndim == 2 and len(numbers) == len(features), "state")
+    if "weights" in saved:
+        check_saved(numbers.shape[1] == shape.n_outputs, "state")
+        return CompactTable.of(shape, features, numbers, float(saved["rate"]), 0)
+    roots = numbers[:, saved["roots_at"] :][:, : shape.n_roots]
+    check_saved(shape.n_outputs <= saved["roots_at"] and roots.shape[1] == shape.n_roots, "state")
+    params = saved_array(saved["rules"], (len(saved["rules"]), len(FTRLParams._fields)), "rules")
+    check_saved(shape.n_outputs % len(params) == 0 and (params[:, 0] > 0).all(), "rules")
+    check_saved((roots >= 0).all() and 0 < saved["scale"] <= 1, "state")
     storage = new_storage(shape, len(features))
     storage.put(features, shape.joined(numbers[:, : shape.n_outputs], roots))
-    scale = np.array([plain["scale"]], np.float64)
-    saved = plain.get("signs")
-    signs = None if saved is None else Signs.from_plain(saved, shape.n_features)
-    intact(signs is None or not shape.is_vector, "constraints")
-    return Table(storage, [Rule(*rule) for rule in rules.tolist()], scale=scale, signs=signs)
+    scale = np.array([saved["scale"]], np.float64)
+    one = saved.get("signs")
+    signs = None if one is None else Signs.from_dict(one, shape.n_features)
+    check_saved(signs is None or not shape.is_vector, "constraints")
+    return Table(storage, [FTRLParams(*row) for row in params.tolist()], scale=scale, signs=signs)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .shape import Shape
+from .shape import TableShape
 
 
 class Term(NamedTuple):
@@ -13,8 +13,8 @@ class Term(NamedTuple):
     outputs: str | None = None  # whether the model's outputs are its "outputs" or its "features"
     degree: float = 0  # a margin grows by a ratio if its weights grow by this power of the ratio
 
-    def shape(self, n_features: int, n_outputs: int, dtype: np.dtype) -> Shape:
-        return Shape(n_features, n_outputs, dtype, self.is_vector, by_column=self.by_column)
+    def shape(self, n_features: int, n_outputs: int, dtype: np.dtype) -> TableShape:
+        return TableShape(n_features, n_outputs, dtype, self.is_vector, by_column=self.by_column)
 
 
 _TERMS = {

@@ -16,7 +16,7 @@ from .._neural import NeuralFMClassifier, NeuralFMRegressor
 from .._pipeline import OnlinePipeline
 from .._regressor import FTRLRegressor
 from .._search import ProgressiveSearch
-from .estimator import Estimator, classes_of
+from .estimator import EstimatorGraph, classes_of
 from .graph import Graph, Tensor
 from .steps import steps_of
 
@@ -46,9 +46,9 @@ class _Container(Graph):
         self.container.add_initializer(tensor.name, tensor.data_type, list(tensor.dims), content)
 
 
-def _margins(scope: Any, operator: Any, container: Any) -> tuple[Estimator, Tensor]:
+def _margins(scope: Any, operator: Any, container: Any) -> tuple[EstimatorGraph, Tensor]:
     """In the precision of the input."""
-    estimator, [X] = Estimator(operator.raw_operator), operator.inputs
+    estimator, [X] = EstimatorGraph(operator.raw_operator), operator.inputs
     rows = Tensor(
         _Container(scope, container), X.full_name, np.dtype(types.guess_numpy_type(X.type))
     )

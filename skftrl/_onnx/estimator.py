@@ -9,12 +9,12 @@ import numpy as np
 
 from .._base import model_of
 from .._losses import _LARGEST_LOG
-from .._model.parameters import Parameters
+from .._model.weights import ModelWeights
 from .fields import Entries, joined
 from .graph import MOST_BYTES, Tensor, hstack, sorted_rows, sum_repeats
 
 
-class Sums(NamedTuple):
+class RowSums(NamedTuple):
     """Over a row's standardised values x, with the weights w and the factors v."""
 
     linear: Tensor  # x @ w
@@ -22,7 +22,7 @@ class Sums(NamedTuple):
     squares: Tensor | None = None  # x**2 @ v**2
 
 
-class Estimator:
+class EstimatorGraph:
     """Its margin is the sum of what its members add."""
 
     def __init__(self, estimator: Any) -> None:
@@ -69,7 +69,7 @@ class Member:
     The centred features come first, and then the other standardised ones.
     """
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: ModelWeights) -> None:
         self.parameters = parameters
         standardizer = self.parameters.standardizer
         terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
@@ -102,14 +102,14 @@ class Member:
         n_centered = int(np.count_nonzero(self.centers))
         scales = np.where(self.centers == 0, self.scales, 0)
         scales = np.r_[scales[: np.count_nonzero((self.centers != 0) | (self.scales != 1))], 1]
-        places = slots.astype(np.int32).op("Min", len(scales) - 1)
-        scaled = values * places.look_up(scales) if len(scales) > 1 else values
+        positions = slots.astype(np.int32).op("Min", len(scales) - 1)
+        scaled = values * positions.look_up(scales) if len(scales) > 1 else values
         sums = self._sparse_sums(slots, self._clipped(scaled))
         if n_centered:
             zeros = values.take([0]).full(np.zeros(len(scales)))
-            dense = zeros.op("ScatterElements", places, values, axis=1, reduction="add")
+            dense = zeros.op("ScatterElements", positions, values, axis=1, reduction="add")
             others = self._dense_sums(dense.take(np.arange(n_centered)), n_centered, np.float64)
-            sums = Sums(*(a + b for a, b in zip(sums, others, strict=True) if a is not None))
+            sums = RowSums(*(a + b for a, b in zip(sums, others, strict=True) if a is not None))
         return self._margins(sums)
 
     def _in_slots(self, parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
@@ -128,7 +128,7 @@ class Member:
         limit = self.parameters.value_limit
         return x if limit == np.inf else x.clip(-limit, limit)
 
-    def _dense_sums(self, X: Tensor, n_slots: int, real: Any) -> Sums:
+    def _dense_sums(self, X: Tensor, n_slots: int, real: Any) -> RowSums:
         """Of the first slots' values, in the user's units."""
         centers, scales = self.centers[:n_slots], self.scales[:n_slots]
         if centers.any() or (scales != 1).any():
@@ -138,17 +138,17 @@ class Member:
         x = self._clipped(X.astype(real))
         weights, *factors = (x.graph.constant(t[:n_slots]).astype(real) for t in self.tables)
         if not factors:
-            return Sums(x @ weights)
+            return RowSums(x @ weights)
         [v] = factors
-        return Sums(x @ weights, x @ v, (x * x) @ (v * v))
+        return RowSums(x @ weights, x @ v, (x * x) @ (v * v))
 
-    def _sparse_sums(self, slots: Tensor, values: Tensor) -> Sums:
+    def _sparse_sums(self, slots: Tensor, values: Tensor) -> RowSums:
         x = values.with_axes(1)
         weights, *factors = (slots.look_up(table).astype(np.float64) for table in self.tables)
         products = [x @ weights, *(p for v in factors for p in (x @ v, (x * x) @ (v * v)))]
-        return Sums(*(product.op("Flatten") for product in products))
+        return RowSums(*(product.op("Flatten") for product in products))
 
-    def _margins(self, sums: Sums) -> Tensor:
+    def _margins(self, sums: RowSums) -> Tensor:
         parameters, network = self.parameters, self.parameters.network
         margins = sums.linear + parameters.intercept
         if sums.factors and sums.squares:
@@ -159,8 +159,8 @@ class Member:
                 inner = hstack([(sums.factors + network.first_bias).op("Max", 0), pairs])
                 hidden = (inner @ network.hidden.T + network.hidden_bias).op("Max", 0)
                 margins = margins + hstack([inner, hidden]) @ network.output.T
-        if parameters.center.any() or (parameters.unit != 1).any():
-            margins = parameters.center + parameters.unit * margins
+        if parameters.center.any() or (parameters.scale != 1).any():
+            margins = parameters.center + parameters.scale * margins
         return margins
 
 
@@ -197,7 +197,7 @@ def _sigmoid(margins: Tensor) -> Tensor:
 def _rows_of(wanted: np.ndarray, keys: np.ndarray, rows: np.ndarray, default: float) -> np.ndarray:
     """The row of each wanted key among rising keys."""
     found = np.full((len(wanted), *rows.shape[1:]), default, rows.dtype)
-    places = keys.searchsorted(wanted)
-    is_known = np.append(keys, -2)[places] == wanted
-    found[is_known] = rows[places[is_known]]
+    positions = keys.searchsorted(wanted)
+    is_known = np.append(keys, -2)[positions] == wanted
+    found[is_known] = rows[positions[is_known]]
     return found

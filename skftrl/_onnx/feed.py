@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from .._core import hash as core
 from .._hashing.encoder import Encoder
 from .._hashing.kinds import Category, Field, Numeric, Text, Vector
-from .._hashing.kinds.category import Form
+from .._hashing.kinds.category import ValueForm
 from .._hashing.kinds.curved import Curved
 from .._hashing.rows import Rows, as_rows
 from .._input.targets import EXACT_BELOW
@@ -22,23 +22,23 @@ MOST_DENSE_COLUMNS = 4096  # a bare estimator with more takes its rows' entries
 
 
 class Input(NamedTuple):
-    """A field's input, and any second one: for the weights of its items, or for its misfits."""
+    """A field's input, and any second one: for the weights of its items, or for its unreadable values."""
 
     field: Field
     name: str
     is_list: bool
     weights: str | None
-    misfits: str | None
+    unreadable: str | None
 
     def ports(self) -> Iterator[Port]:
         width: int | str = f"{self.name}:items" if self.is_list else 1
         if isinstance(self.field, Vector):
             width = len(self.field.centers)
-        yield Port(self.name, object if self.field.hashes_spelling else np.float64, (width,))
+        yield Port(self.name, object if self.field.hashes_text else np.float64, (width,))
         if self.weights:
             yield Port(self.weights, np.float64, (width,))
-        if self.misfits:
-            yield Port(self.misfits, object, (1,))
+        if self.unreadable:
+            yield Port(self.unreadable, object, (1,))
 
     def described(self) -> dict[str, Any]:
         """For the graph's metadata."""
@@ -48,7 +48,7 @@ class Input(NamedTuple):
             "kind": "list" if is_list else field.kind,
             "input": self.name,
             "weights": self.weights,
-            "misfits": self.misfits,
+            "misfits": self.unreadable,
         } | field.format()
         return {name: value for name, value in about.items() if value or name == "field"}
 
@@ -66,16 +66,16 @@ def inputs_of(encoder: Encoder) -> list[Input]:
     found, fields = [], encoder.layout.fields
     for field, name in zip(fields, [unused(str(field.name)) for field in fields], strict=True):
         low, high = encoder.learned.bounds.get(field.name, (0, 0))
-        form = Form(int(high)) if isinstance(field, Category) else Form.PLAIN
-        if form == Form.DATE:
+        form = ValueForm(int(high)) if isinstance(field, Category) else ValueForm.PLAIN
+        if form == ValueForm.DATE:
             raise _no_text(field, "holds dates or times", is_time=True)
         is_list = isinstance(field, Text) or form > 0 or bool(getattr(field, "separator", ""))
-        has_misfits = isinstance(field, Curved) and (
+        has_unreadable = isinstance(field, Curved) and (
             field.inferred or max(-low, high) >= EXACT_BELOW
         )
-        weights = unused(f"{name}:weights") if form == Form.WEIGHTED_LIST else None
-        misfits = unused(f"{name}:misfits") if has_misfits else None
-        found.append(Input(field, name, is_list, weights, misfits))
+        weights = unused(f"{name}:weights") if form == ValueForm.WEIGHTED_LIST else None
+        unreadable = unused(f"{name}:misfits") if has_unreadable else None
+        found.append(Input(field, name, is_list, weights, unreadable))
     return found
 
 
@@ -89,7 +89,7 @@ def table_feed(encoder: Encoder, X: Any) -> dict[str, np.ndarray]:
     for position, spec in enumerate(inputs_of(encoder)):
         field = spec.field
         if isinstance(field, Curved):
-            arrays = _numbers_and_misfits(spec, rows, block, position)
+            arrays = _numbers_and_unreadable(spec, rows, block, position)
         elif isinstance(field, Numeric):
             arrays = [_numbers(rows.values(field.name), field)]
         elif isinstance(field, Vector):
@@ -118,14 +118,16 @@ def matrix_feed(X: sp.csr_array) -> dict[str, np.ndarray]:
 
 
 def _numbers(values: list[Any], field: Field) -> np.ndarray:
-    """A numeric field reads a gap as 0, and a binned one keeps only the bin, so it takes both."""
+    """A numeric field reads a missing value as 0, and a binned one keeps only the bin, so it takes both."""
     numbers = Numeric(field.name).read(values).numbers(0)
     if field.kind == "binned":
         numbers = np.where(field.read(values).codes(0), numbers, np.nan)
     return np.array(numbers)[:, None]
 
 
-def _numbers_and_misfits(spec: Input, rows: Rows, block: core.Block, at: int) -> list[np.ndarray]:
+def _numbers_and_unreadable(
+    spec: Input, rows: Rows, block: core.Block, at: int
+) -> list[np.ndarray]:
     numbers, codes = np.array(block.numbers(at)), block.bucket_codes(at)
     texts = np.full(len(numbers), "", object)
     # A long id is hashed by all its digits, which its double has lost.
@@ -149,20 +151,26 @@ def _vectors(values: list[Any], field: Vector) -> np.ndarray:
 
 def _items(spec: Input, values: list[Any]) -> list[np.ndarray]:
     field, lists = spec.field, [spec.field.items(value) for value in values]
-    expected = Form.WEIGHTED_LIST if spec.weights else Form.LIST if spec.is_list else Form.PLAIN
+    expected = (
+        ValueForm.WEIGHTED_LIST
+        if spec.weights
+        else ValueForm.LIST
+        if spec.is_list
+        else ValueForm.PLAIN
+    )
     shape = len(lists), max([1, *map(len, lists)])
     texts, weights = np.full(shape, "", object), np.zeros(shape)
     for row, (value, items) in enumerate(zip(values, lists, strict=True)):
         keys = [_as_text(key, field, value) for key, _, _ in items]
         is_list = isinstance(field, Category) and core.is_list(value)
-        form = field.form_of(value) if isinstance(field, Category) and is_list else Form.PLAIN
+        form = field.form_of(value) if isinstance(field, Category) and is_list else ValueForm.PLAIN
         if form > expected:
             raise ValueError(
                 f"The field {field.name!r} holds {reprlib.repr(value)}, but its hasher has met no "
                 f"{form.name.lower().replace('_', ' ')} there, so the graph takes none. Give the "
                 "hasher's `partial_fit` a few such rows, and export the model again."
             )
-        if form == Form.WEIGHTED_LIST:
+        if form == ValueForm.WEIGHTED_LIST:
             weights[row, : len(keys)] = [1 if weight is None else weight for _, _, weight in items]
         elif keys := list(dict.fromkeys(keys)):
             weights[row, : len(keys)] = len(keys) ** -0.5

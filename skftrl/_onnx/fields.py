@@ -39,7 +39,7 @@ class Entries(NamedTuple):
     may_repeat: bool = False  # whether a row may have a column twice
 
 
-class Group:
+class FieldNodes:
     """Fields that share their nodes."""
 
     def __init__(
@@ -104,22 +104,22 @@ class Group:
     def vector(self) -> Iterator[Entries]:
         [spec], [where] = self.specs, self.ranges
         [centers], [scales], [gain] = map(self.each, ("centers", "scales", "gain"))
-        is_gap = self.values.is_nan()
-        places = is_gap.where(0, gain * squashed((self.values - centers) / scales, LIMIT))
-        is_missing = is_gap.astype(np.float64).op("ReduceMin", is_gap.graph.constant([1]))
-        self.weights = hstack([is_missing, places])
+        is_missing = self.values.is_nan()
+        places = is_missing.where(0, gain * squashed((self.values - centers) / scales, LIMIT))
+        has_no_value = is_missing.astype(np.float64).op("ReduceMin", is_missing.graph.constant([1]))
+        self.weights = hstack([has_no_value, places])
         self.codes = self.weights.full(np.arange(1 + len(centers)), np.int64)
-        values = hstack([is_missing * (not spec.field.skips_missing), places])
+        values = hstack([has_no_value * (not spec.field.skips_missing), places])
         yield Entries(self.codes + where.first_bucket, values)
 
     def smooth(self) -> Iterator[Entries]:
-        is_gap, _, bounded, misfits = self._numbers()
+        is_missing, _, bounded, unreadable = self._numbers()
         whole = bounded.floor()
         codes = bounded.equals(bounded.op("Floor")).where(code_of_digits(whole), 0)
-        codes = misfits.astype(bool).where(misfits, is_gap.where(0, codes))
+        codes = unreadable.astype(bool).where(unreadable, is_missing.where(0, codes))
         values = codes.astype(bool).astype(np.float64) * self.each("whole_value")
-        yield Entries(self.buckets(codes), is_gap.where(self.has_entry(codes), values))
-        yield from self._curves(is_gap, bounded)
+        yield Entries(self.buckets(codes), is_missing.where(self.has_entry(codes), values))
+        yield from self._curves(is_missing, bounded)
         if not (intervals := self.each("cross_intervals")).all():
             self.codes = bin_of(bounded)
         if intervals.any():
@@ -128,50 +128,52 @@ class Group:
             codes = (positions_on(last, bounded) * intervals).floor() + core.INTERVAL_CODE
             has_intervals = codes.graph.constant(intervals > 0)
             self.codes = codes if self.codes is None else has_intervals.where(codes, self.codes)
-        self.codes = is_gap.where(misfits, self.codes)
+        self.codes = is_missing.where(unreadable, self.codes)
 
     def time(self) -> Iterator[Entries]:
-        is_gap, seconds, bounded, misfits = self._numbers()
+        is_missing, seconds, bounded, unreadable = self._numbers()
         codes = code_of_date(seconds)
         if (keeps_ids := self.each("keeps_ids")).any():
             digits = code_of_digits(seconds.astype(np.int64))
             codes = codes.graph.constant(keeps_ids).where(digits, codes)
-        codes = is_gap.where(misfits, codes)
+        codes = is_missing.where(unreadable, codes)
         yield Entries(self.buckets(codes), self.has_entry(codes))
-        calendar, is_time = calendar_of(seconds), 1 - is_gap.astype(np.float64)
+        calendar, is_time = calendar_of(seconds), 1 - is_missing.astype(np.float64)
         for part, places in calendar.items():
             yield Entries(places + (self.starts + core.CALENDAR[part]), is_time)
-        yield from self._curves(is_gap, bounded)
-        self.codes = is_gap.where(misfits, 1 + calendar["week_hour"])
+        yield from self._curves(is_missing, bounded)
+        self.codes = is_missing.where(unreadable, 1 + calendar["week_hour"])
 
     def monotone(self) -> Iterator[Entries]:
-        """Of numbers and times under `monotonic_cst`. Only a gap or a misfit has a bucket."""
-        is_gap, _, bounded, misfits = self._numbers()
-        yield Entries(self.buckets(misfits), is_gap.astype(np.float64))
+        """Of numbers and times under `monotonic_cst`. Only a missing value or an unreadable value has a bucket."""
+        is_missing, _, bounded, unreadable = self._numbers()
+        yield Entries(self.buckets(unreadable), is_missing.astype(np.float64))
         fields = self._curved()
         if owners := [at for at, field in enumerate(fields) if field.ramps]:
-            is_number = 1 - is_gap.take(owners).astype(np.float64)
+            is_number = 1 - is_missing.take(owners).astype(np.float64)
             with_ramps, numbers = [fields[at] for at in owners], bounded.take(owners)
             yield Entries(*ramp_entries(with_ramps, self.starts[owners], numbers, is_number))
 
     def _numbers(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The gaps, the numbers, those within the range seen, and the codes of the misfits."""
-        is_gap = self.values.is_nan()
-        numbers = is_gap.where(0, self.values)
+        """The missing values, the numbers, those within the range seen, and the codes of the unreadable values."""
+        is_missing = self.values.is_nan()
+        numbers = is_missing.where(0, self.values)
         ranges = [self.bounds.get(spec.field.name, (-np.inf, np.inf)) for spec in self.specs]
         bounded = numbers.clip(*np.clip(ranges, -(2.0**63), 2.0**63).T)
         no_text = numbers.take([0]).full("", object)
-        texts = [self.tensors[spec.misfits] if spec.misfits else no_text for spec in self.specs]
-        return is_gap, numbers, bounded, code_of(hstack(texts))
+        texts = [
+            self.tensors[spec.unreadable] if spec.unreadable else no_text for spec in self.specs
+        ]
+        return is_missing, numbers, bounded, code_of(hstack(texts))
 
     def _curved(self) -> list[Curved]:
         return [spec.field for spec in self.specs if isinstance(spec.field, Curved)]
 
-    def _curves(self, is_gap: Tensor, bounded: Tensor) -> Iterator[Entries]:
+    def _curves(self, is_missing: Tensor, bounded: Tensor) -> Iterator[Entries]:
         fields = self._curved()
         if owners := [at for at, field in enumerate(fields) for _ in field.curves]:
             curves = [curve for field in fields for curve in field.curves]
-            is_number = 1 - is_gap.take(owners).astype(np.float64)
+            is_number = 1 - is_missing.take(owners).astype(np.float64)
             parts = curve_entries(curves, self.starts[owners], bounded.take(owners), is_number)
             yield from (Entries(*part) for part in parts)
 
@@ -196,7 +198,7 @@ def hashed_entries(
     late: list[Entries] = []
     groups = []
     for (kind, is_late, _), alike in members.items():
-        groups.append(group := Group(alike, tensors, encoder))
+        groups.append(group := FieldNodes(alike, tensors, encoder))
         (late if is_late else own).extend(getattr(group, kind)())
     own += _crosses([where for where in layout.ranges if where.members[1:]], groups)
     if late:
@@ -214,7 +216,7 @@ def _buckets(codes: Tensor, ranges: Sequence[Range]) -> Tensor:
     return bucket_of(codes, *np.array([(r.first_bucket, r.n_buckets) for r in ranges]).T)
 
 
-def _crosses(crosses: list[Range], groups: list[Group]) -> Iterator[Entries]:
+def _crosses(crosses: list[Range], groups: list[FieldNodes]) -> Iterator[Entries]:
     """Crosses that have the same lists in the same places share their nodes."""
     lists = {group.ranges[0].members[0]: group for group in groups if group.weights}
     plain = [group for group in groups if group.codes and not group.weights]

@@ -154,9 +154,9 @@ class Tensor:
         """As integers."""
         return self.op("Floor").astype(np.int64)
 
-    def take(self, places: ArrayLike) -> "Tensor":
+    def take(self, positions: ArrayLike) -> "Tensor":
         """Some columns."""
-        return self.op("Gather", self._integers(places), axis=1)
+        return self.op("Gather", self._integers(positions), axis=1)
 
     def look_up(self, table: ArrayLike) -> "Tensor":
         """The rows of a table at these places."""

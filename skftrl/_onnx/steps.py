@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import BaseFTRL, model_of
 from .._hashing.encoder import Encoder
 from .._search import ProgressiveSearch
-from .._streaming.constrained import is_hasher, stood_for
-from .._streaming.shared import SharedPipeline
-from .._streaming.steps import is_placeholder
+from .._steps.checks import is_placeholder
+from .._steps.constrained import is_hasher, stood_for
+from .._steps.shared import SharedPipeline
 
 
 def steps_of(model: Any, name: str = "model") -> Iterator[tuple[str, Any]]:

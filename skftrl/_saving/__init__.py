@@ -24,7 +24,7 @@ def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 f"This {name} was saved in format {found}, and this version of skftrl reads up "
                 f"to format {FORMAT}. Upgrade skftrl."
             )
-        intact(found >= 1, "format number")
+        check_saved(found >= 1, "format number")
         for migrate in MIGRATIONS[found - 1 :]:
             attributes = migrate(attributes)
         yield _default_parameters(owner) | attributes
@@ -43,7 +43,7 @@ def _default_parameters(owner: object) -> dict[str, Any]:
     }
 
 
-def intact(condition: Any, part: str) -> None:
+def check_saved(condition: Any, part: str) -> None:
     """Guard the loading of a saved model: the compiled loops trust what they are given."""
     if not condition:
         raise ValueError(f"The saved model is damaged: its {part} cannot be right.")
@@ -52,22 +52,5 @@ def intact(condition: Any, part: str) -> None:
 def saved_array(value: Any, shape: tuple[int, ...], part: str) -> np.ndarray:
     """A private float64 copy of an array in a saved model."""
     array = np.array(value, np.float64, order="C")
-    intact(array.shape == shape and not np.isnan(array).any(), part)
-    return array
-
-
-def records_to_plain(array: np.ndarray) -> dict[str, Any]:
-    """An array of records as an array for each field, so that their order is not in the format."""
-    fields = {name: array[name] for name in array.dtype.names or ()}
-    return {k: records_to_plain(v) if v.dtype.names else v.copy() for k, v in fields.items()}
-
-
-def saved_records(plain: dict[str, Any], dtype: np.dtype, size: int, part: str) -> np.ndarray:
-    """The reverse of `records_to_plain`. A field that was not saved is 0."""
-    array = np.zeros(size, dtype)
-    for name, value in plain.items():
-        if isinstance(value, dict):
-            array[name] = saved_records(value, dtype[name], size, part)
-        else:
-            array[name] = saved_array(value, (size,), part)
+    check_saved(array.shape == shape and not np.isnan(array).any(), part)
     return array

@@ -8,13 +8,13 @@ from sklearn.model_selection import ParameterGrid
 
 from .._base import BaseFTRL, settings_of
 from .._classifier import FTRLClassifier
-from .._model.table import Rule
+from .._model.table import FTRLParams
 from .._regressor import FTRLRegressor
 
 MAX_CANDIDATES = 100_000
 
-# Each lane has its own copy of these. All else belongs to the row, and so is shared.
-_MAY_VARY = (*Rule._fields, "schedule", "init")
+# Each replica has its own copy of these. All else belongs to the row, and so is shared.
+_MAY_VARY = (*FTRLParams._fields, "schedule", "init")
 
 
 class Candidates:
@@ -39,7 +39,7 @@ class Candidates:
         self.first = self.build(0)
         self.settings = [settings_of(self.build(i)) for i in range(len(self.params))]
         # One that chooses its rate, if there is any, stands for them all.
-        self.leader = max(self.settings, key=lambda settings: settings.chooses_rate)
+        self.shared_settings = max(self.settings, key=lambda settings: settings.chooses_rate)
         defaults = estimator.get_params(deep=False)
         for name in sorted({name for params in self.params for name in params}):
             if name.partition("__")[0] not in _MAY_VARY:

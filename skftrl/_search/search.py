@@ -16,13 +16,13 @@ from .._input.parameters import thread_count
 from .._input.reader import Schema
 from .._input.targets import Labels
 from .._saving import FORMAT, loading
-from .._training import stream_pass
+from .._training import online
 from .._training.call import Call
 from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
 from .._utils.types import MatrixLike, MonotonicCst
 from .candidates import Candidates
-from .standings import Standings, fit_candidates, prepare_groups, prepare_pilot
+from .state import SearchState, fit_candidates, prepare_groups, prepare_rate_tuner
 
 _METHODS_WITH_METADATA = (
     *("fit", "partial_fit", "score"),
@@ -32,10 +32,8 @@ _METHODS_WITH_METADATA = (
 
 def _estimator_has(method: str) -> Callable[["ProgressiveSearch"], bool]:
     def check(search: "ProgressiveSearch") -> bool:
-        standings = search._standings
-        return hasattr(
-            search.estimator if standings is None else standings.candidates.first, method
-        )
+        state = search._state
+        return hasattr(search.estimator if state is None else state.candidates.first, method)
 
     return check
 
@@ -43,7 +41,7 @@ def _estimator_has(method: str) -> Callable[["ProgressiveSearch"], bool]:
 class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
     """Train every candidate of a grid in one pass, and rank them on rows they have yet to learn.
 
-    The candidates lie side by side in the processor's vector lanes, so a row is read once for
+    The candidates lie side by side in the processor's vector replicas, so a row is read once for
     all of them. Each row is predicted before it is learned, so no folds are needed. Each
     candidate equals, to rounding, its estimator fitted with ``max_iter=1``; `max_iter`,
     `early_stopping` and `warm_start` play no part. See :doc:`/tuning`.
@@ -97,7 +95,7 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
     """
 
     _costly_attributes = ("best_estimator_", "results_")
-    _standings: Standings | None = None
+    _state: SearchState | None = None
 
     def __init__(
         self,
@@ -136,10 +134,12 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
         with locks.training:
             with locks.parameters:
                 candidates = Candidates(self.estimator, self.param_grid)
-            leader = candidates.leader
-            data = leader.reader.read_for_fit(None, X, y, sample_weight, offset)
-            call = Call((), leader, *data, leader.draw_seed(), n_passes=1, is_search=True)
-            fit_candidates(candidates, call, thread_count(self.n_jobs), self.verbose, self._adopt)
+            settings = candidates.shared_settings
+            data = settings.reader.read_for_fit(None, X, y, sample_weight, offset)
+            call = Call((), settings, *data, settings.draw_seed(), n_passes=1, is_search=True)
+            fit_candidates(
+                candidates, call, thread_count(self.n_jobs), self.verbose, self._set_fitted
+            )
         return self
 
     def partial_fit(
@@ -205,40 +205,43 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             raise ValueError("A regressor has no `classes`. Pass weights as `sample_weight=`.")
         locks = locks_of(self)
         with locks.training:
-            before = self._standings
+            before = self._state
             with locks.parameters:
                 candidates = self._candidates_to_go_on(before)
-            leader, groups = candidates.leader, before.groups if before else ()
+            settings, groups = candidates.shared_settings, before.groups if before else ()
             if method is not None:
-                stream_pass.check_method(method, leader)
-            data = leader.reader.read(
+                online.check_method(method, settings)
+            data = settings.reader.read(
                 None if before is None else before.schema, X, y, classes, sample_weight, offset
             )
             if data is None:
                 if method is not None and before is None:
-                    return stream_pass.predict_unlearned(leader, method, X, y, classes, offset)
+                    return online.predict_unlearned(settings, method, X, y, classes, offset)
                 return None if method is None else getattr(self, method)(X, offset=offset)
-            seed = groups[0].choices.seed if groups else leader.draw_seed()
+            seed = groups[0].auto_params.seed if groups else settings.draw_seed()
             best = before.best_index() if before and method else 0
-            call, n_jobs = Call((), leader, *data, seed, is_search=True), thread_count(self.n_jobs)
+            call, n_jobs = (
+                Call((), settings, *data, seed, is_search=True),
+                thread_count(self.n_jobs),
+            )
             with locks.model:
                 prepared = prepare_groups(candidates, groups, call, n_jobs)
-                pilot = prepare_pilot(before.pilot if before else None, call)
-                stream_pass.warn_of_one_label(prepared[0].learner, call.batch)
-                standings = Standings(candidates, tuple(group.begin() for group in prepared))
-                standings.pilot, self._standings = pilot and pilot.begin(), standings
-                return standings.learn(prepared, n_jobs, self.verbose, method, best, pilot)
+                rate_tuner = prepare_rate_tuner(before.rate_tuner if before else None, call)
+                online.warn_of_one_label(prepared[0].learner, call.batch)
+                state = SearchState(candidates, tuple(group.begin() for group in prepared))
+                state.rate_tuner, self._state = rate_tuner and rate_tuner.begin(), state
+                return state.learn(prepared, n_jobs, self.verbose, method, best, rate_tuner)
 
-    def _candidates_to_go_on(self, standings: Standings | None) -> Candidates:
-        if standings is not None and not standings.groups:
+    def _candidates_to_go_on(self, state: SearchState | None) -> Candidates:
+        if state is not None and not state.groups:
             raise ValueError(
                 "The candidates did not fit in memory together, so only the best was kept. "
                 "Go on with `best_estimator_.partial_fit`."
             )
-        if standings is not None and standings.candidates.are_of(self.estimator, self.param_grid):
-            return standings.candidates
+        if state is not None and state.candidates.are_of(self.estimator, self.param_grid):
+            return state.candidates
         candidates = Candidates(self.estimator, self.param_grid)
-        if standings is not None and candidates.params != standings.candidates.params:
+        if state is not None and candidates.params != state.candidates.params:
             raise ValueError("`param_grid` has changed since training: start afresh with `fit`.")
         return candidates
 
@@ -250,9 +253,9 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             return next(iter(values), None)
         return getattr(self.estimator, "monotonic_cst", None)
 
-    def _adopt(self, standings: Standings) -> None:
+    def _set_fitted(self, state: SearchState) -> None:
         with locks_of(self).model:
-            self._standings = standings
+            self._state = state
 
     def set_params(self, **params: Any) -> "ProgressiveSearch":
         """Set parameters, those of the estimator too. They apply from the next training call."""
@@ -260,15 +263,15 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             return super().set_params(**params)
 
     @property
-    def _fitted(self) -> Standings:
-        if (standings := self._standings) is None:
+    def _fitted(self) -> SearchState:
+        if (state := self._state) is None:
             raise NotFittedError(
                 "This ProgressiveSearch is not fitted yet. Call `fit` or `partial_fit` first."
             )
-        return standings
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._standings is not None
+        return self._state is not None
 
     @property
     def best_index_(self) -> int:
@@ -278,14 +281,14 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
     @property
     def best_loss_(self) -> float:
         """The best candidate's progressive loss."""
-        standings = self._fitted
-        return standings.progressive_losses()[standings.best_index()].item()
+        state = self._fitted
+        return state.progressive_losses()[state.best_index()].item()
 
     @property
     def best_params_(self) -> dict[str, Any]:
         """The best candidate's parameters from the grid."""
-        standings = self._fitted
-        return standings.candidates.params[standings.best_index()]
+        state = self._fitted
+        return state.candidates.params[state.best_index()]
 
     @property
     def best_estimator_(self) -> BaseFTRL:
@@ -391,12 +394,12 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
             self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
             del saved["_locks"]
-            if (standings := saved.pop("_standings", None)) is not None:
-                saved["_standings"] = standings.to_plain()
+            if (state := saved.pop("_state", None)) is not None:
+                saved["_standings"] = state.to_dict()
         return saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         with loading(self, saved) as attributes:
             if "_standings" in attributes:
-                attributes["_standings"] = Standings.from_plain(attributes["_standings"])
+                attributes["_state"] = SearchState.from_dict(attributes.pop("_standings"))
             self.__dict__.update(attributes)

@@ -1,6 +1,6 @@
 """Reading a stream's batches, and copying them out of memory that the stream may refill."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
 from itertools import count
@@ -49,15 +49,6 @@ def numbered(error: Exception, action: str, number: int) -> Exception:
             if isinstance(result, Exception) and where in str(result):
                 break
     return result
-
-
-def is_empty(X: Any) -> bool:
-    """Whether X is known to have no rows."""
-    if type(X) is list:  # asked first, for the sake of single rows
-        return not X
-    if isinstance(shape := getattr(X, "shape", None), tuple):
-        return shape[:1] == (0,)
-    return isinstance(X, Sized) and len(X) == 0
 
 
 def private_copy(batch: StreamBatch) -> StreamBatch | None:

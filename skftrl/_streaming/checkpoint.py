@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._saving import FORMAT, loading
+from .._steps.shared import SharedPipeline
 from .._utils.locks import locks_of
-from .shared import SharedPipeline
 
 _MARK = b"skftrl checkpoint\n"
 _TRAILER = b"\ncrc32 %08x\n"
@@ -34,7 +34,8 @@ class Checkpoint:
     classes: list[Any] | None
     n_batches: int = 0
     checksum: int | None = None  # of those batches. Formats before 4 have none.
-    start: list[float] | None = None  # the model's `experience` before the run, since format 3
+    # The model's `training_signature` before the run, since format 3.
+    start: list[float] | None = None
     # The run began before these existed, so its model has the values that a migration gave it.
     later_parameters: Sequence[str] = ()
 

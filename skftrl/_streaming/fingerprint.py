@@ -18,8 +18,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.frames import as_frame, frame_names
+from .._steps.checks import is_fixed
 from .served import final_step
-from .steps import is_fixed
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -58,7 +58,7 @@ def _as_table(data: Any) -> tuple[list[Any], list[nw.Series[Any]]] | None:
 
 
 def _text_buffers(column: nw.Series[Any]) -> tuple[np.ndarray, ...] | None:
-    """The gaps, the lengths and the bytes of a column of text, if Arrow can give them."""
+    """The missing values, the lengths and the bytes of a column of text, if Arrow can give them."""
     with suppress(Exception):  # the model may never read this column
         if column.dtype in (nw.String, nw.Categorical, nw.Enum):
             texts = column.to_arrow().cast("large_string")
@@ -93,7 +93,7 @@ def _text(value: Any) -> str:
     return ascii(value) if isinstance(value, str | bytes) else _ADDRESS.sub("", ascii(value))
 
 
-def experience(model: Any) -> list[float]:
+def training_signature(model: Any) -> list[float]:
     """Numbers that change whenever a model learns, with its rows first. A new model has none."""
     final = final_step(model)
     with suppress(AttributeError):

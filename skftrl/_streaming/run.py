@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._input.batch import is_empty
+from .._steps.copies import take_state
 from . import checkpoint
-from .batches import StreamBatch, is_empty, numbered
+from .batches import StreamBatch, numbered
 from .checkpoint import Checkpoint
-from .copies import take_state
-from .fingerprint import changed_parameter, checksum, experience, is_harmless
+from .fingerprint import changed_parameter, checksum, is_harmless, training_signature
 from .served import for_monitor, serve
 
 # By checkpoint, how far this process's latest run had trained its model when it stopped.
@@ -38,7 +39,7 @@ class Run:
         """Skip what a checkpoint has learned, and take its state if all is as it was then."""
         if self.path is None:
             return
-        self.done.start = experience(self.model)
+        self.done.start = training_signature(self.model)
         if (saved := checkpoint.load(self.path)) is None:
             return
         if name := changed_parameter(saved.model, self.model, saved.later_parameters):
@@ -64,7 +65,7 @@ class Run:
 
     def _is_of_that_run(self, saved: Checkpoint, path: Path) -> bool:
         """Whether the model is new, or as the saved run found it, saved it or left it."""
-        now, then = experience(self.model), experience(saved.model)
+        now, then = training_signature(self.model), training_signature(saved.model)
         if now in ([], saved.start, then, _stopped_at.get(path)):
             return True
         return saved.start is None and now < then  # an old checkpoint does not say where it began
@@ -101,7 +102,7 @@ class Run:
             checkpoint.remove(self.path)
             _stopped_at.pop(self.path, None)
         elif self.path is not None:
-            _stopped_at[self.path] = experience(self.model)
+            _stopped_at[self.path] = training_signature(self.model)
 
     def _count(self, up_to_it: int) -> None:
         """Take note of a batch, with the checksum of the stream up to it."""

@@ -13,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from .._core import visits
+from .._core import inplace
 from .._model.state import State
-from .._saving import intact
+from .._saving import check_saved
 
-N_PARTS = 4  # of a pass or a long call, after each of which the average takes in the weights
+# Of a pass or a long call, after each of which the average takes in the weights.
+UPDATES_PER_PASS = 4
 # In a `fit`. A factorization machine makes few passes, and is still improving in its last.
-_NETWORK_PACE, _MACHINE_PACE = 3, 8
+_NETWORK_RECENCY, _FM_RECENCY = 3, 8
 # A stream counts as no longer than the larger of these, or new features would wait ever longer.
-_MOST_ROWS, _MOST_VISITS = 10**6, 100 * N_PARTS
+_MOST_ROWS, _MOST_UPDATES = 10**6, 100 * UPDATES_PER_PASS
 
 # A visit waits until the calls since the last have done as much work, counted in cells visited.
 _WORK_OF_ENTRY, _WORK_OF_CALL = 4, 128
@@ -44,15 +45,15 @@ class Averaging:
     def count_call(self, n_entries: float) -> int:
         """The visits that the work so far pays for, with a call of so many entries."""
         self.work += _WORK_OF_CALL + _WORK_OF_ENTRY * n_entries
-        return min(int(self.work // max(self.n_cells, 1)), N_PARTS)
+        return min(int(self.work // max(self.n_cells, 1)), UPDATES_PER_PASS)
 
-    def take_in(self, state: State, pace: float) -> None:
+    def update(self, state: State, recency: float) -> None:
         """Move the averages towards the weights, by the share that the waiting rows are due."""
-        n_counted = min(self.n_rows, max(_MOST_ROWS, _MOST_VISITS * self.n_waiting))
-        span = min(n_counted / pace, state.in_steps(1))
+        n_counted = min(self.n_rows, max(_MOST_ROWS, _MOST_UPDATES * self.n_waiting))
+        span = min(n_counted / recency, state.in_steps(1))
         share = self.n_waiting / max(span + self.n_waiting, 1)
         counts = {
-            name: visits.take_into_average(table, state.averages[name], share)
+            name: inplace.take_into_average(table, state.averages[name], share)
             for name, table in state.tables.items()
         }
         self.n_rows += self.n_waiting
@@ -61,22 +62,22 @@ class Averaging:
     def end_part(self, state: State, n_rows: int, scores: np.ndarray, is_repeated: bool) -> None:
         """Of a pass of `fit`. `scores` are the totals of its loss."""
         self.n_waiting += n_rows
-        self.take_in(state, _NETWORK_PACE if state.has_network else _MACHINE_PACE)
+        self.update(state, _NETWORK_RECENCY if state.has_network else _FM_RECENCY)
         # The weak prior of a factorization machine lets it learn rows by heart, and their small
         # errors would then weaken the prior further.
         can_tell = scores[-1] > 0 and (state.has_network or not is_repeated)
-        if can_tell and (loss := state.levels.loss).scales_targets:
+        if can_tell and (loss := state.target_scaler.loss).scales_targets:
             self.dispersion = _OPTIMISM * loss.dispersion(scores[0].item() / scores[-1].item())
 
-    def pay_prior(
+    def apply_prior(
         self, state: State, precisions: dict[str, float], share: float, features: np.ndarray | None
     ) -> None:
         """Pay a share of what a pass owes, for these features or for all."""
         for name, precision in precisions.items():
             if (owed := min(precision * share * self.dispersion, _EXTREME)) > 1 / _EXTREME:
-                visits.shrink(state.tables[name], owed, features)
+                inplace.shrink(state.tables[name], owed, features)
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "Averaging":
-        intact(all(0 <= number < np.inf for number in plain.values()), "averages")
-        return Averaging(**plain)
+    def from_dict(saved: dict[str, Any]) -> "Averaging":
+        check_saved(all(0 <= number < np.inf for number in saved.values()), "averages")
+        return Averaging(**saved)

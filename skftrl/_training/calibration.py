@@ -14,20 +14,20 @@ import numpy as np
 
 from .._core import scoring
 from .._input.batch import RowTargets
-from .._model.levels import Levels
 from .._model.state import State
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
+from .._scaling.targets import TargetScaler
 
 # The edges of the bins, in units of the target. Beyond the first few, each is a sixth wider than
 # the one before. Errors beyond the last count as in the last bin.
 _EDGES = 2.0**-12 * np.sinh(np.arange(-108, 109) / 6)
 _N_BINS = len(_EDGES) - 1
 _SIZES = np.maximum(-_EDGES[:-1], _EDGES[1:])  # of the largest error in each bin
-_OTHER_UNIT = 32  # once the target's unit has changed by this ratio, earlier errors say nothing
+_OTHER_SCALE = 32  # once the target's unit has changed by this ratio, earlier errors say nothing
 
 # A review takes at least so many rows. It costs as much as some dozens of small calls, so those
 # wait for more rows as the stream grows.
-_REVIEWED_ROWS, _SMALL_CALL, _MOST_AWAITED, _AWAITED_SHARE = 50, 10, 200, 1 / 16
+_ROWS_PER_UPDATE, _SMALL_CALL, _MOST_AWAITED, _AWAITED_SHARE = 50, 10, 200, 1 / 16
 # The histogram remembers so many calls, and enough rows to have so many errors beyond each
 # quantile. But a young model improves quickly, so it is at most a share of the rows learned.
 _REMEMBERED_CALLS, _REMEMBERED_BEYOND, _REMEMBERED_SHARE = 10, 50, 1 / 3
@@ -44,13 +44,13 @@ class ErrorCounts:
     """
 
     edges: ClassVar[np.ndarray] = _EDGES
-    units: np.ndarray  # of each output
+    scales: np.ndarray  # of each output
     weights: np.ndarray
     n_rows: float = 0.0
 
     @staticmethod
-    def new(units: np.ndarray, n_candidates: int = 1) -> "ErrorCounts":
-        return ErrorCounts(units.copy(), np.zeros((n_candidates, len(units), _N_BINS)))
+    def new(scales: np.ndarray, n_candidates: int = 1) -> "ErrorCounts":
+        return ErrorCounts(scales.copy(), np.zeros((n_candidates, len(scales), _N_BINS)))
 
     def add_errors_of(
         self, margins: np.ndarray, state: State, targets: RowTargets, n_for_each: float = 1
@@ -60,28 +60,30 @@ class ErrorCounts:
         self.n_rows += n_for_each * len(margins)
 
     def __add__(self, other: "ErrorCounts") -> "ErrorCounts":
-        return ErrorCounts(self.units, self.weights + other.weights, self.n_rows + other.n_rows)
+        return ErrorCounts(self.scales, self.weights + other.weights, self.n_rows + other.n_rows)
 
-    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         """For each candidate and output, the quantile of its errors that a new one is to keep."""
-        return self.units * scoring.error_quantiles(self.weights, _EDGES, self.n_rows, levels)
+        return self.scales * scoring.error_quantiles(
+            self.weights, _EDGES, self.n_rows, probabilities
+        )
 
     def largest(self) -> np.ndarray:
         """For each candidate and output, about the size of its largest error."""
-        return self.units * np.where(self.weights > 0, _SIZES, 0).max(axis=-1)
+        return self.scales * np.where(self.weights > 0, _SIZES, 0).max(axis=-1)
 
     def select(self, candidate: int) -> "ErrorCounts":
         return replace(self, weights=self.weights[[candidate]])
 
-    def to_plain(self) -> dict[str, Any]:
-        return vars(self) | {"weights": self.weights.copy()}
+    def to_dict(self) -> dict[str, Any]:
+        return {"units": self.scales, "weights": self.weights.copy(), "n_rows": self.n_rows}
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], shape: tuple[int, ...]) -> "ErrorCounts":
-        units = saved_array(plain["units"], shape[1:], "errors")
-        weights = saved_array(plain["weights"], (*shape, _N_BINS), "errors")
-        intact((units > 0).all() and (weights >= 0).all() and plain["n_rows"] >= 0, "errors")
-        return ErrorCounts(units, weights, float(plain["n_rows"]))
+    def from_dict(saved: dict[str, Any], shape: tuple[int, ...]) -> "ErrorCounts":
+        scales = saved_array(saved["units"], shape[1:], "errors")
+        weights = saved_array(saved["weights"], (*shape, _N_BINS), "errors")
+        check_saved((scales > 0).all() and (weights >= 0).all() and saved["n_rows"] >= 0, "errors")
+        return ErrorCounts(scales, weights, float(saved["n_rows"]))
 
 
 @dataclass(eq=False)
@@ -97,15 +99,15 @@ class Calibration:
     def new(quantiles: np.ndarray, n_candidates: int = 1) -> "Calibration":
         return Calibration(quantiles, np.zeros((n_candidates, len(quantiles))))
 
-    def start_from(self, held_out: ErrorCounts, levels: Levels) -> None:
+    def start_from(self, held_out: ErrorCounts, target_scaler: TargetScaler) -> None:
         """From the errors on the held-out rows of a `fit`."""
-        self.earlier, self.latest = held_out, ErrorCounts.new(held_out.units)
-        self._set_shifts(held_out.quantiles(self.quantiles), levels)
+        self.earlier, self.latest = held_out, ErrorCounts.new(held_out.scales)
+        self._set_shifts(held_out.quantiles(self.quantiles), target_scaler)
 
-    def counts_for_served(self, levels: Levels) -> ErrorCounts:
+    def counts_for_served(self, target_scaler: TargetScaler) -> ErrorCounts:
         """Where the errors of the next rows belong, before their shift."""
         if self.latest is None:
-            self._start_counting(levels)
+            self._start_counting(target_scaler)
         assert self.latest is not None
         return self.latest
 
@@ -119,28 +121,28 @@ class Calibration:
         of_others = sum(counts.weights[0, 0].sum() for counts in counted) / n_for_each
         return y, np.minimum(weights, most_weight(weights, of_others, n_others)), offsets
 
-    def review(self, levels: Levels, n_learned: int, n_in_call: int) -> None:
+    def update_shifts(self, target_scaler: TargetScaler, n_learned: int, n_in_call: int) -> None:
         """Move the shifts, if enough rows have come."""
         earlier, latest = self.earlier, self.latest
-        if earlier is None or latest is None or latest.n_rows < _REVIEWED_ROWS:
+        if earlier is None or latest is None or latest.n_rows < _ROWS_PER_UPDATE:
             return
         n_awaited = min(_AWAITED_SHARE * n_learned, _MOST_AWAITED)
         if n_in_call < _SMALL_CALL and latest.n_rows < n_awaited:
             return
-        ratios = levels.unit / latest.units
-        if (np.maximum(ratios, 1 / ratios) > _OTHER_UNIT).any():
-            self._start_counting(levels)
+        ratios = target_scaler.scale / latest.scales
+        if (np.maximum(ratios, 1 / ratios) > _OTHER_SCALE).any():
+            self._start_counting(target_scaler)
             self.shifts = np.zeros_like(self.shifts)
             return
         self.earlier = self._faded(earlier, latest, n_learned) + latest
-        self.latest = ErrorCounts.new(latest.units, len(self.shifts))
+        self.latest = ErrorCounts.new(latest.scales, len(self.shifts))
         shifts, of_latest = (counts.quantiles(self.quantiles) for counts in (self.earlier, latest))
         # While a model narrows its interval by itself, earlier errors would narrow it once more.
         # So a shift goes inwards only as far as the latest errors bear out.
         outwards = np.sign(self.quantiles - 0.5)
         furthest_in = np.where(outwards * of_latest < 0, of_latest, 0)
         is_too_far_in = outwards * shifts < outwards * furthest_in
-        self._set_shifts(np.where(is_too_far_in, furthest_in, shifts), levels)
+        self._set_shifts(np.where(is_too_far_in, furthest_in, shifts), target_scaler)
 
     def _faded(self, earlier: ErrorCounts, latest: ErrorCounts, n_learned: int) -> ErrorCounts:
         """What is remembered of the earlier errors, beside the latest."""
@@ -150,14 +152,14 @@ class Calibration:
         kept = memory / max(earlier.n_rows, memory)
         has_passed = np.abs(self.shifts) > _SHOCK * latest.largest()
         weights = earlier.weights * np.where(has_passed, kept * _KEPT_AFTER_SHOCK, kept)[..., None]
-        return ErrorCounts(earlier.units, weights, kept * earlier.n_rows)
+        return ErrorCounts(earlier.scales, weights, kept * earlier.n_rows)
 
-    def _start_counting(self, levels: Levels) -> None:
-        self.earlier = ErrorCounts.new(levels.unit, len(self.shifts))
-        self.latest = ErrorCounts.new(levels.unit, len(self.shifts))
+    def _start_counting(self, target_scaler: TargetScaler) -> None:
+        self.earlier = ErrorCounts.new(target_scaler.scale, len(self.shifts))
+        self.latest = ErrorCounts.new(target_scaler.scale, len(self.shifts))
 
-    def _set_shifts(self, shifts: np.ndarray, levels: Levels) -> None:
-        has_varied = levels.array["spread"] > 0  # or else its unit means nothing
+    def _set_shifts(self, shifts: np.ndarray, target_scaler: TargetScaler) -> None:
+        has_varied = target_scaler.array["spread"] > 0  # or else its unit means nothing
         self.shifts = np.where(has_varied, shifts, 0)
 
     def select(self, candidate: int) -> "Calibration":
@@ -167,9 +169,9 @@ class Calibration:
     def for_serving(self) -> "Calibration":
         return Calibration(self.quantiles, self.shifts)
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         errors = {"earlier": self.earlier, "latest": self.latest}
-        return vars(self) | {name: at and at.to_plain() for name, at in errors.items()}
+        return vars(self) | {name: at and at.to_dict() for name, at in errors.items()}
 
 
 def most_weight(weights: np.ndarray, weight_of_others: float = 0, n_others: float = 0) -> float:
@@ -188,13 +190,13 @@ def saved_calibration(
     model: dict[str, Any], n_candidates: int, n_outputs: int
 ) -> Calibration | None:
     """That of a saved model, if it has one."""
-    if (plain := model.get("calibration")) is None:
+    if (saved := model.get("calibration")) is None:
         return None
-    quantiles = saved_array(plain["quantiles"], (n_outputs,), "quantiles")
-    shifts = saved_array(plain["shifts"], (n_candidates, n_outputs), "shifts")
-    intact(((quantiles > 0) & (quantiles < 1)).all() and np.isfinite(shifts).all(), "shifts")
-    if plain["earlier"] is None:
+    quantiles = saved_array(saved["quantiles"], (n_outputs,), "quantiles")
+    shifts = saved_array(saved["shifts"], (n_candidates, n_outputs), "shifts")
+    check_saved(((quantiles > 0) & (quantiles < 1)).all() and np.isfinite(shifts).all(), "shifts")
+    if saved["earlier"] is None:
         return Calibration(quantiles, shifts)
-    earlier = ErrorCounts.from_plain(plain["earlier"], shifts.shape)
-    latest = ErrorCounts.from_plain(plain["latest"], shifts.shape)
+    earlier = ErrorCounts.from_dict(saved["earlier"], shifts.shape)
+    latest = ErrorCounts.from_dict(saved["latest"], shifts.shape)
     return Calibration(quantiles, shifts, earlier, latest)

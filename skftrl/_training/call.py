@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from .._input.batch import Batch
 from .._input.reader import Schema
+from .._settings import Settings
 from .initial_coef import InitialCoef
-from .settings import Settings
 
 
 @dataclass(eq=False, slots=True)
 class Call:
     candidates: tuple[Settings, ...]  # one, or a group of a search's
     # The settings that decide what all candidates of a search share, in whichever group they lie.
-    leader: Settings
+    settings: Settings
     schema: Schema
     batch: Batch
     seed: int

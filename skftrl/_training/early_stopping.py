@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._input.batch import Batch, as_index, shuffled
+from .._settings import Settings
 from .history import mean_losses
 from .learner import Evaluation
-from .settings import Settings
 
 # Pairs can sit on a plateau for many passes, so a network waits for as many as take this much work.
 # That is counted in entries, and the layers cost as much for each row as some more of those.

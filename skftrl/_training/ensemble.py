@@ -13,9 +13,9 @@ import scipy.sparse as sp
 
 from .._input.matrix import Matrix
 from .._input.reader import Schema
-from .._model.parameters import Parameters
 from .._model.state import State
-from .._saving import intact, saved_array
+from .._model.weights import ModelWeights
+from .._saving import check_saved, saved_array
 from .calibration import saved_calibration
 from .fitted import Calibrated, Fitted
 from .history import History
@@ -51,9 +51,9 @@ class Mixture(Calibrated):
         margins = mixed(self.shares, lambda i: self.members[i].margins(X, rows, n_rows))
         return margins if shifts is None else margins + shifts
 
-    def parts(self) -> list[Parameters]:
+    def parts(self) -> list[ModelWeights]:
         """The margin is the sum of these models' margins."""
-        first, *others = (member.parameters().times(share) for share, member in self.serving())
+        first, *others = (member.weights().times(share) for share, member in self.serving())
         return [first.shifted(self.shifts), *others]
 
     def intercept(self) -> np.ndarray:
@@ -75,13 +75,13 @@ class Mixture(Calibrated):
         mixture.calibration = self.calibration and self.calibration.for_serving()
         return mixture
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
-            "members": [member.to_plain() for member in self.members],
+            "members": [member.to_dict() for member in self.members],
             "shares": self.shares.copy(),
             "fixed": dict(self.fixed),
-            "history": self.history.to_plain(),
-            "calibration": self.calibration and self.calibration.to_plain(),
+            "history": self.history.to_dict(),
+            "calibration": self.calibration and self.calibration.to_dict(),
         }
 
 
@@ -92,8 +92,8 @@ class CompactMixture(Mixture):
     def rate(self, term: str) -> float:
         return self.rates[term]
 
-    def to_plain(self) -> dict[str, Any]:
-        return super().to_plain() | {"rates": dict(self.rates)}
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"rates": dict(self.rates)}
 
 
 @dataclass(eq=False)
@@ -115,10 +115,10 @@ class Ensemble(Mixture):
         restarts = Restarts.new(len(members) - 1, n_rows)
         return Ensemble(members, shares / shares.sum(), fixed, history, scores, restarts)
 
-    def to_plain(self) -> dict[str, Any]:
-        return super().to_plain() | {
-            "scores": self.scores.to_plain(),
-            "restarts": self.restarts.to_plain(),
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "scores": self.scores.to_dict(),
+            "restarts": self.restarts.to_dict(),
         }
 
 
@@ -128,23 +128,23 @@ def mixed(shares: np.ndarray, margins_of: Callable[[int], np.ndarray]) -> np.nda
     return sum(others, first)
 
 
-def load_model(plain: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixture:
+def load_model(saved: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixture:
     """Any saved model."""
-    if "members" not in plain:
-        return load_fitted(plain, names)
-    members: list[Any] = [load_fitted(member, names) for member in plain["members"]]
+    if "members" not in saved:
+        return load_fitted(saved, names)
+    members: list[Any] = [load_fitted(member, names) for member in saved["members"]]
     shapes = {(one.state.n_features, one.state.n_outputs, one.state.dtype) for one in members}
-    intact(len(shapes) == 1, "members")
-    shares = saved_array(plain["shares"], (len(members),), "shares")
-    intact((shares >= 0).all() and abs(shares.sum() - 1) < 1e-9, "shares")
-    fixed, history = dict(plain["fixed"]), History.from_plain(plain["history"], 1)
-    calibration = saved_calibration(plain, 1, members[0].state.n_outputs)
-    if "scores" not in plain:
-        rates = {term: float(plain["rates"][term]) for term in ("weights", "factors")}
+    check_saved(len(shapes) == 1, "members")
+    shares = saved_array(saved["shares"], (len(members),), "shares")
+    check_saved((shares >= 0).all() and abs(shares.sum() - 1) < 1e-9, "shares")
+    fixed, history = dict(saved["fixed"]), History.from_dict(saved["history"], 1)
+    calibration = saved_calibration(saved, 1, members[0].state.n_outputs)
+    if "scores" not in saved:
+        rates = {term: float(saved["rates"][term]) for term in ("weights", "factors")}
         return CompactMixture(members, shares, fixed, history, rates, calibration=calibration)
     n_networks = sum(member.state.has_network for member in members)
-    intact(all(isinstance(member, Learner) for member in members), "members")
-    intact(n_networks == fixed["n_networks"] >= len(members) - 1, "members")
-    scores = MemberScores.from_plain(plain["scores"], n_networks + 1)
-    restarts = Restarts.from_plain(plain["restarts"], n_networks)
+    check_saved(all(isinstance(member, Learner) for member in members), "members")
+    check_saved(n_networks == fixed["n_networks"] >= len(members) - 1, "members")
+    scores = MemberScores.from_dict(saved["scores"], n_networks + 1)
+    restarts = Restarts.from_dict(saved["restarts"], n_networks)
     return Ensemble(members, shares, fixed, history, scores, restarts, calibration=calibration)

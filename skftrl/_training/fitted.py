@@ -8,12 +8,14 @@ import numpy as np
 from .. import _core
 from .._input.matrix import Matrix
 from .._input.reader import Schema
-from .._input.targets import Labels, targets_from_plain
-from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES
-from .._model.parameters import Parameters, intercept_of, parameters_of
+from .._input.targets import Labels, Targets, targets_from_dict
+from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss
 from .._model.predictor import Predictor
 from .._model.state import State
-from .._saving import intact
+from .._model.weights import ModelWeights, intercept_of, model_weights
+from .._saving import check_saved
+from .._scaling.standardizer import Standardizer
+from .._scaling.targets import TargetScaler
 from .calibration import Calibration, saved_calibration
 from .history import History
 
@@ -30,7 +32,7 @@ class Calibrated(Predictor):
         if self.calibration is None:
             return None
         shifts = self.calibration.shifts
-        return shifts[self.state.leader if len(shifts) > 1 else 0]
+        return shifts[self.state.best_replica if len(shifts) > 1 else 0]
 
 
 @dataclass(eq=False)
@@ -42,24 +44,24 @@ class Fitted(Calibrated):
     fixed: dict[str, Any]  # the parameters that cannot change
     history: History
 
-    def parameters(self) -> Parameters:
-        return parameters_of(self.state).shifted(self.shifts)
+    def weights(self) -> ModelWeights:
+        return model_weights(self.state).shifted(self.shifts)
 
-    def parts(self) -> list[Parameters]:
+    def parts(self) -> list[ModelWeights]:
         """The margin is the sum of these models' margins."""
-        return [self.parameters()]
+        return [self.weights()]
 
     def intercept(self) -> np.ndarray:
         """Of a model without a network."""
         state = self.state
         if len(state.standardizer.centered):
-            return self.parameters().linear_form()[1]
-        intercept = state.levels.center + state.levels.unit * intercept_of(state)
+            return self.weights().linear_form()[1]
+        intercept = state.target_scaler.center + state.target_scaler.scale * intercept_of(state)
         return intercept if (shifts := self.shifts) is None else intercept + shifts
 
     def rate(self, term: str) -> float:
         state = self.state
-        return state.tables[term].rate(state.leader)
+        return state.tables[term].rate(state.best_replica)
 
     def latest_loss(self) -> float:
         return self.history.curves(self.state.t)["loss"][-1]
@@ -73,18 +75,23 @@ class Fitted(Calibrated):
                 "that it was made from."
             )
         # n adds up squared gradients, and a weight's variance is the squared error over sum(x**2).
-        unit, rule = state.levels.unit.copy(), state.tables["weights"].rules[state.leader]
+        scale, params = (
+            state.target_scaler.scale.copy(),
+            state.tables["weights"].params[state.best_replica],
+        )
         error = max(loss.typical_error(self.history.progressive_losses().item()), 1e-50)
-        errors = error / np.sqrt(np.mean(unit**2)) * np.ones(state.n_outputs)
+        errors = error / np.sqrt(np.mean(scale**2)) * np.ones(state.n_outputs)
         gains = 1 / (n_passes * (errors * loss.gradient_size(errors[0])) ** 2)
         # Several passes at a rate go as far as one at that rate times the root of their number.
-        size = np.ones(state.n_outputs) if state.levels.has_unit else errors
-        priors = (rule.beta * size / (rule.learning_rate * np.sqrt(n_passes)) + rule.l2) / size**2
+        size = np.ones(state.n_outputs) if state.target_scaler.has_scale else errors
+        priors = (
+            params.beta * size / (params.learning_rate * np.sqrt(n_passes)) + params.l2
+        ) / size**2
 
         def compute(checked: Matrix, rows: slice) -> np.ndarray:
             variances = np.zeros((rows.stop - rows.start, state.n_outputs))
             _core.loops.variances(state, checked, rows, variances, gains, priors)
-            return np.sqrt(variances) * unit
+            return np.sqrt(variances) * scale
 
         return self.map_blocks(compute, X, n_jobs)
 
@@ -99,33 +106,44 @@ class Fitted(Calibrated):
         calibration = calibration and calibration.for_serving()
         return Fitted(state, self.schema, self.fixed, self.history.copy(), calibration=calibration)
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """Only dicts, lists, arrays, numbers and text. `feature_names_in_` is saved apart."""
         return {
-            "state": self.state.to_plain(),
-            "targets": self.schema.targets.to_plain(),
+            "state": self.state.to_dict(),
+            "targets": self.schema.targets.to_dict(),
             "other_names": {key: list(names) for key, names in self.schema.other_names.items()},
             "fixed": dict(self.fixed),
             "loss_parameter": self.loss.parameter,
             "quantiles": list(self.loss.quantiles),
-            "history": self.history.to_plain(),
-            "calibration": self.calibration and self.calibration.to_plain(),
+            "history": self.history.to_dict(),
+            "calibration": self.calibration and self.calibration.to_dict(),
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], names: np.ndarray | None) -> "Fitted":
-        targets, fixed = targets_from_plain(plain["targets"]), dict(plain["fixed"])
+    def from_dict(saved: dict[str, Any], names: np.ndarray | None) -> "Fitted":
+        targets, fixed = targets_from_dict(saved["targets"]), dict(saved["fixed"])
         losses = CLASSIFIER_LOSSES if isinstance(targets, Labels) else REGRESSOR_LOSSES
-        quantiles = tuple(map(float, plain.get("quantiles", ())))
-        intact(len(quantiles) in (0, targets.n_outputs), "quantiles")
-        loss = losses[fixed["loss"]](float(plain["loss_parameter"]), quantiles)
-        state = State.from_plain(plain["state"], fixed, loss, targets)
-        other_names = {key: tuple(found) for key, found in plain["other_names"].items()}
+        quantiles = tuple(map(float, saved.get("quantiles", ())))
+        check_saved(len(quantiles) in (0, targets.n_outputs), "quantiles")
+        loss = losses[fixed["loss"]](float(saved["loss_parameter"]), quantiles)
+        state = _load_state(saved["state"], fixed, loss, targets)
+        other_names = {key: tuple(found) for key, found in saved["other_names"].items()}
         signs = None if state.is_compact else state.tables["weights"].signs
-        intact(state.is_compact or bool(signs) == bool(fixed.get("monotonic_cst")), "constraints")
+        check_saved(
+            state.is_compact or bool(signs) == bool(fixed.get("monotonic_cst")), "constraints"
+        )
         schema = Schema(state.n_features, names, state.dtype, targets, other_names, signs)
-        n_candidates = np.shape(plain["history"]["totals"])[-1] - 1
-        intact(n_candidates in (1, state.n_lanes), "history")
-        history = History.from_plain(plain["history"], n_candidates)
-        calibration = saved_calibration(plain, n_candidates, state.n_outputs)
+        n_candidates = np.shape(saved["history"]["totals"])[-1] - 1
+        check_saved(n_candidates in (1, state.n_replicas), "history")
+        history = History.from_dict(saved["history"], n_candidates)
+        calibration = saved_calibration(saved, n_candidates, state.n_outputs)
         return Fitted(state, schema, fixed, history, calibration=calibration)
+
+
+def _load_state(
+    saved: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Targets
+) -> State:
+    n_features = int(saved["tables"]["weights"]["n_features"])
+    standardizer = Standardizer.from_dict(saved["standardizer"], n_features)
+    target_scaler = TargetScaler.from_dict(saved["levels"], loss, targets)
+    return State.from_dict(saved, fixed, standardizer, target_scaler)

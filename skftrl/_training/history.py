@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
 
 _MAX_MARKS = 100
 _FIRST_STRIDE = 16
@@ -79,7 +79,7 @@ class History:
         history.validation = list(self.validation)
         return history
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         marks = list(self.marks)
         return {
             "totals": self.totals.copy(),
@@ -90,15 +90,15 @@ class History:
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_candidates: int) -> "History":
-        stride, steps = int(plain["stride"]), [int(step) for step in plain["steps"]]
-        intact(stride > 0, "history")
+    def from_dict(saved: dict[str, Any], n_candidates: int) -> "History":
+        stride, steps = int(saved["stride"]), [int(step) for step in saved["steps"]]
+        check_saved(stride > 0, "history")
         history = History(n_candidates, stride)
         shape = history.totals.shape
-        history.totals[:] = np.reshape(plain["totals"], shape)
-        marks = np.array(plain["marks"], float).reshape(len(steps), *shape)
+        history.totals[:] = np.reshape(saved["totals"], shape)
+        marks = np.array(saved["marks"], float).reshape(len(steps), *shape)
         history.marks = list(zip(steps, marks, strict=True))
-        losses = plain["validation"]
+        losses = saved["validation"]
         history.validation = saved_array(losses, (len(losses),), "history").tolist()
         return history
 

@@ -30,9 +30,11 @@ class InitialCoef(NamedTuple):
             varies = inverse_scales > 0  # a constant column's part goes to the intercept alone
             weights = weights[varies] / inverse_scales[varies, None]
             state.make_room(len(features))
-            state.tables["weights"].set_weights(features[varies], weights / state.levels.unit)
+            state.tables["weights"].set_weights(
+                features[varies], weights / state.target_scaler.scale
+            )
         if "intercept" in state.tables and intercept is not None:
-            weights = (intercept - state.levels.center + shift) / state.levels.unit
+            weights = (intercept - state.target_scaler.center + shift) / state.target_scaler.scale
             state.tables["intercept"].set_weights(np.zeros(1, np.int64), weights[None])
 
 
@@ -51,9 +53,9 @@ def read_initial_coef(
         if (1,) * (2 - given.ndim) + given.shape != shape:
             raise ValueError(f"coef_init has the shape {given.shape}, and needs {shape}.")
         entries = sp.coo_array(given if given.ndim == 2 else given.reshape(shape))
-        features, places = np.unique(entries.col, return_inverse=True)
+        features, positions = np.unique(entries.col, return_inverse=True)
         weights = np.zeros((len(features), shape[0]))
-        np.add.at(weights, (places, entries.row), entries.data)
+        np.add.at(weights, (positions, entries.row), entries.data)
         if len(features):
             check_finite("coef_init", weights.T, range(shape[0]), limit)
         coef = (features.astype(np.int64), weights)

@@ -9,62 +9,52 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._core import codes, following
-from .._input.batch import Batch, Rows, as_index, shuffled
+from .._core import codes, scaling
+from .._input.batch import Batch, RowIndices, as_index, shuffled
 from .._input.reader import Schema
 from .._input.targets import Labels
-from .._model.rescaling import with_new_units
 from .._model.state import State
-from .._saving import intact
+from .._rates.auto_params import AutoParams
+from .._rates.factor_rates import prior_precisions
+from .._rates.learner import RaceState
+from .._rates.multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
+from .._rates.scores import Scores
+from .._rates.sizes import RunningSizes
+from .._saving import check_saved
+from .._scaling.rescaling import with_new_target_scales
+from .._scaling.running import RunningScaler
+from .._settings import QUICK, Settings
 from .._utils.threads import stop_if_cancelled
 from ..schedules import ConstantSchedule
 from .averaging import Averaging
+from .blocks import BlockRunner, LoopArgs
 from .calibration import ErrorCounts
-from .choices import Choices
-from .factor_rates import prior_precisions
+from .faded import reinitialize_faded
 from .fitted import Fitted
 from .history import History, mean_losses
-from .multipliers import Clock, Multipliers, RowMultipliers, plan_multipliers
-from .revival import revive
-from .scales import Watch
-from .scores import Scores
-from .settings import QUICK, Settings
-from .sizes import RunningSizes
-from .threads import Lesson, Threads
 
-Report = Callable[[int], None]  # is told the number of rows in each block learned
+OnProgress = Callable[[int], None]  # is told the number of rows in each block learned
 
 _SHUFFLED_HALF_LIVES = 0.1  # forgetting cannot tell the order of rows that lie so close
 _MEASURED_ROWS = 2**16  # at a time
 
 
-@dataclass(eq=False)
-class Race:
-    """Where the race of rates stands: see `race.py`."""
-
-    opens_at: int  # the step, which lies behind if it is open
-    n_calls: int = 0
-    n_updates: int = 0
-    n_steady: int = 0  # reviews
-    refreshed_at: int = 0  # the step
-    budget: int = 0  # of updates, if it has been extended
-
-
 class Evaluation(NamedTuple):
-    """Totals of the loss of each lane, as in a history."""
+    """Totals of the loss of each replica, as in a history."""
 
     totals: np.ndarray  # in the user's units
     scores: np.ndarray  # in those of learning, and with each row's loss limited
 
 
 @dataclass(slots=True)
-class Pass:
+class PassOptions:
     """How some rows are to be learned."""
 
     multipliers: Multipliers | RowMultipliers | None = None
-    report: Report | None = None
+    report: OnProgress | None = None
     repeated: bool = False  # the model has met them before
-    follows: bool = False  # the centres and units follow the targets; a `fit` has measured them
+    # The centres and units follow the targets; a `fit` has measured them.
+    updates_scaler: bool = False
     scores: np.ndarray | None = None  # totals, to which each row's loss is added
     margins: np.ndarray | None = None  # gets, for each row of X, those before it was learned
     errors: ErrorCounts | None = None  # which count those of the same margins
@@ -74,10 +64,10 @@ class Pass:
 class Learner(Fitted):
     """One model in training, or the candidates of a search side by side."""
 
-    choices: Choices
-    watch: Watch | None = None  # None keeps the scales as they are
-    race: Race | None = None  # None keeps the rates as they are
-    scores: Scores | None = None  # of the lanes of a search, or of an open race
+    auto_params: AutoParams
+    running_scaler: RunningScaler | None = None  # None keeps the scales as they are
+    race: RaceState | None = None  # None keeps the rates as they are
+    scores: Scores | None = None  # of the replicas of a search, or of an open race
     sizes: RunningSizes | None = None  # None until a rate has been sized by the rows
     averaging: Averaging | None = None  # if the state has averages
     n_passes: int = 0
@@ -87,7 +77,7 @@ class Learner(Fitted):
     candidates: tuple[Settings, ...] = ()
     row_multipliers: RowMultipliers | None = None  # not saved either
 
-    def goes_on_as_it_is(self, settings: Settings, schema: Schema) -> bool:
+    def is_prepared_for(self, settings: Settings, schema: Schema) -> bool:
         """Whether a `partial_fit` has nothing to `prepare`, which costs more than a row."""
         old, new = self.schema.targets, schema.targets
         return self.candidates == (settings,) and (
@@ -95,7 +85,7 @@ class Learner(Fitted):
             or (isinstance(new, Labels) and isinstance(old, Labels) and new.classes is old.classes)
         )
 
-    def get_ready(self, batch: Batch) -> Multipliers | RowMultipliers | None:
+    def prepare_batch(self, batch: Batch) -> Multipliers | RowMultipliers | None:
         """Check the schedule and the memory for a `partial_fit` that goes on as it is."""
         n_rows, multipliers = len(batch.rows), None
         if type(self.candidates[0].schedule) is not ConstantSchedule:
@@ -111,113 +101,119 @@ class Learner(Fitted):
             stop = Clock(step + n_rows, epoch + 1)
             return plan_multipliers([schedule], Clock(step, epoch), stop, self.horizon)
         ahead = self.row_multipliers
-        if ahead is None or not ahead.serve(schedule, step, epoch, self.horizon):
+        if ahead is None or not ahead.covers(schedule, step, epoch, self.horizon):
             self.row_multipliers = RowMultipliers.plan(schedule, Clock(step, epoch), self.horizon)
         return self.row_multipliers
 
     def measure(self, batch: Batch) -> None:
         """Take the scales, the centres and the units from all the rows of a `fit`."""
         state, rows = self.state, batch.rows
-        if self.watch is not None:
-            self.watch.follow(state, batch.X, rows, is_fit=True)
+        if self.running_scaler is not None:
+            self.running_scaler.update(state, batch.X, rows, is_fit=True)
         is_new = state.t == 0 and state.half_life is None
         if is_new and self.loss.scales_targets:  # each target is judged by those before it
             rows = shuffled(rows, 0, 0)
         size = max(_MEASURED_ROWS // state.n_outputs, 1)
         blocks = (batch.targets_of(rows[i : i + size]) for i in range(0, len(rows), size))
-        following.measure_targets(state, blocks, len(rows) if is_new else 0)
+        scaling.measure_targets(state, blocks, len(rows) if is_new else 0)
         if state.t == 0:
-            state.levels = state.levels.with_spreads_as_units()
-        elif state.levels.have_outgrown_units():
-            self.state = with_new_units(state)
+            state.target_scaler = state.target_scaler.with_spreads_as_scales()
+        elif state.target_scaler.have_outgrown_scales():
+            self.state = with_new_target_scales(state)
 
-    def next_order(self, rows: Rows) -> Rows:
+    def next_order(self, rows: RowIndices) -> RowIndices:
         """Count a pass, and return the order of its rows."""
         self.n_passes += 1
         return self.order_of(rows, self.n_passes - 1)
 
-    def order_of(self, rows: Rows, epoch: int) -> Rows:
-        stretch = 1 if len(rows) < 2 else self.stretch()
-        return rows if stretch < 2 else shuffled(rows, self.choices.seed, epoch, stretch)
+    def order_of(self, rows: RowIndices, epoch: int) -> RowIndices:
+        shuffle_window = 1 if len(rows) < 2 else self.shuffle_window()
+        return (
+            rows
+            if shuffle_window < 2
+            else shuffled(rows, self.auto_params.seed, epoch, shuffle_window)
+        )
 
-    def pace(self) -> float:
+    def recency(self) -> float:
         """Of its average on a stream.
 
         A factorization machine has no other member to follow a drift. So its average is quick,
         unless it has the result of a `fit` to keep.
         """
-        if self.choices.is_one_pass and not self.state.has_network:
+        if self.auto_params.is_one_pass and not self.state.has_network:
             return QUICK
-        return self.candidates[0].pace
+        return self.candidates[0].recency
 
     def n_distinct_rows(self) -> float:
         """Those learned, without the later passes of any `fit`."""
         fresh, repeated = self.history.totals[:, -1].tolist()
         return self.state.t / (1 + repeated / fresh) if fresh else 0.0
 
-    def stretch(self) -> int:
+    def shuffle_window(self) -> int:
         """Rows change places only within stretches of this many."""
         return self.state.in_steps(_SHUFFLED_HALF_LIVES) if self.candidates[0].shuffle else 1
 
-    def learn_row(self, batch: Batch, how: Pass) -> None:
+    def learn_row(self, batch: Batch, options: PassOptions) -> None:
         """A pass over one row, which takes less time than setting up blocks."""
         history, state = self.history, self.state
         self.n_passes += 1
         if state.half_life is not None:
             self._sweep()
-        self._learn_block(_core.loops.learn, batch, batch.rows, how)
+        self._learn_block(_core.loops.learn, batch, batch.rows, options)
         if history.stride and state.t % history.stride == 0:
             history.make_room(state.t)
             history.reach(state.t)
-        if how.report is not None:
-            how.report(1)
+        if options.report is not None:
+            options.report(1)
 
-    def learn_rows(self, batch: Batch, rows: Rows, how: Pass) -> None:
+    def learn_rows(self, batch: Batch, rows: RowIndices, options: PassOptions) -> None:
         """Learn from these rows in turn, in blocks that end where something falls due."""
         state, history, n_rows, settings = self.state, self.history, len(rows), self.candidates[0]
         history.make_room(state.t + n_rows)
         start, size = 0, state.block_size(batch.X)
-        with closing(Threads(settings.n_jobs, state, batch.X, rows)) as threads:
+        with closing(BlockRunner(settings.n_jobs, state, batch.X, rows)) as runner:
             while start < n_rows:
                 stop_if_cancelled()
                 count = min(size, n_rows - start, self._sweep())
                 count = history.steps_until_mark(self.state.t, count)
-                self._learn_block(threads.learn, batch, rows[start : start + count], how)
+                self._learn_block(runner.learn, batch, rows[start : start + count], options)
                 start += count
                 history.reach(self.state.t)
-                if how.report is not None:
-                    how.report(count)
+                if options.report is not None:
+                    options.report(count)
 
     def _sweep(self) -> int:
         """Do what forgetting needs at this step, and return the steps until it next needs any."""
         state = self.state
         if state.half_life is None or "factors" not in state.tables:
             return state.sweep()
-        return min(revive(state, self.choices.network_seed), state.sweep())
+        return min(reinitialize_faded(state, self.auto_params.network_seed), state.sweep())
 
-    def _learn_block(self, learn: Callable[..., int], batch: Batch, rows: Rows, how: Pass) -> None:
+    def _learn_block(
+        self, learn: Callable[..., int], batch: Batch, rows: RowIndices, options: PassOptions
+    ) -> None:
         """Run the loop, and do for it what it cannot: grow a table, or change the target's unit."""
-        totals = self.history.repeated if how.repeated else self.history.fresh
+        totals = self.history.repeated if options.repeated else self.history.fresh
         while len(rows):
             state, multipliers, margins = self.state, None, None
             step = state.t
-            if how.multipliers is not None:
-                multipliers = how.multipliers.for_rows(step, len(rows), self.n_passes - 1)
-            if how.margins is not None:
+            if options.multipliers is not None:
+                multipliers = options.multipliers.for_rows(step, len(rows), self.n_passes - 1)
+            if options.margins is not None:
                 margins = np.empty((len(rows), state.n_outputs))
-            lesson = Lesson(batch.targets_of(rows), multipliers, how, totals, margins)
-            outcome = learn(state, batch.X, rows, lesson)
-            if how.margins is not None:
-                how.margins[as_index(rows)] = margins
+            args = LoopArgs(batch.targets_of(rows), multipliers, options, totals, margins)
+            outcome = learn(state, batch.X, rows, args)
+            if options.margins is not None:
+                options.margins[as_index(rows)] = margins
             if outcome == codes.FINISHED:
                 return
             rows = rows[state.t - step :]
             if outcome == codes.FULL:
                 state.grow()
             else:
-                self.state = with_new_units(state)
+                self.state = with_new_target_scales(state)
 
-    def pay_prior(
+    def apply_prior(
         self, n_rows: int, n_in_pass: int, multipliers: Multipliers | None, features: Any
     ) -> None:
         """Pay what the next rows of a pass owe, for these features or for all."""
@@ -230,12 +226,12 @@ class Learner(Fitted):
             scales = self.state.standardizer
             features = np.union1d(features, scales.columns[scales.centered])
         n_features = averaging.n_cells if features is None else len(features)
-        precisions = prior_precisions(settings, self.choices.sizes, n_features / n_in_pass)
-        averaging.pay_prior(self.state, precisions, share, features)
+        precisions = prior_precisions(settings, self.auto_params.sizes, n_features / n_in_pass)
+        averaging.apply_prior(self.state, precisions, share, features)
 
     def evaluate(self, batch: Batch) -> Evaluation:
         state = self.state
-        found, size = Evaluation(*np.zeros((2, state.n_lanes + 1))), state.block_size(batch.X)
+        found, size = Evaluation(*np.zeros((2, state.n_replicas + 1))), state.block_size(batch.X)
         for start in range(0, len(batch.rows), size):
             block = batch.rows[start : start + size]
             _core.loops.evaluate(state, batch.X, block, batch.targets_of(block), *found)
@@ -244,12 +240,18 @@ class Learner(Fitted):
     def mean_scores(self, batch: Batch) -> np.ndarray:
         return mean_losses(self.evaluate(batch).scores)
 
-    def side_copy(self, state: State | None = None, **changes: Any) -> "Learner":
+    def bare_copy(self, state: State | None = None, **changes: Any) -> "Learner":
         """A learner for a trial or a shard. It keeps no marks, and changes no scale or rate."""
         state = (state or self.state).with_averages(False)
-        history = History(state.n_lanes, stride=None)
+        history = History(state.n_replicas, stride=None)
         return replace(
-            self, state=state, history=history, watch=None, race=None, averaging=None, **changes
+            self,
+            state=state,
+            history=history,
+            running_scaler=None,
+            race=None,
+            averaging=None,
+            **changes,
         )
 
     def go_back_to(self, earlier: State) -> None:
@@ -257,36 +259,36 @@ class Learner(Fitted):
         t = self.state.t
         self.state = replace(earlier, t=t, folded_at=earlier.folded_at + t - earlier.t)
 
-    def under(self, candidates: tuple[Settings, ...]) -> "Learner":
+    def with_settings(self, candidates: tuple[Settings, ...]) -> "Learner":
         """This learner with its state set to these settings. The two may share their cells."""
-        state, averaging = self.choices.applied_to(self.state, candidates), None
+        state, averaging = self.auto_params.applied_to(self.state, candidates), None
         if state.averages:
             averaging = self.averaging or Averaging(n_rows=self.n_distinct_rows())
         return replace(self, state=state, averaging=averaging, candidates=candidates)
 
     def select(self, candidate: int) -> "Learner":
         """An independent copy of one of a search's candidates."""
-        choices = self.choices.select(candidate)
+        auto_params = self.auto_params.select(candidate)
         return replace(
             self,
-            state=self.state.with_lanes([candidate]),
-            choices=choices,
+            state=self.state.with_replicas([candidate]),
+            auto_params=auto_params,
             history=self.history.select(candidate),
             calibration=self.calibration and self.calibration.select(candidate),
-            watch=self.watch and self.watch.copy(),
-            race=Race(self.state.t) if choices.is_chosen[0] else None,
+            running_scaler=self.running_scaler and self.running_scaler.copy(),
+            race=RaceState(self.state.t) if auto_params.is_automatic[0] else None,
             scores=None,
             sizes=self.sizes and replace(self.sizes),
             candidates=(),
         )
 
-    def to_plain(self) -> dict[str, Any]:
-        return super().to_plain() | {
-            "choices": self.choices.to_plain(),
-            "watch": self.watch and self.watch.to_plain(),
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "choices": self.auto_params.to_dict(),
+            "watch": self.running_scaler and self.running_scaler.to_dict(),
             "race": self.race and dict(vars(self.race)),
-            "scores": self.scores and self.scores.to_plain(),
-            "sizes": self.sizes and self.sizes.to_plain(),
+            "scores": self.scores and self.scores.to_dict(),
+            "sizes": self.sizes and self.sizes.to_dict(),
             "averaging": self.averaging and dict(vars(self.averaging)),
             "n_passes": self.n_passes,
             "horizon": self.horizon and list(self.horizon),
@@ -294,33 +296,39 @@ class Learner(Fitted):
         }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], names: np.ndarray | None) -> "Learner":
-        fitted = Fitted.from_plain(plain, names)
-        n_lanes, n_passes, horizon = fitted.state.n_lanes, int(plain["n_passes"]), plain["horizon"]
-        intact(0 <= n_passes < 2**62 and not fitted.state.is_compact, "clock")
-        watch, race, scores = (plain[name] for name in ("watch", "race", "scores"))
-        sizes, averaging = plain["sizes"], plain["averaging"]
-        intact(bool(averaging) == bool(fitted.state.averages), "averages")
+    def from_dict(saved: dict[str, Any], names: np.ndarray | None) -> "Learner":
+        fitted = Fitted.from_dict(saved, names)
+        n_replicas, n_passes, horizon = (
+            fitted.state.n_replicas,
+            int(saved["n_passes"]),
+            saved["horizon"],
+        )
+        check_saved(0 <= n_passes < 2**62 and not fitted.state.is_compact, "clock")
+        running_scaler, race, scores = (saved[name] for name in ("watch", "race", "scores"))
+        sizes, averaging = saved["sizes"], saved["averaging"]
+        check_saved(bool(averaging) == bool(fitted.state.averages), "averages")
         return Learner(
             **vars(fitted),
-            choices=Choices.from_plain(plain["choices"], n_lanes),
-            watch=None if watch is None else Watch.from_plain(watch, fitted.state.n_features),
-            race=None if race is None else Race(**{k: int(v) for k, v in race.items()}),
-            scores=None if scores is None else Scores.from_plain(scores, n_lanes),
-            sizes=None if sizes is None else RunningSizes.from_plain(sizes),
-            averaging=None if averaging is None else Averaging.from_plain(averaging),
+            auto_params=AutoParams.from_dict(saved["choices"], n_replicas),
+            running_scaler=None
+            if running_scaler is None
+            else RunningScaler.from_dict(running_scaler, fitted.state.n_features),
+            race=None if race is None else RaceState(**{k: int(v) for k, v in race.items()}),
+            scores=None if scores is None else Scores.from_dict(scores, n_replicas),
+            sizes=None if sizes is None else RunningSizes.from_dict(sizes),
+            averaging=None if averaging is None else Averaging.from_dict(averaging),
             n_passes=n_passes,
             horizon=None if horizon is None else Clock(*map(int, horizon)),
-            has_warned=bool(plain["has_warned"]),
+            has_warned=bool(saved["has_warned"]),
         )
 
 
-def cut(rows: Rows, n_parts: int) -> list[Rows]:
+def cut(rows: RowIndices, n_parts: int) -> list[RowIndices]:
     """Into so many nearly equal parts, of which none is empty."""
     ends = sorted({len(rows) * part // n_parts for part in range(n_parts + 1)})
     return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
-def load_fitted(plain: dict[str, Any], names: np.ndarray | None) -> Fitted:
+def load_fitted(saved: dict[str, Any], names: np.ndarray | None) -> Fitted:
     """A saved learner, or a saved compact model."""
-    return (Learner if "choices" in plain else Fitted).from_plain(plain, names)
+    return (Learner if "choices" in saved else Fitted).from_dict(saved, names)

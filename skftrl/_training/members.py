@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from .._input.batch import Batch, as_index
-from .automatic import start_learner
+from .._settings import Settings
 from .calibration import ErrorCounts, most_weight
 from .call import Call
 from .ensemble import Ensemble, Mixture
 from .history import History
 from .learner import Learner
-from .passes import Course
+from .passes import LearnerFit
 from .prepare import calibration_for, check_unchanged
-from .settings import Settings
+from .start import start_learner
 
 Trainable = Learner | Ensemble
 # From some members and their shares to the errors of their mix on the held-out rows.
@@ -29,21 +29,21 @@ _SEEDS_APART = 16  # a learner uses a few seeds after its own
 def seed_of(model: Trainable | None, settings: Settings) -> int:
     if model is None:
         return settings.draw_seed()
-    return (model.members[0] if isinstance(model, Ensemble) else model).choices.seed
+    return (model.members[0] if isinstance(model, Ensemble) else model).auto_params.seed
 
 
 def member_calls(call: Call) -> list[Call]:
     return [
         Call(
             candidates=(settings,),
-            leader=settings,
+            settings=settings,
             schema=call.schema,
             batch=call.batch,
             seed=call.seed + _SEEDS_APART * i,
             n_passes=call.n_passes and settings.max_iter,
             initial_coef=call.initial_coef,
         )
-        for i, settings in enumerate(call.leader.members)
+        for i, settings in enumerate(call.settings.members)
     ]
 
 
@@ -60,27 +60,27 @@ def members_to_fit(
     return [replace(first, history=before.history), *others]
 
 
-def spares_features(before: Trainable | None, call: Call) -> bool:
+def limits_prior(before: Trainable | None, call: Call) -> bool:
     """Whether a `fit` must keep its prior from the features that its rows lack.
 
     No row would give those back the weights that they came with.
     """
-    factors, is_new = call.leader.factors, before is None and call.initial_coef is None
+    factors, is_new = call.settings.factors, before is None and call.initial_coef is None
     return factors is not None and factors.has_prior and not is_new
 
 
 def fitted_model(
     before: Trainable | None,
-    courses: Sequence[Course],
+    fits: Sequence[LearnerFit],
     call: Call,
     count_errors: CountErrors | None,
 ) -> Trainable:
     """The model after these courses, which Ctrl-C may have cut short."""
-    model = _put_together(before, courses, call.leader)
+    model = _put_together(before, fits, call.settings)
     model.calibration = calibration_for(None, call)
-    if model.calibration is not None and count_errors and courses[0].best is not None:
+    if model.calibration is not None and count_errors and fits[0].best is not None:
         errors = count_errors(*_holding_out(model))
-        model.calibration.start_from(errors, model.state.levels)
+        model.calibration.start_from(errors, model.state.target_scaler)
     return model
 
 
@@ -94,7 +94,10 @@ def _holding_out(model: Trainable) -> tuple[Sequence[Learner], np.ndarray]:
 def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndarray) -> ErrorCounts:
     """Those of a mix of these members."""
     first, X = members[0].state, held_out.X
-    errors, mixture = ErrorCounts.new(first.levels.unit), Mixture(members, shares, {}, History(1))
+    errors, mixture = (
+        ErrorCounts.new(first.target_scaler.scale),
+        Mixture(members, shares, {}, History(1)),
+    )
     if (weights := held_out.sample_weight) is not None and len(held_out.rows):
         most = most_weight(weights[as_index(held_out.rows)])
         held_out = held_out._replace(sample_weight=np.minimum(weights, most))
@@ -106,21 +109,21 @@ def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndar
 
 
 def _put_together(
-    before: Trainable | None, courses: Sequence[Course], settings: Settings
+    before: Trainable | None, fits: Sequence[LearnerFit], settings: Settings
 ) -> Trainable:
-    n_rows = _n_learned(before) + max(course.trainer.n_rows for course in courses)
-    members = [course.finish(n_rows) for course in courses]
+    n_rows = _n_learned(before) + max(member_fit.trainer.n_rows for member_fit in fits)
+    members = [member_fit.finish(n_rows) for member_fit in fits]
     if not settings.n_networks:
         return members[0]
     history = members[0].history
     for member in members:
         member.history = History(1)
     # Unless held-out rows can tell, the networks that have learned share the margin equally.
-    shares = np.array([1, *(course.has_learned for course in courses[1:-1]), 0])
+    shares = np.array([1, *(member_fit.has_learned for member_fit in fits[1:-1]), 0])
     ensemble = Ensemble.new(members, shares, settings.fixed, history, n_rows)
-    if shares[:-1].all() and courses[0].best is not None and courses[-1].best is not None:
-        weight = members[-1].choices.sizes.weight
-        ensemble.scores.start_from(_held_out_losses(courses, members), weight)
+    if shares[:-1].all() and fits[0].best is not None and fits[-1].best is not None:
+        weight = members[-1].auto_params.sizes.weight
+        ensemble.scores.start_from(_held_out_losses(fits, members), weight)
         ensemble.shares = ensemble.scores.shares()
     return ensemble
 
@@ -134,10 +137,10 @@ def _n_learned(model: Trainable | None) -> int:
     return round(model.averaging.n_rows if model.averaging else model.n_distinct_rows())
 
 
-def _held_out_losses(courses: Sequence[Course], members: Sequence[Learner]) -> np.ndarray:
+def _held_out_losses(fits: Sequence[LearnerFit], members: Sequence[Learner]) -> np.ndarray:
     """In the last member's units. Every network is taken to be as good as the first."""
-    first, last = members[0].state.levels, members[-1].state.levels
-    to_last = np.mean((first.unit / last.unit) ** last.loss.degree)
-    losses = np.full(len(members), courses[0].stopping.best_score * to_last)
-    losses[-1] = courses[-1].stopping.best_score
+    first, last = members[0].state.target_scaler, members[-1].state.target_scaler
+    to_last = np.mean((first.scale / last.scale) ** last.loss.degree)
+    losses = np.full(len(members), fits[0].stopping.best_score * to_last)
+    losses[-1] = fits[-1].stopping.best_score
     return losses

@@ -8,13 +8,13 @@ import numpy as np
 
 from .._input.batch import Batch
 from .._model.state import State
+from .._rates.multipliers import Multipliers
+from .._settings import Settings
 from .._utils.progress_bar import progress_bar
 from .._utils.threads import thread_map
-from .averaging import N_PARTS
+from .averaging import UPDATES_PER_PASS
 from .early_stopping import EarlyStopping
-from .learner import Evaluation, Learner, Pass, Report, cut
-from .multipliers import Multipliers
-from .settings import Settings
+from .learner import Evaluation, Learner, OnProgress, PassOptions, cut
 
 
 class Trainer(Protocol):
@@ -28,7 +28,7 @@ class Trainer(Protocol):
     def row_length(self) -> float:
         """The mean number of a row's entries."""
 
-    def learn_pass(self, is_first: bool, report: Report | None) -> None: ...
+    def learn_pass(self, is_first: bool, report: OnProgress | None) -> None: ...
 
     def validate(self) -> Evaluation:
         """The loss on the held-out rows."""
@@ -40,7 +40,7 @@ class Trainer(Protocol):
         """The learner as it is now."""
 
 
-class Course:
+class LearnerFit:
     """The passes of one learner, and the best of them if it holds out rows."""
 
     def __init__(self, trainer: Trainer, settings: Settings) -> None:
@@ -50,7 +50,7 @@ class Course:
         self.has_learned = False  # a whole pass
         self.best: State | None = None
 
-    def wants_pass(self, first: "Course") -> bool:
+    def wants_pass(self, first: "LearnerFit") -> bool:
         """One that holds out no rows makes as many passes as were best for the first."""
         if self.settings.early_stopping:
             return self.n_passes < self.settings.max_iter and not self.stopping.is_done()
@@ -58,7 +58,7 @@ class Course:
             return self.n_passes < first.stopping.best_pass
         return self.n_passes < self.settings.max_iter
 
-    def make_pass(self, report: Report | None) -> None:
+    def make_pass(self, report: OnProgress | None) -> None:
         self.n_passes += 1
         self.trainer.learn_pass(self.n_passes == 1, report)
         self.has_learned = True
@@ -76,13 +76,13 @@ class Course:
         return learner
 
 
-def run_passes(courses: Sequence[Course], verbose: bool, n_jobs: int | None) -> None:
+def run_passes(fits: Sequence[LearnerFit], verbose: bool, n_jobs: int | None) -> None:
     """Let each learner make one more pass, side by side, until none wants another."""
-    first = courses[0]
-    most_rows = sum(course.settings.max_iter * course.trainer.n_rows for course in courses)
+    first = fits[0]
+    most_rows = sum(member_fit.settings.max_iter * member_fit.trainer.n_rows for member_fit in fits)
     with progress_bar(most_rows, first.trainer.latest_loss, verbose) as report:
-        while due := [course for course in courses if course.wants_pass(first)]:
-            thread_map(lambda course: course.make_pass(report), due, n_jobs)
+        while due := [member_fit for member_fit in fits if member_fit.wants_pass(first)]:
+            thread_map(lambda member_fit: member_fit.make_pass(report), due, n_jobs)
 
 
 @dataclass(eq=False)
@@ -101,22 +101,25 @@ class MemoryTrainer:
 
     @property
     def row_length(self) -> float:
-        return self.learner.choices.sizes.length
+        return self.learner.auto_params.sizes.length
 
-    def learn_pass(self, is_first: bool, report: Report | None) -> None:
-        learner, how = self.learner, Pass(self.multipliers, report, repeated=not is_first)
+    def learn_pass(self, is_first: bool, report: OnProgress | None) -> None:
+        learner, options = (
+            self.learner,
+            PassOptions(self.multipliers, report, repeated=not is_first),
+        )
         rows = learner.next_order(self.batch.rows)
         if learner.averaging is None:
-            learner.learn_rows(self.batch, rows, how)
+            learner.learn_rows(self.batch, rows, options)
             return
-        for part in cut(rows, N_PARTS):
-            learner.pay_prior(len(part), len(rows), self.multipliers, self.features)
-            how.scores, step = np.zeros(2), learner.state.t
+        for part in cut(rows, UPDATES_PER_PASS):
+            learner.apply_prior(len(part), len(rows), self.multipliers, self.features)
+            options.scores, step = np.zeros(2), learner.state.t
             try:
-                learner.learn_rows(self.batch, part, how)
+                learner.learn_rows(self.batch, part, options)
             finally:  # after Ctrl-C too, or the first rows would never predict
                 n_rows = learner.state.t - step
-                learner.averaging.end_part(learner.state, n_rows, how.scores, how.repeated)
+                learner.averaging.end_part(learner.state, n_rows, options.scores, options.repeated)
 
     def validate(self) -> Evaluation:
         assert self.held_out is not None

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input.targets import Labels
-from .automatic import follow_sizes, start_learner, with_settings
+from .._rates.multipliers import Clock, Multipliers, plan_multipliers
+from .._rates.resizing import resize_rates
 from .calibration import Calibration
 from .call import Call
 from .learner import Learner
-from .multipliers import Clock, Multipliers, plan_multipliers
 from .new_classes import with_new_classes
+from .start import apply_settings, start_learner
 
 
 class Prepared(NamedTuple):
@@ -34,7 +35,7 @@ class Prepared(NamedTuple):
             # Its average is to be of this `fit`, however long the model has learned before.
             learner.averaging = learner.averaging and replace(learner.averaging, n_rows=0)
             learner.measure(self.call.batch)
-            follow_sizes(learner, self.call.batch, self.call.batch.rows)
+            resize_rates(learner, self.call.batch, self.call.batch.rows)
         return learner
 
 
@@ -43,25 +44,25 @@ def prepare(learner: Learner | None, call: Call) -> Prepared:
     batch, is_new = call.batch, learner is None
     if learner is not None:
         if call.candidates != learner.candidates:
-            check_unchanged(learner.fixed, call.leader.fixed)
+            check_unchanged(learner.fixed, call.settings.fixed)
         if call.schema.targets is not learner.schema.targets and _has_new_classes(learner, call):
             learner = with_new_classes(learner, call.schema, len(batch.rows))
         if not len(batch.rows):
             return Prepared(call, learner, None, learner.horizon)
     multipliers, horizon = plan_schedule(learner, call)
-    learner = start_learner(call) if learner is None else with_settings(learner, call)
+    learner = start_learner(call) if learner is None else apply_settings(learner, call)
     learner.calibration = calibration_for(learner.calibration, call)
     n_rows = len(batch.rows) * (call.n_passes or 1)
-    is_copied = call.n_passes is not None and call.leader.early_stopping
-    learner.state.reserve(batch.X, n_rows, is_copied, call.leader.n_jobs)
+    is_copied = call.n_passes is not None and call.settings.early_stopping
+    learner.state.reserve(batch.X, n_rows, is_copied, call.settings.n_jobs)
     return Prepared(call, learner, multipliers, horizon, is_new)
 
 
 def calibration_for(before: Calibration | None, call: Call) -> Calibration | None:
     """That of a model in this call. A `fit` starts anew, and so do other quantiles."""
-    if not call.leader.shifts_quantiles:
+    if not call.settings.shifts_quantiles:
         return None
-    quantiles = call.leader.loss.quantiles_for(call.schema.targets.n_outputs)
+    quantiles = call.settings.loss.quantiles_for(call.schema.targets.n_outputs)
     if before is not None and call.n_passes is None and np.array_equal(before.quantiles, quantiles):
         return before
     return Calibration.new(quantiles, len(call.candidates))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
 from .history import History
 from .learner import Learner
 
@@ -25,38 +25,42 @@ class Restarts:
 
     n_failures: np.ndarray  # of each network
     judged_from: np.ndarray  # likewise
-    reviewed_at: int
+    checked_at: int
 
     @staticmethod
     def new(n_networks: int, now: int) -> "Restarts":
         return Restarts(np.zeros(n_networks), np.zeros(n_networks), now)
 
-    def review(self, members: Sequence[Learner], now: int) -> None:
+    def check(self, members: Sequence[Learner], now: int) -> None:
         """At the end of a period, compare the members' histories, and give them new ones."""
-        if now - self.reviewed_at < max(_PERIOD * now, _SHORTEST_PERIOD):
+        if now - self.checked_at < max(_PERIOD * now, _SHORTEST_PERIOD):
             return
         *networks, linear = (member.history.progressive_losses().item() for member in members)
         has_failed = (np.array(networks) > _FAR_BEHIND * linear) & (now >= self.judged_from)
-        self.n_failures, self.reviewed_at = (self.n_failures + 1) * has_failed, now
+        self.n_failures, self.checked_at = (self.n_failures + 1) * has_failed, now
         for member in members:
             member.history = History(1)
 
     def due(self) -> list[int]:
         return [i for i, count in enumerate(self.n_failures.tolist()) if count >= _MOST_FAILURES]
 
-    def after(self, newcomers: list[int], now: int) -> "Restarts":
+    def after(self, new_members: list[int], now: int) -> "Restarts":
         """Each of these members gets as many rows again to catch up."""
-        is_new = np.isin(np.arange(len(self.n_failures)), newcomers)
+        is_new = np.isin(np.arange(len(self.n_failures)), new_members)
         judged_from = np.where(is_new, 2 * now, self.judged_from)
-        return Restarts(self.n_failures * ~is_new, judged_from, self.reviewed_at)
+        return Restarts(self.n_failures * ~is_new, judged_from, self.checked_at)
 
-    def to_plain(self) -> dict[str, Any]:
-        return dict(vars(self))
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n_failures": self.n_failures,
+            "judged_from": self.judged_from,
+            "reviewed_at": self.checked_at,
+        }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_networks: int) -> "Restarts":
+    def from_dict(saved: dict[str, Any], n_networks: int) -> "Restarts":
         n_failures, judged_from = (
-            saved_array(plain[k], (n_networks,), "scores") for k in ("n_failures", "judged_from")
+            saved_array(saved[k], (n_networks,), "scores") for k in ("n_failures", "judged_from")
         )
-        intact(plain["reviewed_at"] >= 0, "scores")
-        return Restarts(n_failures, judged_from, int(plain["reviewed_at"]))
+        check_saved(saved["reviewed_at"] >= 0, "scores")
+        return Restarts(n_failures, judged_from, int(saved["reviewed_at"]))

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import intact, saved_array
+from .._saving import check_saved, saved_array
 
 _SHARPNESS = 5.0  # a loss that is a fifth above the least divides a share by e
 _LEAST_SHARE = 0.02  # of the largest; a smaller one is not worth the time that it takes to predict
-_REVIEWED_ROWS = 200  # at least, at a time
+_ROWS_PER_UPDATE = 200  # at least, at a time
 _MEMORY = 0.3  # old losses count half after this share of the stream
 _LEAST_MEMORY = 500  # rows
 # Old losses that are over so many times the latest come from a shock, such as wild targets or a new
 # unit. All members share those, so they would hide which does best now.
 _SHOCK = 10
-_HANDICAP = 2.0  # a new member's loss, as a multiple of the least
+_NEW_MEMBERS_LOSS = 2.0  # a new member's loss, as a multiple of the least
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class MemberScores:
         """Take in the losses on so many rows. Returns whether that has changed the `shares`."""
         self.latest = self.latest + totals
         self.n_latest, self.n_rows = self.n_latest + n_rows, self.n_rows + n_rows
-        if self.n_latest < _REVIEWED_ROWS:
+        if self.n_latest < _ROWS_PER_UPDATE:
             return False
         memory = max(min(_MEMORY * self.n_rows, half_life or np.inf), _LEAST_MEMORY)
         kept, before, now = (
@@ -60,19 +60,19 @@ class MemberScores:
         shares[shares < _LEAST_SHARE] = 0
         return shares / shares.sum()
 
-    def handicap(self, members: list[int]) -> None:
+    def start_behind(self, members: list[int]) -> None:
         """These members are new, and have to earn their shares."""
         for totals in (self.totals, self.latest):
-            totals[members] = _HANDICAP * np.delete(totals[:-1], members).min()
+            totals[members] = _NEW_MEMBERS_LOSS * np.delete(totals[:-1], members).min()
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"totals": self.totals.copy(), "latest": self.latest.copy()}
 
     @staticmethod
-    def from_plain(plain: dict[str, Any], n_members: int) -> "MemberScores":
-        totals = [saved_array(plain[k], (n_members + 1,), "scores") for k in ("totals", "latest")]
-        n_latest, n_rows = int(plain["n_latest"]), int(plain["n_rows"])
-        intact(np.min(totals) >= 0 and 0 <= n_latest <= n_rows, "scores")
+    def from_dict(saved: dict[str, Any], n_members: int) -> "MemberScores":
+        totals = [saved_array(saved[k], (n_members + 1,), "scores") for k in ("totals", "latest")]
+        n_latest, n_rows = int(saved["n_latest"]), int(saved["n_rows"])
+        check_saved(np.min(totals) >= 0 and 0 <= n_latest <= n_rows, "scores")
         return MemberScores(totals[0], totals[1], n_latest, n_rows)
 
 

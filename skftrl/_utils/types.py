@@ -1,4 +1,4 @@
-"""The types that public methods take."""
+"""The types that public methods take, and that of saved state."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -15,6 +15,8 @@ RowsLike: TypeAlias = MatrixLike | Iterable[Mapping[Any, Any]] | Iterable[str]
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 MonotonicCst: TypeAlias = ArrayLike | Mapping[Any, int] | None
 Seed: TypeAlias = int | np.random.RandomState | None
+# An object as it is saved: only dicts, lists, arrays, numbers and text.
+Saved: TypeAlias = dict[str, Any]
 
 
 class Distribution(Protocol):

@@ -27,11 +27,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def for_this_caller(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """`function`, to be run on another thread, whose stack has no line of the user's."""
-    place = _users_line()
+    position = _users_line()
 
     @wraps(function)
     def run(*args: Params.args, **kwargs: Params.kwargs) -> Result:
-        _starter.set(place)
+        _starter.set(position)
         return function(*args, **kwargs)
 
     return run

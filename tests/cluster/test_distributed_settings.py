@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from support import bits, use_storage
 
 from skftrl import FMClassifier, distributed
-from skftrl._training import threads
+from skftrl._training import blocks
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -145,7 +145,7 @@ def test_factors_at_the_width_of_a_hasher():
 
 
 def test_threads_give_the_same_bits(monkeypatch):
-    monkeypatch.setattr(threads, "_FEWEST_UPDATES", 100)
+    monkeypatch.setattr(blocks, "_FEWEST_UPDATES", 100)
     one, two = (
         distributed.fit(classifier(max_iter=2, n_jobs=n_jobs), split(X), Y, n_rounds=2)
         for n_jobs in (1, 2)

@@ -10,9 +10,9 @@ from skftrl._dask import merge
 from skftrl._model.index import Index, dense, hash_map
 from skftrl._model.shape import Shape
 from skftrl._model.storage import Storage
-from skftrl._model.table import Rule, Table, root_of
+from skftrl._model.table import FTRLParams, Table, root_of
 
-RULE = Rule(learning_rate=0.3, beta=0.5, initial_accumulator=0.1, l1=0.2, l2=0.4)
+RULE = FTRLParams(learning_rate=0.3, beta=0.5, initial_accumulator=0.1, l1=0.2, l2=0.4)
 
 
 def inverse_step_size(rule, n):
@@ -29,14 +29,14 @@ def new_table(n_features, rule, n_outputs=1, dtype=np.float64, is_sparse=False, 
 def cells_of(table):
     """For each feature, z and n of every output."""
     z, roots = table.shape.split(table.storage.take(np.arange(table.shape.n_features)))
-    n = roots * (roots + 2 * table.rules[0].initial_accumulator ** 0.5)
+    n = roots * (roots + 2 * table.params[0].initial_accumulator ** 0.5)
     return np.stack([z, n], axis=1)
 
 
 def holding(table, features, cells):
     """A copy in which these features have these z and n."""
     result, cells = table.copy(), np.reshape(cells, (len(features), 2, table.shape.n_outputs))
-    roots = root_of(cells[:, 1].astype(float), table.rules[0].initial_accumulator)
+    roots = root_of(cells[:, 1].astype(float), table.params[0].initial_accumulator)
     result.storage.put(np.asarray(features), table.shape.joined(cells[:, 0], roots))
     return result
 
@@ -105,7 +105,7 @@ def test_a_tree_adds_up_to_the_same():
     assert_allclose(tree.values, flat.values, atol=1e-12)
 
 
-@pytest.mark.parametrize("rule", [RULE, Rule(beta=0)])
+@pytest.mark.parametrize("rule", [RULE, FTRLParams(beta=0)])
 @pytest.mark.parametrize("damping", [1, 2**24])
 def test_a_lone_copy_is_taken_as_it_is(rule, damping):
     start, copies = tables(rule, n_copies=1)
@@ -115,13 +115,13 @@ def test_a_lone_copy_is_taken_as_it_is(rule, damping):
 
 @pytest.mark.parametrize(("dn", "factor"), [(1e-12, 4), (1e12, 1)])
 def test_rare_features_add_up_and_frequent_ones_average(dn, factor):
-    start = new_table(1, Rule())
-    copy = holding(start, [0], [-0.25 * inverse_step_size(Rule(), dn), dn])
+    start = new_table(1, FTRLParams())
+    copy = holding(start, [0], [-0.25 * inverse_step_size(FTRLParams(), dn), dn])
     result = merge.merged(start, sums_of(start, [copy] * 4), 1)
     assert_allclose(result.weights()[1], 0.25 * factor, rtol=1e-5)
 
 
-@pytest.mark.parametrize("rule", [RULE, Rule(beta=0, l2=1)])
+@pytest.mark.parametrize("rule", [RULE, FTRLParams(beta=0, l2=1)])
 def test_an_initial_draw_counts_once(rule):
     # Every initial weight is 0.5: the one piece of the distribution has no width.
     start = new_table(20, rule, 2, pieces=np.array([[[0.5, 0]]]))
@@ -144,7 +144,7 @@ def test_excerpts_are_parts_of_the_merged_table():
 
 
 def test_an_overflow_leaves_a_finite_table():
-    start = new_table(1, Rule(), dtype=np.float32)
+    start = new_table(1, FTRLParams(), dtype=np.float32)
     copy = holding(start, [0], [1e37, 1e36])
     assert np.isfinite(cells_of(merge.merged(start, sums_of(start, [copy] * 50), 2**24))).all()
 

@@ -74,7 +74,7 @@ def test_the_loader_returns_if_the_learner_never_runs(monkeypatch):
     model = in_order(FTRLClassifier, n_jobs=3, shuffle=True).fit(X, y)
     before = model.coef_
     use_all_threads(monkeypatch)
-    monkeypatch.setattr(_core.loops, "learn_in_team", interrupted)
+    monkeypatch.setattr(_core.loops, "learn_in_group", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
     assert_array_equal(model.coef_, before)

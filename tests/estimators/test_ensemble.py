@@ -12,7 +12,7 @@ from support import bits, make_ids
 
 from skftrl import FMRegressor, NeuralFMClassifier, NeuralFMRegressor, distributed
 from skftrl._input.matrix import Matrix
-from skftrl._training import ensemble_pass, learner
+from skftrl._training import ensemble_online, learner
 from skftrl.onnx import export, inputs
 from skftrl.schedules import CosineSchedule, Schedule
 
@@ -77,7 +77,7 @@ def test_without_early_stopping_every_member_makes_every_pass():
 
 
 def test_threads_do_not_change_the_result(monkeypatch):
-    monkeypatch.setattr(ensemble_pass, "_FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(ensemble_online, "_FEWEST_ENTRIES", 0)
     models = [small(n_networks=3, n_jobs=n).fit(X[:1000], HILLS[:1000]) for n in (1, 2, 4)]
     assert len({bits(streamed(model, HILLS).set_params(n_jobs=None)) for model in models}) == 1
 

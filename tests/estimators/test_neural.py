@@ -15,7 +15,7 @@ from support import NEURAL, bits, make_data, make_ids, margins_of, use_all_threa
 from twin import Weights, loss_and_gradient, network, network_gradients
 
 from skftrl import FTRLClassifier, NeuralFMClassifier, NeuralFMRegressor, _core, distributed
-from skftrl._model.parameters import parameters_of
+from skftrl._model.weights import model_weights
 from skftrl.schedules import PiecewiseSchedule
 
 RNG = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def test_gradients_equal_finite_differences():
 
 def latest_weights(model):
     """Those of the first network."""
-    return parameters_of(model._fitted.members[0].state.with_averages(False))
+    return model_weights(model._fitted.members[0].state.with_averages(False))
 
 
 def holding(weights, **rule):

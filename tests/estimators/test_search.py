@@ -77,7 +77,7 @@ def test_stream_with_pickles_on_the_way(n_jobs):
 def test_threads_change_no_bit():
     one, two = (ProgressiveSearch(FTRLClassifier(random_state=0), GRID, n_jobs=n) for n in (1, 2))
     assert_array_equal(*(s.fit(X, Y).results_["progressive_loss"] for s in (one, two)))
-    assert len(two._standings.groups) == 2
+    assert len(two._state.groups) == 2
 
 
 def test_candidates_beyond_memory_run_in_groups(monkeypatch):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import ALL, assert_same_model, feed, make_data, margins_of
 
 from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, NeuralFMRegressor, ProgressiveSearch
-from skftrl._model.levels import Levels
+from skftrl._scaling.targets import TargetScaler
 
 X, Y = make_data()
 
@@ -150,9 +150,9 @@ def test_a_compact_model_holds_no_target(kind, loss, method):
 def test_a_stored_compact_model_loses_the_statistics_of_its_targets(monkeypatch):
     rows, y = X[:257], np.random.default_rng(0).lognormal(3, 1, 257)
     with monkeypatch.context() as patch:
-        patch.setattr(Levels, "for_serving", Levels.copy)  # as format 3 did
+        patch.setattr(TargetScaler, "for_serving", TargetScaler.copy)  # as format 3 did
         model = FTRLRegressor(random_state=0).fit(rows, y).compact()
-        model._model.state.levels.array["moments"]["later"]["mean"] = y[-1]
+        model._model.state.target_scaler.array["moments"]["recent"]["mean"] = y[-1]
         content = pickle.dumps(model)
     assert any(value.tobytes() in content for value in y)
     content = pickle.dumps(pickle.loads(content))

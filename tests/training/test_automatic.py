@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import make_data
 
 from skftrl import FTRLClassifier, FTRLRegressor
-from skftrl._training.line_search import line_search
+from skftrl._rates.line_search import line_search
 from skftrl.schedules import PiecewiseSchedule
 
 X, Y = make_data(4000)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import make_data, make_ids, margins_of
 
 from skftrl import FMClassifier, FMRegressor, NeuralFMClassifier, NeuralFMRegressor
-from skftrl._core import visits
+from skftrl._core import inplace
 from skftrl._training.averaging import Averaging
 from skftrl.schedules import PiecewiseSchedule
 
@@ -28,7 +28,7 @@ def all_weights(tables):
 def test_a_visit_moves_each_average_by_its_share(kind, params, dtype):
     state = state_of(kind(n_factors=5, random_state=0, **params).fit(X.astype(dtype), Y))
     before, latest = all_weights(state.averages), all_weights(state.tables)
-    Averaging(n_rows=1200, n_waiting=100).take_in(state, pace=4)
+    Averaging(n_rows=1200, n_waiting=100).update(state, recency=4)
     for name, found in all_weights(state.averages).items():
         assert_allclose(found, 0.75 * before[name] + 0.25 * latest[name], rtol=1e-5, atol=1e-7)
 
@@ -36,16 +36,16 @@ def test_a_visit_moves_each_average_by_its_share(kind, params, dtype):
 def test_the_average_of_a_long_stream_does_not_stand_still():
     state = state_of(FMClassifier(random_state=0).fit(X, Y))
     before, latest = (all_weights(tables)["weights"] for tables in (state.averages, state.tables))
-    Averaging(n_rows=1e12, n_waiting=1000).take_in(state, pace=10)
+    Averaging(n_rows=1e12, n_waiting=1000).update(state, recency=10)
     assert_allclose(all_weights(state.averages)["weights"], before + (latest - before) / 101)
 
 
 @pytest.mark.parametrize("name", ["weights", "factors"])
 def test_the_prior_shrinks_each_weight_by_its_own_step_size(name):
     table = state_of(FMClassifier(random_state=0).fit(X, Y)).tables[name]
-    before, rule = table.weights()[1], table.rules[0]
+    before, rule = table.weights()[1], table.params[0]
     steps = rule.learning_rate / (rule.beta + table.shape.split(table.storage.seen()[1])[1])
-    visits.shrink(table, 7, np.arange(10))
+    inplace.shrink(table, 7, np.arange(10))
     assert_allclose(table.weights()[1][:10], (before / (1 + 7 * steps))[:10])
     assert_array_equal(table.weights()[1][10:], before[10:])
 
@@ -59,7 +59,7 @@ def test_the_prior_stops_with_the_steps(kind):
 
 
 def test_a_number_for_the_shrinkage_takes_the_place_of_the_prior(monkeypatch):
-    monkeypatch.setattr(visits, "shrink", None)
+    monkeypatch.setattr(inplace, "shrink", None)
     assert NeuralFMClassifier(factor_l2_shrinkage=0.003, random_state=0).fit(X, Y).score(X, Y) > 0.8
 
 
@@ -90,9 +90,9 @@ def test_new_scales_and_units_reach_the_average(kind):
 def test_small_calls_share_a_visit(monkeypatch):
     rows, y = make_ids(21_000, 100_000)
     model, counts = FMClassifier(random_state=0).partial_fit(rows[:20_000], y[:20_000]), []
-    take = visits.take_into_average
+    take = inplace.take_into_average
     monkeypatch.setattr(
-        visits, "take_into_average", lambda *a: counts.append(take(*a)) or counts[-1]
+        inplace, "take_into_average", lambda *a: counts.append(take(*a)) or counts[-1]
     )
     before = margins_of(model, rows)
     for row in range(20_000, 21_000):

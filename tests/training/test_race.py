@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from support import bits, make_ids
 
 from skftrl import FMRegressor, FTRLClassifier, FTRLRegressor, NeuralFMRegressor, ProgressiveSearch
-from skftrl._training import race
+from skftrl._rates import race
 
 RATES = 2.0 ** np.arange(-7, 2)
 
@@ -70,7 +70,7 @@ def test_a_steady_stream_comes_down_to_one_lane_and_races_again(monkeypatch):
     (X, y), model, n_lanes = make_ids(60_000, 300), FTRLClassifier(random_state=0), []
     for start in range(0, 60_000, 500):
         model.partial_fit(X[start : start + 500], y[start : start + 500])
-        n_lanes.append(model._fitted.state.n_lanes)
+        n_lanes.append(model._fitted.state.n_replicas)
     assert n_lanes[0] == 8 and 8 in n_lanes[20:] and n_lanes.count(1) > 100
 
 

@@ -155,7 +155,7 @@ def test_early_stopping_watches_the_loss_on_a_stratified_part():
     y = (np.arange(300) < 30).astype(int)
     model = FTRLClassifier(early_stopping=True, random_state=0).fit(X, y)
     batch = model._settings.reader.read_for_fit(None, X, y, None, None).batch
-    held = _stopping.hold_out(batch, 0.1, model._model.choices.seed)[1].rows
+    held = _stopping.hold_out(batch, 0.1, model._model.auto_params.seed)[1].rows
     assert (len(held), y[held].sum()) == (30, 3)
     assert model.validation_losses_.min() == approx(log_loss(y[held], model.predict_proba(X[held])))
 

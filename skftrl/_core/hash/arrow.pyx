@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_
 from libc.string cimport memcpy
 
 from .block cimport Block
-from .columns cimport Column
+from .columns cimport BlockColumn
 from .integers cimport (
     WORD,
     Integer,
@@ -17,7 +17,7 @@ from .integers cimport (
     fill_digit_tables,
     hash_all,
     magnitude_of,
-    spell_word,
+    write_word,
 )
 from .items cimport add_item
 from .keys cimport KeyRules, is_own_key
@@ -179,7 +179,7 @@ cdef void hash_tile "hash_tile"(const uint32_t* numbers, uint32_t* codes, int si
         words[2][i] = numbers[i] - <uint32_t>WORD * head
     for word in range(3):
         for i in range(size):
-            words[word][i] = spell_word(words[word][i])
+            words[word][i] = write_word(words[word][i])
     for i in range(size):
         # The leading zeros of the twelve digits are dropped: first whole words, and then bytes.
         length, first, second, third = lengths[i], words[0][i], words[1][i], words[2][i]
@@ -248,7 +248,7 @@ def read_strings(
 ):
     """Read a string or binary array into a field of any kind."""
     cdef Py_ssize_t i, n_rows = offsets.shape[0] - 1 - first
-    cdef Column* column = block.column_for(field, first_row, n_rows)
+    cdef BlockColumn* column = block.column_for(field, first_row, n_rows)
     cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
     cdef int64_t start, stop
     with nogil:
@@ -262,7 +262,7 @@ def read_strings(
 
 def read_numbers(Block block, Py_ssize_t field, Py_ssize_t first_row, const double[::1] numbers):
     """Read numbers, or the seconds of times, with NaN where they are missing."""
-    cdef Column* column = block.column_for(field, first_row, numbers.shape[0])
+    cdef BlockColumn* column = block.column_for(field, first_row, numbers.shape[0])
     if numbers.shape[0]:
         with nogil:
             block.set_numbers(column, first_row, &numbers[0], numbers.shape[0])
@@ -278,7 +278,7 @@ def read_lists(
     const double[::1] weights,
 ):
     """Read a list for each row, from the codes of the items and their weights, or None."""
-    cdef Column* column = block.column_for(field, first_row, starts.shape[0])
+    cdef BlockColumn* column = block.column_for(field, first_row, starts.shape[0])
     cdef bint weighted = weights is not None
     cdef Py_ssize_t n_items = min(codes.shape[0], weights.shape[0]) if weighted else codes.shape[0]
     cdef Py_ssize_t i, item, first
@@ -300,7 +300,7 @@ def read_vectors(
     const double[::1] numbers,
 ):
     """Read a vector for each row. An empty one is missing."""
-    cdef Column* column = block.column_for(field, first_row, starts.shape[0])
+    cdef BlockColumn* column = block.column_for(field, first_row, starts.shape[0])
     cdef const double* base = &numbers[0] if numbers.shape[0] else NULL
     cdef Py_ssize_t i
     with nogil:

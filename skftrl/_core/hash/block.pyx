@@ -21,7 +21,7 @@ from .columns cimport (
     TEXT,
     TIME,
     VECTOR,
-    Column,
+    BlockColumn,
     Kind,
     Rules,
     list_size,
@@ -33,13 +33,13 @@ from .curves cimport TILE, find_positions, rounded_down, squashed
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_digits, hash_integer
-from .items cimport MOST_ITEMS, Item, Span, add_item, allocated, merge_items, reserve
+from .items cimport MOST_ITEMS, Item, ItemSpan, add_item, allocated, merge_items, reserve
 from .keys cimport hash_text
 from .murmur cimport MISSING, murmur
 from .numbers cimport bin_of, has_lost_digits, is_id, is_too_large, stored_value
 from .times cimport Moment, hash_date, is_in_calendar, moment_at, week_hour_of
 from .values cimport check_list_size
-from .words cimport add_terms, hash_category, is_composed, tidied
+from .words cimport add_terms, hash_category, is_composed, normalized
 
 cnp.import_array()
 fill_digit_tables()
@@ -60,9 +60,9 @@ cdef uint32_t ONE = murmur(b"1", 1), ZERO = murmur(b"0", 1)
 cdef class Block:
     """`RowReader` makes it. Read every field of every row, call `finish`, and then write it."""
 
-    cdef int lay_out(self, rules, const Column* columns, Py_ssize_t n_rows) except -1:
+    cdef int lay_out(self, rules, const BlockColumn* columns, Py_ssize_t n_rows) except -1:
         cdef Py_ssize_t i, n_fields = len(rules)
-        cdef Column* column
+        cdef BlockColumn* column
         cdef Py_ssize_t n_words = 0
         # An odd number of cache lines apart, the fields of a row do not compete for the same ones.
         cdef Py_ssize_t stride = 2 * n_rows if n_rows < 16 else (n_rows + 15) // 16 * 16 | 16
@@ -70,7 +70,9 @@ cdef class Block:
         for i in range(n_fields):
             n_words += stride * words_of_kind(columns[i].kind)
             n_words += 4 * tile_size * columns[i].rules.n_curves
-        self.columns = <Column*>allocated(malloc((n_fields + 1) * sizeof(Column) + 4 * n_words))
+        self.columns = <BlockColumn*>allocated(
+            malloc((n_fields + 1) * sizeof(BlockColumn) + 4 * n_words)
+        )
         self.rules, self.n_fields, self.n_rows = rules, n_fields, n_rows
         cdef uint32_t* free_words = <uint32_t*>(self.columns + n_fields)
         for i in range(n_fields):
@@ -111,7 +113,7 @@ cdef class Block:
 
     def bounds(self, Py_ssize_t field):
         """The range of a smooth or time field, with what this block has learned."""
-        cdef const Column* column = self.column_for(field, 0, 0)
+        cdef const BlockColumn* column = self.column_for(field, 0, 0)
         return column.low, column.high
 
     def item_codes(self):
@@ -124,7 +126,7 @@ cdef class Block:
 
     def count_faults(self, Py_ssize_t field):
         """How many of a field's values are missing, unreadable, and beyond the range seen."""
-        cdef const Column* column = self.column_for(field, 0, 0)
+        cdef const BlockColumn* column = self.column_for(field, 0, 0)
         cdef Py_ssize_t row, n_missing = 0, n_unreadable = 0, n_beyond = 0
         if column.kind == NUMERIC:
             raise TypeError("A numeric field does not tell a gap from 0.")
@@ -137,7 +139,7 @@ cdef class Block:
                 n_missing += 1
             else:
                 n_unreadable += 1
-        if column.kind == VECTOR:  # which hashes what it cannot read as a gap
+        if column.kind == VECTOR:  # which hashes what it cannot read as a missing value
             n_missing, n_unreadable = n_missing - column.n_noted, column.n_noted
         return n_missing, n_unreadable, n_beyond
 
@@ -149,28 +151,30 @@ cdef class Block:
         cnp.set_array_base(array, self)
         return array
 
-    cdef Column* column_for(self, Py_ssize_t field, Py_ssize_t row, Py_ssize_t n_rows) except NULL:
+    cdef BlockColumn* column_for(
+        self, Py_ssize_t field, Py_ssize_t row, Py_ssize_t n_rows
+    ) except NULL:
         if not (0 <= field < self.n_fields and 0 <= row <= row + n_rows <= self.n_rows):
             raise ValueError("the column is not as long as the table.")
         return &self.columns[field]
 
     cpdef note(self, Py_ssize_t field, value):
         """Keep the first value of a field that the user may be warned of."""
-        cdef Column* column = self.column_for(field, 0, 0)
+        cdef BlockColumn* column = self.column_for(field, 0, 0)
         column.n_noted += 1
         if column.n_noted == 1:
-            self.misfits = self.misfits or {}
-            self.misfits[field] = value
+            self.unreadable = self.unreadable or {}
+            self.unreadable[field] = value
 
     cpdef finish(self):
         """Give flags one spelling, and note dates. In learning, look for surprises."""
         cdef Py_ssize_t i, row, n_found
-        cdef Column* column
+        cdef BlockColumn* column
         cdef uint32_t code
         for i in range(self.n_fields):
             column, n_found = &self.columns[i], 0
             if column.keys.has_met_number and column.kind == CATEGORY:
-                column.high = 3  # `Form.DATE` in kinds/category.py
+                column.high = 3  # `ValueForm.DATE` in kinds/category.py
             if column.rules.flags:
                 for row in range(self.n_rows):
                     code = column.codes[row]
@@ -178,16 +182,16 @@ cdef class Block:
             if self.learns and (column.rules.n_expected or not isnan(column.rules.constant)):
                 for row in range(self.n_rows):
                     if is_unexpected(column, row) and n_found < MOST_SURPRISES:
-                        self.surprises = self.surprises or []
-                        self.surprises.append((i, row))
+                        self.unexpected = self.unexpected or []
+                        self.unexpected.append((i, row))
                         n_found += 1
 
-    cdef int set_number(self, Column* column, Py_ssize_t row, double number) except -1 nogil:
+    cdef int set_number(self, BlockColumn* column, Py_ssize_t row, double number) except -1 nogil:
         """For a time field, the number is the seconds on its clock. NaN is missing, in any kind."""
         return put_number(self, column, row, number)
 
     cdef int set_numbers(
-        self, Column* column, Py_ssize_t first_row, const double* numbers, Py_ssize_t n_rows
+        self, BlockColumn* column, Py_ssize_t first_row, const double* numbers, Py_ssize_t n_rows
     ) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(n_rows):
@@ -197,7 +201,7 @@ cdef class Block:
                 put_number(self, column, first_row + i, numbers[i])
         return 0
 
-    cdef int set_moment(self, Column* column, Py_ssize_t row, Moment moment) except -1 nogil:
+    cdef int set_moment(self, BlockColumn* column, Py_ssize_t row, Moment moment) except -1 nogil:
         cdef double seconds = moment.seconds
         if moment.has_zone and column.rules.in_utc:
             seconds -= moment.offset
@@ -208,7 +212,7 @@ cdef class Block:
         return put_number(self, column, row, seconds)
 
     cdef int set_text(
-        self, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+        self, BlockColumn* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
     ) except -1 nogil:
         if column.kind == CATEGORY:
             return put_category(self, column, row, text, size)
@@ -222,7 +226,7 @@ cdef class Block:
         return put_rare_spelling(self, column, row, text, size)
 
     cdef int set_vector(
-        self, Column* column, Py_ssize_t row, const double* numbers, Py_ssize_t size
+        self, BlockColumn* column, Py_ssize_t row, const double* numbers, Py_ssize_t size
     ) except -1 nogil:
         """The code of each item is its place, from 1. An empty vector is missing."""
         cdef const Rules* rules = column.rules
@@ -241,14 +245,14 @@ cdef class Block:
         return put_span(self, column, row, start)
 
     cdef int set_list(
-        self, Column* column, Py_ssize_t row, Py_ssize_t start, bint weighted
+        self, BlockColumn* column, Py_ssize_t row, Py_ssize_t start, bint weighted
     ) except -1 nogil:
         """The row's list is the items from `start` on. An empty one is missing."""
         if self.items.size > start:
             merge_items(&self.items, start, weighted)
             self.has_weights |= weighted
             if column.kind == CATEGORY:
-                column.high = max(column.high, 1 + weighted)  # `Form` in kinds/category.py
+                column.high = max(column.high, 1 + weighted)  # `ValueForm` in kinds/category.py
         return put_span(self, column, row, start)
 
 
@@ -257,7 +261,7 @@ cdef inline Py_ssize_t words_of_kind(Kind kind) noexcept:
     return 4 if kind == SMOOTH or kind == TIME else 2 if kind == NUMERIC else 1
 
 
-cdef inline bint is_unexpected(const Column* column, Py_ssize_t row) noexcept:
+cdef inline bint is_unexpected(const BlockColumn* column, Py_ssize_t row) noexcept:
     cdef int i, n_matches = 0
     if column.kind == CATEGORY:
         for i in range(MOST_EXPECTED):  # the unused ones are 0, the code of a missing value
@@ -268,18 +272,20 @@ cdef inline bint is_unexpected(const Column* column, Py_ssize_t row) noexcept:
     return column.numbers[row] != column.rules.constant
 
 
-cdef int put_span(Block block, Column* column, Py_ssize_t row, Py_ssize_t start) except -1 nogil:
+cdef int put_span(
+    Block block, BlockColumn* column, Py_ssize_t row, Py_ssize_t start
+) except -1 nogil:
     column.codes[row] = MISSING
     if block.items.size > start:
         if column.lists == NULL:
-            column.lists = <Span*>allocated(calloc(block.n_rows, sizeof(Span)))
+            column.lists = <ItemSpan*>allocated(calloc(block.n_rows, sizeof(ItemSpan)))
             block.has_lists = True
-        column.lists[row] = Span(start, block.items.size - start)
+        column.lists[row] = ItemSpan(start, block.items.size - start)
     return 0
 
 
 cdef inline int put_number(
-    Block block, Column* column, Py_ssize_t row, double number
+    Block block, BlockColumn* column, Py_ssize_t row, double number
 ) except -1 nogil:
     if column.kind == NUMERIC:
         column.numbers[row] = stored_value(number, block.single)
@@ -304,7 +310,7 @@ cdef inline int put_number(
 
 
 cdef inline int put_smooth(
-    Block block, Column* column, Py_ssize_t row, double number
+    Block block, BlockColumn* column, Py_ssize_t row, double number
 ) except -1 nogil:
     if is_too_large(number):
         if not column.rules.is_monotone:
@@ -321,7 +327,7 @@ cdef inline int put_smooth(
 
 
 cdef inline void keep_number(
-    Block block, Column* column, Py_ssize_t row, double number
+    Block block, BlockColumn* column, Py_ssize_t row, double number
 ) noexcept nogil:
     column.numbers[row] = number
     if block.learns:
@@ -342,7 +348,9 @@ cdef uint32_t cross_code(const Rules* rules, double number) except? 0 nogil:
     return FIRST_INTERVAL + rounded_down(number * rules.cross_intervals)
 
 
-cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
+cdef bint put_decimal(
+    Block block, BlockColumn* column, Py_ssize_t row, Cursor cursor
+) except -1 nogil:
     """Whether the text is a plain number, or is missing."""
     cdef Number number
     cdef Py_ssize_t size = cursor.end - cursor.at
@@ -359,7 +367,7 @@ cdef bint put_decimal(Block block, Column* column, Py_ssize_t row, Cursor cursor
     return True
 
 
-cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
+cdef bint put_time(Block block, BlockColumn* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
     """Whether the text is a time in one of the field's spellings, or is missing."""
     cdef const Rules* rules = column.rules
     cdef Moment moment
@@ -381,7 +389,7 @@ cdef bint put_time(Block block, Column* column, Py_ssize_t row, Cursor cursor) e
 
 
 cdef int put_rare_spelling(
-    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+    Block block, BlockColumn* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 with gil:
     """The field reads it in Python, or refuses it unless the field was inferred."""
     value = text[:size].decode(errors="backslashreplace")
@@ -394,7 +402,7 @@ cdef int put_rare_spelling(
 
 
 cdef int put_category(
-    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+    Block block, BlockColumn* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 nogil:
     cdef const Rules* rules = column.rules
     cdef Py_ssize_t at, first = 0, start = block.items.size
@@ -416,13 +424,13 @@ cdef int check_joined(const uint8_t* text, Py_ssize_t size, uint8_t separator) e
 
 
 cdef int add_composed_terms(Block block, Cursor text, int ngrams) except -1 with gil:
-    cdef bytes composed = tidied(text.at[:text.end - text.at])
+    cdef bytes composed = normalized(text.at[:text.end - text.at])
     text = trimmed(composed, len(composed))
     return add_terms(&block.items, &block.scratch, text, ngrams, True, None)
 
 
 cdef int put_words(
-    Block block, Column* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
+    Block block, BlockColumn* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 nogil:
     cdef const Rules* rules = column.rules
     cdef Cursor cursor = Cursor(text, text + size, False)

@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from libc.stdint cimport uint8_t, uint32_t
 
 from .curves cimport Curve, Ramps
-from .items cimport Span
+from .items cimport ItemSpan
 from .keys cimport KeyRules
 from .times cimport Years
 
@@ -29,7 +29,8 @@ cdef struct Rules:
     # `FieldRules` fills this, and each class in _hashing/kinds/ says what its own members mean.
     Kind kind
     PyObject* field
-    bint inferred  # then a value that does not fit the kind, a misfit, is hashed as its text
+    # Then a value that does not fit the kind, an unreadable value, is hashed as its text.
+    bint inferred
     bint skips_missing
     # Categories
     bint flags
@@ -63,31 +64,32 @@ cdef struct Rules:
     double gain
 
 
-cdef struct Column:
+cdef struct BlockColumn:
     Kind kind
     bint is_crossed
     int n_noted  # the values to warn of, of which the block keeps the first
     const Rules* rules
-    KeyRules keys  # of its categories or misfits, and whether its text is tidied
+    KeyRules keys  # of its categories or unreadable values, and whether its text is tidied
     int tile_size
     double low, high  # the range seen: of numbers, times, or the forms of a category
     uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross
     double* numbers  # of a numeric, smooth or time field
-    uint32_t* bucket_codes  # of a smooth or time field: its whole number, its date or its misfit
+    # Of a smooth or time field: its whole number, its date or its unreadable value.
+    uint32_t* bucket_codes
     double* tiles  # for each curve, a tile of standardised values and one of positions
-    Span* lists  # NULL until a row has a list or a vector
+    ItemSpan* lists  # NULL until a row has a list or a vector
 
 
-cdef inline Py_ssize_t list_size(const Column* column, Py_ssize_t row) noexcept nogil:
+cdef inline Py_ssize_t list_size(const BlockColumn* column, Py_ssize_t row) noexcept nogil:
     return 0 if column.lists == NULL else column.lists[row].size
 
 
-cdef inline double within_range(const Column* column, double number) noexcept nogil:
+cdef inline double within_range(const BlockColumn* column, double number) noexcept nogil:
     return min(max(number, column.low), column.high)
 
 
-cdef inline void set_category(Column* column, Py_ssize_t row, uint32_t code) noexcept nogil:
-    """Also in a smooth or time field, for a value that is missing or is a misfit."""
+cdef inline void set_category(BlockColumn* column, Py_ssize_t row, uint32_t code) noexcept nogil:
+    """Also in a smooth or time field, for a value that is missing or is an unreadable value."""
     column.codes[row] = code
     if column.bucket_codes != NULL:
         column.numbers[row] = NAN

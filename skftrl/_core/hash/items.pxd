@@ -24,7 +24,7 @@ cdef struct Items:
     Py_ssize_t capacity
 
 
-cdef struct Span:
+cdef struct ItemSpan:
     # Where one row's items are. With a size of 0, the row has a plain code instead.
     Py_ssize_t start
     Py_ssize_t size

@@ -14,7 +14,7 @@ from .times cimport (
     is_in_calendar,
     is_in_month,
     read_iso,
-    spell_instant,
+    pack_instant,
     write_instant,
     write_time,
 )
@@ -33,7 +33,7 @@ cdef struct Key:
     uint8_t[LONGEST_ISO] instant
 
 
-cdef inline void respell_instant(Key* key, KeyRules* rules) noexcept nogil:
+cdef inline void rewrite_instant(Key* key, KeyRules* rules) noexcept nogil:
     cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
     cdef Moment moment
     cdef Reached reached = read_iso(&cursor, &moment)
@@ -42,7 +42,7 @@ cdef inline void respell_instant(Key* key, KeyRules* rules) noexcept nogil:
     cdef int64_t seconds = moment.seconds - moment.offset
     cdef uint8_t* end
     if not rules.times_as_text:
-        spell_instant(key.instant, seconds, moment.nanoseconds)
+        pack_instant(key.instant, seconds, moment.nanoseconds)
         end, rules.has_met_number = &key.instant[INSTANT_SIZE], True
     elif reached == TIME_OF_DAY:
         end = write_time(key.instant, 0, <int>seconds, moment.nanoseconds)
@@ -53,8 +53,8 @@ cdef inline void respell_instant(Key* key, KeyRules* rules) noexcept nogil:
     key.start, key.size = key.instant, end - &key.instant[0]
 
 
-cdef inline void respell_whole_number(Key* key) noexcept nogil:
-    """7.0 and 7.00 become 7: pandas writes an integer column with gaps that way."""
+cdef inline void rewrite_whole_number(Key* key) noexcept nogil:
+    """7.0 and 7.00 become 7: pandas writes an integer column with missing values that way."""
     cdef Py_ssize_t i, point = key.size - 1
     while point > 0 and key.start[point] == c"0":
         point -= 1
@@ -70,7 +70,7 @@ cdef inline void respell_whole_number(Key* key) noexcept nogil:
         key.size = point
 
 
-cdef inline void respell_word(Key* key, const char* word) noexcept nogil:
+cdef inline void rewrite_word(Key* key, const char* word) noexcept nogil:
     """Replace the key by `word`, of the same size, if they differ only in case."""
     cdef Py_ssize_t i
     for i in range(key.size):
@@ -85,13 +85,13 @@ cdef inline void make_key(
     """One spelling for all that readers and writers make of the same value."""
     key.start, key.size = text, size
     if size >= 5 and (text[2] == c":" or text[4] == c"-"):
-        respell_instant(key, rules)
+        rewrite_instant(key, rules)
     elif size >= 3 and text[size - 1] == c"0":
-        respell_whole_number(key)
+        rewrite_whole_number(key)
     elif size == 4:
-        respell_word(key, b"true")
+        rewrite_word(key, b"true")
     elif size == 5:
-        respell_word(key, b"false")
+        rewrite_word(key, b"false")
 
 
 cdef inline uint32_t hash_text(

@@ -28,7 +28,7 @@ from .columns cimport (
     TEXT,
     TIME,
     VECTOR,
-    Column,
+    BlockColumn,
     Rules,
     set_category,
 )
@@ -46,10 +46,10 @@ from .values cimport (
     is_null,
     items_of,
     may_be_uuid,
-    misfit_item,
+    lenient_item,
     number_of,
     seconds_of_duration,
-    spell_anything,
+    as_text,
     weight_of,
 )
 from .words cimport LONGEST_NGRAM
@@ -185,16 +185,16 @@ cdef class RowReader:
     """Makes the blocks of some fields, and reads dicts into them. Threads can share it."""
 
     cdef tuple rules, names
-    cdef Column* columns  # without memory, for each block to copy
+    cdef BlockColumn* columns  # without memory, for each block to copy
     cdef bint single
     cdef readonly dict bounds  # by name, the lowest and the highest number seen
 
     def __cinit__(self, tuple rules not None, dict bounds not None, crossed, bint single):
         cdef FieldRules field
-        cdef Column* column
+        cdef BlockColumn* column
         cdef Py_ssize_t i
         self.rules, self.bounds, self.single = rules, bounds, single
-        self.columns = <Column*>allocated(calloc(len(rules) + 1, sizeof(Column)))
+        self.columns = <BlockColumn*>allocated(calloc(len(rules) + 1, sizeof(BlockColumn)))
         names = []
         for i in range(len(rules)):
             field, column = <FieldRules?>rules[i], &self.columns[i]
@@ -220,7 +220,7 @@ cdef class RowReader:
     def wider_bounds(self, Block block not None):
         """By name, the ranges that the block has extended."""
         cdef Py_ssize_t i
-        cdef const Column* column
+        cdef const BlockColumn* column
         cdef dict wider = {}
         for i in range(min(block.n_fields, len(self.names))):
             column = &block.columns[i]
@@ -271,7 +271,7 @@ def read_objects(
     If there is a list `refused`, a value that would raise goes there, and is read as missing.
     """
     cdef Py_ssize_t i, n_rows = len(values)
-    cdef Column* column = block.column_for(field, first_row, n_rows)
+    cdef BlockColumn* column = block.column_for(field, first_row, n_rows)
     for i in range(n_rows):
         # Typed memoryviews of objects cannot be read-only, and pandas hands out read-only arrays.
         value = cnp.PyArray_GETITEM(values, cnp.PyArray_GETPTR1(values, i))
@@ -286,7 +286,7 @@ def read_objects(
             PyErr_CheckSignals()
 
 
-cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) except -1:
+cdef inline int read_object(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
     """The commonest cases come first, and need no further call."""
     cdef Py_ssize_t size
     cdef const char* text
@@ -312,23 +312,23 @@ cdef inline int read_object(Block block, Column* column, Py_ssize_t row, value) 
     return read_strictly(block, column, row, value)
 
 
-cdef int read_leniently(Block block, Column* column, Py_ssize_t row, value) except -1:
+cdef int read_leniently(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
     cdef bytes text
     try:
         return read_strictly(block, column, row, value)
     except HardError:
         raise
     except REFUSALS:
-        text = b"" if column.kind == VECTOR else spell_anything(value)
+        text = b"" if column.kind == VECTOR else as_text(value)
     if column.kind == CATEGORY:
         return block.set_text(column, row, text, len(text))
-    if text or column.kind == VECTOR:  # an empty list is a gap
+    if text or column.kind == VECTOR:  # an empty list is a missing value
         block.note(column - block.columns, value)
     set_category(column, row, hash_text(text, len(text), &column.keys))
     return 0
 
 
-cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) except -1:
+cdef int read_strictly(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
     cdef Py_ssize_t size
     cdef const char* text
     cdef Moment moment
@@ -342,11 +342,11 @@ cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) excep
     if column.kind == TIME and isinstance(value, DATETIME) and not is_null(value):
         return block.set_moment(column, row, moment_of(value))
     if column.kind == TIME and isinstance(value, DATES):  # whatever format the field's text has
-        spelled = spell_anything(value)
-        if parse_iso(trimmed(spelled, len(spelled)), &moment):
+        written = as_text(value)
+        if parse_iso(trimmed(written, len(written)), &moment):
             return block.set_moment(column, row, moment)
     if column.kind == TEXT or column.kind == TIME:
-        return read_spelled(block, column, row, spell_anything(value))
+        return read_spelled(block, column, row, as_text(value))
     if type(value) is float:
         return block.set_number(column, row, <double>value)
     if isinstance(value, bytes):
@@ -360,7 +360,9 @@ cdef int read_strictly(Block block, Column* column, Py_ssize_t row, value) excep
     return 0
 
 
-cdef inline int read_spelled(Block block, Column* column, Py_ssize_t row, bytes text) except -1:
+cdef inline int read_spelled(
+    Block block, BlockColumn* column, Py_ssize_t row, bytes text
+) except -1:
     return block.set_text(column, row, text, len(text))
 
 
@@ -373,7 +375,7 @@ cdef Moment moment_of(value) except *:
     return moment_at(seconds, int(offset.total_seconds()), True)
 
 
-cdef int read_category(Block block, Column* column, Py_ssize_t row, value) except -1:
+cdef int read_category(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
     if type(value) is not int:
         if is_list(value):
             return read_list(block, column, row, value)
@@ -387,7 +389,7 @@ cdef int read_category(Block block, Column* column, Py_ssize_t row, value) excep
     return 0
 
 
-cdef int read_list(Block block, Column* column, Py_ssize_t row, value) except -1:
+cdef int read_list(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
     cdef Py_ssize_t start = block.items.size
     cdef bint weighted = False
     cdef int64_t code
@@ -402,14 +404,14 @@ cdef int read_list(Block block, Column* column, Py_ssize_t row, value) except -1
         except REFUSALS:
             if not column.rules.inferred:
                 raise
-            item, number = misfit_item(item, weight)
-            code = hash_object(spell_anything(item), &column.keys)
+            item, number = lenient_item(item, weight)
+            code = hash_object(as_text(item), &column.keys)
         add_item(&block.items, <uint32_t>code, number)
     return block.set_list(column, row, start, weighted)
 
 
-cdef int read_vector(Block block, Column* column, Py_ssize_t row, value) except -1:
-    if not is_list(value) and not spell_anything(value):
+cdef int read_vector(Block block, BlockColumn* column, Py_ssize_t row, value) except -1:
+    if not is_list(value) and not as_text(value):
         return block.set_vector(column, row, NULL, 0)
     cdef cnp.ndarray numbers = (<object>column.rules.field).numbers_in(value)
     return block.set_vector(column, row, <const double*>cnp.PyArray_DATA(numbers), numbers.size)

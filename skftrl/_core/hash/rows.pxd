@@ -10,7 +10,7 @@ from .columns cimport (
     SMOOTH,
     TIME,
     VECTOR,
-    Column,
+    BlockColumn,
     Kind,
     list_size,
     within_range,
@@ -54,7 +54,9 @@ cdef inline Py_ssize_t put(
     return at + (<value_t>value != 0)
 
 
-cdef inline void fill_tiles(const Column* column, Py_ssize_t first_row, int size) noexcept nogil:
+cdef inline void fill_tiles(
+    const BlockColumn* column, Py_ssize_t first_row, int size
+) noexcept nogil:
     """The slow part of `write_curves`, for several rows at once."""
     cdef const Curve* curve
     cdef double* values
@@ -73,7 +75,7 @@ cdef inline void fill_tiles(const Column* column, Py_ssize_t first_row, int size
 
 
 cdef inline Py_ssize_t write_curves(
-    const Column* column,
+    const BlockColumn* column,
     int64_t start,
     Py_ssize_t row,
     value_t* data,
@@ -103,7 +105,7 @@ cdef inline Py_ssize_t write_curves(
 
 
 cdef inline Py_ssize_t write_ramps(
-    const Column* column, int64_t start, Py_ssize_t row, value_t* data, offset_t* indices
+    const BlockColumn* column, int64_t start, Py_ssize_t row, value_t* data, offset_t* indices
 ) noexcept nogil:
     cdef const Ramps* ramps = &column.rules.ramps
     if ramps.count == 0:  # the field has had only one number
@@ -127,7 +129,7 @@ cdef inline Py_ssize_t write_calendar(
 
 
 cdef inline Py_ssize_t write_number(
-    const Range* where, const Column* column, Py_ssize_t row, value_t* data, offset_t* indices
+    const Range* where, const BlockColumn* column, Py_ssize_t row, value_t* data, offset_t* indices
 ) noexcept nogil:
     """A time's calendar, the curves, and the bucket of a time's date or of a whole number."""
     cdef double number = column.numbers[row]
@@ -146,7 +148,7 @@ cdef inline Py_ssize_t write_number(
 
 
 cdef inline Py_ssize_t write_code(
-    const Range* where, const Column* column, uint32_t code, value_t* data, offset_t* indices
+    const Range* where, const BlockColumn* column, uint32_t code, value_t* data, offset_t* indices
 ) noexcept nogil:
     if code == MISSING and column.rules.skips_missing:
         return 0
@@ -180,7 +182,7 @@ cdef inline Py_ssize_t write_items(
 
 
 cdef inline double count_combinations(
-    const Range* where, const Column* columns, Py_ssize_t row
+    const Range* where, const BlockColumn* columns, Py_ssize_t row
 ) noexcept nogil:
     """As a double, in which no product of lengths overflows to a small number."""
     cdef Py_ssize_t i
@@ -190,7 +192,9 @@ cdef inline double count_combinations(
     return count
 
 
-cdef inline bint has_list(const Range* where, const Column* columns, Py_ssize_t row) noexcept nogil:
+cdef inline bint has_list(
+    const Range* where, const BlockColumn* columns, Py_ssize_t row
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(where.n_members):
         if list_size(&columns[where.members[i]], row):
@@ -199,7 +203,7 @@ cdef inline bint has_list(const Range* where, const Column* columns, Py_ssize_t 
 
 
 cdef inline uint32_t hash_cross(
-    const Range* where, const Column* columns, Py_ssize_t row
+    const Range* where, const BlockColumn* columns, Py_ssize_t row
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef uint32_t state = 0
@@ -210,7 +214,7 @@ cdef inline uint32_t hash_cross(
 
 cdef inline Py_ssize_t write_combinations(
     const Range* where,
-    const Column* columns,
+    const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
     value_t* data,
@@ -218,7 +222,7 @@ cdef inline Py_ssize_t write_combinations(
 ) except -1 nogil:
     """A cross of lists: each combination of their items, with the product of their values."""
     cdef Py_ssize_t i, j, member, n_choices, size = 1, start = items.size
-    cdef const Column* column
+    cdef const BlockColumn* column
     cdef const Item* choices
     cdef Item plain, so_far
     reserve(items, <Py_ssize_t>count_combinations(where, columns, row))
@@ -246,14 +250,14 @@ cdef inline Py_ssize_t write_combinations(
 
 cdef inline Py_ssize_t write_range(
     const Range* where,
-    const Column* columns,
+    const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
     value_t* data,
     offset_t* indices,
 ) except -1 nogil:
     """Write the entries of one field or cross, and return their number."""
-    cdef const Column* column = &columns[where.members[0]]
+    cdef const BlockColumn* column = &columns[where.members[0]]
     if where.kind == CROSS:
         if items.size and has_list(where, columns, row):
             return write_combinations(where, columns, items, row, data, indices)
@@ -276,7 +280,7 @@ cdef inline Py_ssize_t write_late_fields(
     const Range* ranges,
     Py_ssize_t n_ranges,
     const Range* spare,
-    const Column* columns,
+    const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
     value_t* data,
@@ -298,7 +302,7 @@ cdef inline Py_ssize_t write_late_fields(
 cdef inline void write_full_rows(
     const Range* ranges,
     Py_ssize_t n_ranges,
-    const Column* columns,
+    const BlockColumn* columns,
     Py_ssize_t n_rows,
     value_t* data,
     offset_t* indices,

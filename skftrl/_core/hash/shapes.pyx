@@ -11,15 +11,15 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memchr
 
 from .block cimport Block
-from .columns cimport SMOOTH, VECTOR, Column, list_size
+from .columns cimport SMOOTH, VECTOR, BlockColumn, list_size
 from .cursor cimport Cursor, at_letter, is_digit, rest_is_missing, trimmed
 from .curves cimport Curve
 from .decimals cimport Number, parse_number
 from .murmur cimport MISSING
-from .values cimport is_list, spell_anything
+from .values cimport is_list, as_text
 
 
-cpdef enum Shape:
+cpdef enum ValueShape:
     # Of any field.
     PRESENT
     # Of numbers, times and vectors.
@@ -48,7 +48,7 @@ cdef object THREE_DECIMALS = re.compile(rb"\.\d{3}(?!\d)")
 
 
 def count_shapes(Block block not None, tuple names not None, list rows not None):
-    """For each name, a row with the count or the sum of each `Shape` in these dicts.
+    """For each name, a row with the count or the sum of each `ValueShape` in these dicts.
 
     The first names are those of the block's fields, which has been read from the same dicts.
     """
@@ -69,7 +69,7 @@ def count_shapes(Block block not None, tuple names not None, list rows not None)
     return counts.base
 
 
-cdef int count_number(const Column* column, Py_ssize_t row, value, double* counts) except -1:
+cdef int count_number(const BlockColumn* column, Py_ssize_t row, value, double* counts) except -1:
     cdef double number = column.numbers[row]
     cdef const Curve* curve
     if isnan(number):
@@ -82,15 +82,15 @@ cdef int count_number(const Column* column, Py_ssize_t row, value, double* count
         curve = &column.rules.curves[column.rules.n_curves - 1]
         counts[<int>LOG_DISTANCE] += log(max(fabs(number - curve.center) * curve.inverse_scale, 1))
     if column.kind == SMOOTH and isinstance(value, (str, bytes)):
-        counts[<int>DOTTED] += THREE_DECIMALS.search(spell_anything(value)) is not None
+        counts[<int>DOTTED] += THREE_DECIMALS.search(as_text(value)) is not None
     return 0
 
 
-cdef int count_vector(const Column* column, Py_ssize_t row, value, double* counts) except -1:
+cdef int count_vector(const BlockColumn* column, Py_ssize_t row, value, double* counts) except -1:
     if list_size(column, row):
         counts[<int>PRESENT] += 1
         add_size(first_float(value, False), counts)
-    elif len(value) if is_list(value) else len(spell_anything(value)):
+    elif len(value) if is_list(value) else len(as_text(value)):
         counts[<int>PRESENT] += 1
         counts[<int>UNREADABLE] += 1
     return 0
@@ -100,14 +100,14 @@ cdef int count_looks(value, double* counts) except -1:
     cdef Py_ssize_t i, size
     cdef const char* start
     cdef Number number
-    cdef bytes spelled
+    cdef bytes written
     if type(value) is str and value.isascii():
         start = PyUnicode_AsUTF8AndSize(value, &size)
     elif is_list(value):
         return count_list(value, counts)
     else:
-        spelled = spell_anything(value)
-        start, size = spelled, len(spelled)
+        written = as_text(value)
+        start, size = written, len(written)
     cdef Cursor text = trimmed(<const uint8_t*>start, size)
     if rest_is_missing(text):
         return 0

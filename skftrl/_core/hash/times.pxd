@@ -118,7 +118,7 @@ cdef inline int week_hour_of(double seconds) noexcept nogil:
     return since_a_monday(seconds) // 3600 % (7 * 24)
 
 
-cdef inline void spell_instant(uint8_t* key, int64_t seconds, uint32_t nanoseconds) noexcept nogil:
+cdef inline void pack_instant(uint8_t* key, int64_t seconds, uint32_t nanoseconds) noexcept nogil:
     """Readers differ in unit, separator and zone, so dates and times are hashed as numbers."""
     cdef int i
     key[0] = 0xff  # which no UTF-8 text holds
@@ -175,7 +175,7 @@ cdef inline bint is_in_month(const uint8_t* date, int64_t seconds) noexcept nogi
 cdef inline uint32_t hash_date(double seconds) noexcept nogil:
     """The code that the date of an instant has as a named category."""
     cdef uint64_t midnight = SECONDS_A_DAY * days_of(seconds)
-    cdef uint32_t state = absorb(0, 0xff | <uint32_t>midnight << 8)  # the words of `spell_instant`
+    cdef uint32_t state = absorb(0, 0xff | <uint32_t>midnight << 8)  # the words of `pack_instant`
     return finish(absorb(absorb(state, <uint32_t>(midnight >> 24)), midnight >> 56), INSTANT_SIZE)
 
 

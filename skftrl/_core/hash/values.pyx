@@ -31,7 +31,7 @@ from .numbers cimport (
     refuse_fraction,
 )
 from .times cimport Moment, Years, moment_at
-from .words cimport hash_category, is_composed, tidied
+from .words cimport hash_category, is_composed, normalized
 from .zones cimport find_named_zone
 
 cnp.import_array()
@@ -85,7 +85,7 @@ cpdef bint is_list(value) except -1:
     return isinstance(value, Collection)
 
 
-cdef bytes spell(value):
+cdef bytes to_text(value):
     """The text of a category of any type."""
     if isinstance(value, str):
         return str.encode(value)
@@ -98,7 +98,7 @@ cdef bytes spell(value):
     if isinstance(value, SPELLED_BY_STR) or type(value).__name__ == "Period":
         return str(value).encode()
     if type(value).__name__ == "Interval":
-        # pandas turns whole edges into floats where the column has a gap.
+        # pandas turns whole edges into floats where the column has a missing value.
         return re.sub(r"^(.-?\d+)\.0(, -?\d+)\.0(.)$", r"\1\2\3", str(value)).encode()
     if isinstance(value, np.datetime64):
         # The sum has at least the resolution of a second, which the text needs.
@@ -119,18 +119,18 @@ cdef bytes spell(value):
     return str(int(value)).encode()
 
 
-cpdef bytes spell_anything(value, int depth=0):
+cpdef bytes as_text(value, int depth=0):
     """The text of a category, or else a text that is the same from every container."""
     if isinstance(value, float) and abs(<double>value) < 1e15 and <double>value % 1:
         return float.__repr__(value).encode()  # the commonest case of what is no category
     try:
-        return spell(value)
+        return to_text(value)
     except REFUSALS:
         pass
     if isinstance(value, Decimal):
         value = float(value)
     elif isinstance(value, DURATIONS):
-        return spell_anything(seconds_of_duration(value))
+        return as_text(seconds_of_duration(value))
     elif type(value).__name__ == "MonthDayNano":
         return b"%dM%dD%dns" % tuple(value)
     elif is_list(value):
@@ -143,7 +143,7 @@ cpdef bytes spell_anything(value, int depth=0):
 
 
 cdef int64_t hash_object(value, KeyRules* rules) except -1:
-    """The hash of `spell(value)`, without making that object for the common types."""
+    """The hash of `to_text(value)`, without making that object for the common types."""
     cdef Py_ssize_t size
     cdef const char* text
     cdef long long number
@@ -159,8 +159,8 @@ cdef int64_t hash_object(value, KeyRules* rules) except -1:
         number = PyLong_AsLongLongAndOverflow(value, &overflow)
         if not overflow:
             return hash_integer(number)
-    cdef bytes spelled = spell(value)
-    return code_of_text(spelled, len(spelled), rules)
+    cdef bytes written = to_text(value)
+    return code_of_text(written, len(written), rules)
 
 
 cdef inline int64_t code_of_text(const uint8_t* text, Py_ssize_t size, KeyRules* rules) except -1:
@@ -173,8 +173,8 @@ def key_of(value, bint times_as_text=False, int depth=0):
     """The bytes that are hashed for a category."""
     cdef Key key
     cdef KeyRules rules = KeyRules(False, times_as_text, False)
-    cdef bytes spelled = spell_anything(value, depth)
-    make_key(&key, spelled, len(spelled), &rules)
+    cdef bytes written = as_text(value, depth)
+    make_key(&key, written, len(written), &rules)
     return key.start[:key.size]
 
 
@@ -195,7 +195,7 @@ cdef double number_of(value) except? -1:
     if isinstance(value, (float, int)):
         return value
     if isinstance(value, (str, bytes)):
-        text = spell(value)
+        text = to_text(value)
         if parse_number(trimmed(text, len(text)), &number):
             return number.value
         try:
@@ -248,12 +248,12 @@ cpdef double weight_of(weight) except? -1:
     return number
 
 
-cpdef tuple misfit_item(item, weight):
+cpdef tuple lenient_item(item, weight):
     """In an inferred category, an item whose weight is no number becomes "item=weight"."""
     try:
         return item, 1 if weight is None else weight_of(weight)
     except REFUSALS:
-        text = spell_anything(item) + b"=" + spell_anything(weight)
+        text = as_text(item) + b"=" + as_text(weight)
         return text.decode(errors="backslashreplace"), 1
 
 
@@ -269,7 +269,7 @@ def without_missing(values):
                 continue
             text = None
         else:
-            text = spell_anything(value)
+            text = as_text(value)
             if rest_is_missing(trimmed(text, len(text))):
                 continue
         present.append(value)
@@ -287,7 +287,7 @@ def tally(list texts):
         if text is not None:
             key = trimmed(text, len(text))
             if key.end - key.at < len(text) or not is_composed(key):
-                text = tidied(text)
+                text = normalized(text)
             code = hash_text(text, len(text), &inferred)
             counts[code] = counts.get(code, 0) + 1
             examples.setdefault(code, text)

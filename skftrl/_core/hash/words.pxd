@@ -17,7 +17,7 @@ cdef int add_terms(
     Items* items, Scratch* scratch, Cursor cursor, int ngrams, bint pairs, list terms
 ) except -1 nogil
 cdef bint is_composed(Cursor cursor) noexcept nogil
-cpdef bytes tidied(bytes text)
+cpdef bytes normalized(bytes text)
 cdef int hash_category(
     const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
 ) except -1 nogil

@@ -224,7 +224,7 @@ cdef bint is_composed(Cursor cursor) noexcept nogil:
     return True
 
 
-cpdef bytes tidied(bytes text):
+cpdef bytes normalized(bytes text):
     """In NFC, with plain spaces, and without the spaces around it."""
     composed = normalize("NFC", text.decode(errors="surrogateescape")).replace("\xa0", " ")
     return composed.strip(" \t\n\v\f\r\u3000").encode(errors="surrogateescape")
@@ -247,7 +247,7 @@ cdef int hash_composed(
     const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
 ) except -1 with gil:
     # On its own, because a function that holds a Python object takes the GIL in every call.
-    cdef bytes tidy = tidied(text[:size])
+    cdef bytes tidy = normalized(text[:size])
     code[0] = hash_text(tidy, len(tidy), rules)
     return 0
 

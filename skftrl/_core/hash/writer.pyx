@@ -12,7 +12,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
 from libc.stdlib cimport calloc, free
 
 from .block cimport Block
-from .columns cimport BINNED, CATEGORY, CROSS, SMOOTH, TIME, Column, list_size
+from .columns cimport BINNED, CATEGORY, CROSS, SMOOTH, TIME, BlockColumn, list_size
 from .curves cimport TILE
 from .items cimport allocated
 from .murmur cimport MISSING, absorb, finish, hash_pair
@@ -87,7 +87,7 @@ cdef class RowWriter:
         """`model` is any block of the layout's fields."""
         cdef Py_ssize_t i, first = 0
         cdef Range* where
-        cdef const Column* column
+        cdef const BlockColumn* column
         self.layout, self.single, self.n_columns = layout, single, layout.n_columns
         self.n_ranges, self.n_fields = len(layout.ranges), model.n_fields
         self.n_own = self.n_ranges - layout.n_late
@@ -186,7 +186,7 @@ cdef class RowWriter:
     cdef Py_ssize_t count_entries(self, Block block) except -1:
         """No fewer than the block has. A cross that is too large is refused before any work."""
         cdef Py_ssize_t i, row, total = block.n_rows * self.row_size
-        cdef const Column* column
+        cdef const BlockColumn* column
         cdef double count
         if block.n_fields != self.n_fields:
             raise ValueError("The block has other fields than the layout.")
@@ -210,7 +210,7 @@ cdef class RowWriter:
         return total
 
 
-cdef Py_ssize_t most_entries(const Column* column) noexcept:
+cdef Py_ssize_t most_entries(const BlockColumn* column) noexcept:
     """Of a field in one row, unless it has a list or a vector."""
     if column.rules.is_monotone:
         return 1 + column.rules.ramps.count
@@ -220,7 +220,7 @@ cdef Py_ssize_t most_entries(const Column* column) noexcept:
     return total
 
 
-cdef Py_ssize_t count_present(const Column* column, Py_ssize_t n_rows) noexcept:
+cdef Py_ssize_t count_present(const BlockColumn* column, Py_ssize_t n_rows) noexcept:
     cdef Py_ssize_t row, total = 0
     for row in range(n_rows):
         if column.kind == SMOOTH or column.kind == TIME:
@@ -246,7 +246,7 @@ cdef Py_ssize_t write_rows(
     cdef Py_ssize_t row, i, at = 0, checked = 0, n_own = writer.n_own
     cdef const Range* ranges = writer.ranges
     cdef const Range* where
-    cdef const Column* columns = block.columns
+    cdef const BlockColumn* columns = block.columns
     indptr[0] = 0
     if writer.has_full_rows and not block.has_lists and block.n_rows > 1:
         write_full_rows(ranges, n_own, columns, block.n_rows, data, indices)

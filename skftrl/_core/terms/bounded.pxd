@@ -7,7 +7,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ..job cimport FALLING, RISING, Bounds, Job
+from ..context cimport FALLING, RISING, SignBounds, LoopContext
 from ..memory cimport LINE, real
 from ..rows cimport Row
 from ..standardize cimport first_not_below
@@ -22,7 +22,7 @@ cdef inline void end_row(Row* row, real* x, Py_ssize_t size) noexcept nogil:
     memset(&row.slots[size], 0, LINE)
 
 
-cdef inline void take_out_bounded(Bounds* bounds, Row* row, real* x) noexcept nogil:
+cdef inline void take_out_bounded(SignBounds* bounds, Row* row, real* x) noexcept nogil:
     """Move a row's bounded entries into `bounds.rows`."""
     cdef Row* falling = &bounds.rows[FALLING]
     cdef Row* rising = &bounds.rows[RISING]
@@ -46,13 +46,13 @@ cdef inline void take_out_bounded(Bounds* bounds, Row* row, real* x) noexcept no
 
 
 cdef inline void forward_bounded(
-    Job* job, Table* table, const Row* row, const real* x, int form
+    LoopContext* ctx, Table* table, const Row* row, const real* x, int form
 ) noexcept nogil:
-    """Add the entries of one sign to `job.outputs`."""
-    cdef Py_ssize_t k, first = job.first_output, last = job.last_output
+    """Add the entries of one sign to `ctx.outputs`."""
+    cdef Py_ssize_t k, first = ctx.first_output, last = ctx.last_output
     if table.stride == 1:
-        job.outputs[0] += forward_single(table, row.slots, x, row.size, form, True)
+        ctx.outputs[0] += forward_single(table, row.slots, x, row.size, form, True)
     else:
-        forward_several(table, row.slots, x, row.size, job.bounds.outputs, first, last, form)
+        forward_several(table, row.slots, x, row.size, ctx.bounds.outputs, first, last, form)
         for k in range(first, last):
-            job.outputs[k] += job.bounds.outputs[k]
+            ctx.outputs[k] += ctx.bounds.outputs[k]

@@ -76,7 +76,7 @@ cdef inline void weigh_factors(
     for j in range(LINE_FLOATS // 2):
         roots[size + j] = 1  # so that the padding does not look new
     cdef bint may_have_new = find_factors(
-        roots, by_entry(scratch, FACTORS_OF_Z, size), padded(size), <const real*>table.rules,
+        roots, by_entry(scratch, FACTORS_OF_Z, size), padded(size), <const real*>table.params,
         <real>scale_of(table, form), form,
     )
     if draws and unlikely(may_have_new):
@@ -109,7 +109,7 @@ cdef inline void forward_some_factors(
     cdef const char* cells = <const char*>table.cells + first * sizeof(real)
     cdef const real* factors = by_entry(<real*>table.scratch, FACTORS_OF_Z, size)
     cdef const real* z
-    cdef Penalty penalty = penalty_of(table, <const real*>table.rules, form)
+    cdef Penalty penalty = penalty_of(table, <const real*>table.params, form)
     cdef real factor
     cdef real s[2][LINE_FLOATS]
     cdef real q[2][LINE_FLOATS]
@@ -173,7 +173,7 @@ cdef inline real mean_square_derivative(
 cdef inline void plan_steps(
     const real* restrict x, real* restrict roots, const real* restrict factors, real* restrict own,
     real* restrict pull, Py_ssize_t size, real mean_square, real multiplier, real by_all_pairs,
-    const real* restrict rule, real scale, bint has_network, int form,
+    const real* restrict params, real scale, bint has_network, int form,
 ) noexcept nogil:
     """Add to each entry's n, and find the two numbers that say how its z changes.
 
@@ -187,11 +187,11 @@ cdef inline void plan_steps(
     cdef Py_ssize_t i
     cdef real unscale = <real>1 / scale, square, below, shrinkage, sigma
     for i in range(size):
-        square, below = x[i] * x[i], divisor(roots[i], rule, scale, form)
-        shrinkage = multiplier * rule[SHRINKAGE]
+        square, below = x[i] * x[i], divisor(roots[i], params, scale, form)
+        shrinkage = multiplier * params[SHRINKAGE]
         if has_network:
             shrinkage *= at_most(square, <real>1)
-        sigma = add_to_vector_n(&roots[i], <real>(square * mean_square), rule, scale, form)
+        sigma = add_to_vector_n(&roots[i], <real>(square * mean_square), params, scale, form)
         # Shrinkage is not in n, so nothing else would keep a large one from overshooting 0.
         pull[i] = at_most(<real>(shrinkage - sigma), below) * (unscale * factors[i])
         if has_network:
@@ -225,7 +225,7 @@ cdef inline void update_some_factors(
     cdef const real* roots = by_entry(<real*>table.scratch, ROOTS, size)
     cdef const real* owns = by_entry(<real*>table.scratch, OWN, size)
     cdef const real* pulls = by_entry(<real*>table.scratch, PULL, size)
-    cdef Penalty penalty = penalty_of(table, <const real*>table.rules, form)
+    cdef Penalty penalty = penalty_of(table, <const real*>table.params, form)
     cdef real value, own, pull
     cdef int64_t slot
     cdef real by_sum[2][LINE_FLOATS]
@@ -256,7 +256,7 @@ cdef inline void update_factors(
         x, by_entry(scratch, ROOTS, size), by_entry(scratch, FACTORS_OF_Z, size),
         by_entry(scratch, OWN, size), by_entry(scratch, PULL, size), padded(size),
         mean_square_derivative(sums, gradients, size, table.n_outputs, stride), multiplier,
-        gradients[stride], <const real*>table.rules, scale, has_network, form,
+        gradients[stride], <const real*>table.params, scale, has_network, form,
     )
     while first + 2 * line <= stride:
         update_some_factors(

@@ -1,6 +1,6 @@
 # The intercept: the weight of a feature that is always 1. Its state is float64 in any model.
 
-from ..table cimport Table, rule_of, scale_of
+from ..table cimport Table, params_of, scale_of
 from ..update cimport COMPACT, update, weight
 
 
@@ -12,8 +12,8 @@ cdef inline const double* forward_intercept(Table* table, bint single, int form)
     if z != NULL:
         for k in range(stride):
             w[k] = z[k] if form == COMPACT else weight(
-                z[k], z[stride + k], rule_of(<const double*>table.rules, k), scale_of(table, form),
-                form,
+                z[k], z[stride + k], params_of(<const double*>table.params, k), scale_of(table,
+                form), form,
             )
     return w
 
@@ -28,5 +28,5 @@ cdef inline void update_intercept(
         for k in range(stride):
             update(
                 &z[k], &z[stride + k], w[k], gradients[k], multipliers[k],
-                rule_of(<const double*>table.rules, k), scale_of(table, form), 0.0, form,
+                params_of(<const double*>table.params, k), scale_of(table, form), 0.0, form,
             )

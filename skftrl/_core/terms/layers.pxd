@@ -75,7 +75,7 @@ cdef inline const real* weigh_units(
     """Each unit's `vector_factor`, which stays in the scratch for the update."""
     cdef real* factors = by_unit(inputs, FACTORS_OF_Z, n_units, n_inputs)
     cdef real scale = <real>scale_of(layer, form)
-    find_factors(<const real*>layer.roots, factors, n_units, <const real*>layer.rules, scale, form)
+    find_factors(<const real*>layer.roots, factors, n_units, <const real*>layer.params, scale, form)
     return factors
 
 
@@ -89,7 +89,7 @@ cdef inline const real* forward_layer(
     cdef const real* factors = weigh_units(layer, inputs, n_units, n_inputs, form)
     cdef real* values = by_unit(inputs, VALUES, n_units, n_inputs)
     cdef real* products = by_unit(inputs, PRODUCTS, n_units, n_inputs)
-    cdef Penalty penalty = penalty_of(layer, <const real*>layer.rules, form)
+    cdef Penalty penalty = penalty_of(layer, <const real*>layer.params, form)
     for unit in range(0, n_in_fours, 4):
         multiply_units(z + unit * stride, inputs, products + 4 * unit, 2, stride, penalty, form)
     for unit in range(n_in_fours, n_units):
@@ -103,7 +103,7 @@ cdef inline void read_bias(
     const Table* bias, real* restrict values, Py_ssize_t size, int form
 ) noexcept nogil:
     cdef const real* z = <const real*>bias.cells
-    cdef Penalty penalty = penalty_of(bias, <const real*>bias.rules, form)
+    cdef Penalty penalty = penalty_of(bias, <const real*>bias.params, form)
     cdef real factor = weigh_units(bias, <real*>bias.scratch, 1, size, form)[0]
     cdef Py_ssize_t j
     for j in range(size):
@@ -113,14 +113,14 @@ cdef inline void read_bias(
 cdef inline void plan_unit_steps(
     const real* restrict gradients, real* restrict roots, const real* restrict factors,
     real* restrict along, real* restrict pull, real* restrict back, Py_ssize_t n_units,
-    real inputs_square, real multiplier, const real* restrict rule, real scale, int form,
+    real inputs_square, real multiplier, const real* restrict params, real scale, int form,
 ) noexcept nogil:
     """Add to each unit's n. Its z is to change by `along * inputs + pull * vector_part(z)`."""
     cdef Py_ssize_t unit
     cdef real square, sigma, unscale = <real>1 / scale
     for unit in range(n_units):
         square = gradients[unit] * gradients[unit] * inputs_square
-        sigma = add_to_vector_n(&roots[unit], square, rule, scale, form)
+        sigma = add_to_vector_n(&roots[unit], square, params, scale, form)
         along[unit] = multiplier * unscale * gradients[unit]
         pull[unit] = -sigma * (unscale * factors[unit])
         back[unit] = gradients[unit] * factors[unit]
@@ -150,7 +150,7 @@ cdef inline void update_some_inputs(
     cdef const real* alongs = by_unit(scratch, ALONG, n_units, stride)
     cdef const real* pulls = by_unit(scratch, PULL, n_units, stride)
     cdef const real* backs = by_unit(scratch, BACK, n_units, stride)
-    cdef Penalty penalty = penalty_of(layer, <const real*>layer.rules, form)
+    cdef Penalty penalty = penalty_of(layer, <const real*>layer.params, form)
     cdef real* z
     cdef real along, pull, back
     cdef real inputs[2][LINE_FLOATS]
@@ -208,7 +208,7 @@ cdef inline void update_layer(
         gradients, <real*>layer.roots, by_unit(inputs, FACTORS_OF_Z, n_units, stride),
         by_unit(inputs, ALONG, n_units, stride), by_unit(inputs, PULL, n_units, stride),
         by_unit(inputs, BACK, n_units, stride), n_units, mean_square(inputs, n_inputs), multiplier,
-        <const real*>layer.rules, <real>scale_of(layer, form), form,
+        <const real*>layer.params, <real>scale_of(layer, form), form,
     )
     n_active = list_active(gradients, active, n_units)
     while first + 2 * line <= stride:
@@ -226,12 +226,12 @@ cdef inline void update_bias(
     """A bias is like a unit with the gradient 1, whose inputs are its `gradients`."""
     cdef real* z = <real*>bias.cells
     cdef real* factor = by_unit(<real*>bias.scratch, FACTORS_OF_Z, 1, size)
-    cdef const real* rule = <const real*>bias.rules
-    cdef Penalty penalty = penalty_of(bias, rule, form)
+    cdef const real* params = <const real*>bias.params
+    cdef Penalty penalty = penalty_of(bias, params, form)
     cdef real one = 1, along, pull, back, change
     plan_unit_steps(
         &one, <real*>bias.roots, factor, &along, &pull, &back, 1, mean_square(gradients, size),
-        multiplier, rule, <real>penalty.scale, form,
+        multiplier, params, <real>penalty.scale, form,
     )
     cdef Py_ssize_t j
     for j in range(size):

@@ -7,7 +7,7 @@
 from libc.math cimport fabs, isfinite
 
 from ..codes cimport FACTORS, INTERCEPT, N_TERMS, WEIGHTS
-from ..job cimport Job
+from ..context cimport LoopContext
 from ..memory cimport real
 from ..rows cimport Row
 from ..table cimport Table
@@ -18,25 +18,26 @@ from .weights cimport forward_several, forward_single, update_several, update_si
 
 
 cdef inline void forward_linear(
-    Job* job, const Row* row, const real* x, bint single, int form, bint keeps
+    LoopContext* ctx, const Row* row, const real* x, bint single, int form, bint keeps
 ) noexcept nogil:
-    """Start `job.outputs`. With `keeps`, an update may follow."""
-    cdef const double* intercepts = forward_intercept(&job.tables[INTERCEPT], single, form)
-    cdef Table* table = &job.tables[WEIGHTS]
-    cdef Py_ssize_t k, first = job.first_output, last = job.last_output
+    """Start `ctx.outputs`. With `keeps`, an update may follow."""
+    cdef const double* intercepts = forward_intercept(&ctx.tables[INTERCEPT], single, form)
+    cdef Table* table = &ctx.tables[WEIGHTS]
+    cdef Py_ssize_t k, first = ctx.first_output, last = ctx.last_output
     if single:
-        job.outputs[0] = forward_single(table, row.slots, x, row.size, form, keeps) + intercepts[0]
+        ctx.outputs[0] = forward_single(table, row.slots, x, row.size, form, keeps) + intercepts[0]
     else:
-        forward_several(table, row.slots, x, row.size, job.outputs, first, last, form)
+        forward_several(table, row.slots, x, row.size, ctx.outputs, first, last, form)
         for k in range(first, last):
-            job.outputs[k] += intercepts[k]
+            ctx.outputs[k] += intercepts[k]
 
 
 cdef inline void update_weights(
-    Job* job, Table* table, const Row* row, const real* x, real dither, bint single, int form
+    LoopContext* ctx, Table* table, const Row* row, const real* x, real dither, bint single,
+    int form
 ) noexcept nogil:
-    cdef const double* gradients = job.gradients
-    cdef const double* multipliers = job.multipliers
+    cdef const double* gradients = ctx.gradients
+    cdef const double* multipliers = ctx.multipliers
     if single:
         update_single(
             table, row.slots, x, row.size, <real>gradients[0], <real>multipliers[0], dither, form
@@ -46,45 +47,45 @@ cdef inline void update_weights(
 
 
 cdef inline void update_linear(
-    Job* job, const Row* row, const real* x, real dither, bint single, int form
+    LoopContext* ctx, const Row* row, const real* x, real dither, bint single, int form
 ) noexcept nogil:
-    update_intercept(&job.tables[INTERCEPT], job.gradients, job.multipliers, single, form)
-    update_weights(job, &job.tables[WEIGHTS], row, x, dither, single, form)
+    update_intercept(&ctx.tables[INTERCEPT], ctx.gradients, ctx.multipliers, single, form)
+    update_weights(ctx, &ctx.tables[WEIGHTS], row, x, dither, single, form)
 
 
 cdef inline void forward_sums(
-    Job* job, const Row* row, const real* x, Py_ssize_t stride, bint has_network, int form
+    LoopContext* ctx, const Row* row, const real* x, Py_ssize_t stride, bint has_network, int form
 ) noexcept nogil:
-    """Find `job.factor_sums` and, unless a network is to read those, add their pairs."""
-    cdef real* sums = <real*>job.factor_sums
-    forward_factors(&job.tables[FACTORS], row, x, sums, job.learns, stride, form)
+    """Find `ctx.factor_sums` and, unless a network is to read those, add their pairs."""
+    cdef real* sums = <real*>ctx.factor_sums
+    forward_factors(&ctx.tables[FACTORS], row, x, sums, ctx.learns, stride, form)
     if not has_network:
-        job.outputs[0] += forward_pairs(sums, stride)
+        ctx.outputs[0] += forward_pairs(sums, stride)
 
 
 cdef inline void update_sums(
-    Job* job, const Row* row, const real* x, real dither, Py_ssize_t stride, bint has_network,
-    int form,
+    LoopContext* ctx, const Row* row, const real* x, real dither, Py_ssize_t stride,
+    bint has_network, int form,
 ) noexcept nogil:
-    """A network has left its `job.factor_gradients` by now."""
-    cdef const real* sums = <const real*>job.factor_sums
-    cdef real* gradients = <real*>job.factor_gradients
-    cdef double gradient = job.gradients[0]
+    """A network has left its `ctx.factor_gradients` by now."""
+    cdef const real* sums = <const real*>ctx.factor_sums
+    cdef real* gradients = <real*>ctx.factor_gradients
+    cdef double gradient = ctx.gradients[0]
     if not has_network:
-        if not isfinite(job.outputs[0]):  # the sums have overflowed, and have nothing to teach
+        if not isfinite(ctx.outputs[0]):  # the sums have overflowed, and have nothing to teach
             return
-        if job.excess > 0:  # a far value is in every pair of its row, and would swell all their n
-            gradient /= 1 + job.excess / job.value_limit
+        if ctx.excess > 0:  # a far value is in every pair of its row, and would swell all their n
+            gradient /= 1 + ctx.excess / ctx.value_limit
         backward_pairs(sums, <real>gradient, gradients, stride)
     update_factors(
-        &job.tables[FACTORS], row, x, sums, gradients, <real>job.multipliers[0], dither, stride,
+        &ctx.tables[FACTORS], row, x, sums, gradients, <real>ctx.multipliers[0], dither, stride,
         has_network, form,
     )
 
 
-cdef inline double clip_values(const Job* job, real* x, Py_ssize_t size) noexcept nogil:
+cdef inline double clip_values(const LoopContext* ctx, real* x, Py_ssize_t size) noexcept nogil:
     """Clip a row at the limit, and return how far beyond it the values were."""
-    cdef real limit = <real>job.value_limit
+    cdef real limit = <real>ctx.value_limit
     cdef Py_ssize_t i
     cdef int n_far = 0
     cdef double excess = 0
@@ -97,8 +98,8 @@ cdef inline double clip_values(const Job* job, real* x, Py_ssize_t size) noexcep
     return excess
 
 
-cdef inline void forget(Job* job) noexcept nogil:
+cdef inline void forget(LoopContext* ctx) noexcept nogil:
     cdef Py_ssize_t term
     for term in range(N_TERMS):
-        if job.tables[term].cells != NULL:
-            job.tables[term].scale[0] *= job.loss.decay
+        if ctx.tables[term].cells != NULL:
+            ctx.tables[term].scale[0] *= ctx.loss.decay

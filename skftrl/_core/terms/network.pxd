@@ -5,7 +5,7 @@
 # The two biases, `hidden` and `output` are layers of layers.pxd.
 
 from ..codes cimport FIRST_BIAS, HIDDEN, HIDDEN_BIAS, OUTPUT
-from ..job cimport Job
+from ..context cimport LoopContext
 from ..memory cimport real
 from ..table cimport Table
 from ..update cimport at_least
@@ -76,10 +76,10 @@ cdef inline void fill_gradients(
 
 
 cdef inline void update_network(
-    Job* job, real dither, Py_ssize_t n_factors, Py_ssize_t n_hidden, int form
+    LoopContext* ctx, real dither, Py_ssize_t n_factors, Py_ssize_t n_hidden, int form
 ) noexcept nogil:
-    """Learn from `job.gradients`, and leave `job.factor_gradients`."""
-    cdef Table* tables = job.tables
+    """Learn from `ctx.gradients`, and leave `ctx.factor_gradients`."""
+    cdef Table* tables = ctx.tables
     cdef Py_ssize_t j, n_outputs = tables[OUTPUT].n_features
     cdef Py_ssize_t n_inputs = 2 * n_factors, n_top = n_inputs + n_hidden
     cdef real* top = <real*>tables[OUTPUT].scratch
@@ -88,11 +88,11 @@ cdef inline void update_network(
     cdef real* by_u = <real*>tables[HIDDEN].scratch + vector_stride(n_inputs, sizeof(real))
     cdef real* by_h = <real*>tables[HIDDEN_BIAS].scratch
     cdef real* by_s = <real*>tables[FIRST_BIAS].scratch
-    cdef real multiplier = <real>job.multipliers[0]
+    cdef real multiplier = <real>ctx.multipliers[0]
     for j in range(vector_stride(n_top, sizeof(real))):
         by_top[j] = 0
     for j in range(n_outputs):
-        by_output[j] = <real>job.gradients[j]
+        by_output[j] = <real>ctx.gradients[j]
     update_layer(&tables[OUTPUT], by_output, n_outputs, n_top, multiplier, dither, form)
     through_relu(top + n_inputs, by_top + n_inputs, by_h, n_hidden)
     for j in range(n_inputs):
@@ -100,7 +100,7 @@ cdef inline void update_network(
     update_layer(&tables[HIDDEN], by_h, n_hidden, n_inputs, multiplier, dither, form)
     through_relu(top, by_u, by_s, n_factors)
     fill_gradients(
-        <const real*>job.factor_sums, by_s, by_u + n_factors, <real*>job.factor_gradients, n_factors
+        <const real*>ctx.factor_sums, by_s, by_u + n_factors, <real*>ctx.factor_gradients, n_factors
     )
     update_bias(&tables[HIDDEN_BIAS], by_h, n_hidden, multiplier, dither, form)
     update_bias(&tables[FIRST_BIAS], by_s, n_factors, multiplier, dither, form)

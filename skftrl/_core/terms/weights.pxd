@@ -1,15 +1,15 @@
 # The linear term, w . x.
 #
 # With one output, the arithmetic runs along the row: its cells are copied out of the table, worked
-# on in flat loops that the compiler vectorises, and copied back. With several (classes, or lanes),
-# it runs across each feature's outputs. Either way, `forward` leaves in the table's scratch what
-# the update needs.
+# on in flat loops that the compiler vectorises, and copied back. With several (classes, or
+# replicas), it runs across each feature's outputs. Either way, `forward` leaves in the table's
+# scratch what the update needs.
 
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from ..memory cimport LINE, LINE_FLOATS, add_up, real, round_up
-from ..table cimport Table, prefetch_cell, prefetch_some, rule_of, scale_of
+from ..table cimport Table, prefetch_cell, prefetch_some, params_of, scale_of
 from ..update cimport COMPACT, update, weight
 
 
@@ -30,7 +30,7 @@ cdef inline void copy_cell(
 
 cdef inline void weigh_entries(
     const real* restrict cells, const real* restrict x, real* restrict kept, real* restrict sums,
-    const real* restrict rule, real scale, Py_ssize_t count, int form, bint keeps,
+    const real* restrict params, real scale, Py_ssize_t count, int form, bint keeps,
 ) noexcept nogil:
     cdef Py_ssize_t j, width = LINE // sizeof(real)
     cdef real z, root, w
@@ -39,7 +39,7 @@ cdef inline void weigh_entries(
             w = cells[j]
         else:
             z, root = cells[2 * j], cells[2 * j + 1]
-            w = weight(z, root, rule, scale, form)
+            w = weight(z, root, params, scale, form)
             if keeps:
                 kept[KEPT_Z * width + j], kept[KEPT_ROOT * width + j] = z, root
                 kept[KEPT_W * width + j] = w
@@ -48,14 +48,15 @@ cdef inline void weigh_entries(
 
 cdef inline void update_entries(
     real* restrict cells, const real* restrict x, const real* restrict kept, real gradient,
-    real multiplier, const real* restrict rule, real scale, real dither, Py_ssize_t count, int form,
+    real multiplier, const real* restrict params, real scale, real dither, Py_ssize_t count,
+    int form,
 ) noexcept nogil:
     cdef Py_ssize_t j, width = LINE // sizeof(real)
     cdef real z, root
     for j in range(count):
         z, root = kept[KEPT_Z * width + j], kept[KEPT_ROOT * width + j]
         update(
-            &z, &root, kept[KEPT_W * width + j], <real>(gradient * x[j]), multiplier, rule, scale,
+            &z, &root, kept[KEPT_W * width + j], <real>(gradient * x[j]), multiplier, params, scale,
             dither, form,
         )
         cells[2 * j], cells[2 * j + 1] = z, root
@@ -71,7 +72,7 @@ cdef inline double forward_single(
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
     cdef real* kept = after_cells(size, copies)
-    cdef const real* rule = <const real*>table.rules
+    cdef const real* params = <const real*>table.params
     cdef real scale = <real>scale_of(table, form)
     cdef real sums[LINE_FLOATS]
     while i < size:
@@ -86,13 +87,13 @@ cdef inline double forward_single(
     i = 0
     while i + width // 2 < size:
         weigh_entries(
-            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, rule, scale, width, form, keeps
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, params, scale, width, form, keeps
         )
         i += width
         pending = prefetch_some(base, length, pending, end, width // 4)
     if i < size:
         weigh_entries(
-            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, rule, scale, width // 2, form,
+            &copies[length * i], &x[i], &kept[N_KEPT * i], sums, params, scale, width // 2, form,
             keeps,
         )
         pending = prefetch_some(base, length, pending, end, width // 4)
@@ -111,18 +112,18 @@ cdef inline void update_single(
     cdef const int64_t* end = table.pending_end
     cdef real* copies = <real*>table.scratch
     cdef real* kept = after_cells(size, copies)
-    cdef const real* rule = <const real*>table.rules
+    cdef const real* params = <const real*>table.params
     cdef real scale = <real>scale_of(table, form)
     while i + width // 2 < size:
         update_entries(
-            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, rule, scale, dither,
+            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, params, scale, dither,
             width, form,
         )
         i += width
         pending = prefetch_some(base, 2, pending, end, width // 4)
     if i < size:
         update_entries(
-            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, rule, scale, dither,
+            &copies[2 * i], &x[i], &kept[N_KEPT * i], gradient, multiplier, params, scale, dither,
             width // 2, form,
         )
         pending = prefetch_some(base, 2, pending, end, width // 4)
@@ -142,11 +143,11 @@ cdef inline void update_single(
 
 cdef inline void weigh_outputs(
     const real* restrict z, const real* restrict root, real x, real* restrict w,
-    real* restrict sums, const real* restrict rule, real scale, Py_ssize_t width, int form,
+    real* restrict sums, const real* restrict params, real scale, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(width):
-        w[j] = z[j] if form == COMPACT else weight(z[j], root[j], &rule[j], scale, form)
+        w[j] = z[j] if form == COMPACT else weight(z[j], root[j], &params[j], scale, form)
         sums[j] += w[j] * x
 
 
@@ -161,12 +162,12 @@ cdef inline void forward_some(
     cdef real* kept = <real*>table.scratch + first * size
     cdef real scale = <real>scale_of(table, form)
     cdef real sums[LINE_FLOATS]
-    cdef const real* rule = rule_of(<const real*>table.rules, first)
+    cdef const real* params = params_of(<const real*>table.params, first)
     for j in range(width):
         sums[j] = 0
     for i in range(size):
         z = cells + slots[i] * length
-        weigh_outputs(z, z + stride, x[i], kept + i * width, sums, rule, scale, width, form)
+        weigh_outputs(z, z + stride, x[i], kept + i * width, sums, params, scale, width, form)
         if i % 2:
             pending = prefetch_cell(table.cells, length * sizeof(real), pending, table.pending_end)
     table.pending = pending
@@ -193,13 +194,13 @@ cdef inline void forward_several(
 
 cdef inline void update_outputs(
     real* restrict z, real* restrict root, real x, const real* restrict w,
-    const real* restrict gradients, const real* restrict multipliers, const real* restrict rule,
+    const real* restrict gradients, const real* restrict multipliers, const real* restrict params,
     real scale, real dither, Py_ssize_t width, int form,
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(width):
         update(
-            &z[j], &root[j], w[j], <real>(gradients[j] * x), multipliers[j], &rule[j], scale,
+            &z[j], &root[j], w[j], <real>(gradients[j] * x), multipliers[j], &params[j], scale,
             dither, form,
         )
 
@@ -217,14 +218,14 @@ cdef inline void update_some(
     cdef real scale = <real>scale_of(table, form)
     cdef real own_gradients[LINE_FLOATS]
     cdef real own_multipliers[LINE_FLOATS]
-    cdef const real* rule = rule_of(<const real*>table.rules, first)
+    cdef const real* params = params_of(<const real*>table.params, first)
     for j in range(width):
         own_gradients[j] = <real>gradients[first + j]
         own_multipliers[j] = <real>multipliers[first + j]
     for i in range(size):
         z = cells + slots[i] * length
         update_outputs(
-            z, z + stride, x[i], kept + i * width, own_gradients, own_multipliers, rule, scale,
+            z, z + stride, x[i], kept + i * width, own_gradients, own_multipliers, params, scale,
             dither, width, form,
         )
         if i % 2:

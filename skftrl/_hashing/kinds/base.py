@@ -34,7 +34,7 @@ _WORDS = {
 }
 
 
-class Levels(NamedTuple):
+class DistinctValues(NamedTuple):
     """The distinct values of a field, as a cross sees them: its categories, items or bins."""
 
     labels: list[str]
@@ -70,14 +70,15 @@ class Field:
     has_buckets: ClassVar[bool] = True
     can_cross: ClassVar[bool] = True
     has_numbers: ClassVar[bool] = False  # whether it reads values as numbers, which some are not
-    hashes_spelling: ClassVar[bool] = False  # whether a value counts as its text
+    hashes_text: ClassVar[bool] = False  # whether a value counts as its text
     cost: ClassVar[int] = 1  # of a value, in time and memory, roughly as a multiple of an id's
 
     name: Name
     inferred: bool = False  # then it refuses no value
     flexible: bool = False  # whether its range has room for any kind, so that its kind may change
     skips_missing: bool = False  # whether a missing value has no entry
-    # Whether the key of a date or a time among its categories or misfits is text, or a number.
+    # Whether the key of a date or a time among its categories or unreadable values is text, or a
+    # number.
     times_as_text: bool = False
 
     @property
@@ -120,12 +121,12 @@ class Field:
         """Whether `learn` needs more values."""
         return False
 
-    def waiting(self, stats: ColumnStats) -> "Field | None":
+    def expecting(self, stats: ColumnStats) -> "Field | None":
         """If the values so far are too alike to tell, a copy that watches for another."""
         return None
 
-    def not_waiting(self) -> "Field":
-        """The reverse of `waiting`."""
+    def not_expecting(self) -> "Field":
+        """The reverse of `expecting`."""
         return self
 
     def in_format_of(self, found: "Field", stats: ColumnStats) -> "Field | None":
@@ -143,7 +144,9 @@ class Field:
 
     def format_in_words(self) -> str:
         parts = self.format().items()
-        return "; ".join(words for at, value in parts if value and (words := _in_words(at, value)))
+        return "; ".join(
+            words for at, value in parts if value and (words := _describe_part(at, value))
+        )
 
     # Columns
 
@@ -173,7 +176,7 @@ class Field:
         core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)))
         return block
 
-    def about_misfit(self, value: Any) -> str:
+    def about_unreadable(self, value: Any) -> str:
         """The end of a warning about a value that the compiled code has noted."""
         return f"cannot read {reprlib.repr(value)}, and hashes it as a category."
 
@@ -191,7 +194,7 @@ class Field:
         """The key, the label and any weight of each category, item or word in a value."""
         raise NotImplementedError
 
-    def levels(self, view: View) -> Levels:
+    def distinct_values(self, view: View) -> DistinctValues:
         # By key and not by code, so that values which collide are all listed.
         level_of: dict[bytes, int] = {}
         labels: list[str] = []
@@ -203,10 +206,10 @@ class Field:
                     level_of[key] = len(labels)
                     labels.append(label)
             by_row.append(tuple(map(level_of.__getitem__, items)))
-        return Levels(labels, list(map(core.code_of, level_of)), by_row)
+        return DistinctValues(labels, list(map(core.code_of, level_of)), by_row)
 
     def parts(self, view: View) -> Iterator[Part]:
-        labels, codes, _ = self.levels(view)
+        labels, codes, _ = self.distinct_values(view)
         for label, code in zip(labels, codes, strict=True):
             yield Part(label, {view.bucket(code): 1}, view.bucket(code))
 
@@ -216,15 +219,15 @@ class Field:
 
     # Saving
 
-    def state(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {"kind": self.kind} | packed(self)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Field":
+    def from_dict(cls, state: dict[str, Any]) -> "Field":
         return cls(**unpacked(state))
 
 
-def _in_words(part: str, value: Any) -> str:
+def _describe_part(part: str, value: Any) -> str:
     if part == "ticks_a_second":
         return f"{'seconds' if value == 1 else 'milliseconds'} since 1970"
     if part == "ngrams":

@@ -19,7 +19,7 @@ _LONGEST_JOINED = 1000  # bytes that are looked at
 _MOST_WORDS_AN_ITEM = 3
 
 
-class Form(IntEnum):
+class ValueForm(IntEnum):
     """Of a category's value. A field's bounds hold the highest seen, which decides its export."""
 
     PLAIN = 0
@@ -31,7 +31,7 @@ class Form(IntEnum):
 @dataclass(frozen=True)
 class Category(Field):
     kind, parameter = "category", "categorical"
-    hashes_spelling = True
+    hashes_text = True
 
     tidy: bool = False  # whether values are trimmed and put in NFC
     flags: bool = False  # whether true and false are 1 and 0
@@ -62,7 +62,7 @@ class Category(Field):
         separator = "" if stats.is_categorical else find_separator(stats)
         return cls(name, tidy=True, flags=flags, separator=separator)
 
-    def waiting(self, stats: ColumnStats) -> Field | None:
+    def expecting(self, stats: ColumnStats) -> Field | None:
         """Flags may turn out to be counts, and "unknown" may be followed by anything."""
         codes = {FLAG_CODES.get(code, code) if self.flags else code for code in stats.counts}
         is_sure = (stats.is_categorical and codes) or stats.n_lists or self.separator
@@ -70,7 +70,7 @@ class Category(Field):
             return None
         return replace(self, expected=(0, *sorted(codes)))
 
-    def not_waiting(self) -> Field:
+    def not_expecting(self) -> Field:
         return replace(self, expected=())
 
     def in_format_of(self, found: Field, stats: ColumnStats) -> Field | None:
@@ -91,36 +91,36 @@ class Category(Field):
         else:
             read_categories(chunk, block, position, row)
 
-    def about_misfit(self, value: Any) -> str:
+    def about_unreadable(self, value: Any) -> str:
         return (
             f"holds 16 bytes, {reprlib.repr(value)}. If they are a UUID, as polars reads one from "
             "Parquet, they get another bucket than that UUID does from pandas, from pyarrow or as "
             "text: convert the column to text. To keep the bytes, name the field in `categorical`."
         )
 
-    def form_of(self, value: Any) -> Form:
+    def form_of(self, value: Any) -> ValueForm:
         """Of a value that is a list."""
         if not self.items(value):
-            return Form.PLAIN
+            return ValueForm.PLAIN
         has_weights = any(weight is not None for _, weight in core.items_of(value))
-        return Form.WEIGHTED_LIST if has_weights else Form.LIST
+        return ValueForm.WEIGHTED_LIST if has_weights else ValueForm.LIST
 
     def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
         pairs: list[tuple[Any, float | None]] = [(value, None)]
         if is_list := core.is_list(value):
             pairs = [
-                (item, None) if weight is None else core.misfit_item(item, weight)
+                (item, None) if weight is None else core.lenient_item(item, weight)
                 for item, weight in core.items_of(value)
             ]
         elif self.separator and isinstance(value, str | bytes):
-            text = core.spell_anything(value)
+            text = core.as_text(value)
             pairs = [(item, None) for item in text.split(self.separator.encode())]
         elif self.verbatim and type(value).__name__ == "Interval":
             pairs = [(str(value), None)]
         items = []
         for item, weight in pairs:
-            text = core.spell_anything(item)
-            text = core.tidied(text) if self.tidy else text
+            text = core.as_text(item)
+            text = core.normalized(text) if self.tidy else text
             key = core.key_of(text, self.times_as_text)
             label = as_label(text if key.startswith(b"\xff") else key)  # a date as a number
             if key and not math.isnan(weight or 0):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core import hash as core
 from ..stats import ENOUGH_VALUES, ColumnStats, Sample
-from .base import MISSING, Field, Levels, View, as_label, unpacked
+from .base import MISSING, DistinctValues, Field, View, as_label, unpacked
 from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
 from .ramps import Ramps
 
@@ -55,13 +55,13 @@ class Curved(Field):
     def is_provisional(self) -> bool:
         return bool(self.curves) and self.curves[-1].start == EARLY_START
 
-    def waiting(self, stats: ColumnStats) -> Field | None:
+    def expecting(self, stats: ColumnStats) -> Field | None:
         if self.curves:
             return None
         # Without any number, every number is unexpected.
         return replace(self, constant=stats.sorted_numbers[0] if stats.sorted_numbers else np.inf)
 
-    def not_waiting(self) -> Field:
+    def not_expecting(self) -> Field:
         return replace(self, constant=None)
 
     @property
@@ -85,25 +85,25 @@ class Curved(Field):
     def _number_label(self, number: float) -> str:
         return f"{number:.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:.3g}"
 
-    def levels(self, view: View) -> Levels:
+    def distinct_values(self, view: View) -> DistinctValues:
         codes, rows, levels = np.unique(view.block.codes(view.position), True, True)
-        is_misfit = np.isnan(view.block.numbers(view.position))
+        is_unreadable = np.isnan(view.block.numbers(view.position))
         labels = [
-            self._misfit_label(view, row) if is_misfit[row] else self._level_label(code)
+            self._unreadable_label(view, row) if is_unreadable[row] else self._code_label(code)
             for code, row in zip(codes.tolist(), rows, strict=True)
         ]
-        return Levels(labels, codes.tolist(), list(zip(levels.tolist())))
+        return DistinctValues(labels, codes.tolist(), list(zip(levels.tolist())))
 
-    def _level_label(self, code: int) -> str:
+    def _code_label(self, code: int) -> str:
         raise NotImplementedError
 
     @staticmethod
-    def _misfit_label(view: View, row: int) -> str:
+    def _unreadable_label(view: View, row: int) -> str:
         is_missing = not view.block.bucket_codes(view.position)[row]
-        return MISSING if is_missing else as_label(core.spell_anything(view.values[row]))
+        return MISSING if is_missing else as_label(core.as_text(view.values[row]))
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Field:
+    def from_dict(cls, state: dict[str, Any]) -> Field:
         curves = tuple(Curve(**unpacked(curve)) for curve in state["curves"])
         ramps = None if state.get("ramps") is None else Ramps(**unpacked(state["ramps"]))
         return cls(**dict[str, Any](unpacked(state), curves=curves, ramps=ramps))

@@ -9,7 +9,7 @@ import numpy as np
 from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_numbers
-from .base import MISSING, Field, Levels, Part, View
+from .base import MISSING, DistinctValues, Field, Part, View
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Numeric(Field):
         yield Part("<per unit>", {0: 1})
 
     def axis(self, view: View) -> np.ndarray:
-        return core.as_numbers(list(map(core.spell_anything, view.values)))
+        return core.as_numbers(list(map(core.as_text, view.values)))
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class Binned(Numeric):
     def fixed_column_label(self, column: int) -> str:
         return bin_label(column)
 
-    def levels(self, view: View) -> Levels:
+    def distinct_values(self, view: View) -> DistinctValues:
         codes, levels = np.unique(view.block.codes(view.position), return_inverse=True)
         bins = codes.tolist()
-        return Levels(list(map(bin_label, bins)), bins, list(zip(levels.tolist())))
+        return DistinctValues(list(map(bin_label, bins)), bins, list(zip(levels.tolist())))
 
     def parts(self, view: View) -> Iterator[Part]:
-        labels, codes, _ = self.levels(view)
+        labels, codes, _ = self.distinct_values(view)
         return (Part(label, {code: 1}) for label, code in zip(labels, codes, strict=True))
 
 

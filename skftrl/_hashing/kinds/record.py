@@ -56,4 +56,4 @@ def flattened(row: Mapping[Any, Any], records: Iterable[Any]) -> dict[Any, Any]:
 def _is_weight(leaf: Any) -> bool:
     if core.is_list(leaf) or isinstance(leaf, bool | np.bool_):
         return False
-    return not np.isnan(core.as_numbers([core.spell_anything(leaf)])[0])
+    return not np.isnan(core.as_numbers([core.as_text(leaf)])[0])

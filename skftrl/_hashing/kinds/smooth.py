@@ -98,7 +98,7 @@ class Smooth(Curved):
         read_smooth(chunk, block, position, row, has_comma=self.decimal == ",")
 
     def parse(self, text: str) -> float | None:
-        """Text that the compiled code does not read. None is a misfit."""
+        """Text that the compiled code does not read. None is an unreadable value."""
         if self.decimal is not None:
             if (number := self._read_amount(text, self.decimal)) is not None:
                 return number
@@ -118,14 +118,14 @@ class Smooth(Curved):
         number = amount.number(decimal, factor)
         return amount.number(".", factor) if number is None else number
 
-    def about_misfit(self, value: Any) -> str:
+    def about_unreadable(self, value: Any) -> str:
         return (
             f"was inferred to hold numbers, but {reprlib.repr(value)} is no number, so it and "
             "others like it are hashed as categories. Name the field in `categorical` if it holds "
             "ids, or in `smooth` to have such values refused."
         )
 
-    def _level_label(self, code: int) -> str:
+    def _code_label(self, code: int) -> str:
         if not self.cross_intervals:
             return bin_label(code)
         curve, ends = self.curves[-1], code - core.INTERVAL_CODE + np.arange(2)
@@ -142,7 +142,7 @@ class Smooth(Curved):
         for row in np.unique(sortable, axis=0, return_index=True)[1]:
             number, code = float(numbers[row]), int(codes[row])
             if math.isnan(number):
-                label = self._misfit_label(view, row)
+                label = self._unreadable_label(view, row)
             elif abs(number) >= 2**53:  # perhaps a long id, which the float has rounded
                 label = as_label(core.key_of(view.values[row]))
             else:

@@ -23,7 +23,7 @@ _FEWEST_STOCK_PHRASES = 8
 @dataclass(frozen=True)
 class Text(Field):
     kind = parameter = "text"
-    hashes_spelling = True
+    hashes_text = True
     cost = 16
 
     tidy: bool = True  # whether it is put in NFC, and scripts without spaces give pairs
@@ -69,6 +69,6 @@ class Text(Field):
         read_text(chunk, block, position, row)
 
     def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
-        text = core.spell_anything(value)
-        terms = core.terms_of(core.tidied(text) if self.tidy else text, self.ngrams, self.tidy)
+        text = core.as_text(value)
+        terms = core.terms_of(core.normalized(text) if self.tidy else text, self.ngrams, self.tidy)
         return [(term, as_label(term), None) for term in terms]

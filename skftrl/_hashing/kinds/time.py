@@ -180,7 +180,7 @@ class Time(Curved):
             moment = dt.datetime.strptime(f"{_LEAP_YEAR} {text}", f"%Y {format}")
             return moment.replace(year=self.unstated_year, day=28)
 
-    def about_misfit(self, value: Any) -> str:
+    def about_unreadable(self, value: Any) -> str:
         return (
             f"was inferred to hold times, but {reprlib.repr(value)} is no time in its format, so "
             "it and others like it are hashed as categories. Give its format in `times`, which "
@@ -195,7 +195,7 @@ class Time(Curved):
     def _number_label(self, number: float) -> str:
         return str(np.datetime64(int(number) // 60, "m")).replace("T", " ")
 
-    def _level_label(self, code: int) -> str:
+    def _code_label(self, code: int) -> str:
         return _WEEK_HOURS[code - 1]
 
     def parts(self, view: View) -> Iterator[Part]:
@@ -209,7 +209,7 @@ class Time(Curved):
         rows, unit = np.unique(codes, return_index=True)[1], "s" if self.keeps_ids else "D"
         for row in rows[np.argsort(seconds[rows], kind="stable")]:
             if np.isnan(seconds[row]):
-                label = self._misfit_label(view, row)
+                label = self._unreadable_label(view, row)
             else:
                 label = str(np.datetime64(int(seconds[row]), "s").astype(f"M8[{unit}]"))
             entries = {at: x for at, x in view.entries(row).items() if at not in calendar}

@@ -15,7 +15,7 @@ from ..._core import hash as core
 from ..arrays import Array
 from ..columns import read_vectors
 from ..stats import ENOUGH_VALUES, ColumnStats, NewValues, Sample
-from .base import MISSING, Field, Levels, Name, Part, View
+from .base import MISSING, DistinctValues, Field, Name, Part, View
 from .curve import LIMIT
 
 LONGEST_VECTOR = 16_384
@@ -104,7 +104,7 @@ class Vector(Field):
         read_vectors(chunk, block, position, row, _check_length)
 
     def numbers_in(self, value: Any) -> np.ndarray:
-        """A ValueError makes the value a misfit."""
+        """A ValueError makes the value an unreadable value."""
         if core.is_list(value) and not isinstance(value, Mapping | Set):
             _check_length(len(value))
             if not len(value) or not core.is_list(next(iter(value))):
@@ -112,20 +112,20 @@ class Vector(Field):
                     return np.ascontiguousarray(value, np.float64)
         raise ValueError("it is no vector.")
 
-    def about_misfit(self, value: Any) -> str:
+    def about_unreadable(self, value: Any) -> str:
         return (
             f"was inferred to hold vectors of {len(self.centers)} numbers, so "
             f"{reprlib.repr(value)} and others like it count as missing. If the vectors have "
             "changed for good, `partial_fit` will adapt to them."
         )
 
-    def levels(self, view: View) -> Levels:
-        """A gap, and each place. Only a field that has become a vector can be in a cross."""
+    def distinct_values(self, view: View) -> DistinctValues:
+        """A missing value, and each place. Only a field that has become a vector can be in a cross."""
         missing = view.bucket(0)
         rows = map(view.entries, range(len(view.values)))
         by_row = [tuple(column - missing for column in row) or (0,) for row in rows]
         labels = [MISSING, *(f"[{at}]" for at in range(len(self.centers)))]
-        return Levels(labels, list(range(len(labels))), by_row)
+        return DistinctValues(labels, list(range(len(labels))), by_row)
 
     def bucket_label(self, bucket: int) -> str:
         return f"[{bucket - 1}]" if bucket else MISSING

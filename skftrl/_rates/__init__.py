@@ -1,0 +1,1 @@
+"""Learning rates: the automatic ones, and the multipliers that a schedule gives them."""

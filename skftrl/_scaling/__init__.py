@@ -1,0 +1,1 @@
+"""Centring and scaling the columns of X and the targets, as the data arrive."""

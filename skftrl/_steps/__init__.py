@@ -1,0 +1,1 @@
+"""How an OnlinePipeline trains, copies and serves its steps."""

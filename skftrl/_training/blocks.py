@@ -1,0 +1,93 @@
+"""Running the loop on a block of rows: alone, or with a second thread that loads them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from .. import _core
+from .._core import codes
+from .._core.context import ThreadGroup
+from .._input.batch import RowIndices, RowTargets
+from .._input.matrix import Matrix
+from .._model.state import State
+from .._utils.threads import effective_threads
+
+_FEWEST_UPDATES = 2**18  # fewer do not pay for starting a thread
+_LONGEST_LOADED_ROW = 2048  # a ring of longer rows would not stay in the cache
+_FIRST_WAIT = 2  # blocks, before the other way is tried
+
+
+@dataclass(slots=True)
+class LoopArgs:
+    """What the loop needs to learn a block, beside the state and X, and where its results go."""
+
+    targets: RowTargets
+    multipliers: np.ndarray | None
+    options: Any  # the `PassOptions` that the block is part of
+    totals: np.ndarray
+    margins: np.ndarray | None
+
+
+class BlockRunner:
+    """Learns like `_core.loops.learn`. A thread that it starts lasts until `close`.
+
+    Whether a loader pays depends on how quickly the two cores can pass rows to each other. Results
+    are the same either way, so now and then a block tries the other way, and the faster is kept.
+    """
+
+    def __init__(self, n_jobs: int | None, state: State, X: Matrix, rows: RowIndices) -> None:
+        self.pool = ThreadPoolExecutor(1) if wants_loader(n_jobs, state, X, rows) else None
+        self.uses_loader = True
+        self.wait = self.blocks_left = _FIRST_WAIT
+        self.seconds_per_row = 0.0  # the seconds for each row of the latest block
+
+    def learn(self, state: State, X: Matrix, rows: RowIndices, args: LoopArgs) -> int:
+        if self.pool is None:
+            return _core.loops.learn(state, X, rows, args)
+        is_trial, step, start = self.blocks_left == 0, state.t, perf_counter()
+        learn = self._with_loader if self.uses_loader != is_trial else _core.loops.learn
+        outcome = learn(state, X, rows, args)
+        seconds_per_row = (perf_counter() - start) / max(state.t - step, 1)
+        if is_trial:
+            has_won = seconds_per_row < self.seconds_per_row
+            self.uses_loader ^= has_won
+            self.wait = self.blocks_left = _FIRST_WAIT if has_won else 3 * self.wait
+        else:
+            self.blocks_left, self.seconds_per_row = self.blocks_left - 1, seconds_per_row
+        return outcome
+
+    def _with_loader(self, state: State, X: Matrix, rows: RowIndices, args: LoopArgs) -> int:
+        assert self.pool is not None
+        group, loading = ThreadGroup(state, X, rows, args), None
+        try:
+            loading = self.pool.submit(_core.loops.load_in_group, group)
+            return _core.loops.learn_in_group(group)
+        finally:
+            group.release()
+            if loading is not None:
+                loading.result()
+
+    def close(self) -> None:
+        if self.pool is not None:
+            self.pool.shutdown()
+
+
+def wants_loader(n_jobs: int | None, state: State, X: Matrix, rows: RowIndices) -> bool:
+    """The two threads wait for each other all the time, so on one core they would only harm."""
+    return (
+        len(rows) * X.mean_length * state.n_per_entry >= _FEWEST_UPDATES
+        and effective_threads(n_jobs) > 1
+        and _is_slow_to_load(state, X, rows)
+        and cpu_count() > 1
+    )
+
+
+def _is_slow_to_load(state: State, X: Matrix, rows: RowIndices) -> bool:
+    """Rows that only have to be copied take longer to pass from one core to another."""
+    has_index = not state.index.is_dense
+    has_work = X.findings & codes.UNSORTED or state.standardizer.n_columns or has_index
+    return X.longest <= _LONGEST_LOADED_ROW and bool(has_work or not isinstance(rows, range))
