@@ -15,9 +15,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ._input.parameters import number
-from ._input.reader import read_matrix, read_offset
+from ._input.reader import CheckedData, Schema, read_matrix, read_offset
 from ._input.targets import Labels
 from ._model.weights import by_output
+from ._online_estimator import OnlineEstimator
 from ._saving import FORMAT, check_saved, loading
 from ._saving.dicts import pack_dict, unpack_dict
 from ._settings import Settings, read_settings
@@ -30,7 +31,6 @@ from ._training.fitted import Fitted
 from ._training.initial_coef import read_initial_coef
 from ._training.learner import Learner
 from ._training.members import Trainable, seed_of
-from ._utils.estimator import LargeEstimator
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
@@ -43,7 +43,7 @@ MAX_DENSE_WEIGHTS = 2**33  # in `coef_` or `factors_`
 _DICTS = ("class_weight", "monotonic_cst")  # parameters whose keys need not be text
 
 
-class BaseFTRL(LargeEstimator):
+class BaseFTRL(OnlineEstimator):
     """A subclass adds its parameters, and the methods of a classifier or of a regressor."""
 
     _is_classifier: ClassVar[bool]
@@ -162,42 +162,36 @@ class BaseFTRL(LargeEstimator):
                 fit(before, call, partial(set_fitted, self))
         return self
 
-    def _partial_fit(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any, method: str | None
-    ) -> Any:
-        """Learn a batch. With a `method`, return what that gave for each row beforehand."""
-        locks = locks_of(self)
-        with locks.training:
-            settings, learner = self._settings, learner_of(self)
-            if method is not None:
-                online.check_method(method, settings)
-            schema = None if learner is None else learner.schema
-            data = settings.reader.read(schema, X, y, classes, sample_weight, offset)
-            if data is None:
-                if method is not None and learner is None:
-                    return online.predict_unlearned(settings, method, X, y, classes, offset)
-                return None if method is None else self._predict(method, X, offset)
-            schema, batch = data
-            with locks.model:
-                if type(learner) is Learner and learner.is_prepared_for(settings, schema):
-                    multipliers = learner.prepare_batch(batch)
-                    if len(batch.rows) > 1:
-                        online.warn_of_one_label(learner, batch)
-                    learner.schema, self.__dict__["n_iter_"] = schema, 1
-                else:
-                    call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
-                    if isinstance(learner, Ensemble) or (learner is None and settings.n_networks):
-                        return self._partial_fit_members(learner, call, method)
-                    learner, multipliers = online.prepare_batch(learner, call)
-                    online.warn_of_one_label(learner, batch)
-                    learner.schema = schema
-                    set_fitted(self, learner, 1)
-                if not settings.verbose:
-                    return online.learn(learner, batch, multipliers, None, method)
-                with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
-                    return online.learn(learner, batch, multipliers, report, method)
+    def _before_batch(self) -> tuple[Settings, Schema | None, Trainable | None]:
+        settings, learner = self._settings, learner_of(self)
+        return settings, None if learner is None else learner.schema, learner
 
-    def _partial_fit_members(self, before: Ensemble | None, call: Call, method: str | None) -> Any:
+    def _learn_batch(
+        self, settings: Settings, data: CheckedData, method: str | None, learner: Trainable | None
+    ) -> np.ndarray | None:
+        schema, batch = data
+        if type(learner) is Learner and learner.is_prepared_for(settings, schema):
+            # The usual call of a stream, for which the general way below would be too slow.
+            multipliers = learner.prepare_batch(batch)
+            if len(batch.rows) > 1:
+                online.warn_of_one_label(learner, batch)
+            learner.schema, self.__dict__["n_iter_"] = schema, 1
+        else:
+            call = Call((settings,), settings, schema, batch, seed_of(learner, settings))
+            if isinstance(learner, Ensemble) or (learner is None and settings.n_networks):
+                return self._learn_in_ensemble(learner, call, method)
+            learner, multipliers = online.prepare_batch(learner, call)
+            online.warn_of_one_label(learner, batch)
+            learner.schema = schema
+            set_fitted(self, learner, 1)
+        if not settings.verbose:
+            return online.learn(learner, batch, multipliers, None, method)
+        with progress_bar(len(batch.rows), learner.latest_loss, True) as report:
+            return online.learn(learner, batch, multipliers, report, method)
+
+    def _learn_in_ensemble(
+        self, before: Ensemble | None, call: Call, method: str | None
+    ) -> np.ndarray | None:
         ready = EnsembleUpdate.prepare(before, call)
         set_fitted(self, ready.ensemble, 1)
         n_rows, loss = len(call.batch.rows), ready.ensemble.members[0].latest_loss

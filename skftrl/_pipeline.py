@@ -16,12 +16,13 @@ from sklearn.utils.metaestimators import available_if
 from ._hashing import FieldHasher
 from ._input.batch import is_empty
 from ._saving import FORMAT, loading
-from ._steps.checks import check_steps, is_fixed, is_placeholder
+from ._steps.checks import check_steps, is_fixed
 from ._steps.constrained import with_stand_in
 from ._steps.routing import Steps, leaves, route_partial_fit
 from ._steps.shared import Method, SharedPipeline
 from ._steps.transformers import TransformerUpdate
 from ._utils.locks import locks_of
+from ._utils.pipelines import is_placeholder
 from ._utils.sparse import as_configured
 from ._utils.types import MatrixLike, RowsLike
 

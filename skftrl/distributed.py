@@ -20,12 +20,13 @@ from ._input.names import compare_indexes
 from ._input.parameters import integer
 from ._input.targets import Labels
 from ._pipeline import OnlinePipeline
-from ._steps.checks import is_placeholder, is_stateless, needs_first_fit
+from ._steps.checks import is_stateless, needs_first_fit
 from ._steps.constrained import ConstrainedHashing, stood_for, with_stand_in
 from ._steps.copies import take_state
 from ._training.members import seed_of
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
+from ._utils.pipelines import is_placeholder
 
 __all__ = ["fit", "predict", "predict_proba"]
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseFTRL, model_of
@@ -16,13 +14,13 @@ from ._hashing.labels import column_label
 from ._hashing.layout import Layout
 from ._hashing.parameters import listed
 from ._hashing.rows import Rows, as_rows
-from ._hashing.weights import final_estimator, refuse_other_steps
+from ._hashing.weights import refuse_other_steps
 from ._input.parameters import integer
 from ._plotting.bars import axes_or_new, draw_bars, draw_largest_bars
 from ._plotting.curves import EFFECT, draw_number_effect
 from ._plotting.times import draw_time_effect
 from ._search import ProgressiveSearch
-from ._steps.checks import is_placeholder
+from ._utils.pipelines import final_estimator, final_step, steps_of
 from .schedules import Schedule, _as_schedule
 
 if TYPE_CHECKING:
@@ -364,19 +362,11 @@ def _outputs(model: Any, n_outputs: int) -> list[str]:
 
 def _layout_before(model: Any) -> Layout | None:
     """That of the fitted hasher whose output a pipeline's last step reads, if there is one."""
-    steps = _flat_steps(model)
+    steps = [step for _, step in steps_of(model)]
     step = steps[-2] if len(steps) > 1 else None
     if isinstance(step, FieldHasher) and step.__sklearn_is_fitted__():
         return step._encoder.layout
     return None
-
-
-def _flat_steps(model: Any) -> list[Any]:
-    if isinstance(model, FrozenEstimator):
-        return _flat_steps(model.estimator)
-    if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in _flat_steps(step)]
-    return [] if is_placeholder(model) else [model]
 
 
 def _rows(hasher: Any, X: Any, argument: str = "X") -> Rows:
@@ -395,8 +385,7 @@ def _estimator(model: Any) -> Any:
 
 
 def _last_step(model: Any, kind: type, wanted: str) -> Any:
-    while isinstance(model, Pipeline):
-        model = model[-1]
+    model = final_step(model)
     if not isinstance(model, kind):
         raise TypeError(f"{wanted}, or a pipeline that ends in one: got {type(model).__name__}.")
     check_is_fitted(model)

@@ -21,6 +21,7 @@ from .._core import merging
 from .._input.monotone import Signs
 from .._model.storage import dense_storage, with_room
 from .._model.table import Table
+from .._utils.sorted_keys import find
 
 
 @dataclass(eq=False)
@@ -72,9 +73,8 @@ def excerpts(
     table: Table, sums: ChangeSums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
     """For each damping, the merged table of these rising features alone, numbered from 0."""
-    positions = np.searchsorted(sums.features, features)
-    found = np.flatnonzero(positions < len(sums.features))
-    found = found[sums.features[positions[found]] == features[found]]
+    positions, has_changed = find(sums.features, features)
+    found = np.flatnonzero(has_changed)
     some = ChangeSums(features[found], sums.values.take(positions[found], axis=0))
     storage = dense_storage(table.shape._replace(n_features=len(features)))
     signs = table.signs and Signs.of_columns(table.signs.of(features))

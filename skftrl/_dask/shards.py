@@ -61,7 +61,7 @@ class WorkerArrays:
 
 
 # Of a hasher's categories that have held lists or dates. Its export must know of every block's.
-Forms = Mapping[Name, tuple[float, float]]
+Forms = Mapping[Name, int]
 
 
 class BlockSummary(NamedTuple):
@@ -141,7 +141,7 @@ def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:
         return transform(steps, X), {}
     hashed = hasher._encoder.hashed(X)
     X = hashed.matrix if steps[0] is hasher else steps[0].with_columns(hashed.matrix)
-    return transform(steps[1:], X), hashed.bounds
+    return transform(steps[1:], X), hashed.forms
 
 
 def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:

@@ -86,6 +86,7 @@ class _Checker:
         self.changes: list[Change] = []
         self.fields, self.states = dict(learned.fields), dict(learned.states)
         self.stats, self.bounds = dict(learned.stats), dict(learned.bounds)
+        self.forms = dict(learned.forms)
         self.records, self.late = dict.fromkeys(learned.records), dict.fromkeys(learned.late)
         self.vacated, self.n_restarts = dict(learned.vacated), dict(learned.n_restarts)
 
@@ -99,6 +100,7 @@ class _Checker:
             states=self.states,
             stats=self.stats,
             bounds=self.bounds,
+            forms=self.forms,
             records=tuple(self.records),
             late=tuple(self.late),
             vacated=self.vacated,
@@ -127,7 +129,14 @@ class _Checker:
         del self.checks[name]
         if result.outcome is Outcome.OTHER_VALUES:
             self._restart(name, field, result, before.stats)
-        elif result.outcome is Outcome.OTHER_FORMAT and result.field is not None:
+        else:
+            self._adjust(name, field, result, check, usual)
+
+    def _adjust(
+        self, name: Name, field: Field | None, result: SampleResult, check: Check, usual: np.ndarray
+    ) -> None:
+        """Act on a check which has ended, and has found that the field can keep its kind."""
+        if result.outcome is Outcome.OTHER_FORMAT and result.field is not None:
             self._reformat(result.field, check)
         elif isinstance(field, Smooth) and result.outcome.is_change and not _has_moved(check):
             self._place_knots_anew(field, check)
@@ -181,6 +190,7 @@ class _Checker:
         self.states[name] = TRANSITIONS[FieldState.SETTLED, Event.NO_LONGER_FITS]
         self.stats[name], self.new_usual[name] = stats, None
         self.bounds.pop(name, None)
+        self.forms.pop(name, None)
         self.records.pop(name, None)
 
     def _give_fresh_columns(self, name: Name, field: Field | None) -> None:

@@ -41,6 +41,7 @@ class HashResult(NamedTuple):
     lacks_keys: bool  # whether a dict lacks a field, and has a key that is none
     has_other_keys: bool
     bounds: Bounds  # in learning, the ranges that the batch extends
+    forms: dict[Name, int]  # the highest `ValueForm` of each category that is not plain
     unexpected: dict[Name, list[int]]  # in learning, some rows that a waiting field did not expect
 
 
@@ -245,7 +246,15 @@ class Encoder:
         is_narrow = len(positions) < len(self.layout.fields)
         lacks_keys = block.lacks_keys or (is_narrow and block.has_other_keys)
         wider = reader.wider_bounds(block)
-        return HashResult(None, unreadable, lacks_keys, block.has_other_keys, wider, unexpected)
+        return HashResult(
+            None,
+            unreadable,
+            lacks_keys,
+            block.has_other_keys,
+            wider,
+            reader.forms(block),
+            unexpected,
+        )
 
     def _matrix(self, arrays: Arrays) -> Sparse:
         matrix_type = _MATRIX_TYPES[get_config().get("sparse_interface")]
@@ -288,7 +297,10 @@ def _together(results: list[HashResult]) -> HashResult:
     unreadable: dict[int, Any] = {}
     bounds: dict[Name, tuple[float, float]] = {}
     unexpected: dict[Name, list[int]] = defaultdict(list)
+    forms: dict[Name, int] = {}
     for result in results:
+        for name, form in result.forms.items():
+            forms[name] = max(form, forms.get(name, form))
         for position, value in result.unreadable.items():
             unreadable.setdefault(position, value)
         for name, (low, high) in result.bounds.items():
@@ -298,4 +310,4 @@ def _together(results: list[HashResult]) -> HashResult:
             unexpected[name] += rows
     lacks_keys = any(result.lacks_keys for result in results)
     has_other_keys = any(result.has_other_keys for result in results)
-    return HashResult(None, unreadable, lacks_keys, has_other_keys, bounds, unexpected)
+    return HashResult(None, unreadable, lacks_keys, has_other_keys, bounds, forms, unexpected)

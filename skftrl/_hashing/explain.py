@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._utils.pipelines import final_estimator
+from .._utils.sorted_keys import look_up
 from .encoder import Encoder
 from .kinds import Field, Name, Time
 from .kinds.base import MISSING, Part, View
@@ -18,8 +20,6 @@ from .rows import as_rows
 from .weights import (
     coefficients,
     entry_contributions,
-    final_estimator,
-    look_up,
     mean_weights,
     weights_of,
 )

@@ -219,7 +219,8 @@ class BatchFitter:
             self.fields[name], self.has_new_layout = field, True
         if before.field is not None and before.field.kind != field.kind:
             bounds = {at: ends for at, ends in self.learned.bounds.items() if at != name}
-            self.learned = self.learned._replace(bounds=bounds)
+            forms = {at: form for at, form in self.learned.forms.items() if at != name}
+            self.learned = self.learned._replace(bounds=bounds, forms=forms)
         if self.is_final and before.field is None and isinstance(field, Category):
             self._grow(field, stats)
 

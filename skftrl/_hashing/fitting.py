@@ -51,6 +51,8 @@ def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
         return _go_on_with_batch(encoder, X, first_row, writes)
     if wider := encoder.reader.wider_bounds(block):
         learned = learned.widened(wider)
+    if forms := encoder.reader.forms(block):
+        learned = learned.with_forms(forms)
     if learned is not encoder.learned:
         encoder = encoder.having(learned)
     return encoder, encoder.write_few(block), first_row + n_rows
@@ -88,7 +90,8 @@ def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> FitRe
         result = encoder.read(fitter.rows, learns=True, writes=writes)
         if not fitter.reopen(result.unexpected):
             encoder.check(fitter.rows, result)
-            learned, matrix = fitter.result().widened(result.bounds), result.matrix
+            learned = fitter.result().widened(result.bounds).with_forms(result.forms)
+            matrix = result.matrix
             break
     if suspected := encoder.warnings.check_categories(fitter.rows):
         learned = learned._replace(suspected={**learned.suspected, **suspected})

@@ -358,11 +358,9 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         check_constrained(signs, encoder.rising_columns, encoder.names.known)
         return encoder.rising_columns
 
-    def _note_forms(self, forms: Mapping[Name, tuple[float, float]]) -> None:
+    def _note_forms(self, forms: Mapping[Name, int]) -> None:
         """Those of the categories in a block that a copy of this hasher has hashed."""
-        known = self._learned.bounds
-        wider = {name: max(form, known.get(name, form)) for name, form in forms.items()}
-        self._learned = self._learned.widened(wider)
+        self._learned = self._learned.with_forms(forms)
 
     def _drop_statistics(self) -> None:
         """For a compact pipeline. It hashes as before."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import NotFittedError
 
+from .._core.hash import ValueForm
 from .._saving import check_saved
 from .kinds import KINDS, Category, Field, Name
 from .parameters import HasherParams, check_known, plain_names, sorted_names
@@ -29,6 +30,7 @@ class Learned(NamedTuple):
     fields: Mapping[Name, Field] = _NOTHING  # those that need fitting
     sizes: Mapping[Name, int] = _NOTHING  # the buckets of the fields that outgrew the default
     bounds: Mapping[Name, tuple[float, float]] = _NOTHING  # the lowest and highest number seen
+    forms: Mapping[Name, int] = _NOTHING  # the highest `ValueForm` that a category has had
     states: Mapping[Name, FieldState] = _NOTHING  # of the `fields`
     stats: Mapping[Name, ColumnStats] = _NOTHING  # of those that any batch may change
     suspected: Mapping[Name, str] = _NOTHING  # the kind that a default category seems to be of
@@ -41,6 +43,13 @@ class Learned(NamedTuple):
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
+
+    def with_forms(self, forms: Mapping[Name, int]) -> "Learned":
+        higher = {name: form for name, form in forms.items() if form > self.forms.get(name, 0)}
+        return self._replace(forms={**self.forms, **higher}) if higher else self
+
+    def form_of(self, field: Field) -> ValueForm:
+        return ValueForm(self.forms.get(field.name, 0) if isinstance(field, Category) else 0)
 
     def for_serving(self) -> "Learned":
         """Without what is known of the rows' values only in order to learn more."""
@@ -112,6 +121,7 @@ class Learned(NamedTuple):
             "fields": [field.to_dict() for field in self.fields.values()],
             "sizes": list(map(list, self.sizes.items())),
             "bounds": [[name, *bounds] for name, bounds in self.bounds.items()],
+            "forms": list(map(list, self.forms.items())),
             "states": [[name, state.value] for name, state in self.states.items()],
             "stats": serialize(dict(self.stats)),
             "suspected": serialize(dict(self.suspected)),
@@ -131,6 +141,7 @@ class Learned(NamedTuple):
             "fields": _fields_from(state["fields"]),
             "sizes": dict(state["sizes"]),
             "bounds": {name: (low, high) for name, low, high in state["bounds"]},
+            "forms": {name: ValueForm(form).value for name, form in state["forms"]},
             "states": {name: FieldState(value) for name, value in state["states"]},
             "stats": deserialize(dict[Name, ColumnStats], state["stats"]),
             "suspected": dict(state["suspected"]),

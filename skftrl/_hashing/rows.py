@@ -11,6 +11,7 @@ from narwhals import dependencies
 
 from .._core import hash as core
 from .._input.frames import as_frame, frame_names, is_arrow
+from .._utils.sorted_keys import find
 from .._utils.threads import thread_map
 from .arrays import (
     TEXT,
@@ -262,9 +263,9 @@ class Dicts(_BaseRows):
         return [row.get(name) for row in (self.rows if span is None else self.rows[span])]
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
-        if self._rows_by_key is not None and len(rows):
+        if self._rows_by_key is not None:
             present = np.array(self.rows_with(name), np.intp)
-            rows = present[rows.take(rows.searchsorted(present), mode="clip") == present]
+            rows = present[find(rows, present)[1]]
         return [self.rows[at].get(name) for at in rows.tolist()]
 
     def zone(self, name: Name) -> str | None:

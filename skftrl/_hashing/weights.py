@@ -6,12 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 
-
-def final_estimator(model: Any) -> Any:
-    """The estimator that a pipeline ends in, or that a search found best."""
-    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
-        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
-    return model
+from .._utils.pipelines import is_placeholder
+from .._utils.sorted_keys import look_up
 
 
 def coefficients(model: Any, n_columns: int) -> Any:
@@ -76,20 +72,10 @@ def refuse_other_steps(model: Any) -> None:
     """Refuse a pipeline in which anything but a hasher, frozen or not, precedes the model."""
     while isinstance(model, Pipeline):
         for name, step in model.steps[:-1]:
-            if step not in (None, "passthrough") and not hasattr(step, "kinds_"):
+            if not is_placeholder(step) and not hasattr(step, "kinds_"):
                 raise ValueError(
                     f"The pipeline's step {name!r} changes the hasher's input or output, so the "
                     "parts would not add up to its margin. Pass the final estimator alone, with "
                     "the rows as the hasher gets them, if no step lies between the two."
                 )
         model = model[-1]
-
-
-def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The value of each wanted key among rising keys, or 0 if it is not there."""
-    places = np.searchsorted(keys, wanted.astype(keys.dtype))  # or else NumPy copies the keys
-    found = places < len(keys)
-    found[found] = keys[places[found]] == wanted[found]
-    result = np.zeros((len(wanted), *values.shape[1:]), values.dtype)
-    result[found] = values[places[found]]
-    return result

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from .._utils.sorted_keys import look_up
 from .state import State
 from .storage import Cells
 
@@ -75,13 +76,13 @@ class ModelWeights(NamedTuple):
         parts add up exactly.
         """
         start, end = (self._standardized(X.indices, x)[:, None] for x in (0, X.data))
-        parts = (end - start) * _look_up(self.weights, X.indices)
+        parts = (end - start) * _weights_at(self.weights, X.indices)
         if self.factors is None:
             return parts * self.scale
         # An empty row still has a value in each centred column.
         centered = self.standardizer.columns[self.standardizer.centered]
-        empty = self._standardized(centered, 0)[:, None] * _look_up(self.factors, centered)
-        v, by_row = _look_up(self.factors, X.indices), _summing(X)
+        empty = self._standardized(centered, 0)[:, None] * _weights_at(self.factors, centered)
+        v, by_row = _weights_at(self.factors, X.indices), _summing(X)
         row_of = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         steps, s_before = (end - start) * v, empty.sum(axis=0)
         s = s_before + by_row @ steps
@@ -139,17 +140,12 @@ def by_output(cells: Cells, n_features: int) -> sp.csr_array:
 
 
 def _dense(table: Any) -> np.ndarray:
-    return _look_up(table.weights(), np.arange(table.shape.n_features))
+    return _weights_at(table.weights(), np.arange(table.shape.n_features))
 
 
-def _look_up(cells: Cells, columns: np.ndarray) -> np.ndarray:
+def _weights_at(cells: Cells, columns: np.ndarray) -> np.ndarray:
     """The weights of these columns, in float64: 0 for one that has none."""
-    features, weights = cells
-    positions = features.searchsorted(columns)
-    found = np.append(features, -1)[positions] == columns
-    result = np.zeros((len(columns), weights.shape[1]))
-    result[found] = weights[positions[found]]
-    return result
+    return look_up(*cells, columns).astype(np.float64)
 
 
 def _summing(X: sp.csr_array) -> sp.csr_array:

@@ -16,9 +16,9 @@ from .._neural import NeuralFMClassifier, NeuralFMRegressor
 from .._pipeline import OnlinePipeline
 from .._regressor import FTRLRegressor
 from .._search import ProgressiveSearch
+from .._utils.pipelines import steps_of
 from .estimator import EstimatorGraph, classes_of
 from .graph import Graph, Tensor
-from .steps import steps_of
 
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],

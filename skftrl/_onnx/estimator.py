@@ -10,6 +10,7 @@ import numpy as np
 from .._base import model_of
 from .._losses import _LARGEST_LOG
 from .._model.weights import ModelWeights
+from .._utils.sorted_keys import look_up
 from .fields import Entries, joined
 from .graph import MOST_BYTES, Tensor, hstack, sorted_rows, sum_repeats
 
@@ -75,11 +76,11 @@ class Member:
         terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
         used = np.sort(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
         used = used[np.diff(used, prepend=-1) > 0]  # np.unique takes many times as long
-        centers = _rows_of(used, standardizer.columns, standardizer.centers, 0)
-        scales = _rows_of(used, standardizer.columns, standardizer.inverse_scales, 1)
+        centers = look_up(standardizer.columns, standardizer.centers, used)
+        scales = look_up(standardizer.columns, standardizer.inverse_scales, used, default=1)
         order = np.lexsort([scales == 1, centers == 0])
         self.features, self.centers, self.scales = used[order], centers[order], scales[order]
-        self.tables = [_rows_of(np.r_[self.features, -1], keys, rows, 0) for keys, rows in terms]
+        self.tables = [look_up(keys, rows, np.r_[self.features, -1]) for keys, rows in terms]
         self.n_bytes = sum(table.nbytes for table in self.tables)
 
     def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
@@ -192,12 +193,3 @@ def classes_of(targets: Any) -> np.ndarray:
 def _sigmoid(margins: Tensor) -> Tensor:
     # ONNX Runtime's Sigmoid is an approximation that gets small probabilities quite wrong.
     return (1 + margins.op("Neg").op("Exp")).op("Reciprocal")
-
-
-def _rows_of(wanted: np.ndarray, keys: np.ndarray, rows: np.ndarray, default: float) -> np.ndarray:
-    """The row of each wanted key among rising keys."""
-    found = np.full((len(wanted), *rows.shape[1:]), default, rows.dtype)
-    positions = keys.searchsorted(wanted)
-    is_known = np.append(keys, -2)[positions] == wanted
-    found[is_known] = rows[positions[is_known]]
-    return found

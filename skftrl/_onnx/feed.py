@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._core import hash as core
+from .._core.hash import ValueForm
 from .._hashing.encoder import Encoder
 from .._hashing.kinds import Category, Field, Numeric, Text, Vector
-from .._hashing.kinds.category import ValueForm
 from .._hashing.kinds.curved import Curved
 from .._hashing.rows import Rows, as_rows
 from .._input.targets import EXACT_BELOW
@@ -66,10 +66,14 @@ def inputs_of(encoder: Encoder) -> list[Input]:
     found, fields = [], encoder.layout.fields
     for field, name in zip(fields, [unused(str(field.name)) for field in fields], strict=True):
         low, high = encoder.learned.bounds.get(field.name, (0, 0))
-        form = ValueForm(int(high)) if isinstance(field, Category) else ValueForm.PLAIN
+        form = encoder.learned.form_of(field)
         if form == ValueForm.DATE:
             raise _no_text(field, "holds dates or times", is_time=True)
-        is_list = isinstance(field, Text) or form > 0 or bool(getattr(field, "separator", ""))
+        is_list = (
+            isinstance(field, Text)
+            or form != ValueForm.PLAIN
+            or bool(getattr(field, "separator", ""))
+        )
         has_unreadable = isinstance(field, Curved) and (
             field.inferred or max(-low, high) >= EXACT_BELOW
         )

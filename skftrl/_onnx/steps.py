@@ -1,33 +1,14 @@
-"""Finding the hasher and the estimator inside pipelines, searches and frozen estimators."""
+"""Finding the hasher and the estimator of a model that is to be exported."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseFTRL, model_of
 from .._hashing.encoder import Encoder
-from .._search import ProgressiveSearch
-from .._steps.checks import is_placeholder
-from .._steps.constrained import is_hasher, stood_for
-from .._steps.shared import SharedPipeline
-
-
-def steps_of(model: Any, name: str = "model") -> Iterator[tuple[str, Any]]:
-    """The estimators that rows pass through, each with what a message calls it."""
-    if isinstance(model, FrozenEstimator):
-        yield from steps_of(model.estimator, name)
-    elif isinstance(model, Pipeline):
-        served = model._served() if isinstance(model, SharedPipeline) else model
-        for name, step in served.steps:
-            yield from steps_of(stood_for(step), f"step {name!r}")
-    elif isinstance(model, ProgressiveSearch) or hasattr(model, "best_estimator_"):
-        yield from steps_of(model.best_estimator_, name)
-    elif not is_placeholder(model):
-        yield name, model
+from .._steps.constrained import is_hasher
+from .._utils.pipelines import steps_of
 
 
 def parts_of(model: Any) -> tuple[Encoder | None, BaseFTRL]:

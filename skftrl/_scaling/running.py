@@ -26,6 +26,7 @@ _YOUNG_SLACK = 1.25  # each time that a young stream has doubled
 _N_CONVINCING = 16  # values
 _ABSENT_ROWS = 32  # at most, that a column counts from before it was watched
 _TINY = 0.01
+_DROP_EVERY = 8  # half-lives
 
 
 @dataclass(eq=False)
@@ -43,33 +44,31 @@ class RunningScaler:
         """Look at the rows that the state is about to learn, and give it the scales they need."""
         step, n_rows = state.t, len(rows)
         self.updated_until = step + n_rows
-        # In rows that are in time order, any column may be tiny for a while.
+        # In rows that are in time order any column may be tiny for a while, so a column counts
+        # as tiny only early in a stream, and in a call that holds half of the rows so far.
         can_tell = step < codes.WINDOW and n_rows >= max(step, _N_CONVINCING)
         tiny = _tiny_columns(X, rows) if can_tell else ()
         if not (len(tiny) or self._may_need_scales(X)):
             return
-        doubles = has_doubled(step, step + n_rows)
-        n_wanted = min(
-            _SAMPLED_SHARE * n_rows, 128 + _SAMPLED_SHARE * n_rows / (1 if is_fit else 8)
-        )
-        n_wanted = max(n_wanted, codes.WINDOW - (0 if is_fit else step))
-        sample = as_index(rows), min(min(n_wanted, _MOST_SAMPLED) / n_rows, 1), step
-        n_sampled, seen, others = scaling.update_columns(self, X, *sample)
+        sample = as_index(rows), _sampled_share(n_rows, step, is_fit), step
+        n_sampled, seen, untracked = scaling.update_columns(self, X, *sample)
         if len(tiny):
-            others.update(np.setdiff1d(tiny, self.columns).tolist())
-        if others:
-            seen = self._add(np.sort(np.fromiter(others, np.int64)), seen, X, sample)
+            untracked.update(np.setdiff1d(tiny, self.columns).tolist())
+        if untracked:
+            seen = self._add(np.sort(np.fromiter(untracked, np.int64)), seen, X, sample)
         if not len(self.columns):
             return
         self.n_sampled += n_sampled
+        # Whenever the stream has doubled, every column is checked, and otherwise only those seen.
+        doubles = has_doubled(step, step + n_rows)
         slack = _YOUNG_SLACK if doubles and step < codes.WINDOW else _SLACK
         positions = range(len(self.columns)) if doubles else seen
         if proposals := scaling.propose_scales(self, positions, slack):
             self._rescale(state, *np.array(proposals).T)
-        if state.half_life is not None and step // state.in_steps(8) < (
-            (step + n_rows) // state.in_steps(8)
-        ):
-            self._drop_faded(state)
+        if state.half_life is not None:
+            period = state.in_steps(_DROP_EVERY)
+            if step // period < (step + n_rows) // period:
+                self._drop_faded(state)
 
     def _may_need_scales(self, X: Matrix) -> bool:
         is_dense = codes.DENSE_SHARE * X.longest > X.n_columns
@@ -143,6 +142,15 @@ class RunningScaler:
         return RunningScaler(
             bool(saved["insists"]), bool(saved["centers"]), columns, array, *counts
         )
+
+
+def _sampled_share(n_rows: int, step: int, is_fit: bool) -> float:
+    """The share of a call's rows that the statistics see."""
+    of_long_call = 128 + _SAMPLED_SHARE * n_rows / (1 if is_fit else 8)
+    n_wanted = min(_SAMPLED_SHARE * n_rows, of_long_call)
+    # A young stream's rows all count.
+    n_wanted = max(n_wanted, codes.WINDOW - (0 if is_fit else step))
+    return min(min(n_wanted, _MOST_SAMPLED) / n_rows, 1)
 
 
 def has_doubled(step: int, later_step: int) -> bool:

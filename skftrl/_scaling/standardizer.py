@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._saving import check_saved, saved_array
+from .._utils.sorted_keys import look_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,8 @@ class Standardizer:
 
     def of(self, columns: np.ndarray) -> np.ndarray:
         """The centre and the inverse scale of each of these columns."""
-        table = np.array([np.append(self.centers, 0), np.append(self.inverse_scales, 1)])
-        positions = self.columns.searchsorted(columns)
-        positions[np.append(self.columns, -1)[positions] != columns] = -1
-        return table.take(positions, axis=1)
+        centers = look_up(self.columns, self.centers, columns)
+        return np.array([centers, look_up(self.columns, self.inverse_scales, columns, default=1)])
 
     def to_dict(self) -> dict[str, Any]:
         return {"columns": self.columns, "centers": self.centers, "scales": self.scales}

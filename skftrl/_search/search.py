@@ -13,12 +13,13 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import BaseFTRL
 from .._input.parameters import thread_count
-from .._input.reader import Schema
+from .._input.reader import CheckedData, Schema
 from .._input.targets import Labels
+from .._online_estimator import OnlineEstimator
 from .._saving import FORMAT, loading
+from .._settings import Settings
 from .._training import online
 from .._training.call import Call
-from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
 from .._utils.types import MatrixLike, MonotonicCst
 from .candidates import Candidates
@@ -38,7 +39,7 @@ def _estimator_has(method: str) -> Callable[["ProgressiveSearch"], bool]:
     return check
 
 
-class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
+class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
     """Train every candidate of a grid in one pass, and rank them on rows they have yet to learn.
 
     The candidates lie side by side in the processor's vector replicas, so a row is read once for
@@ -163,6 +164,7 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
         self : object
             The search.
         """
+        self._check_classes(classes)
         self._partial_fit(X, y, classes, sample_weight, offset, None)
         return self
 
@@ -190,47 +192,34 @@ class ProgressiveSearch(MetaEstimatorMixin, LargeEstimator):
         predictions : ndarray
             Those of the candidate that was the best before this call.
         """
+        self._check_classes(classes)
         return self._partial_fit(X, y, classes, sample_weight, offset, method or "")
 
-    def _partial_fit(
-        self,
-        X: MatrixLike,
-        y: MatrixLike,
-        classes: ArrayLike | None,
-        sample_weight: ArrayLike | None,
-        offset: ArrayLike | None,
-        method: str | None,
-    ) -> Any:
+    def _check_classes(self, classes: ArrayLike | None) -> None:
         if classes is not None and is_regressor(self):
             raise ValueError("A regressor has no `classes`. Pass weights as `sample_weight=`.")
-        locks = locks_of(self)
-        with locks.training:
-            before = self._state
-            with locks.parameters:
-                candidates = self._candidates_to_go_on(before)
-            settings, groups = candidates.shared_settings, before.groups if before else ()
-            if method is not None:
-                online.check_method(method, settings)
-            data = settings.reader.read(
-                None if before is None else before.schema, X, y, classes, sample_weight, offset
-            )
-            if data is None:
-                if method is not None and before is None:
-                    return online.predict_unlearned(settings, method, X, y, classes, offset)
-                return None if method is None else getattr(self, method)(X, offset=offset)
-            seed = groups[0].auto_params.seed if groups else settings.draw_seed()
-            best = before.best_index() if before and method else 0
-            call, n_jobs = (
-                Call((), settings, *data, seed, is_search=True),
-                thread_count(self.n_jobs),
-            )
-            with locks.model:
-                prepared = prepare_groups(candidates, groups, call, n_jobs)
-                rate_tuner = prepare_rate_tuner(before.rate_tuner if before else None, call)
-                online.warn_of_one_label(prepared[0].learner, call.batch)
-                state = SearchState(candidates, tuple(group.begin() for group in prepared))
-                state.rate_tuner, self._state = rate_tuner and rate_tuner.begin(), state
-                return state.learn(prepared, n_jobs, self.verbose, method, best, rate_tuner)
+
+    def _before_batch(self) -> tuple[Settings, Schema | None, Candidates]:
+        before = self._state
+        with locks_of(self).parameters:
+            candidates = self._candidates_to_go_on(before)
+        return candidates.shared_settings, None if before is None else before.schema, candidates
+
+    def _learn_batch(
+        self, settings: Settings, data: CheckedData, method: str | None, candidates: Candidates
+    ) -> np.ndarray | None:
+        before, n_jobs = self._state, thread_count(self.n_jobs)
+        groups = before.groups if before else ()
+        seed = groups[0].auto_params.seed if groups else settings.draw_seed()
+        best = before.best_index() if before and method else 0
+        call = Call((), settings, *data, seed, is_search=True)
+        prepared = prepare_groups(candidates, groups, call, n_jobs)
+        rate_tuner = prepare_rate_tuner(before.rate_tuner if before else None, call)
+        online.warn_of_one_label(prepared[0].learner, call.batch)
+        state = SearchState(candidates, tuple(group.begin() for group in prepared))
+        state.rate_tuner = rate_tuner and rate_tuner.begin()
+        self._state = state
+        return state.learn(prepared, n_jobs, self.verbose, method, best, rate_tuner)
 
     def _candidates_to_go_on(self, state: SearchState | None) -> Candidates:
         if state is not None and not state.groups:

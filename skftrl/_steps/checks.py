@@ -7,10 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-
-def is_placeholder(step: Any) -> bool:
-    """Whether the step is None, "passthrough" or "drop"."""
-    return step is None or (isinstance(step, str) and step in ("passthrough", "drop"))
+from .._utils.pipelines import is_placeholder
 
 
 def is_stateless(step: Any) -> bool:

@@ -14,8 +14,8 @@ from .._hashing import FieldHasher
 from .._hashing.kinds import Name
 from .._input.matrix import FieldMatrix
 from .._input.monotone import signs_by_name
+from .._utils.pipelines import is_placeholder
 from .._utils.types import Sparse
-from .checks import is_placeholder
 from .routing import Steps
 
 

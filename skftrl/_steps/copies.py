@@ -7,7 +7,8 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
-from .checks import is_fixed, is_placeholder, parts
+from .._utils.pipelines import is_placeholder
+from .checks import is_fixed, parts
 
 # These two train the very objects that they were given, which the caller may still hold.
 CONTAINERS = (Pipeline, FeatureUnion)

@@ -124,6 +124,9 @@ class SharedPipeline(LargeEstimator, Pipeline):
         thread, old_model = self._refit
         return self if thread in (None, threading.get_ident()) else cast(Self, old_model)
 
+    def _served_steps(self) -> Steps:
+        return _without_stand_in(self._served().steps)
+
     def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
         """Call `predict` with steps that belong together."""
         if type(X) is not list and isinstance(X, Iterator):

@@ -8,7 +8,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
-from .checks import is_fixed, is_placeholder, is_stateless, needs_first_fit, parts
+from .._utils.pipelines import is_placeholder
+from .checks import is_fixed, is_stateless, needs_first_fit, parts
 from .constrained import ConstrainedHashing
 from .copies import backup, roll_back, take_state
 from .routing import Routes

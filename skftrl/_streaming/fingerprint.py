@@ -19,7 +19,7 @@ import scipy.sparse as sp
 
 from .._input.frames import as_frame, frame_names
 from .._steps.checks import is_fixed
-from .served import final_step
+from .._utils.pipelines import final_estimator
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -95,9 +95,7 @@ def _text(value: Any) -> str:
 
 def training_signature(model: Any) -> list[float]:
     """Numbers that change whenever a model learns, with its rows first. A new model has none."""
-    final = final_step(model)
-    with suppress(AttributeError):
-        final = final.best_estimator_
+    final = final_estimator(model)
     if hasattr(final, "progressive_loss_"):
         return [final.t_, checksum(np.float32(final.progressive_loss_))]
     attributes = {} if is_fixed(final) else vars(final)

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from .._hashing import FieldHasher
+from .._utils.pipelines import final_step
 from .batches import StreamBatch, private_copy
 
 
@@ -51,10 +52,6 @@ def _untrained(model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
     if classes is not None:
         keywords["classes"] = classes
     return final.partial_fit_predict(sp.csr_array((n_rows, 1)), batch.y, **keywords)
-
-
-def final_step(model: Any) -> Any:
-    return final_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 def _method(model: Any) -> str:

@@ -14,11 +14,11 @@ from sklearn import get_config, set_config
 from sklearn.frozen import FrozenEstimator
 from tqdm.auto import tqdm
 
+from .._utils.pipelines import final_step
 from .._utils.warn import for_this_caller, warn
 from .batches import StreamBatch, private_copy, read_batches
 from .checkpoint import claim
 from .run import Run
-from .served import final_step
 
 Model = TypeVar("Model")
 
@@ -130,8 +130,10 @@ def _learn_while_reading(
                 own = private_copy(batch) if may_refill else batch
                 if learning is not None:
                     learning.result()
-                learning = thread.submit(learn, own or batch, checksum)
-                if own is None:  # without a copy, the stream must wait until it has been learned
+                if own is not None:
+                    learning = thread.submit(learn, own, checksum)
+                else:  # without a copy, the stream must wait until the batch has been learned
+                    learning = thread.submit(learn, batch, checksum)
                     learning.result()
         finally:
             if learning is not None:

@@ -15,6 +15,7 @@ from .._model.outputs import from_margins, methods_of
 from .._rates import race
 from .._rates.multipliers import Multipliers, RowMultipliers
 from .._rates.resizing import resize_rates
+from .._rates.scores import Scores
 from .._settings import Settings
 from .._utils.warn import warn
 from .calibration import Calibration
@@ -103,22 +104,19 @@ def learn_call(
 ) -> None:
     if learner.race and learner.state.n_replicas == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
-    n_rows, scores, by_row, is_due = len(batch.rows), learner.scores, None, False
-    losses_before = None  # of a search that is scored row by row
+    n_rows, scores = len(batch.rows), learner.scores
+    options = PassOptions(multipliers, report, updates_scaler=True, margins=margins)
+    is_ranking_due, losses_before = False, None
     if scores is not None:
-        is_due = scores.begin_call(learner.state.t, n_rows)
+        is_ranking_due = scores.begin_call(learner.state.t, n_rows)
         if scores.are_served and n_rows > 1:
-            sample = some_rows(batch.rows, _SCORED_ROWS, 0) if n_rows > _SCORED_ROWS else batch.rows
-            found = learner.evaluate(batch._replace(rows=sample))
-            scores.totals += found.scores * (n_rows / len(sample))
-            if learner.race is None:
-                scores.add_losses(found.totals * (n_rows / len(sample)))
-        else:
-            by_row = scores.totals
-            losses_before = learner.history.fresh.copy() if learner.race is None else None
+            _score_before_learning(learner, scores, batch)
+        else:  # each row is scored just before it is learned
+            options.scores = scores.totals
+            if learner.race is None:  # a search also keeps the losses in the user's units
+                losses_before = learner.history.fresh.copy()
         if learner.race is not None and not scores.are_served:
-            report = _picking_best_after_blocks(learner, report)
-    options = PassOptions(multipliers, report, False, True, by_row, margins)
+            options.report = _picking_best_after_blocks(learner, report)
     if (calibration := learner.calibration) is not None and learner.state.t:
         _count_served_errors(learner, calibration, batch, options)
     if n_rows == 1:
@@ -135,7 +133,17 @@ def learn_call(
     if scores is not None:
         if losses_before is not None:
             scores.add_losses(learner.history.fresh, less=losses_before)
-        race.after_call(learner, batch, is_due)
+        race.after_call(learner, batch, is_ranking_due)
+
+
+def _score_before_learning(learner: Learner, scores: Scores, batch: Batch) -> None:
+    """Add each replica's loss on the batch, or on a sample of a large one, to its score."""
+    n_rows = len(batch.rows)
+    sample = some_rows(batch.rows, _SCORED_ROWS, 0) if n_rows > _SCORED_ROWS else batch.rows
+    found, n_for_each = learner.evaluate(batch._replace(rows=sample)), n_rows / len(sample)
+    scores.totals += found.scores * n_for_each
+    if learner.race is None:
+        scores.add_losses(found.totals * n_for_each)
 
 
 def _count_served_errors(

@@ -54,6 +54,14 @@ cdef uint32_t TRUE = murmur(b"true", 4), FALSE = murmur(b"false", 5)
 cdef uint32_t ONE = murmur(b"1", 1), ZERO = murmur(b"0", 1)
 
 
+cpdef enum ValueForm:
+    # What a category's value is. The highest that a field has had decides how it is exported.
+    PLAIN
+    LIST
+    WEIGHTED_LIST
+    DATE  # whose key is a number
+
+
 @cython.final
 @cython.no_gc  # nothing that it holds refers back to it
 @cython.auto_pickle(False)
@@ -174,7 +182,7 @@ cdef class Block:
         for i in range(self.n_fields):
             column, n_found = &self.columns[i], 0
             if column.keys.has_met_number and column.kind == CATEGORY:
-                column.high = 3  # `ValueForm.DATE` in kinds/category.py
+                column.form = ValueForm.DATE
             if column.rules.flags:
                 for row in range(self.n_rows):
                     code = column.codes[row]
@@ -248,11 +256,13 @@ cdef class Block:
         self, BlockColumn* column, Py_ssize_t row, Py_ssize_t start, bint weighted
     ) except -1 nogil:
         """The row's list is the items from `start` on. An empty one is missing."""
+        cdef int form
         if self.items.size > start:
             merge_items(&self.items, start, weighted)
             self.has_weights |= weighted
             if column.kind == CATEGORY:
-                column.high = max(column.high, 1 + weighted)  # `ValueForm` in kinds/category.py
+                form = ValueForm.WEIGHTED_LIST if weighted else ValueForm.LIST
+                column.form = max(column.form, form)
         return put_span(self, column, row, start)
 
 

@@ -71,7 +71,8 @@ cdef struct BlockColumn:
     const Rules* rules
     KeyRules keys  # of its categories or unreadable values, and whether its text is tidied
     int tile_size
-    double low, high  # the range seen: of numbers, times, or the forms of a category
+    double low, high  # the range of the numbers or times seen
+    int form  # of a category: the highest `ValueForm` in this block
     uint32_t* codes  # the bin or the hash; of a smooth or time field, what it adds to a cross
     double* numbers  # of a numeric, smooth or time field
     # Of a smooth or time field: its whole number, its date or its unreadable value.

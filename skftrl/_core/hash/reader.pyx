@@ -202,8 +202,6 @@ cdef class RowReader:
             if column.kind == SMOOTH or column.kind == TIME:
                 column.is_crossed = i in crossed
                 column.low, column.high = bounds.get(field.name, (INFINITY, -INFINITY))
-            elif column.kind == CATEGORY:
-                column.low, column.high = bounds.get(field.name, (0, 0))
             names.append(field.name)
         self.names = tuple(names)
 
@@ -227,6 +225,15 @@ cdef class RowReader:
             if column.low < self.columns[i].low or column.high > self.columns[i].high:
                 wider[self.names[i]] = column.low, column.high
         return wider
+
+    def forms(self, Block block not None):
+        """By name, the highest `ValueForm` of each category whose values are not all plain."""
+        cdef Py_ssize_t i
+        cdef dict found = {}
+        for i in range(min(block.n_fields, len(self.names))):
+            if block.columns[i].form:
+                found[self.names[i]] = block.columns[i].form
+        return found
 
     def read_dicts(self, list rows, bint learns):
         """The finished block of a list of mappings."""

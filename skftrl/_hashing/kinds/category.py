@@ -3,10 +3,10 @@
 import math
 import reprlib
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Any
 
 from ..._core import hash as core
+from ..._core.hash import ValueForm
 from ..arrays import Array
 from ..columns import read_categories, read_text
 from ..stats import ColumnStats, NewValues, TagStats
@@ -17,15 +17,6 @@ FLAG_CODES = {core.code_of(key): core.code_of(digit) for key, digit in _FLAGS.it
 _SEPARATORS = "|;,"
 _LONGEST_JOINED = 1000  # bytes that are looked at
 _MOST_WORDS_AN_ITEM = 3
-
-
-class ValueForm(IntEnum):
-    """Of a category's value. A field's bounds hold the highest seen, which decides its export."""
-
-    PLAIN = 0
-    LIST = 1
-    WEIGHTED_LIST = 2
-    DATE = 3  # whose key is a number
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,11 @@ def from_format_3(attributes: Plain) -> Plain:
     learned["states"] = [[name, _state(evidence.get(name))] for name in fields]
     learned["stats"] = [[name, _stats(old, fields[name])] for name, old in evidence.items()]
     learned |= {part: [] for part in ("suspected", "checks", "n_restarts", "vacated")}
+    # A category kept the form of its lists in the place of its highest number.
+    has_numbers = {name for name, field in fields.items() if "curves" in field}
+    bounds = learned["bounds"]
+    learned["forms"] = [[name, int(high)] for name, _, high in bounds if name not in has_numbers]
+    learned["bounds"] = [entry for entry in bounds if entry[0] in has_numbers]
     learned["shapes"] = {"names": []}
     return attributes | {"_learned": learned, "_n_rows": n_rows}
 
