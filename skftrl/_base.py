@@ -44,7 +44,7 @@ _DICTS = ("class_weight", "monotonic_cst")  # parameters whose keys need not be 
 
 
 class BaseFTRL(OnlineEstimator):
-    """A subclass adds its parameters, and the methods of a classifier or of a regressor."""
+    """The base of all six estimators. A subclass adds parameters, and its prediction methods."""
 
     _is_classifier: ClassVar[bool]
     _constants: ClassVar[dict[str, Any]] = {}  # settings for which it has no parameter
@@ -73,7 +73,7 @@ class BaseFTRL(OnlineEstimator):
             return self._checked
 
     def _given_constraints(self) -> MonotonicCst:
-        """For a pipeline, which tells its hasher of the fields that are named."""
+        """Return `monotonic_cst`, so that a pipeline can tell its hasher of the named fields."""
         return self.monotonic_cst
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -221,7 +221,7 @@ class BaseFTRL(OnlineEstimator):
         return model.predict(method, matrix, offsets, self.n_jobs)
 
     def _entry_contributions(self, X: Sparse) -> np.ndarray:
-        """For each entry of a canonical CSR matrix and each output, its part of the margin."""
+        """Split the margins of a canonical CSR matrix into a part for each entry and output."""
         return reduce(add, (part.contributions(X) for part in self._fitted.parts()))
 
     @property
@@ -308,7 +308,7 @@ class BaseFTRL(OnlineEstimator):
 
 
 class WithCoef(BaseFTRL):
-    """The estimators whose weights mean something by themselves."""
+    """The base of the linear models and the factorization machines, which have a `coef_`."""
 
     if TYPE_CHECKING:  # these are never ensembles
 
@@ -354,7 +354,7 @@ class WithCoef(BaseFTRL):
 
 
 class LinearMixin(WithCoef):
-    """What only the linear estimators have."""
+    """The methods that only the linear estimators have."""
 
     def predict_uncertainty(self, X: MatrixLike) -> np.ndarray:
         """Score how little the model knows about each margin.
@@ -379,13 +379,13 @@ class LinearMixin(WithCoef):
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """Writing to an array that is computed on access would be lost in silence."""
+    """Protect an array that is computed on access, as a write to it would be lost silently."""
     array.flags.writeable = False
     return array
 
 
 def settings_of(estimator: BaseFTRL) -> Settings:
-    """The checked parameters. It is the same object until one of them is set."""
+    """Return the checked parameters. The object stays the same until a parameter is set."""
     return estimator._settings
 
 
@@ -394,7 +394,7 @@ def model_of(estimator: BaseFTRL) -> Fitted | Mixture:
 
 
 def learner_of(estimator: BaseFTRL) -> Trainable | None:
-    """The model to go on training, or None if the estimator is not fitted."""
+    """Return the model that training goes on from, or None if the estimator is not fitted."""
     model = estimator._model
     if model is None or isinstance(model, Trainable):
         return model
@@ -404,7 +404,7 @@ def learner_of(estimator: BaseFTRL) -> Trainable | None:
 
 
 def set_fitted(estimator: Self, model: Fitted | Mixture, n_iter: int) -> Self:
-    """Make the estimator the fitted estimator of this model."""
+    """Give the estimator this model, and the fitted attributes that follow from it."""
     schema = model.schema
     attributes: dict[str, Any] = {
         "_model": model,

@@ -41,23 +41,23 @@ class Loss:
         return np.ones(y.shape, bool)
 
     def code_for(self, are_exclusive: bool) -> int:
-        """The compiled loss, for outputs that compete for one label or for others."""
+        """Return the compiled loss. Outputs that compete for one label need the softmax."""
         return self.code
 
     def quantiles_for(self, n_outputs: int) -> np.ndarray:
-        """Of the quantile loss, the level of each output."""
+        """Return the quantile that each output stands for."""
         return np.array(self.quantiles or [self.parameter] * n_outputs)
 
     def typical_error(self, mean_loss: float) -> float:
-        """At this mean loss, in the units of the margin."""
+        """Return the size of error, in the units of the margin, that gives this mean loss."""
         return 1.0
 
     def gradient_size(self, error: float) -> float:
-        """At an error of this size."""
+        """Return the size of the gradient at an error of this size."""
         return 1.0
 
     def dispersion(self, mean_loss: float) -> float:
-        """What the loss must be divided by to be a negative log-likelihood."""
+        """Return what the loss must be divided by to be a negative log-likelihood."""
         error = self.typical_error(mean_loss)
         return error * self.gradient_size(error)
 
@@ -85,7 +85,7 @@ class SquaredHinge(Loss):
 
 
 class _ErrorLoss(Loss):
-    """A function of the margin minus the target."""
+    """A loss that is a function of the residual, the margin minus the target."""
 
     scales_targets = is_residual = True
     degree = 1
@@ -135,7 +135,7 @@ class Poisson(Loss):
 
 
 class Tweedie(Poisson):
-    """Amounts have a unit, so they are divided by their mean. Poisson's counts have none."""
+    """The targets are amounts, so they are divided by their mean. Poisson's counts are not."""
 
     name, code, parameter_name = "tweedie", codes.TWEEDIE, "power"
     valid_targets = "amounts that are not negative, and at power=2 not 0"
@@ -156,6 +156,6 @@ REGRESSOR_LOSSES = _by_name(SquaredError, Huber, AbsoluteError, Quantile, Poisso
 
 
 def make_loss(kind: type[Loss], parameters: Mapping[str, Any]) -> Loss:
-    """The loss, with its own parameter out of these."""
+    """Make a loss of this kind. It takes the one of the `parameters` that it needs."""
     parameter = parameters.get(kind.parameter_name or "", 0.0)
     return kind(quantiles=parameter) if isinstance(parameter, tuple) else kind(parameter)

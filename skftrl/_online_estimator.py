@@ -14,6 +14,8 @@ from ._utils.types import MatrixLike
 
 
 class OnlineEstimator(LargeEstimator):
+    """A subclass says how its batches are read, and how it learns them."""
+
     def _partial_fit(
         self,
         X: MatrixLike,

@@ -36,7 +36,7 @@ def _final_step_learns_and_predicts(pipeline: Any) -> bool:
 
 
 def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any) -> dict[str, Any]:
-    """The keywords of a training call, with those of the named ones that have a value."""
+    """Add to the keywords of a training call those of the named arguments that are not None."""
     if classes is not None:
         params["classes"] = classes
     if sample_weight is not None:
@@ -48,7 +48,7 @@ def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any
 
 @cache
 def _final_step_method(name: str) -> Method:
-    """The function that transforms X, and calls the final step's method of this name."""
+    """Make the function that transforms X, and calls the final step's method of this name."""
 
     def call(pipeline: Pipeline, X: Any, params: dict[str, Any]) -> Any:
         # Pipeline's routing and its check of being fitted take longer than predicting a row.
@@ -61,7 +61,7 @@ def _final_step_method(name: str) -> Method:
 
 
 def _features(steps: Steps, X: Any) -> Any:
-    """What the transformers among these steps make of X."""
+    """Pass X through all steps but the last."""
     features = X
     try:
         for _, step in steps[:-1]:
@@ -75,7 +75,7 @@ def _features(steps: Steps, X: Any) -> Any:
 
 
 def _no_features(final: Any) -> Any:
-    """What the transformers would make of an empty batch, if they did not refuse it."""
+    """Return what the transformers would make of an empty batch, if they did not refuse it."""
     return as_configured(sp.csr_array((0, getattr(final, "n_features_in_", 1))))
 
 

@@ -1,4 +1,4 @@
-"""An estimator's parameters, checked."""
+"""An estimator's parameters, checked and grouped for the code that trains it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from ._model.initial_weights import Init, is_zero, read_init
 from ._model.table import NO_DIVISOR, FTRLParams
 from .schedules import Schedule, _as_schedule
 
-AUTO = 0.0  # in a rule, a learning rate that is still to be chosen
+AUTO = 0.0  # stands for a learning rate that is still to be chosen
 _LARGEST = 1e30  # of any hyperparameter, and of the rate's inverse: float32 must hold them
 _MAX_FACTORS = 2**16
 _MAX_HIDDEN = 2**12
@@ -25,9 +25,9 @@ _MAX_NETWORKS = 64
 _MAX_QUANTILES = 1000
 USUAL_PASSES = 5  # for which a linear model's rate is chosen when early stopping decides
 
-# On a stream, an average spans about the last 1 / pace of all rows.
+# On a stream, an average of weights spans about the last 1 / recency of all rows.
 QUICK, _STEADY = 40, 6
-_RECENCY = 15  # of a model that has only one average
+_RECENCY = 15  # for a model that has only one average
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Factors:
 
 @dataclass(frozen=True, eq=False)
 class Settings:
+    """The checked parameters of an estimator, or those of one member of an ensemble."""
+
     reader: Reader
     loss: Loss
     params: FTRLParams
@@ -65,8 +67,8 @@ class Settings:
     n_jobs: int | None
     random_state: Any
     verbose: int
-    n_networks: int = 0  # of an ensemble; each of its members has settings of its own
-    member_of: int = 0  # the networks of the ensemble, if these are the settings of a member
+    n_networks: int = 0  # 0 unless these are the settings of a whole ensemble
+    member_of: int = 0  # in a member's settings, the `n_networks` of its ensemble
     recency: float = 0  # of the average that predicts, or 0 if the latest weights do
 
     @property
@@ -75,7 +77,7 @@ class Settings:
 
     @property
     def is_sized_by_rows(self) -> bool:
-        """Whether a rate is automatic that follows the size of the rows."""
+        """Whether any rate is automatic, and so depends on the size of the rows."""
         factors = self.factors
         return (
             self.chooses_rate
@@ -89,7 +91,7 @@ class Settings:
 
     @property
     def shifts_quantiles(self) -> bool:
-        """A shift is a part of the intercept. The members of an ensemble share one."""
+        """Whether predicted quantiles are calibrated. An ensemble's members leave that to it."""
         is_quantile = isinstance(self.loss, Quantile)
         return is_quantile and self.normalize_y and self.fit_intercept and not self.member_of
 
@@ -115,8 +117,11 @@ class Settings:
 
     @cached_property
     def members(self) -> tuple["Settings", ...]:
-        """Those of an ensemble's networks, from the quickest to the steadiest, and then those of
-        its linear model."""
+        """The settings of each member of an ensemble.
+
+        The networks come first, from the quickest average to the steadiest, and the linear model
+        last. Any other model is its own only member.
+        """
         if not self.n_networks:
             return (self,)
         member = replace(self, n_networks=0, member_of=self.n_networks, n_jobs=1, verbose=0)
@@ -253,7 +258,7 @@ def _read_rate(given: Mapping[str, Any], name: str) -> float:
 
 
 def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[FTRLParams, Init]:
-    """The rule and the start of the weights or, with a prefix, of the factors."""
+    """Read the FTRL parameters and `init` of the weights or, with a prefix, of the factors."""
 
     def size(name: str) -> float:
         return number(name, given[name], at_least=0, at_most=_LARGEST)

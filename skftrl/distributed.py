@@ -188,7 +188,7 @@ def predict_proba(model: Any, X: Any, *, offset: Any = None) -> Any:
 
 
 def _split(model: Any) -> tuple[list[Any], BaseFTRL]:
-    """The transformers, and the final estimator."""
+    """Split a model into its transformers and its final estimator."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     *transformers, final = steps or [None]
     if not isinstance(final, BaseFTRL):
@@ -231,7 +231,7 @@ def _prepare_steps(
 
 
 def _map(method: str, model: Any, empty: np.ndarray, X: Any, offset: Any) -> Any:
-    """The array of a method's results. `empty` is the result for no rows."""
+    """Call a method on each block, lazily. `empty` is its result for no rows."""
     da, blocks = require("dask.array", "dask"), cut_into_blocks(X, offset=offset)
     shared, call = graphs.shared(deepcopy(model)), graphs.task(_predict_block, method, empty)
     results = [

@@ -1,5 +1,6 @@
-# Where the thread that learns and the one that loads its rows meet. A waiting thread spins briefly,
-# then offers its core to others, and then sleeps: users nest `n_jobs`, and containers have quotas.
+# The barrier between the thread that learns and the one that loads its rows. A waiting thread spins
+# briefly, then offers its core to others, and then sleeps, because there may be fewer free cores
+# than threads.
 
 from cpython.pythread cimport (
     WAIT_LOCK,
@@ -45,7 +46,7 @@ cdef enum:
     N_OFFERS = 400  # longer than waking takes, or two threads would put each other to sleep
 
 cdef struct BarrierSlot:
-    # One thread's place at the barrier, on cache lines of its own.
+    # One thread's state at the barrier, on cache lines of its own.
     int64_t n_arrivals
     int64_t is_asleep
     PyThread_type_lock alarm  # is held; whoever clears `is_asleep` for another releases it

@@ -22,7 +22,7 @@ cpdef enum:  # the findings of a scan, as bits
 cpdef enum:  # why learning stopped
     FINISHED
     FULL  # a sparse table must grow
-    NEW_SCALE  # the target has outgrown its unit
+    NEW_SCALE  # the target's spread has moved far from its scale
 
 cpdef enum:  # the kinds of index
     DENSE
@@ -56,11 +56,11 @@ cdef struct Moments:  # see moments.pxd
     Average overall
     Average recent  # of the latest values alone
     double n_values, n_recent, n_changes
-    double outlier_limit  # of the far values that have recurred
+    double outlier_limit  # the limit that recent outliers have opened
     double last_hash  # four bits of a hash of the latest value
 
 cdef struct OutputScaler:  # of one output; see targets.pxd
-    double center, scale  # a margin is center + unit * the sum of the terms
+    double center, scale  # a margin is center + scale * the sum of the terms
     double spread  # of the target; 0 until it has varied
     double error_limit
     double observed, expected  # the base rate is their ratio
@@ -68,7 +68,7 @@ cdef struct OutputScaler:  # of one output; see targets.pxd
     double n_rows, n_events  # without weights
     Moments moments
 
-cdef struct TrackedColumn:  # one that is watched; see scaling.pyx
+cdef struct TrackedColumn:  # see scaling.pyx
     double center, scale  # in use, if `is_scaled`
     double is_scaled
     double n_present, n_rows  # recent counts, whose ratio is the share of rows that have it

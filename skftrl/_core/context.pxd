@@ -40,17 +40,18 @@ cdef struct LoopContext:
     SignBounds* bounds  # NULL unless the signs of some weights are bounded
     Standardizer standardizer
     Loss loss
-    # Replicas are models side by side: the candidates of a search, or the rates of a race.
+    # Replicas are models that learn side by side: the candidates of a search, or the rates of a
+    # race.
     Py_ssize_t n_replicas, best_replica
     const int64_t* output_index  # where each output of each replica lies among the tables' outputs
-    Py_ssize_t first_output, last_output  # of the tables; those that this job needs
+    Py_ssize_t first_output, last_output  # the tables' outputs that this call needs
     double value_limit
     bint clips_values, clips_steps
     bint prefetches  # the cells in use are too many to stay in the cache
     int64_t first_step, first_dithered_step
     uint64_t seed
     bint learns
-    bint updates_scaler  # the centres and units follow the targets
+    bint updates_scaler  # each row updates the centre and the scale of its targets
     bint filters  # features enter the model only by chance
     double inclusion
     # The block of rows.
@@ -67,7 +68,7 @@ cdef struct LoopContext:
     double* margins_out  # of the best replica
     double* totals  # of the loss in the user's units; those of a race have only the best replica
     Py_ssize_t n_totals
-    double* scores  # totals of the loss in the units of learning, with each row's limited
+    double* scores  # totals of the loss on scaled targets, with each row's limited
     ErrorBins errors
     int outcome
     # Scratch for rows.
@@ -89,7 +90,7 @@ cdef struct LoopContext:
     double* typical
     double* derivatives
     double* losses
-    # If a second thread loads the rows, it has a job of its own, with the same scratch for them.
+    # If a second thread loads the rows, it has a context of its own, which shares their scratch.
     const LoopContext* loader
     BarrierSlot* barrier
 

@@ -85,7 +85,7 @@ cdef int open_storage(Table* table, source, list owner) except -1:
 
 
 cdef int open_table(Table* table, source, list owner) except -1:
-    """Point at its cells and, unless it is compact, at its rules and initial weights."""
+    """Point at a table's cells and, unless it is compact, its parameters and initial weights."""
     open_storage(table, source, owner)
     if table.roots == NULL:
         return 0
@@ -121,7 +121,7 @@ cdef int open_loss(Loss* loss, state, list owner) except -1:
 
 
 cdef int open_rows(LoopContext* ctx, X, rows, list owner) except -1:
-    """Begin a job on a range, a slice or an array of row numbers."""
+    """Begin a context for a range, a slice or an array of row numbers."""
     memset(ctx, 0, sizeof(LoopContext))
     open_matrix(&ctx.X, X)
     cdef int findings = X.findings
@@ -157,7 +157,7 @@ cdef int open_standardizer(Standardizer* s, source, const Matrix* matrix, list o
 
 
 cdef bint outgrows_cache(const LoopContext* ctx) noexcept:
-    """Beside an array of slots, a row has so much other work that some misses are hidden."""
+    """Whether the cells in use are too many for the cache, so that prefetching pays."""
     cdef const Index* index = &ctx.tables[WEIGHTS].index
     cdef double cell_size = ctx.tables[WEIGHTS].cell_size + ctx.tables[FACTORS].cell_size
     if index.kind == DENSE:
@@ -198,7 +198,7 @@ cdef int open_context(LoopContext* ctx, state, dict tables, X, rows, list owner)
 
 
 cdef int open_bounds(LoopContext* ctx, weights, list owner) except -1:
-    """A compact table needs none of this: its weights are clipped, and those factors are 0."""
+    """Set up the bounds of `monotonic_cst`. A compact table needs none, as it has been clipped."""
     cdef SignBounds* bounds = <SignBounds*>allocate_zeros(owner, sizeof(SignBounds))
     edges, signs = weights.signs.edges, weights.signs.of_runs
     bounds.n_edges = len(edges)
@@ -230,7 +230,7 @@ cdef int allocate_outputs(LoopContext* ctx, Py_ssize_t n_outputs, list owner) ex
 
 
 cdef inline Py_ssize_t padded_length(const LoopContext* ctx) noexcept:
-    """Of the longest row, with spare lines for loops that run past its end."""
+    """Return the length of the longest row, plus spare lines for loops that run past its end."""
     return round_up(longest_row(ctx), LINE_FLOATS) + 2 * LINE_FLOATS
 
 
@@ -337,7 +337,7 @@ cdef int allocate_ring(LoopContext* ctx, Py_ssize_t n_rows, list owner) except -
 @cython.final
 @cython.auto_pickle(False)
 cdef class ThreadGroup:
-    """The jobs of two threads, one of which loads the rows that the other learns."""
+    """The contexts of two threads, one of which loads the rows that the other learns."""
 
     def __cinit__(self, state, X, rows, args):
         cdef LoopContext* ctx

@@ -4,7 +4,7 @@ from .context cimport ErrorBins, LoopContext
 
 
 cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bins) noexcept nogil:
-    """The first and the last bin also take what lies beyond them."""
+    """Find a value's bin. The first and the last bin also take what lies beyond them."""
     cdef Py_ssize_t half, found = 0
     while n_bins > 1:
         half = n_bins >> 1
@@ -14,7 +14,7 @@ cdef inline Py_ssize_t bin_of(double value, const double* edges, Py_ssize_t n_bi
 
 
 cdef inline void count_errors(const LoopContext* ctx, Py_ssize_t i) noexcept nogil:
-    """After `compute_gradients`. Each replica of a search counts, and of a race only the best replica."""
+    """Count a row's errors, after `compute_gradients`: every candidate's, or a race's best."""
     cdef const ErrorBins* bins = &ctx.errors
     cdef Py_ssize_t candidate, k, j, n_outputs = ctx.loss.n_outputs
     cdef Py_ssize_t first_replica = ctx.best_replica if bins.n_candidates == 1 else 0

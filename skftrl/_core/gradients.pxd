@@ -11,7 +11,7 @@ from .update cimport at_most, clip, finite
 
 
 cdef inline void report_margins(LoopContext* ctx, Py_ssize_t i, bint single) noexcept nogil:
-    """Those of the best replica, in the user's units, before any offset."""
+    """Write the best replica's margins, in the user's units and before any offset."""
     cdef Py_ssize_t k, at, n_outputs = 1 if single else ctx.loss.n_outputs
     cdef double output
     for k in range(n_outputs):
@@ -22,7 +22,7 @@ cdef inline void report_margins(LoopContext* ctx, Py_ssize_t i, bint single) noe
 
 
 cdef inline void read_labels(LoopContext* ctx, Py_ssize_t i, Py_ssize_t n_outputs) noexcept nogil:
-    """A lone target for several outputs, or for a softmax, is the number of a class."""
+    """Read each output's target. A single target for several outputs is the number of a class."""
     cdef bint is_class = ctx.n_targets != n_outputs or ctx.loss.kind == SOFTMAX
     cdef Py_ssize_t k
     for k in range(n_outputs):
@@ -30,7 +30,7 @@ cdef inline void read_labels(LoopContext* ctx, Py_ssize_t i, Py_ssize_t n_output
 
 
 cdef inline void compute_gradients(LoopContext* ctx, Py_ssize_t i, bint single) noexcept nogil:
-    """Replicas share the row's targets and offsets."""
+    """Compute each replica's loss and gradients for row i, and add to the totals."""
     cdef Py_ssize_t n_outputs = 1 if single else ctx.loss.n_outputs, replica, k, j
     cdef Py_ssize_t n_replicas = 1 if single else ctx.n_replicas
     cdef double weight = 1.0 if ctx.sample_weight == NULL else ctx.sample_weight[i]

@@ -1,4 +1,4 @@
-"""Visits to every cell of a table, which change it in place: see `skftrl._training.averaging`."""
+"""Changing every cell of a table in place: the average, the prior, and clearing what has faded."""
 
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int64_t
@@ -27,7 +27,7 @@ cdef inline const void* params_in(
 
 
 cdef inline int form_of(const Table* table) noexcept nogil:
-    """Two forms serve every table, and give the same bits as the loops."""
+    """Pick one of two forms of the arithmetic. They serve every table, with the loops' bits."""
     return PLAIN if table.form == PLAIN else POWER
 
 
@@ -55,7 +55,7 @@ cdef inline bint average_outputs(
     const Table* table, const real* restrict z, const real* restrict roots, real* restrict average,
     const real* params, real share, int form,
 ) noexcept nogil:
-    """A model that is averaged has one replica, so all outputs have the same rule."""
+    """Update the average of one cell. Such a model has one replica, so one set of parameters."""
     cdef real scale = <real>table.scale[0]
     cdef Py_ssize_t k
     cdef int has_learned = 0
@@ -124,7 +124,7 @@ def take_into_average(source, target, double share):
 
 
 cdef inline real kept_share(const Table* table, real root, real precision) noexcept nogil:
-    """Of a weight, after a proximal step on the prior. Its step size is 1 over its divisor."""
+    """Return the share of a weight that a proximal step on the prior leaves."""
     cdef real below = divisor(root, <const real*>table.params, <real>table.scale[0], table.form)
     return below / (below + precision)
 

@@ -29,21 +29,21 @@ from .update cimport at_least, at_most, clip, finite
 
 
 cdef enum:
-    N_UNCLIPPED = 8  # values, which too few come before to judge by
-    N_YOUNG = 16  # by then, the later values can tell whether one of those was wild
-    N_CHECKED = 512  # and they are asked again at each doubling, up to here
-    SHORTER = 8  # times, that their memory is
+    N_UNCLIPPED = 8  # the first values, which are never clipped
+    N_YOUNG = 16  # after so many, the recent values can tell whether one of those was an outlier
+    N_CHECKED = 512  # the comparison is repeated at each doubling, up to so many values
+    SHORTER = 8  # the window of the recent values is so many times shorter
     ROBUST_LIMIT = 2  # spreads; clipping there measures the bulk alone, as a median deviation does
 
 cdef struct Window:
     double size  # in changes of the value
     double limit_decay  # for each change
     uint64_t hash_mask
-    bint always_checks  # the later values are asked for ever, so a fall in the spread shows soon
+    bint always_checks  # the comparison never ends, so a fall in the spread shows soon
 
 
 cdef inline Window make_window(double size, double n_values) noexcept nogil:
-    """For moments that remember about `size` values, or all `n_values` of a call that has more."""
+    """Make a window of about `size` values, or of all `n_values` of a call that has more."""
     return Window(at_least(size, 1.25 * n_values), 1 - 1 / size, 15, False)
 
 
@@ -53,6 +53,7 @@ cdef inline bint is_constant(const Average* average) noexcept nogil:
 
 
 cdef inline double limit_of(const Moments* moments) noexcept nogil:
+    """Return the largest deviation from the mean that is not clipped."""
     cdef double spread = sqrt(moments.overall.variance)
     cdef double limit = at_least(<double>FAR * spread, moments.outlier_limit)
     if is_constant(&moments.overall):
@@ -61,7 +62,7 @@ cdef inline double limit_of(const Moments* moments) noexcept nogil:
 
 
 cdef inline double short_hash(double value, double salt, uint64_t mask) noexcept nogil:
-    """Enough to notice most changes of a value, and too little to tell what it was."""
+    """Hash a value to a few bits: enough to notice most changes, too few to tell what it was."""
     cdef uint64_t bits
     memcpy(&bits, &value, 8)
     bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL
@@ -88,7 +89,7 @@ cdef inline void add_to_recent(
 
 
 cdef inline void compare_with_recent(Moments* m) noexcept nogil:
-    """If the later values have far less spread, the earlier held a wild one, or another unit."""
+    """Apply rule 3. If the recent values have far less spread, the earlier held an outlier."""
     if m.n_recent < N_UNCLIPPED:
         return
     if is_constant(&m.recent) and (m.recent.mean == 0 or m.n_values > N_YOUNG):
@@ -100,7 +101,7 @@ cdef inline void compare_with_recent(Moments* m) noexcept nogil:
 cdef inline double observe(
     Moments* m, double value, double weight, const Window* window, bint robust
 ) noexcept nogil:
-    """Take in a value, and return it as it was clipped."""
+    """Add a value, and return it as it was clipped. `robust` clips at 2 spreads, and not 16."""
     cdef bint has_changed = short_hash(value, m.n_values, window.hash_mask) != m.last_hash
     cdef double limit = limit_of(m), deviation = value - m.overall.mean
     m.n_values += 1
@@ -108,7 +109,7 @@ cdef inline double observe(
     cdef bint checks_recent = count <= N_CHECKED or window.always_checks
     cdef double memory = at_least(at_most(m.n_values, window.size) / SHORTER, <double>N_UNCLIPPED)
     m.last_hash = short_hash(value, m.n_values, window.hash_mask)
-    # A target that is mostly 0 would have no bulk but that, if its repeats counted.
+    # A robust spread skips repeats, or that of a target which is mostly 0 would be 0.
     if has_changed or not robust or m.n_values <= N_YOUNG:
         if checks_recent and count > N_UNCLIPPED:
             add_to_recent(m, value, weight, memory, has_changed, robust)

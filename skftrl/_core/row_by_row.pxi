@@ -110,7 +110,7 @@ cdef inline void receive_rows(
 
 
 cdef inline void learn_rows(LoopContext* ctx, real* cells, int model) noexcept nogil:
-    """A job that does not learn only predicts, or adds up its losses."""
+    """The main loop. A context that does not learn only predicts, or adds up its losses."""
     cdef Py_ssize_t i = -LOAD_AHEAD
     cdef bint plain = model == PLAIN_LINEAR
     cdef bint admits = ctx.learns and (ctx.filters or ctx.tables[WEIGHTS].init_quantiles != NULL)
@@ -136,7 +136,7 @@ cdef inline void learn_rows(LoopContext* ctx, real* cells, int model) noexcept n
 
 
 cdef inline void predict_rows(LoopContext* ctx, real* cells, int form) noexcept nogil:
-    """Of a linear model with one output."""
+    """The loop for predictions of a linear model with one output."""
     cdef Py_ssize_t i
     cdef Row* row
     for i in range(-LOAD_AHEAD, ctx.n_rows):
@@ -174,9 +174,9 @@ cdef inline bint has_no_extras(const LoopContext* ctx) noexcept nogil:
 
 
 cdef void learn_vectors(LoopContext* ctx, real* cells) noexcept nogil:
-    """Nothing infinite may be stored, but to clip each step of a vector would cost up to 6%.
+    """Learn with factors. Nothing infinite may be stored, but clipping each step costs up to 6%.
 
-    So the processor is asked whether anything overflowed, as only a diverged model's steps do.
+    So the processor is asked afterwards whether anything overflowed, which only divergence does.
     """
     cdef Py_ssize_t term
     cdef bint is_machine = (

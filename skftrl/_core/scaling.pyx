@@ -1,4 +1,4 @@
-"""Following the columns of X, for `skftrl._scaling.running`, and measuring a `fit`'s targets."""
+"""The statistics of `skftrl._scaling`: of the tracked columns of X, and of a `fit`'s targets."""
 
 cimport numpy as cnp
 from libc.math cimport fabs, sqrt
@@ -35,7 +35,7 @@ cdef Py_ssize_t list_open_columns(
     const int64_t* tracked, const TrackedColumn* states, Py_ssize_t n_tracked, const Matrix* X,
     bint may_be_large, int64_t* columns, double* limits,
 ) noexcept nogil:
-    """Those that are young or may become watched, each with the size beyond which values count."""
+    """List the columns that are young or may become tracked, with the size that matters in each."""
     cdef Py_ssize_t column, k = 0, size = 0
     cdef bint is_tracked
     for column in range(X.n_columns):
@@ -67,10 +67,10 @@ cdef TrackedColumn* statistics_of(running_scaler) except? NULL:
 
 
 def update_columns(running_scaler, X, rows, double share, int64_t step):
-    """Let the watched columns see a `share` of some rows, which begin at this step.
+    """Add a `share` of some rows, which begin at this step, to the tracked columns' statistics.
 
-    A young column sees the other rows too, and a large value is noticed in any. Returns the number
-    of rows in the sample, the places of the columns that saw a value, and other columns to watch.
+    A young column sees the other rows too, and a large value is noticed in any. Return the number
+    of sampled rows, the positions of the columns that had a value, and more columns to track.
     """
     cdef list owner = []
     cdef LoopContext ctx
@@ -117,7 +117,7 @@ def update_columns(running_scaler, X, rows, double share, int64_t step):
         j = -1
         while j + 1 < size:
             j += 1
-            if not (is_number or may_be_large):  # only a watched column can matter
+            if not (is_number or may_be_large):  # only a tracked column can matter
                 j = size if k == n_tracked else first_not_below(found, j, size, tracked[k])
                 if j == size:
                     break
@@ -150,7 +150,10 @@ cdef bint propose(
     const TrackedColumn* column, double n_sampled, bint centers, bint scale_all, double slack,
     double* center, double* scale,
 ) noexcept nogil:
-    """Whether a column needs another centre and scale, and which. Moments are of values not 0."""
+    """Whether a column needs another centre and scale, which are then written.
+
+    Its moments are those of the values that are not 0.
+    """
     cdef double mean = column.moments.overall.mean, variance = column.moments.overall.variance
     cdef double share = column.n_present / (column.n_rows + n_sampled - column.counted_until)
     cdef double size = sqrt(variance + mean * mean), spread = size
@@ -177,7 +180,7 @@ cdef bint propose(
 
 
 def propose_scales(running_scaler, positions, double slack):
-    """(place, centre, scale) of those watched columns whose present ones no longer serve.
+    """List (position, centre, scale) for the tracked columns whose present ones no longer serve.
 
     A scale serves until the spread has grown by the ratio `slack`, or fallen by its cube.
     """
@@ -197,9 +200,9 @@ def needs_new_scale(double spread, double scale):
 
 
 def measure_targets(state, blocks, double n_rows):
-    """Let a state's levels follow blocks of targets, remembering at least `n_rows` of them.
+    """Add blocks of targets to a state's target scaler, with a window of at least `n_rows`.
 
-    The limits of the errors will not follow the rows of the `fit`, so they are left at the widest.
+    The limit on errors stays fixed during the `fit`, so it is set to the widest that was needed.
     """
     cdef list owner = []
     cdef LoopContext ctx

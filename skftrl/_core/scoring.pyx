@@ -16,11 +16,11 @@ cnp.import_array()
 
 
 def add_losses(state, targets, cnp.ndarray margins, totals, scores, errors=None, double gain=1):
-    """Add up the loss of some models' margins, by a state's levels, as the loops do for a replica.
+    """Add up the loss of some models' margins, on a state's target scale, as the loops do.
 
     `margins` has an axis each for the models, the rows and the outputs. `totals` are in the user's
-    units and `scores` in those of learning, with a pair for each model. Either may be None.
-    Any `errors` count each row's, as if it stood for `gain` rows.
+    units and `scores` on scaled targets, with a pair for each model. Either may be None. Any
+    `errors` count each row's, as if it stood for `gain` rows.
     """
     cdef list owner = []
     cdef LoopContext ctx

@@ -23,7 +23,7 @@ cdef struct Table:
     Py_ssize_t real_size, cell_size  # in bytes
     bint is_vector
     bint is_large  # even its roots do not stay in the cache
-    int form  # the simplest that its rules allow
+    int form  # the simplest form of the arithmetic that its parameters allow
     const void* params  # one for each line of outputs
     double* scale  # of forgetting
     void* scratch
@@ -33,8 +33,8 @@ cdef struct Table:
     const void* pending_base
     const int64_t* pending
     const int64_t* pending_end
-    # Initial weights: for each replica, equally likely pieces (start, width) of a distribution.
-    # Vectors need many draws, so they take the middles of those pieces, which stay in the cache.
+    # Initial weights: for each replica, a distribution as equally likely intervals (start, width).
+    # Vectors need many draws, so they take the midpoints of those, which stay in the cache.
     const double* init_quantiles
     const float* init_midpoints
     Py_ssize_t n_intervals, outputs_per_replica
@@ -108,7 +108,7 @@ cdef inline void draw_vector(const Table* table, real* z, int64_t feature) noexc
 
 
 cdef inline void draw_unseen(const Table* table, const Row* row, real* cells) noexcept nogil:
-    """Of a table that does not hold vectors."""
+    """Draw the initial weights of a row's new features, in a table that does not hold vectors."""
     cdef real* cell
     cdef Py_ssize_t j
     for j in range(row.size):

@@ -66,9 +66,9 @@ cdef int write_params(
 
 
 def params_for_core(list params, shape, int sign=0):
-    """The simplest form that serves each replica's rule, and those rules as the loops read them.
+    """Return the simplest form that serves all replicas, and their parameters as loops read them.
 
-    With a `sign` of 1 they keep the weights from falling below 0, and with -1 from rising above it.
+    A `sign` of 1 keeps the weights from falling below 0, and one of -1 from rising above it.
     """
     cdef Py_ssize_t width = LINE // shape.dtype.itemsize, size = round_up(shape.stride, width)
     cdef Py_ssize_t per_replica = shape.n_outputs // len(params)
@@ -109,7 +109,7 @@ cdef void derive_all(
 
 
 def derive(source, cnp.ndarray cells):
-    """The weights of some cells and their divisors, r(n) + l2, under a table's rules and scale."""
+    """Compute the weights of some cells of a table, and their divisors r(n) + l2."""
     cdef list owner = []
     cdef Table table
     open_table(&table, source, owner)

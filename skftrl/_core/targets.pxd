@@ -1,9 +1,9 @@
-# Between the user's units of a target and those in which the model learns.
+# Scaling the targets, and keeping their centre and scale up to date.
 #
-# A margin is `center + scale * the sum of the terms`. The centre is the base rate: the log-odds,
-# the log share of a class or the log mean, net of offsets. For a target with units it is its mean,
-# its median or its quantile. So the weights start from 0, and a row of new features counts as
-# average. Both follow the rows, and each row is predicted before they have seen its target.
+# A margin is `center + scale * the sum of the terms`. For classes and counts the centre is the base
+# rate: the log-odds, the log share of a class or the log mean, net of offsets. For a residual loss
+# it is the target's mean, median or quantile. So the weights start from 0, and a row of new
+# features is predicted as average. Each row is predicted before its target updates these.
 
 from libc.math cimport INFINITY, fabs, log, sqrt
 
@@ -38,7 +38,7 @@ cdef struct Loss:
     Window window
 
 cdef struct ScaledTarget:
-    # One output's target in the units of learning.
+    # One output's target, as the loss sees it.
     double target
     double shift  # what is added to the sum of the terms
     double typical  # see `loss_and_gradient`
@@ -61,6 +61,7 @@ cdef inline double typical_target(const OutputScaler* scaler) noexcept nogil:
 cdef inline void scale_target(
     ScaledTarget* scaled, const Loss* loss, const OutputScaler* scaler, double y, double offset
 ) noexcept nogil:
+    """Scale one output's target, and set the limits that keep an outlier from dominating."""
     scaled.target, scaled.shift, scaled.loss_scale = y, scaler.center + offset, 1
     scaled.gradient_limit, scaled.loss_limit = INFINITY, FAR
     if loss.kind < SQUARED_ERROR:
@@ -96,7 +97,10 @@ cdef inline void scale_target(
 cdef inline void set_base_rate(
     const Loss* loss, OutputScaler* scaler, double tolerance
 ) noexcept nogil:
-    """Half an event is assumed beforehand. A logarithm is slow, so small changes may wait."""
+    """Set the centre to the log of the base rate, with half an event as a prior.
+
+    A logarithm is slow, so a change within the `tolerance` waits.
+    """
     cdef double observed = scaler.observed + loss.prior, expected = scaler.expected + loss.prior
     if loss.kind >= POISSON:
         observed, expected = typical_target(scaler), scaler.expected
@@ -118,7 +122,10 @@ cdef inline void update_base_rate(
 cdef inline void update_for_classes(
     const Loss* loss, const double* y, const double* offsets, double weight, Py_ssize_t n_outputs
 ) noexcept nogil:
-    """`expected` adds up what the offsets alone would predict, as Mantel and Haenszel do."""
+    """Update each class's base rate.
+
+    `expected` adds up what the offsets alone would predict, as in Mantel and Haenszel's estimate.
+    """
     cdef Py_ssize_t k
     cdef double top = -INFINITY, total = 0, p = 0.5, observed, expected
     cdef OutputScaler* scaler
@@ -147,7 +154,7 @@ cdef inline void update_for_classes(
 cdef inline void update_for_amount(
     const Loss* loss, OutputScaler* scaler, double y, double offset, double weight
 ) noexcept nogil:
-    """Behind a log link."""
+    """Update the statistics of a target that has a log link."""
     cdef double power = loss.parameter if loss.kind == TWEEDIE else 1.0, exposure = 1
     y = observe(&scaler.moments, y, weight, &loss.window, False)
     cdef double mean = scaler.moments.overall.mean
@@ -167,9 +174,9 @@ cdef inline bint has_outgrown(double spread, double scale) noexcept nogil:
 cdef inline bint update_for_number(
     const Loss* loss, OutputScaler* scaler, double value, double weight, double quantile
 ) noexcept nogil:
-    """For a target with units. Returns whether its spread has left the unit behind."""
+    """Update the statistics for a residual loss. Return whether the target needs a new scale."""
     cdef bint robust = loss.kind != SQUARED_ERROR
-    # Amounts that were meant to be 0 often hold what a subtraction left over, which is no bulk.
+    # An amount that was meant to be 0 often holds the rounding error of a subtraction.
     if fabs(value) < 1e-12 * at_most(scaler.spread, 1.0):
         value = 0
     elif 0 < scaler.spread + fabs(scaler.center) < 1e-12 * at_most(fabs(value), 1.0):
@@ -203,7 +210,7 @@ cdef inline bint update_for_number(
 cdef inline bint update_scalers(
     const Loss* loss, const double* y, const double* offsets, double weight, Py_ssize_t n_outputs
 ) noexcept nogil:
-    """Take in one row's targets. Returns whether an output needs a new unit."""
+    """Update the statistics with one row's targets. Return whether any needs a new scale."""
     cdef Py_ssize_t k
     cdef double offset, quantile
     cdef bint needs_new_scale = False

@@ -11,7 +11,8 @@ from libc.string cimport memcpy
 from .memory cimport LINE_FLOATS, real
 
 
-# A rule holds each hyperparameter once for every number of a line. From number j, they lie here.
+# The parameters are laid out so that they vectorise: each is repeated for every number of a cache
+# line. These are their offsets from number j.
 cdef enum:
     INVERSE_RATE = 0 * LINE_FLOATS
     EXPONENT = 1 * LINE_FLOATS  # of the root: 1 in the paper
@@ -28,16 +29,17 @@ cdef enum:
     MAX_WEIGHT = 11 * LINE_FLOATS
     PARAMS_SIZE = 12 * LINE_FLOATS
 
-# The forms of the arithmetic. Loops are compiled for each, so that what it lacks drops out. Each
-# gives the same bits as those before it, on a model that they can serve.
+# The forms of the arithmetic, from the simplest to the most general. The loops are compiled for
+# each, so that what a form lacks costs nothing. On a model that two forms can serve, both give the
+# same bits.
 cdef enum:
     COMPACT  # the cells hold weights
     PLAIN  # no forgetting, dither or initial accumulator, and no L1 penalty on vectors
     ROOT  # the exponent is 1
     POWER
 
-# Forgetting shrinks every z and root after each row. To make that cost nothing, a table stores
-# them divided by `scale`, and shrinks only that, which is otherwise 1.
+# Forgetting shrinks every z and root after each row. To make that cost nothing, a table stores them
+# divided by `scale`, and shrinks only that one number. Without forgetting, `scale` is 1.
 
 
 cdef inline real at_most(real value, real bound) noexcept nogil:
@@ -65,7 +67,7 @@ cdef inline real square_root(real value) noexcept nogil:
 
 
 cdef inline void set_bounds(real* params, int sign) noexcept nogil:
-    """Whatever the data and the rate, nothing that is stored may overflow."""
+    """Set the limits that keep the state finite, whatever the data and the rate."""
     params[MAX_GRADIENT] = <real>1e12  # leaves room in float32 to add up 1e12 squares
     params[MAX_ROOT] = <real>(3e18 if real is float else 1e150)
     params[MAX_Z] = finite(<real>INFINITY)
@@ -74,7 +76,7 @@ cdef inline void set_bounds(real* params, int sign) noexcept nogil:
 
 
 cdef inline real inverse_step_size(real root, const real* params, int form) noexcept nogil:
-    """r(n)."""
+    """Return r(n) = (beta + sqrt(n)) / learning_rate."""
     if form != PLAIN:
         root += params[FIRST_ROOT]
     if form == POWER and params[EXPONENT] != 1:
@@ -90,12 +92,12 @@ cdef inline real divisor(real root, const real* params, real scale, int form) no
 
 
 cdef inline real beyond_l1(real z, real l1) noexcept nogil:
-    """-z, less the part that the L1 penalty removes."""
+    """Soft-threshold -z by the L1 penalty."""
     return clip(z, l1) - z
 
 
 cdef inline real weight(real z, real root, const real* params, real scale, int form) noexcept nogil:
-    """The w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2, within its bounds."""
+    """Return the w that minimises z w + l1 |w| + (r(n) + l2) w**2 / 2, within its bounds."""
     if form == COMPACT:
         return z
     cdef real below = divisor(root, params, scale, form)
@@ -121,7 +123,7 @@ cdef inline real add_to_n(
 
 
 cdef inline real add_to_z(real z, real change, real dither) noexcept nogil:
-    """The new z.
+    """Return z plus a change.
 
     On a long stream, z grows until float32 would round small changes away. A `dither` that is
     uniform in (-1/2, 1/2) makes the rounding stochastic, so that the sum is right on average.

@@ -19,12 +19,12 @@ def _is_collection(value: Any) -> bool:
 
 
 def block_sizes(X: Any) -> tuple[Any, ...]:
-    """The number of rows in each block; NaN where Dask does not know it."""
+    """Return the number of rows in each block, which is NaN where Dask does not know it."""
     return X.chunks[0] if is_array(X) else (np.nan,) * X.npartitions
 
 
 def cut_into_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
-    """For each block of X: its task, and the matching part of each of the others."""
+    """Return, for each block of X, its task and the matching part of each other argument."""
     if not _is_collection(X):
         raise TypeError(
             f"X must be a Dask array or a Dask DataFrame: got {type(X).__name__}. For data in "
@@ -43,7 +43,7 @@ def cut_into_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
 
 
 def _beside(name: str, value: Any, sizes: tuple[Any, ...]) -> Any:
-    """An argument as a collection, or as a list, with a part for each block of X."""
+    """Split an argument as X is split. The result is a Dask collection or a list."""
     if value is None or np.isscalar(value):
         return [value] * len(sizes)
     is_lazy = _is_collection(value)
@@ -69,7 +69,10 @@ def _beside(name: str, value: Any, sizes: tuple[Any, ...]) -> Any:
 
 
 def _slices(value: Any, sizes: tuple[int, ...]) -> list[Task]:
-    """Data in memory is cut as it is: an array of it would lose its mask, index and names."""
+    """Cut data that is in memory.
+
+    Making a Dask array of it would lose its mask, index and names.
+    """
     rows = value.tocsr() if sp.issparse(value) else getattr(value, "iloc", value)
     return [shared(rows[start:stop]) for start, stop in pairwise([0, *np.cumsum(sizes).tolist()])]
 
@@ -82,7 +85,7 @@ def _array_blocks(array: Any) -> list[Task]:
 
 
 def _frame_blocks(*frames: Any) -> list[list[Task]]:
-    """The partitions of each DataFrame or Series."""
+    """Return the partitions of each DataFrame or Series."""
     if not frames:
         return []
     # As one expression, they read a common source once, and only the columns that any of them

@@ -29,14 +29,16 @@ from .summaries import needs_labels, plan_reading
 
 Task = Any  # a dask.delayed value
 
-# The rows kept back to judge merges. One worker learns them, so they stay a small share.
+# So many rows are kept back to choose each merge's damping. One worker learns them, so they stay a
+# small share.
 _KEPT_ROWS = 4000
 _KEPT_SHARE = 0.2
 
 # A wider tree adds less often, and a narrower one shares the adding among more workers.
 _FAN_IN = 4
 
-# Factors grow from each other, so in their first pass they must hear from the other copies sooner.
+# Each factor's gradient depends on the others, so in the first pass the copies are merged more
+# often.
 _FINER_FOR_FACTORS = 3
 
 
@@ -48,7 +50,7 @@ def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Task]:
 
 @dataclass(frozen=True)
 class Runner:
-    """A client or, without one, the scheduler that Dask would use."""
+    """Runs tasks on a client or, without one, on the scheduler that Dask would use."""
 
     client: Any
 
@@ -62,7 +64,7 @@ class Runner:
 
 
 def shared(value: Any) -> Task:
-    """One task that holds a value, so that a worker gets it once however many tasks need it."""
+    """Wrap a value in one task, so that a worker gets it once however many tasks need it."""
     return require("dask", "dask").delayed(value, pure=False, traverse=False)
 
 
@@ -72,8 +74,8 @@ class ClusterData:
 
     plan: shards.ReadPlan
     shards: list[Task]
-    sizes: list[int]  # of each shard, the rows that the rounds learn
-    n_held_out: list[int]  # and those of early stopping
+    sizes: list[int]  # for each shard, the rows that the rounds learn
+    n_held_out: list[int]  # for each shard, the rows that early stopping holds out
     n_kept: int
 
     def copies(self, kind: str) -> list[Task]:
@@ -102,7 +104,7 @@ def read(
             hasher._note_forms(summary.forms)
 
     sizes = [summary.n_rows for summary in summaries.values()]
-    # A lone shard has no merge to judge.
+    # A single shard needs no damping.
     n_kept = min(_KEPT_ROWS, int(np.ceil(_KEPT_SHARE * sum(sizes)))) if len(sizes) > 1 else 0
     # Every block adds a row to the sample, which is then never empty, whatever the class weights.
     n_sampled = [quota or 1 for quota in shards.quotas(sizes, TRIAL_ROWS)]
@@ -153,7 +155,7 @@ def _held_out_errors(
 
 
 class _ClusterTrainer:
-    """The `Trainer` for rows that lie in shards. The rows of its call are a sample of those."""
+    """The `Trainer` for rows that lie in shards. Its call holds only a sample of them."""
 
     def __init__(
         self,

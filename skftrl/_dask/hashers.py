@@ -26,7 +26,7 @@ def fitted_hasher(
     blocks: list[tuple[Any, ...]],
     monotone: tuple[Name, ...],
 ) -> FieldHasher:
-    """A copy that is fitted on a sample of all blocks. Those stay computed."""
+    """Fit a copy of the hasher on a sample of all blocks. The blocks stay in memory afterwards."""
     check = task(_refuse_printed_lists, hasher)
     blocks[:] = [(check(block[0]), *block[1:]) for block in blocks]
     if not (monotone or hasher._learns_from_values()):
@@ -41,7 +41,7 @@ def fitted_hasher(
 
 
 def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
-    """Dask turns a column of objects into text, unasked, and pandas would serve the objects."""
+    """Refuse lists that Dask has turned into text, which would hash otherwise than in pandas."""
     for name, column in block.head(_FEWEST_ROWS).select_dtypes("string").items():
         texts = column.dropna().tolist()
         is_whole = (hasher.fields is None or name in hasher.fields) and name not in hasher.text
@@ -56,13 +56,13 @@ def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
 
 
 def _warn_of_categories(hasher: FieldHasher, block: Any) -> Any:
-    """A hasher warns only in training, and the one that is kept is fitted on no rows."""
+    """Fit a copy on one block for its warnings, as the hasher itself is fitted on no rows."""
     deepcopy(hasher).fit(block)
     return block
 
 
 def _sample(size: int, block: Any) -> Any:
-    """Rows from all over the block, and those with each column's extremes, for its range."""
+    """Take rows from all over the block, and those with each column's least and greatest value."""
     if len(block) <= size:
         return block
     ordered = block.select_dtypes(["number", "datetime", "datetimetz"])

@@ -26,7 +26,7 @@ from .._utils.sorted_keys import find
 
 @dataclass(eq=False)
 class ChangeSums:
-    """What one copy of a table has learned, or several together."""
+    """The three sums of the formula, over one copy of a table or over several."""
 
     features: np.ndarray  # those that changed, rising
     values: np.ndarray  # for each of them dn, r(n + dn) * du and dn * du, of every output
@@ -41,7 +41,7 @@ class ChangeSums:
 
 
 def changes(before: Table, after: Table) -> ChangeSums:
-    """The sums of one copy."""
+    """Compute the sums of one copy, from its table before and after it learned."""
     features = after.storage.changed_since(before.storage)
     values = np.empty((len(features), 3, before.shape.n_outputs), before.shape.dtype)
     merging.write_sums(before, after, features, values)
@@ -49,7 +49,7 @@ def changes(before: Table, after: Table) -> ChangeSums:
 
 
 def add(parts: Sequence[ChangeSums]) -> ChangeSums:
-    """The sums of several. Their order decides the rounding, and nothing else does."""
+    """Add up the sums of several copies. Only their order decides the rounding."""
     return reduce(_add_two, parts)
 
 
@@ -61,7 +61,7 @@ def _add_two(left: ChangeSums, right: ChangeSums) -> ChangeSums:
 
 
 def merged(table: Table, sums: ChangeSums, damping: float) -> Table:
-    """A new table: `table` after all that its copies have learned."""
+    """Return a new table: `table` after all that its copies have learned."""
     n_new = table.storage.index.count_absent(sums.features)
     result = table.with_storage(*with_room([table.storage.copy()], n_new))
     merging.write_merged(table, sums, damping, result, sums.features)
@@ -72,7 +72,7 @@ def merged(table: Table, sums: ChangeSums, damping: float) -> Table:
 def excerpts(
     table: Table, sums: ChangeSums, features: np.ndarray, dampings: Sequence[float]
 ) -> Iterator[Table]:
-    """For each damping, the merged table of these rising features alone, numbered from 0."""
+    """Yield, for each damping, the merged table of just these sorted features, numbered from 0."""
     positions, has_changed = find(sums.features, features)
     found = np.flatnonzero(has_changed)
     some = ChangeSums(features[found], sums.values.take(positions[found], axis=0))

@@ -82,7 +82,7 @@ class Update:
 
     sums: dict[str, ChangeSums]  # of each table
     totals: np.ndarray  # of the loss, as in a history
-    scores: np.ndarray  # the same in the units of learning
+    scores: np.ndarray  # the same on scaled targets
     n_rows: int
 
     def __sizeof__(self) -> int:
@@ -91,7 +91,7 @@ class Update:
 
 @dataclass(eq=False)
 class DampingRows(WorkerArrays):
-    """The rows that choose each round's damping."""
+    """The rows that are kept back from the shards, to choose each round's damping."""
 
     batch: Batch
     features: np.ndarray  # that occur in them
@@ -111,6 +111,7 @@ class Round(NamedTuple):
 
 
 def keep(seed: int, model: RoundModel, *copies: CopiedRows) -> DampingRows:
+    """Join the shards' kept rows, and prepare them for scoring merges."""
     rows = join(list(copies))
     # The excerpts of a table are numbered anew, so their rows are standardised beforehand.
     standardized = rows.as_batch().X.take(np.arange(len(rows.y)), model.learner.state.standardizer)
@@ -128,7 +129,7 @@ def keep(seed: int, model: RoundModel, *copies: CopiedRows) -> DampingRows:
 
 
 def mixed(rows: CopiedRows, seed: int) -> Batch:
-    """Rows of several shards in random order, as the shards may be sorted by class."""
+    """Shuffle the rows of several shards, as the shards may be sorted by class."""
     return rows.as_batch()._replace(rows=shuffled(range(len(rows.y)), seed, 0))
 
 
@@ -171,7 +172,7 @@ def end_round(
     features: np.ndarray | None,
     *updates: Update,
 ) -> RoundModel:
-    """The model with the updates of all shards merged in. `features` pay the prior, or else all."""
+    """Merge the updates of all shards into the model, and apply the prior to the `features`."""
     learner, update = model.learner, add(*updates)
     before = learner.state
     damping = 1.0 if kept is None else _choose_damping(now, model, update, kept)
@@ -246,23 +247,23 @@ def end_pass(
 
 
 def validate(model: RoundModel, shard: Shard) -> Evaluation:
-    """The loss on a shard's validation rows."""
+    """Total the loss on a shard's validation rows."""
     return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
 
 
 def count_errors(shares: np.ndarray, shard: Shard, *models: RoundModel) -> ErrorCounts:
-    """Those of a mix of these models on a shard's validation rows."""
+    """Count the errors that a mix of these models makes on a shard's validation rows."""
     held_out = shard.batch._replace(rows=shard.validation)
     return held_out_errors(held_out, [model.learner for model in models], shares)
 
 
 def status(model: RoundModel) -> tuple[int, float]:
-    """The number of rows learned, and the latest loss."""
+    """Return the number of rows learned, and the latest loss."""
     return model.learner.state.t, model.learner.latest_loss()
 
 
 def parts(sizes: Sequence[int], n_rounds: int) -> list[dict[int, slice]]:
-    """For each round that has rows, the part of each shard that has some in it."""
+    """Return, for each round, the slice of each shard's rows that it learns."""
     n_rounds = min(n_rounds, max(sizes))
     return [
         {

@@ -37,7 +37,7 @@ from .._utils.warn import warn
 
 @contextmanager
 def naming(index: int) -> Iterator[None]:
-    """Put the block's number in front of a refusal, whose row numbers count within the block."""
+    """Put the block's number in front of an error, whose row numbers count within the block."""
     try:
         yield
     except (ValueError, TypeError) as error:
@@ -46,7 +46,7 @@ def naming(index: int) -> Iterator[None]:
 
 
 class WorkerArrays:
-    """Arrays that stay on a worker."""
+    """The base of objects whose arrays should stay on their worker."""
 
     def _arrays(self) -> list[Any]:
         raise NotImplementedError
@@ -60,7 +60,7 @@ class WorkerArrays:
         self.__dict__.update(deepcopy(state))
 
 
-# Of a hasher's categories that have held lists or dates. Its export must know of every block's.
+# The `ValueForm` of each category that has held lists or dates. An export depends on every block's.
 Forms = Mapping[Name, int]
 
 
@@ -98,9 +98,9 @@ class Shard(WorkerArrays):
 
     batch: Batch  # its rows are those of the rounds, in the order in which they are cut up
     seed: int
-    kept: np.ndarray  # the rows that judge the merges
+    kept: np.ndarray  # the rows that choose the damping
     validation: np.ndarray  # those that early stopping holds out
-    sample: np.ndarray  # some of the first two kinds, on which the rate and the scale are settled
+    sample: np.ndarray  # some of the rows above, on which the rates and the scales are chosen
     is_shuffled: bool
 
     def _arrays(self) -> list[Any]:
@@ -108,7 +108,7 @@ class Shard(WorkerArrays):
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
     def rows(self, with_held_out: bool) -> RowIndices:
-        """Those of the rounds. A learner without early stopping learns the held-out rows too."""
+        """Return the rows that the rounds learn, with or without those of early stopping."""
         if not (with_held_out and len(self.validation)):
             return self.batch.rows
         rows = np.r_[self.batch.rows, self.validation]
@@ -117,7 +117,7 @@ class Shard(WorkerArrays):
 
 @dataclass(frozen=True, eq=False)
 class ReadPlan:
-    """What all blocks have in common."""
+    """How every block is to be read, as decided from the summaries of all."""
 
     settings: Settings
     reader: Reader  # the settings' own, with any balanced class weights spelled out
@@ -131,7 +131,7 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
 
 
 def leading_hasher(steps: Sequence[Any]) -> FieldHasher | None:
-    """The first step, if it is a hasher that is not frozen."""
+    """Return the first step, if it is a hasher that is not frozen."""
     first = stood_for(steps[0]) if steps else None
     return first if is_hasher(first) else None
 
@@ -145,7 +145,7 @@ def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:
 
 
 def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
-    """Refuse rows that are out of step, and warn of those that may be. They may be many blocks'."""
+    """Refuse rows whose pandas indexes are out of step, and warn of those that may be."""
     gaps: Counter[tuple[str, str]] = Counter()
     for first, second, gap in mismatches:
         gaps[first, second] += gap
@@ -231,14 +231,14 @@ def make_shard(
 
 
 def count_rows(shard: Shard | None) -> tuple[int, int, int]:
-    """The numbers of rows for the rounds, kept back, and held out for validation."""
+    """Count a shard's rows for the rounds, those kept back, and those held out for validation."""
     if shard is None:
         return 0, 0, 0
     return len(shard.batch.rows), len(shard.kept), len(shard.validation)
 
 
 def copy_rows(kind: str, n_outputs: int, shard: Shard) -> CopiedRows:
-    """A shard's rows of one kind: "kept" or "sample"."""
+    """Copy a shard's rows of one kind: "kept" or "sample"."""
     return shard.batch.copy_rows(getattr(shard, kind), n_outputs)
 
 

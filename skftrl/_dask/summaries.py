@@ -21,7 +21,7 @@ def needs_labels(reader: Reader, classes: object) -> bool:
 def plan_reading(
     settings: Settings, known: Schema | None, summaries: dict[int, BlockSummary], classes: object
 ) -> ReadPlan:
-    """`summaries` are those of the blocks that count, and `known` is the schema of a warm start."""
+    """Decide how to read all blocks from their summaries. `known` is the schema of a warm start."""
     if not summaries:
         raise ValueError(NOTHING_TO_FIT)
     check_indexes([mismatch for summary in summaries.values() for mismatch in summary.mismatches])
@@ -84,7 +84,7 @@ def _joined_classes(found: dict[int, Labels]) -> np.ndarray:
 
 
 def _balance(labels: Labels, found: list[Labels]) -> tuple[Labels, dict[object, float]]:
-    """The labels with the counts of all blocks, and the class weights that those give."""
+    """Return the labels with the counts of all blocks, and the class weights that follow."""
     # Each class as one row that weighs as much as all of its rows. An unknown one is refused later.
     counts = dict.fromkeys(labels.classes.tolist(), 0.0)
     for some in found:

@@ -23,7 +23,7 @@ def are_single_words(sample: Sample) -> bool:
 
 
 def suspected_kind(name: Name, sample: Sample) -> str | None:
-    """The kind "text" or "time" if the values evidently are of it, or else None."""
+    """Return "text" or "time" if the values evidently are of that kind, and otherwise None."""
     if len(sample.values) < FEWEST_VALUES or are_single_words(sample):
         return None
     kind = "time"  # which is what ambiguous values with spaces or colons are
@@ -38,7 +38,7 @@ def suspected_kind(name: Name, sample: Sample) -> str | None:
 
 
 def about_suspected(kind: str) -> str:
-    """The advice, as the rest of a sentence that starts with the field."""
+    """Return the advice, as the rest of a sentence that starts with the field."""
     return (
         f"is a category, but seems to hold {_WHAT[kind]}. Name it in `{KINDS[kind].parameter}`, or "
         "set `infer=True`. To keep it, name it in `categorical`."

@@ -75,14 +75,14 @@ def buffer(source: Any, dtype: Any, count: int = -1) -> np.ndarray:
 
 
 def string_buffers(chunk: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """The offsets, the text, the bitmap, and the first row."""
+    """Return a string array's offsets, text and null bitmap, and its first row in those."""
     bitmap, offsets, text = chunk.buffers()
     offsets = buffer(offsets, TEXT[str(chunk.type)], chunk.offset + len(chunk) + 1)
     return offsets, buffer(text, np.uint8), buffer(bitmap, np.uint8), chunk.offset
 
 
 def view_buffers(chunk: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """The views, each buffer's address and size, the bitmap, and the first row."""
+    """Return a view array's views, the address and size of each buffer, bitmap and first row."""
     bitmap, values, *text = chunk.buffers()
     views = buffer(values, np.int32, 4 * (chunk.offset + len(chunk))).reshape(-1, 4)
     spans = [(0, 0) if part is None else (part.address, part.size) for part in text]
@@ -90,7 +90,7 @@ def view_buffers(chunk: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]
 
 
 def list_parts(chunk: Array) -> tuple[np.ndarray, np.ndarray, Array]:
-    """Where each row's list starts and stops among the items, and those items."""
+    """Return where each row's list starts and stops among the items, and those items."""
     if is_any(chunk.type, "fixed_size_list"):
         starts = (chunk.offset + np.arange(len(chunk), dtype=np.int64)) * chunk.type.list_size
         sizes = chunk.type.list_size
@@ -114,7 +114,7 @@ def list_parts(chunk: Array) -> tuple[np.ndarray, np.ndarray, Array]:
 
 
 def decode(chunk: Array) -> Array:
-    """The values themselves, where they are held in a dictionary, in runs or behind views."""
+    """Return the plain values of an array that holds them in a dictionary, in runs or in views."""
     if is_plain(chunk.type):
         return chunk
     pa = arrow()
@@ -140,7 +140,10 @@ def without_runs(arrow_type: DataType) -> DataType:
 
 
 def take(chunk: Array, rows: np.ndarray) -> Array:
-    """Some rows of a chunk, of which only the text has not been validated."""
+    """Take some rows of a chunk.
+
+    Text is validated here, and other types were when they were loaded.
+    """
     pa = arrow()
     if TEXT.get(name := str(chunk.type)):  # as bytes, which saves checking all of the UTF-8
         chunk.view(pa.large_binary() if "large" in name else pa.binary()).validate(full=True)
@@ -151,7 +154,7 @@ def take(chunk: Array, rows: np.ndarray) -> Array:
 
 
 def _uuid_text(storage: Array) -> Array:
-    """As `str` writes a UUID."""
+    """Convert UUIDs to text, as `str` writes them."""
     pa = arrow()
     raw = buffer(storage.buffers()[1], np.uint8, 16 * (storage.offset + len(storage)))
     digits = np.frombuffer(raw[16 * storage.offset :].tobytes().hex().encode(), np.uint8)
@@ -163,7 +166,7 @@ def _uuid_text(storage: Array) -> Array:
 
 
 def time_text(chunk: Array) -> Array:
-    """Dates, times or timestamps in ISO 8601."""
+    """Convert dates, times or timestamps to ISO 8601."""
     pa = arrow()
     if pa.types.is_timestamp(chunk.type):
         chunk = chunk.cast(pa.timestamp(chunk.type.unit))  # UTC, so no database of zones is needed
@@ -171,7 +174,7 @@ def time_text(chunk: Array) -> Array:
 
 
 def to_objects(chunk: Array) -> np.ndarray:
-    """Python objects that are read as the chunk's values are."""
+    """Convert a chunk to Python objects that hash as its values do."""
     chunk.validate(full=True)
     chunk = decode(chunk)
     values: Any

@@ -7,12 +7,14 @@ from .learned import Learned
 
 
 class Change(NamedTuple):
+    """A settled field that has been inferred anew."""
+
     name: Name
     before: Field | None  # None for a record
     is_fresh: bool  # whether it has been given fresh columns
 
     def message(self, learned: Learned) -> str:
-        """Once the batch has been learned."""
+        """Word the warning, from what the hasher knows after the batch."""
         after = None if self.name in learned.records else learned.fields[self.name]
         was, now = describe_field(self.before), describe_field(after)
         what = (

@@ -51,7 +51,7 @@ def read_categories(chunk: Array, block: core.Block, field: int, row: int) -> No
 
 
 def read_text(chunk: Array, block: core.Block, field: int, row: int) -> None:
-    """Into a field of any kind."""
+    """Read an array of text into a field of any kind."""
     if str((chunk := decode(chunk)).type) not in TEXT:
         raise _NoQuickWay
     core.read_strings(block, field, row, *string_buffers(chunk))
@@ -89,7 +89,7 @@ def read_smooth(chunk: Array, block: core.Block, field: int, row: int, has_comma
 def read_times(
     chunk: Array, block: core.Block, field: int, row: int, zone: str | None, ticks_a_second: int
 ) -> None:
-    """On the clock of `zone` or, without one, on their own."""
+    """Read times, on the clock of `zone` or, without one, on their own."""
     if is_any((chunk := decode(chunk)).type, "date"):
         chunk = chunk.cast(arrow().timestamp("ms"))
     if is_any(chunk.type, "timestamp"):
@@ -177,7 +177,7 @@ def _category_text(chunk: Array) -> Array:
 
 
 def _floats(chunk: Array) -> np.ndarray:
-    """As float64, with NaN where they are missing."""
+    """Convert to float64, with NaN for missing values."""
     if not is_any(chunk.type, "float64"):
         if not is_any(chunk.type, "floating", "integer", "boolean", "null"):
             raise _NoQuickWay

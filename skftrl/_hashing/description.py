@@ -90,7 +90,7 @@ def _ambiguity_of(encoder: Encoder, name: Name) -> str:
 
 
 def _drifts_in(encoder: Encoder, rows: Rows) -> dict[Name, str]:
-    """A note on each settled field or record that was inferred, and that the rows do not fit."""
+    """Return a note on each settled, inferred field or record that the rows do not fit."""
     learned, usual = encoder.learned, encoder.learned.shapes.usual_by_name()
     usual |= {
         name: as_usual(at.shapes) for name, at in learned.stats.items() if at.shapes is not None
@@ -114,13 +114,13 @@ def _drifts_in(encoder: Encoder, rows: Rows) -> dict[Name, str]:
 
 
 def _drift_of(encoder: Encoder, field: Field, drifts: dict[Name, str]) -> str:
-    """Its own, or that of a record around it."""
+    """Return the note on a field, or else that on a record that contains it."""
     records = [name for name in around(field.name) if name in encoder.names.records]
     return next((drifts[at] for at in [field.name, *records] if at in drifts), "")
 
 
 def _count_faults(encoder: Encoder, field: Field, rows: Rows) -> np.ndarray:
-    """The values that are missing, unreadable and out of range. A named kind does not raise."""
+    """Count a field's missing, unreadable and out-of-range values, without raising on any."""
     if type(field) is Numeric:
         # Which reads the same, and keeps missing values apart from zeros.
         field = Binned(field.name)

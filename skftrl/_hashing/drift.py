@@ -1,8 +1,9 @@
 """Inferring a settled field anew, once its values no longer fit.
 
-A field that shapes.py suspects is checked: the next batches are sampled, and inferred from as if
-they were the first. It changes only if two samples in a row, from different batches, both speak
-against it, so one bad batch changes nothing. drift_tests.py judges each sample.
+When shapes.py notices that a field's values look different, a `Check` is opened. It samples the
+next batches, and drift_tests.py infers a field from each sample as if it were the first. The field
+changes only if two samples in a row, from different batches, both call for the same change. So one
+bad batch changes nothing.
 """
 
 from dataclasses import replace
@@ -36,7 +37,7 @@ _MOST_UNDECIDED = 5000  # values, after which a check gives up
 
 
 def with_shapes_of_few(encoder: Encoder, X: Any, first_row: int, n_rows: int) -> Learned:
-    """As `_with_shapes`, for rows that `Encoder.read_few` has taken."""
+    """Like `_with_shapes`, for a few rows that `Encoder.read_few` has read."""
     if (watched := watched_rows(first_row, n_rows)) is None:
         return encoder.learned
     rows = Dicts(X if type(X) is list else encoder.as_few_dicts(X) or [])
@@ -46,7 +47,7 @@ def with_shapes_of_few(encoder: Encoder, X: Any, first_row: int, n_rows: int) ->
 
 
 def _with_shapes(encoder: Encoder, rows: Rows, span: slice, ends_period: bool) -> Learned:
-    """With the shapes of the rows that are watched, and a check for each field that they accuse."""
+    """Count the shapes of some rows, and open a check for each field that looks different."""
     learned, counter = encoder.learned, encoder.shape_counter
     if not counter.names:
         return learned
@@ -60,6 +61,7 @@ def _with_shapes(encoder: Encoder, rows: Rows, span: slice, ends_period: bool) -
 
 
 def check_batch(encoder: Encoder, rows: Rows, first_row: int) -> tuple[Encoder, list[Change]]:
+    """Look for drift in a batch. Return the encoder that is to hash it, and what has changed."""
     learned = encoder.learned
     if encoder.watches and (watched := watched_rows(first_row, rows.n_rows)):
         learned = _with_shapes(encoder, rows, *watched)
@@ -149,9 +151,9 @@ class _Checker:
     def _result_of(
         self, check: Check, name: Name, field: Field | None, usual: np.ndarray
     ) -> SampleResult | None:
-        """None if the sample needs more values."""
+        """Test the sample of a check. Return None if it needs more values."""
         n_restarts = self.n_restarts.get(name, 0)
-        # A field that keeps changing needs ever more, so that it comes to rest.
+        # Each restart doubles the values that are needed, so a field cannot keep changing.
         if check.stats.n_recent < ENOUGH_VALUES << n_restarts:
             return None
         result = check_sample(check, name, field, usual)
@@ -178,7 +180,7 @@ class _Checker:
     def _restart(
         self, name: Name, field: Field | None, result: SampleResult, stats: ColumnStats
     ) -> None:
-        """Leave it provisional, to be fitted on this batch as any such field is."""
+        """Make a field provisional, so that this batch infers it anew."""
         has_own_range = name not in self.late and name not in self.n_restarts
         if has_own_range and isinstance(field, Category) and isinstance(result.field, Curved):
             # The columns for a curve are unused, and its old values keep their buckets.
@@ -194,7 +196,10 @@ class _Checker:
         self.records.pop(name, None)
 
     def _give_fresh_columns(self, name: Name, field: Field | None) -> None:
-        """A monotone field keeps its own, as the model bounds the weights of just those."""
+        """Move a field to unused columns, so that the model learns it from the start.
+
+        A monotone field keeps its own, as the model bounds the weights of just those.
+        """
         is_fresh = field is None or not field.is_monotone
         self.changes.append(Change(name, field, is_fresh))
         self.n_restarts[name] = self.n_restarts.get(name, 0) + 1
@@ -213,7 +218,7 @@ def _unfitted(name: Name, before: Field | None) -> Field:
 
 
 def _range_of(numbers: list[float]) -> list[float]:
-    """Three quantiles of those that are not 0."""
+    """Return three quantiles of the numbers that are not 0."""
     numbers = [number for number in numbers if number]
     return np.quantile(numbers, [0.1, 0.5, 0.9]).tolist() if numbers else []
 
@@ -225,7 +230,7 @@ def _has_moved(check: Check) -> bool:
 
 
 def _placeholder(field: Field) -> Field:
-    """A field that takes the same range in a layout, and holds nothing that was learned."""
+    """Make a field that takes the same range of columns, and holds nothing that was learned."""
     if isinstance(field, Vector) and not field.flexible:
         ones = (1.0,) * len(field.centers)
         return replace(field, centers=ones, scales=ones)

@@ -57,7 +57,7 @@ class SampleResult(NamedTuple):
 
     @property
     def summary(self) -> str:
-        """What two samples must agree on."""
+        """The text on which two samples in a row must agree."""
         return f"{self.outcome.value} {self.kind}" if self.outcome.is_change else "fits"
 
 
@@ -65,7 +65,7 @@ _FITS = SampleResult(Outcome.FITS)
 
 
 def with_sample(check: Check, name: Name, field: Field | None, sample: Sample) -> Check:
-    """The check of a field or, with None, of a record, after one more sample."""
+    """Add a sample to the check of a field or, with None, of a record."""
     with Naming(name):
         stats, counts = gathered(check.stats, sample), shapes_of(field, sample.values)
         numbers = check.numbers
@@ -88,7 +88,7 @@ def with_sample(check: Check, name: Name, field: Field | None, sample: Sample) -
 
 
 def check_sample(check: Check, name: Name, field: Field | None, usual: np.ndarray) -> SampleResult:
-    """What one sample says of a field or, with None, of a record."""
+    """Decide whether a sample still fits a field or, with None, a record."""
     stats, risen = check.stats, have_risen(check.shapes, usual)
     try:
         with Naming(name):
@@ -111,7 +111,7 @@ def check_sample(check: Check, name: Name, field: Field | None, usual: np.ndarra
 def _check_numbers(
     check: Check, field: Field, other: SampleResult, risen: np.ndarray, has_jumped: bool
 ) -> SampleResult:
-    """Of a smooth field, a time or a vector. `other` has what the sample was inferred to be."""
+    """Decide for a smooth field, a time or a vector. `other` is what the sample alone infers."""
     result = _FITS
     if other.kind != field.kind:
         is_lost = risen[ValueShape.UNREADABLE] and _share(check, ValueShape.UNREADABLE) > 0.5
@@ -134,7 +134,7 @@ def _share(check: Check, shape: ValueShape) -> float:
 
 
 def _is_clear(other: SampleResult, check: Check, shape: ValueShape) -> bool:
-    """Anything passes for a category, so also the old and new values of a change under way."""
+    """Whether `other` can be believed. Any mixture of old and new values infers as a category."""
     return other.kind != "category" or _share(check, shape) >= _LOST_SHARE
 
 
@@ -147,7 +147,7 @@ def _in_new_format(field: Field, other: SampleResult, check: Check) -> SampleRes
 
 
 def _miss_knots(all_numbers: list[float], field: Smooth) -> bool:
-    """Whether nearly all but the zeros lie between a few knots, or far out in the tails."""
+    """Whether nearly all numbers but the zeros lie between a few knots, or far out in the tails."""
     numbers = [number for number in all_numbers if number]
     fewest = _FEWEST_WHOLE if all(number.is_integer() for number in numbers) else 2
     if len(set(numbers)) < fewest or not field.curves:

@@ -34,7 +34,7 @@ _MATRIX_TYPES = {None: sp.csr_matrix, "spmatrix": sp.csr_matrix, "sparray": sp.c
 
 
 class HashResult(NamedTuple):
-    """What a pass over a batch gave."""
+    """The matrix of a batch, and what was noticed while it was read."""
 
     matrix: Sparse | None
     unreadable: dict[int, Any]  # an example, by the position of the field
@@ -42,7 +42,8 @@ class HashResult(NamedTuple):
     has_other_keys: bool
     bounds: Bounds  # in learning, the ranges that the batch extends
     forms: dict[Name, int]  # the highest `ValueForm` of each category that is not plain
-    unexpected: dict[Name, list[int]]  # in learning, some rows that a waiting field did not expect
+    # In learning, rows with a value that an almost constant field has not had.
+    unexpected: dict[Name, list[int]]
 
 
 class Encoder:
@@ -97,7 +98,7 @@ class Encoder:
         ]
 
     def having(self, learned: Learned) -> "Encoder":
-        """For a state with the same fields."""
+        """Return an encoder for another state that has the same fields."""
         if learned is self.learned:
             return self
         encoder = object.__new__(Encoder)  # as `copy` does, in a third of its time
@@ -110,7 +111,7 @@ class Encoder:
         return encoder
 
     def shown_fields(self) -> list[Field]:
-        """Sorted by name, and without those that only keep the range of a record."""
+        """List the fields by name, without the placeholders of records."""
         fields = (field for field in self.layout.fields if field.name not in self.names.records)
         return sorted(fields, key=lambda field: str(field.name))
 
@@ -120,7 +121,7 @@ class Encoder:
 
     @cached_property
     def shape_counter(self) -> ShapeCounter:
-        """Of the fields and records that may be inferred anew. The others have statistics."""
+        """Counts the shapes of the settled fields and the records, which may be inferred anew."""
         fields = [
             field
             for field in self.shown_fields()
@@ -136,7 +137,7 @@ class Encoder:
         return self.hashed(X).matrix
 
     def hashed(self, X: Any) -> HashResult:
-        """With the matrix. Its bounds are the forms of the categories, where those are new."""
+        """Hash what the user gave, and also return what was noticed on the way."""
         rows = as_rows(X)
         # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
         if is_arranged := isinstance(rows, Frame) or not self._is_flat:
@@ -150,7 +151,9 @@ class Encoder:
         return result
 
     def read_few(self, X: Any, learns: bool) -> core.Block | None:
-        """The block of a few rows, or None if there are many or their keys need a closer look.
+        """Read a few rows into a block.
+
+        Return None if they are many, or their keys need a closer look.
 
         The steps for a large batch would take several times as long as hashing a few rows.
         """
@@ -174,7 +177,10 @@ class Encoder:
         return self._matrix(self.writer.write(block, None, None))
 
     def as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
-        """A few nested dicts, or a few rows of a frame, as flat dicts."""
+        """Convert a few nested dicts, or a few rows of a frame, to flat dicts.
+
+        Otherwise return None.
+        """
         if type(X) is list:
             if len(X) > FEW_ROWS or not all(type(row) is dict for row in X):
                 return None
@@ -186,7 +192,7 @@ class Encoder:
         return rows if is_exact else None
 
     def check(self, rows: Rows, result: HashResult) -> None:
-        """Refuse, or warn of, what the pass has found."""
+        """Raise or warn about what `read` has noticed."""
         if result.has_other_keys:
             if self.names.strict:
                 self.names.refuse_unknown(rows.names)
@@ -195,7 +201,10 @@ class Encoder:
         self.warnings.report_unreadable(result.unreadable, self.layout.fields)
 
     def read(self, rows: Rows, learns: bool, writes: bool) -> HashResult:
-        """Each block writes into its own part of the result, unless its lists need more room."""
+        """Read all rows, block by block. With `writes`, also make their matrix.
+
+        Each block writes into its own part of the result, unless its lists need more room.
+        """
         fields, row_size = self.layout.fields, self.writer.row_size
         n_rows, step = rows.n_rows, rows.block_rows(fields)
         n_jobs = self.parameters.n_jobs if isinstance(rows, Frame) else 1  # dicts need the GIL
@@ -238,7 +247,7 @@ class Encoder:
     def _findings(
         self, block: core.Block, first_row: int, positions: Sequence[int], reader: core.RowReader
     ) -> HashResult:
-        """`positions` are those of the block's fields among all."""
+        """Collect what a block has noticed. `positions` are those of its fields among all."""
         unexpected = defaultdict(list)
         for at, row in block.unexpected or ():
             unexpected[self.layout.fields[positions[at]].name].append(first_row + row)
@@ -279,7 +288,7 @@ class Encoder:
 
 
 def _is_exact(value: object) -> bool:
-    """Whether it lost nothing on its way out of a frame, as a float32 or a timestamp may have."""
+    """Whether a value left its frame unchanged, as a float32 or a timestamp may not have."""
     if type(value) is float:
         return not (abs(value) > 2**24 or value % 1 > 0)
     return value is None or type(value) in (str, int, bool)
@@ -287,7 +296,7 @@ def _is_exact(value: object) -> bool:
 
 @lru_cache(64)
 def _row_attributes(n_columns: int) -> dict[str, Any]:
-    """Those that SciPy gives a sparse row, whether it is an array or a matrix."""
+    """Return the attributes that SciPy gives a sparse row of this width."""
     row = sp.csr_array((1, n_columns))
     row.has_canonical_format = True
     return vars(row)

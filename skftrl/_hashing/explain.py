@@ -49,7 +49,7 @@ class Explanation:
         )
 
     def contributions(self) -> dict[Name, np.ndarray]:
-        """For each field and cross, its part of each row's margin."""
+        """Return the part of each row's margin that each field and cross gives."""
         matrix, n_rows = self.matrix, self.rows.n_rows
         entries = entry_contributions(self.model, self.hashed)
         rows = _entry_rows(matrix)
@@ -71,7 +71,7 @@ class Explanation:
         return parts
 
     def values_in(self, row: int) -> dict[Name, str]:
-        """For each field and cross, its value in this row, in a few words."""
+        """Return the value of each field and cross in this row, in a few words."""
         labels = [self._value_label(field, row) for field in range(len(self.layout.fields))]
         ranges = {self.layout.name_of(at): self.layout.ranges[at] for at in self._shown()}
         return {
@@ -80,7 +80,7 @@ class Explanation:
         }
 
     def _value_label(self, position: int, row: int) -> str:
-        """A time is shown on its field's clock, as the model reads it."""
+        """Label a value. A time is shown on its field's clock, as the model reads it."""
         field = self.layout.fields[position]
         if isinstance(field, Time) and not np.isnat(time := field.axis(self._view(position))[row]):
             return str(time).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
@@ -127,7 +127,7 @@ class Explanation:
         return [part.label for part in parts], sums @ weights_of(coef, self._folded(columns))
 
     def _position_of(self, name: Name) -> int:
-        """Of a field's range."""
+        """Return the position of a field's range in the layout."""
         return self._ranges_of_fields[[field.name for field in self.layout.fields].index(name)]
 
     def field(self, name: Name) -> Field:
@@ -138,7 +138,7 @@ class Explanation:
         return self.layout.fields[field].axis(self._view(field))
 
     def _shown(self) -> list[int]:
-        """All ranges but those that a record has left empty."""
+        """List the positions of all ranges, except those that a record has left empty."""
         records = self.encoder.names.records
         return [at for at in range(len(self.starts)) if self.layout.name_of(at) not in records]
 
@@ -180,7 +180,7 @@ class Explanation:
             yield Part(AND.join(levels.labels[at] for levels, at in chosen), {column: 1}, column)
 
     def _folded(self, columns: np.ndarray) -> np.ndarray:
-        """The columns of the hasher's output that these stand for."""
+        """Map columns of the unfolded layout to those of the hasher's output."""
         folded = columns.astype(np.int64)
         is_late = folded >= self.encoder.layout.n_columns
         late, which = np.unique(folded[is_late], return_inverse=True)

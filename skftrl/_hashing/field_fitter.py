@@ -1,4 +1,4 @@
-"""What one batch teaches one field: its kind, its format, its knots, and its next state.
+"""Fitting one field on one batch: its kind, its format, its knots, and its next state.
 
 states.py has the states. Once a field is settled, its statistics are dropped, unless its values
 were too alike to tell much, as those of a column of zeros are. The compiled code then reports any
@@ -32,7 +32,7 @@ class FitContext(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How far a field has come."""
+    """What is known of a field so far."""
 
     field: Field | None  # None before its first batch, and for a record
     state: FieldState
@@ -57,7 +57,10 @@ class FieldFitter:
             self.stats = replace(self.stats, first_row=context.first_row)
 
     def fit(self, unexpected: list[int] | None, was_settled: bool) -> Progress | None:
-        """None if the batch has nothing to teach. `unexpected` are rows that must be looked at."""
+        """Fit the field. Return None if the batch has nothing new for it.
+
+        The `unexpected` rows are looked at, whichever others are sampled.
+        """
         earlier, state = self.earlier, self.state
         sample = sample_of(self.context.rows, self.name, also=unexpected)
         if not sample.values and earlier is not None and earlier.skips_missing:
@@ -99,7 +102,7 @@ class FieldFitter:
         )
 
     def _inferred(self, progress: Progress, sample: Sample) -> Progress:
-        """With the field that the values speak for. If the sample is ambiguous, all are read."""
+        """Infer the field from the statistics. If the sample is ambiguous, all rows are read."""
         rows, stats = self.context.rows, progress.stats
         field, ambiguity = self._read_as(stats, sample)
         if ambiguity and len(sample.values) < sample.n_present:
@@ -120,7 +123,7 @@ class FieldFitter:
         return Progress(field, progress.state, stats, ambiguity)
 
     def _read_as(self, stats: ColumnStats, sample: Sample) -> tuple[Field, str | None]:
-        """A field, or else a category and the reason why."""
+        """Return the field. If its values are ambiguous, return a category, and the reason."""
         if self.format is not None:
             return KINDS["time"].in_format(self.name, self.format, stats), None
         try:
@@ -136,7 +139,7 @@ class FieldFitter:
         return field, None
 
     def _placed(self, field: Field, stats: ColumnStats) -> Field:
-        """An inferred field, with the properties of its range."""
+        """Add to an inferred field what depends on its range of columns."""
         times_as_text = self.earlier is None or self.earlier.times_as_text  # a stored one may not
         field = replace(field, inferred=True, times_as_text=times_as_text)
         if self.is_late:
@@ -153,7 +156,7 @@ class FieldFitter:
         return replace(field, flexible=flexible, skips_missing=skips_missing)
 
     def _shapes(self, field: Field, stats: ColumnStats, sample: Sample) -> np.ndarray:
-        """Counted for as long as the kind has been the same."""
+        """Return the counts of shapes since the field's kind last changed."""
         counts = first_shapes(field, sample.values)
         if self.earlier is None or self.earlier.kind != field.kind or stats.shapes is None:
             return counts

@@ -1,4 +1,4 @@
-"""What one batch teaches a hasher: which fields it has, and how far each has come."""
+"""Fitting a hasher on one batch: which fields it has, and what is known of each."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -58,7 +58,7 @@ class BatchFitter:
         )
 
     def start(self) -> None:
-        """From the first batch."""
+        """Fit on the first batch."""
         parameters, self.is_first, self.has_new_layout = self.parameters, True, True
         if parameters.infer and not self.rows.n_rows:
             raise ValueError("`infer=True` needs a row to infer from, and X has none.")
@@ -76,7 +76,7 @@ class BatchFitter:
         self._fit_fields(dict.fromkeys(names))
 
     def go_on(self, open_fields: Iterable[Name], unknown: list[Any]) -> None:
-        """From a later batch, which has been arranged."""
+        """Fit on a later batch, whose columns have been matched to the fields."""
         present = set(self.rows.names)
         names = (at for at in open_fields if at in present or not self.fields[at].skips_missing)
         self._fit_fields(dict.fromkeys(names))
@@ -84,7 +84,7 @@ class BatchFitter:
             self._take_up(new)
 
     def reopen(self, unexpected: Mapping[Name, list[int]]) -> bool:
-        """Look again at fields, given some rows that they did not expect. Did any change?"""
+        """Fit fields again on rows that they did not expect, and return whether any has changed."""
         self.has_new_layout = False
         self._fit_fields({name: rows for name, rows in unexpected.items() if name in self.stats})
         return self.has_new_layout
@@ -98,7 +98,7 @@ class BatchFitter:
             )
 
     def _merged(self, names: list[Name]) -> list[Name]:
-        """Keys that differ only in case or spaces are one, unless a row has two of them."""
+        """Treat keys that differ only in case or spaces as one, unless a row has two of them."""
         if not (isinstance(self.rows, Dicts) and self.parameters.infer) or self.parameters.strict:
             return names
         alike = defaultdict(list)
@@ -121,6 +121,7 @@ class BatchFitter:
         return any(str(name).startswith(f"{at}.") for at in self.learned.records if at in fields)
 
     def _take_up(self, names: list[Any]) -> None:
+        """Make fields of keys or columns that the first batch lacked."""
         new = self._add_names(self._merged(plain_names(names)))
         if not new:
             return
@@ -132,7 +133,7 @@ class BatchFitter:
         self._announce(new)
 
     def _add_names(self, names: list[Name]) -> list[Name]:
-        """Those of the new keys, columns or leaves for which there is room."""
+        """Record new keys, columns or leaves, and return those for which there is room."""
         if self.is_first:
             self.learned = self.learned._replace(leaves=(*self.learned.leaves, *names))
             self._check_count([*(self.learned.names or ()), *self.learned.leaves])
@@ -186,7 +187,7 @@ class BatchFitter:
             self._fit_fields(dict.fromkeys(self._open_records(records)), depth + 1)
 
     def _open_records(self, records: list[Name]) -> list[Name]:
-        """Return their leaves."""
+        """Replace these records by their leaves, and return the names of those."""
         for name in records:
             self.stats.pop(name, None)
             self.states.pop(name, None)
@@ -243,9 +244,10 @@ class BatchFitter:
 
 
 def _is_news(before: Progress, after: Progress) -> bool:
-    """Whether a field that had settled on a few values is now read as something else.
+    """Whether to warn that a field, which had settled on a few values, is now read differently.
 
-    Zeros that turn out to be flags, or flags counts, are no news. A doubt has its own warning.
+    Zeros that turn out to be flags, or flags that turn out to be counts, need no warning. An
+    ambiguity has its own.
     """
     old, new = before.field, after.field
     if old is None or not before.stats.was_settled or after.ambiguity:

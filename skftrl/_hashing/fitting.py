@@ -43,7 +43,7 @@ def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
         block = encoder.read_few(X, True)
     if block is None or block.has_other_keys or block.unexpected:
         return _go_on_with_batch(encoder, X, first_row, writes)
-    # A few rows without surprises can teach no more than their shapes, and wider ranges.
+    # A few rows with no unexpected value can only add to the shapes, the ranges and the forms.
     learned, n_rows = encoder.learned, block.n_rows
     if first_row % SHORTEST_PERIOD + n_rows > SHORTEST_PERIOD - N_WATCHED and encoder.watches:
         learned = drift.with_shapes_of_few(encoder, X, first_row, n_rows)
@@ -77,7 +77,10 @@ def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) ->
 
 
 def _finish(fitter: BatchFitter, encoder: Encoder | None, writes: bool) -> FitResult:
-    """Pass over the whole batch, which extends the fields' ranges and may surprise a field."""
+    """Read the whole batch.
+
+    That widens the fields' ranges, and may show a field an unexpected value.
+    """
     warnings = None if encoder is None else encoder.warnings
     while True:
         if encoder is None or fitter.has_new_layout:

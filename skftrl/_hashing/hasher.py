@@ -333,12 +333,12 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return Explanation(self._encoder, model, X).contributions()
 
     def _fit(self, X: RawRows, monotone: Collection[Name], writes: bool) -> Sparse | None:
-        """`monotone` are the fields that a pipeline's last step constrains."""
+        """Fit anew. `monotone` names the fields that a pipeline's last step constrains."""
         parameters = HasherParams.of(self, monotone)
         return self._set_fitted(fitting.start(parameters, X, is_final=True, writes=writes))
 
     def _learn(self, X: RawRows, writes: bool = True) -> Sparse | None:
-        """`partial_fit`, and in the same pass `transform`."""
+        """Do `partial_fit` and, if it `writes`, `transform` in the same pass."""
         if "_encoder" in self.__dict__ or self.__sklearn_is_fitted__():
             return self._set_fitted(fitting.go_on(self._encoder, X, self._n_rows, writes))
         return self._set_fitted(
@@ -346,24 +346,24 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         )
 
     def _learn_constrained(self, X: RawRows, monotone: Collection[Name]) -> Sparse | None:
-        """As `_learn`. Only a first batch can give fields ramps; `_rising_columns` checks those."""
+        """Like `_learn`. Only a first batch can give the `monotone` fields their ramps."""
         if not monotone or self._n_rows or self._learned.names or self._learned.fields:
             return self._learn(X)
         parameters = HasherParams.of(self, monotone)
         return self._set_fitted(fitting.start(parameters, X, is_final=False, writes=True))
 
     def _rising_columns(self, signs: Mapping[Name, int]) -> Mapping[Name, range]:
-        """For the fields of a `monotonic_cst`, the columns whose weights it bounds."""
+        """Return, for each field of a `monotonic_cst`, the columns whose weights it bounds."""
         encoder = self._encoder
         check_constrained(signs, encoder.rising_columns, encoder.names.known)
         return encoder.rising_columns
 
     def _note_forms(self, forms: Mapping[Name, int]) -> None:
-        """Those of the categories in a block that a copy of this hasher has hashed."""
+        """Record the forms of the categories in a block that a copy of this hasher has hashed."""
         self._learned = self._learned.with_forms(forms)
 
     def _drop_statistics(self) -> None:
-        """For a compact pipeline. It hashes as before."""
+        """Drop what is needed only to go on learning. The hasher still hashes as before."""
         self._learned = self._learned.for_serving()
 
     def _set_fitted(self, fitted: fitting.FitResult) -> Sparse | None:

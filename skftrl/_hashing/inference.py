@@ -19,9 +19,9 @@ _ENDS_IN_ID = re.compile(r"(^|[\W\d_])(id|Id|ID)$|[a-z]ID$|\wId$")
 def sample_of(
     rows: Rows, name: Name, size: int = SAMPLE_SIZE, also: list[int] | None = None
 ) -> Sample:
-    """Values from all over the batch, which may be sorted, and from the rows `also`.
+    """Sample a field's values from all over the batch, which may be sorted, and the rows `also`.
 
-    It does not depend on how missing values are written, or on what holds the column.
+    The sample does not depend on how missing values are written, or on what holds the column.
     """
     n_looked = size
     with Naming(name):
@@ -44,7 +44,7 @@ def sample_of(
 def gathered(
     stats: ColumnStats, sample: Sample, kind: str | None = None, format: str | None = None
 ) -> ColumnStats:
-    """The statistics with the sample's, for the kind that was named or else for every kind."""
+    """Add a sample to a copy of the statistics: for the named `kind`, or else for every kind."""
     stats = copied(stats)
     new = stats.count(sample, format)
     if kind is not None:
@@ -57,7 +57,7 @@ def gathered(
 
 
 def infer(name: Name, stats: ColumnStats) -> Field:
-    """The first kind that fits. It may raise `Ambiguous`."""
+    """Return a field of the first kind that fits the statistics. It may raise `Ambiguous`."""
     is_category = not stats.n_values or stats.is_categorical or _are_named_ids(name, stats)
     kinds = [Category] if is_category else INFERRED_KINDS
     fields = (kind.infer(name, stats, is_named=False) for kind in kinds)
@@ -65,7 +65,7 @@ def infer(name: Name, stats: ColumnStats) -> Field:
 
 
 def _are_named_ids(name: Name, stats: ColumnStats) -> bool:
-    """Nothing but its name tells a field of ids from one of counts."""
+    """Whether whole numbers are ids. Only the field's name can tell those from counts."""
     if not _ENDS_IN_ID.search(str(name).strip()):
         return False
     numbers = stats.numbers.bare.with_point

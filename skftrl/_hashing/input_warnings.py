@@ -47,7 +47,7 @@ class InputWarnings:
             )
 
     def report_new_keys(self, keys: list[Any]) -> None:
-        """For a hasher that cannot take them up."""
+        """Warn of keys that the first batch lacked, in a hasher that cannot add fields."""
         if not self.has_reported_new_keys:
             self.has_reported_new_keys = True
             warn(

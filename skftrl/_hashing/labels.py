@@ -10,7 +10,7 @@ _LONGEST_VALUE = 30  # characters
 
 
 def column_label(layout: Layout, column: int) -> str:
-    """Its field or cross and, as far as that can be told without the rows, its value."""
+    """Name a column by its field or cross and, as far as is known without rows, by its value."""
     if (position := layout.position_at(column)) is None:
         is_spare = column >= layout.spare.start
         return f"<late fields>: bucket {column - layout.spare.start}" if is_spare else "<unused>"

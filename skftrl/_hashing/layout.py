@@ -58,12 +58,15 @@ class Layout:
         return self.spare.stop
 
     def name_of(self, position: int) -> Name:
-        """The name of the field or the cross that has this range."""
+        """Return the name of the field or the cross that has this range."""
         names = [self.fields[field].name for field in self.ranges[position].members]
         return names[0] if len(names) == 1 else AND.join(map(str, names))
 
     def position_at(self, column: int) -> int | None:
-        """Of the range that has this column, or None for the spare one and for a vacated one."""
+        """Return the position of the range that has this column.
+
+        A spare or vacated one has None.
+        """
         starts = [where.start for where in self.ranges[: len(self.ranges) - self.n_late]]
         position = bisect_right(starts, column) - 1
         return position if position >= 0 and column < self.ranges[position].stop else None
@@ -73,7 +76,7 @@ class Layout:
         return "<late fields>" if position is None else self.name_of(position)
 
     def unfolded(self) -> "Layout":
-        """The layout in which the late fields too have columns of their own, after all others."""
+        """Return a layout in which each late field has columns of its own, after all others."""
         ranges, at = list(self.ranges), self.n_columns
         for position in range(len(ranges) - self.n_late, len(ranges)):
             where = ranges[position]

@@ -39,7 +39,7 @@ class Learned(NamedTuple):
     checks: Mapping[Name, Check] = _NOTHING  # of those whose values have begun to look different
     n_restarts: Mapping[Name, int] = _NOTHING  # of the fields that were inferred anew, how often
     vacated: Mapping[Name, Field] = _NOTHING  # what stands in the range that a field has left
-    monotone: tuple[Name, ...] = ()  # the fields that it was told are constrained
+    monotone: tuple[Name, ...] = ()  # the fields that a pipeline's last step constrains
 
     def widened(self, bounds: Mapping[Name, tuple[float, float]]) -> "Learned":
         return self._replace(bounds={**self.bounds, **bounds}) if bounds else self
@@ -52,12 +52,12 @@ class Learned(NamedTuple):
         return ValueForm(self.forms.get(field.name, 0) if isinstance(field, Category) else 0)
 
     def for_serving(self) -> "Learned":
-        """Without what is known of the rows' values only in order to learn more."""
+        """Drop the statistics of values, which are needed only to go on learning."""
         fields = {name: field.not_expecting() for name, field in self.fields.items()}
         return self._replace(fields=fields, stats={}, shapes=ShapeHistory(), checks={})
 
     def first_names(self, parameters: HasherParams) -> list[Name]:
-        """The keys or columns that `fields` gives, or else that the first batch had."""
+        """Return the keys or columns that `fields` gives, or else those of the first batch."""
         if parameters.fields is not None:
             return list(parameters.fields)
         if self.names is None:
@@ -67,7 +67,7 @@ class Learned(NamedTuple):
         return [name for name in self.names if name not in late]
 
     def own_fields(self, parameters: HasherParams) -> list[Field]:
-        """Those with a range of their own, sorted by name."""
+        """Return the fields that have a range of columns of their own, sorted by name."""
         names = self.first_names(parameters)
         if parameters.infer:
             # A record that showed itself only later still has its range, which stays empty.
@@ -90,7 +90,7 @@ class Learned(NamedTuple):
         return [self.fields[name].configured(parameters.ngrams) for name in names]
 
     def _field(self, name: Name, parameters: HasherParams) -> Field:
-        """A parameter may have been set since the hasher was fitted."""
+        """Return a field as today's parameters ask for it. They may have changed since fitting."""
         fitted = self.fields.get(name)
         if name not in parameters.named and parameters.infer:
             if fitted is None or not fitted.inferred:
@@ -116,7 +116,7 @@ class Learned(NamedTuple):
         return kind(name)
 
     def to_dict(self) -> dict[str, Any]:
-        """With lists in place of dicts, as skops would turn a key that is a number into text."""
+        """Use lists in the place of dicts, as skops would turn a key that is a number into text."""
         return self._asdict() | {
             "fields": [field.to_dict() for field in self.fields.values()],
             "sizes": list(map(list, self.sizes.items())),

@@ -14,7 +14,7 @@ from .stats import ColumnStats, Sample
 
 
 def infer_monotone(name: Name, stats: ColumnStats, sample: Sample) -> Field:
-    """A number or a time, whichever reads most of the values. It may raise `Ambiguous`.
+    """Infer a number or a time, whichever reads most of the values. It may raise `Ambiguous`.
 
     Ids, flags and counts since 1970 are plain numbers here, as only their order matters.
     """

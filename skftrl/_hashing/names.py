@@ -14,7 +14,7 @@ def folded(name: object) -> object:
 
 
 def around(name: object) -> list[str]:
-    """Of user.home.city, user and user.home."""
+    """List the records that contain a name: for user.home.city, user and user.home."""
     path = name.split(".") if isinstance(name, str) else []
     return [".".join(path[:depth]) for depth in range(1, len(path))]
 
@@ -43,7 +43,7 @@ class FieldNames:
                 self._inside.setdefault(outer, set()).add(name)
 
     def aliases(self, names: Iterable[object]) -> dict[object, Name]:
-        """Those that differ from one field only in case or in the spaces around them."""
+        """Map the names that differ from a field's only in case or outer spaces to that field."""
         if self.strict:
             return {}
         others = (name for name in names if name not in self.known)
@@ -52,7 +52,7 @@ class FieldNames:
         }
 
     def nested(self, names: Collection[Any]) -> list[Name]:
-        """The records, and the keys that may hold a field such as user.age which is not there."""
+        """Pick the records, and the keys that may hold an absent field such as user.age."""
         present = set(names) if self._inside else set()
         return [
             name
@@ -61,7 +61,7 @@ class FieldNames:
         ]
 
     def arranged(self, rows: Rows) -> Rows:
-        """Under the fields' own names, and with leaves in the place of records."""
+        """Return the rows under the fields' own names, and with leaves in the place of records."""
         opened: list[Name] = []
         while True:
             if aliases := self.aliases(rows.names):
@@ -88,7 +88,10 @@ class FieldNames:
             )
 
     def _check_columns(self, frame: Frame, opened: list[Name]) -> None:
-        """A record may lack some leaves, and its leaves may stand for it."""
+        """Refuse a frame that lacks a column.
+
+        A record may lack leaves, or be given as its leaves.
+        """
         present = {*frame.names, *opened}
         if absent := [name for name in self.required if name not in present]:
             was_opened = set(opened)

@@ -71,7 +71,7 @@ def _named_kinds(hasher: Any) -> dict[Name, str]:
 def _with_monotone(
     named: dict[Name, str], monotone: Collection[Name], infer: bool
 ) -> dict[Name, str]:
-    """A constrained field gets ramps, so one that is named in `binned` counts as smooth."""
+    """Count a constrained field that is named in `binned` as smooth, since it gets ramps."""
     for name in monotone:
         kind = named.get(name, "smooth" if infer else "category")
         if kind in ("category", "text"):
@@ -95,7 +95,7 @@ def _formats(times: object) -> dict[Name, str]:
 
 
 def listed(names: Iterable[object]) -> str:
-    """Names for a message, which thousands of them would drown."""
+    """Format names for a message, leaving out all but the first fifty."""
     names = list(names)
     return str(names) if len(names) <= 50 else f"{names[:50]} and {len(names) - 50:,} more"
 

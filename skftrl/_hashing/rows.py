@@ -41,7 +41,7 @@ _Self = TypeVar("_Self", bound="_BaseRows")
 
 
 def spread_over(n_rows: int, size: int) -> np.ndarray:
-    """At most `size` rows, rising. Steps of the golden ratio fall in with no period of the data."""
+    """Pick at most `size` sorted rows. Steps of the golden ratio avoid any period in the data."""
     if n_rows <= size:
         return np.arange(n_rows)
     return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
@@ -60,7 +60,7 @@ class _BaseRows:
         return self._spread[size]
 
     def holding(self: "_Self", name: Name) -> "_Self | Rows":
-        """The rows in which a field, or a record as a whole, can be looked up."""
+        """Return the rows in which a field, or a record as a whole, can be looked up."""
         return self.unopened.get(name, self)
 
     def _follows(self: "_Self", earlier: "Rows", opened: Collection[Name] = ()) -> "_Self":
@@ -69,7 +69,7 @@ class _BaseRows:
 
 
 class Frame(_BaseRows):
-    """Fetches each column once, when it is first asked for. One that it lacks is all missing."""
+    """A table. Each column is fetched when it is first needed, and an absent one is all missing."""
 
     def __init__(self, sources: list[tuple[Any, Callable[[], Column]]], n_rows: int) -> None:
         super().__init__(n_rows)
@@ -79,13 +79,13 @@ class Frame(_BaseRows):
         self._columns: dict[Name, Column] = {}
 
     def renamed(self, aliases: Mapping[Any, Name]) -> "Frame":
-        """An alias gives way to a column that has the field's own name."""
+        """Rename the aliases, except where the table also has the field's own name."""
         new = {alias: name for alias, name in aliases.items() if name not in self._fetchers}
         sources = [(new.get(name, name), fetch) for name, fetch in self.sources]
         return self._with(sources)._follows(self)
 
     def flattened(self, records: Collection[Name]) -> "Frame":
-        """With the leaves of the records in their place."""
+        """Replace these records by their leaves."""
         opened = set(records)
         sources = [source for source in self.sources if source[0] not in opened]
         for name in records:
@@ -116,17 +116,20 @@ class Frame(_BaseRows):
             )
 
     def having(self, name: Name) -> "Frame":
-        """Rows among which are all that have a value in this field."""
+        """Return rows that include all those with a value in this field."""
         return self
 
     def values(self, name: Name, span: slice | None = None) -> list[Any]:
-        """A column as Python objects, which are read as the column is."""
+        """Return a column as Python objects, which hash as the column does."""
         column = self._column(name)
         with Naming(name):
             return as_objects(column if span is None else column[span])
 
     def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
-        """The same of some rising rows, perhaps without nulls. Times are on their own clock."""
+        """Return the values of some sorted rows, perhaps without nulls.
+
+        Times keep their own clock.
+        """
         column = self._column(name)
         if isinstance(column, np.ndarray):
             return column[rows].tolist()
@@ -165,7 +168,7 @@ class Frame(_BaseRows):
     def read(
         self, rows: slice, fields: Sequence[Field], reader: core.RowReader, learns: bool
     ) -> core.Block:
-        """The block of some rows, once the columns are loaded."""
+        """Read some rows into a block, once their columns have been loaded."""
         block = reader.block(rows.stop - rows.start, learns)
         is_whole = block.n_rows == self.n_rows
         for position, field in enumerate(fields):
@@ -184,7 +187,10 @@ class Frame(_BaseRows):
         new = {name: self._fetch(name) for name in names if name not in self._columns}
 
         def check(name: Name) -> None:
-            """Arrow's functions trust an array. The core checks text as it goes, to save a pass."""
+            """Validate a column, as Arrow's functions trust it.
+
+            The core checks text as it reads.
+            """
             if not isinstance(column := new[name], np.ndarray):
                 with Naming(name):
                     column.validate(full=str(column.type) not in TEXT)
@@ -201,7 +207,7 @@ class Frame(_BaseRows):
 
 
 class Dicts(_BaseRows):
-    """The same for a list of mappings, in which an absent key is a missing value."""
+    """A list of mappings, with the methods of `Frame`. An absent key is a missing value."""
 
     def __init__(self, rows: list[Any]) -> None:
         super().__init__(len(rows))
@@ -209,7 +215,7 @@ class Dicts(_BaseRows):
 
     @cached_property
     def rows(self) -> list[Any]:
-        """As mappings."""
+        """The rows, each as a mapping."""
         are_dicts = set(map(type, self._given)) <= {dict}
         return self._given if are_dicts else list(map(core.as_row, self._given))
 
@@ -232,7 +238,7 @@ class Dicts(_BaseRows):
 
     @cached_property
     def _rows_by_key(self) -> dict[Any, list[int]] | None:
-        """If rows have few of the keys, so that asking each for each would take too long."""
+        """The rows that have each key, or None if most rows have most keys."""
         if self.mean_size >= _SPARSE_SHARE * len(self.keys):
             return None
         found = defaultdict(list)
@@ -292,7 +298,7 @@ Rows = Frame | Dicts
 
 
 def as_rows(X: Any) -> Rows:
-    """A frame, or any other iterable of mappings. An iterator is read to its end."""
+    """Wrap a table, or any iterable of mappings. An iterator is read to its end."""
     if isinstance(X, Rows):
         return X
     if type(X) is list:

@@ -1,4 +1,4 @@
-"""The records of statistics as plain data, to save them, and copies of them, to add to."""
+"""Copying the dataclasses of stats.py, and converting them to and from plain data for saving."""
 
 from collections import Counter
 from dataclasses import is_dataclass
@@ -14,7 +14,7 @@ _types_of = cache(get_type_hints)
 
 
 def copied(value: Record) -> Record:
-    """As `copy.deepcopy`, which takes too long for each row of a stream. Arrays are shared."""
+    """Like `copy.deepcopy`, which is too slow for each row of a stream. Arrays are shared."""
     result: Any = value
     if isinstance(value, (set, list, Counter)):
         result = value.copy()
@@ -27,7 +27,7 @@ def copied(value: Record) -> Record:
 
 
 def serialize(value: Any) -> Any:
-    """With arrays for sets and lists, and pairs for dicts, as skops turns keys into text."""
+    """Turn sets and lists into arrays, and dicts into pairs, as skops turns keys into text."""
     if is_dataclass(value):
         parts = vars(value).items()
         return {name: serialize(part) for name, part in parts if not _is_empty(part)}
@@ -41,7 +41,7 @@ def serialize(value: Any) -> Any:
 
 
 def deserialize(kind: Any, plain: Any) -> Any:
-    """The reverse of `serialize`, for a value of the type `kind`."""
+    """Undo `serialize`, for a value of the type `kind`."""
     container = get_origin(kind)
     if container is UnionType:
         [kind] = set(get_args(kind)) - {NoneType}

@@ -39,13 +39,13 @@ _MOST_FIRST_VALUES = 100  # of a sample, that say what is usual
 
 
 def _sizes_of(counts: np.ndarray) -> np.ndarray:
-    """The mean logarithms, or NaN where there are too few numbers."""
+    """Return the mean logarithms, or NaN where there are too few numbers."""
     n_numbers = counts[..., ValueShape.N_NUMBERS, None]
     return counts[..., _SIZES] / np.where(n_numbers < _FEWEST_NUMBERS, np.nan, n_numbers)
 
 
 def as_usual(counts: np.ndarray) -> np.ndarray:
-    """For a field that has just been inferred from these values."""
+    """Take these counts as what is usual, for a field that has just been inferred from them."""
     usual = np.zeros(_N_USUAL)
     usual[_SHARES] = _shares_of(counts)
     usual[_SIZES] = usual[_EARLIER_SIZES] = _sizes_of(counts)
@@ -53,7 +53,7 @@ def as_usual(counts: np.ndarray) -> np.ndarray:
 
 
 def with_sizes(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The usual size follows a trend, so that only a jump counts."""
+    """Take the latest sizes as usual. So a trend is followed, and only a jump is noticed."""
     usual, sizes = usual.copy(), _sizes_of(counts)
     is_known = ~np.isnan(sizes)
     earlier = np.where(np.isnan(usual[..., _SIZES]), sizes, usual[..., _SIZES])
@@ -63,7 +63,7 @@ def with_sizes(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def with_shares(usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """After values that looked different have proved to fit, their shapes are usual too."""
+    """Take the latest shapes as usual too, after a check has found that their values fit."""
     shares = as_usual(counts)
     shares[ValueShape.UNREADABLE] = min(shares[ValueShape.UNREADABLE], _MOST_UNREADABLE)
     usual = usual.copy()
@@ -76,7 +76,7 @@ def _shares_of(counts: np.ndarray) -> np.ndarray:
 
 
 def _exceed(shares: np.ndarray, others: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Whether they are higher by more than chance explains, among so many values."""
+    """Whether `shares` are above `others` by more than chance explains, among so many values."""
     pooled, n_values = (shares + others) / 2, np.maximum(counts[..., ValueShape.PRESENT, None], 1)
     return shares - others > _STANDARD_ERRORS * np.sqrt(pooled * (1 - pooled) / n_values)
 
@@ -106,7 +106,7 @@ def have_jumped(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def shapes_of(field: Field | None, values: list[Any]) -> np.ndarray:
-    """The counts for some values of a field or, with None, of a record."""
+    """Count the shapes of some values of a field or, with None, of a record."""
     return ShapeCounter([field] if field else [], [] if field else [0]).count_values(values)
 
 
@@ -115,7 +115,7 @@ def first_shapes(field: Field, values: list[Any]) -> np.ndarray:
 
 
 def assumed_usual(field: Field | None) -> np.ndarray:
-    """For a record, and for a field that an earlier version settled, which counted no shapes."""
+    """Assume what is usual for a record, or for a stored field that has no counts of shapes."""
     usual = as_usual(np.zeros(_N_SHAPES))
     usual[ValueShape.PRESENT] = 1
     if field is not None:  # a category may well hold these, so the first look says how often
@@ -153,7 +153,7 @@ class ShapeCounter:
 
 
 def watched_rows(first_row: int, n_rows: int) -> tuple[slice, bool] | None:
-    """The rows of a batch that are looked at, if any, and whether they end a period."""
+    """Return the rows of a batch whose shapes are counted, and whether they end a period."""
     period = 1 << (first_row // (2 * _PERIODS_SO_FAR)).bit_length()
     period = min(max(period, SHORTEST_PERIOD), _LONGEST_PERIOD)
     # Rows count from the batch's first. Of several periods that it ends, the last is taken.
@@ -164,7 +164,7 @@ def watched_rows(first_row: int, n_rows: int) -> tuple[slice, bool] | None:
 
 
 class ShapeHistory(NamedTuple):
-    """A row for each name. Its arrays are never changed."""
+    """The usual and the recent shapes, with a row for each name. Its arrays never change."""
 
     names: tuple[Name, ...] = ()
     usual: np.ndarray = np.zeros((0, _N_USUAL))
@@ -174,7 +174,7 @@ class ShapeHistory(NamedTuple):
         return dict(zip(self.names, self.usual, strict=True))
 
     def with_usual(self, usual: Mapping[Name, np.ndarray | None]) -> "ShapeHistory":
-        """With a new start for these names. None forgets one."""
+        """Start these names again from what is now usual for them. None drops a name."""
         if not usual:
             return self
         kept = [at for at, name in enumerate(self.names) if name not in usual]
@@ -200,7 +200,10 @@ class ShapeHistory(NamedTuple):
         return ShapeHistory(self.names, self.usual, self.recent + counts)
 
     def judged(self) -> tuple["ShapeHistory", list[Name]]:
-        """Without the counts that are enough to judge, and the names that those speak against."""
+        """Test the recent counts that are large enough.
+
+        Return the new history, and the suspects.
+        """
         usual, recent = self.usual, self.recent.copy()
         has_values = recent[:, ValueShape.PRESENT] >= _FEWEST_VALUES
         has_numbers = recent[:, ValueShape.N_NUMBERS] >= _FEWEST_NUMBERS

@@ -11,7 +11,7 @@ class FieldState(Enum):
 
     @property
     def is_open(self) -> bool:
-        """Whether each batch is sampled. Otherwise the compiled code reports what is new."""
+        """Whether each batch is sampled. If not, the compiled code reports unexpected values."""
         return self in (FieldState.PROVISIONAL, FieldState.AMBIGUOUS)
 
 

@@ -45,7 +45,7 @@ class NewValues(NamedTuple):
     """What a sample adds to the statistics, for each kind to look at."""
 
     sample: Sample
-    texts: list[bytes]  # the distinct values that are new, tidied
+    texts: list[bytes]  # the distinct values that are new, normalised
     codes: list[int]
     numbers: np.ndarray  # of each text that is a plain number, and otherwise NaN
     lists: list[Any]
@@ -54,7 +54,7 @@ class NewValues(NamedTuple):
 
 @dataclass
 class Readable:
-    """The values that are numbers, by the decimal mark with which they can be read."""
+    """The codes of the values that are numbers, by the decimal mark that reads them."""
 
     with_point: Codes = field(default_factory=set)
     with_comma: Codes = field(default_factory=set)
@@ -69,7 +69,7 @@ class Readable:
 
 @dataclass
 class MultiplierStats:
-    """Of the numbers that end in a multiplier of one family, as 640k and $8.7M do."""
+    """Counts of the numbers that end in a multiplier of one family, as 640k and $8.7M do."""
 
     readable: Readable = field(default_factory=Readable)
     factors: set[int] = field(default_factory=set)
@@ -180,22 +180,22 @@ class ColumnStats:
 
     @property
     def n_distinct(self) -> int:
-        """Every list counts as one."""
+        """The number of distinct values. Every list counts as one."""
         return len(self.counts) + self.n_lists
 
     def share(self, codes: Iterable[int]) -> float:
-        """Of all values."""
+        """Return the share of all values that have one of these codes."""
         return sum(map(self.counts.__getitem__, codes)) / max(1, self.n_values)
 
     def nearly_all(self, codes: Codes) -> bool:
         return self.share(codes) >= _SHARE_OF_ALL
 
     def most(self, codes: Codes) -> bool:
-        """Whether a reading that fits these values fits the field."""
+        """Whether a format that reads just these values reads enough of the field."""
         return len(codes) >= max(1, _SHARE_OF_DISTINCT * self.n_distinct) or self.nearly_all(codes)
 
     def shorten(self) -> None:
-        """Bound the memory of a field that stays undecided, by forgetting its later values."""
+        """Limit the memory of a field that stays undecided, by forgetting its later values."""
         if len(self.counts) <= 2 * SAMPLE_SIZE:
             return
         forgotten = set(islice(self.counts, SAMPLE_SIZE, None))
@@ -219,7 +219,7 @@ class Check:
 
 
 def prefers(first: Codes, second: Codes) -> bool | None:
-    """Whether the first of two readings fits better, given what each fits. None if neither."""
+    """Whether the first of two formats reads clearly more values. None if neither does."""
     fewer, more = sorted([len(first - second), len(second - first)])
     return None if more <= 10 * fewer else len(first) > len(second)
 

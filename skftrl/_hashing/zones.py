@@ -19,7 +19,7 @@ _DATEUTIL_FILE = re.compile(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)")
 
 @cache
 def zone_of(name: str) -> dt.tzinfo:
-    """From a name such as Europe/Paris or, as Arrow also has, an offset such as +02:00."""
+    """Look up a zone by a name such as Europe/Paris, or by an offset such as +02:00."""
     if name == "UTC":
         return dt.timezone.utc
     if name.startswith(("+", "-")):
@@ -34,7 +34,7 @@ def zone_of(name: str) -> dt.tzinfo:
 
 
 def zone_name(zone: dt.tzinfo) -> str:
-    """Empty if it has none."""
+    """Return the name of a zone, or empty text if it has none."""
     name = zone.key if isinstance(zone, ZoneInfo) else getattr(zone, "zone", None)  # or pytz's
     if not name and (path := _DATEUTIL_FILE.fullmatch(repr(zone))):
         with suppress(core.HardError):

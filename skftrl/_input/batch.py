@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     rows: RowIndices  # those that count: a row of weight 0 is absent
 
     def targets_of(self, rows: RowIndices) -> RowTargets:
-        """The targets, sample weights and offsets of some rows, as the loops read them."""
+        """Return the targets, sample weights and offsets of some rows, as the loops read them."""
         _, y, sample_weight, offsets, _ = self
         if type(rows) is not range or len(rows) < len(y):
             index = as_index(rows)
@@ -76,12 +76,12 @@ def is_empty(X: Any) -> bool:
 
 
 def as_index(rows: RowIndices) -> slice | np.ndarray:
-    """What the loops take. They need int64, which is not NumPy 1's default on Windows."""
+    """Convert rows to a slice or to int64, which is not NumPy 1's default on Windows."""
     return slice(rows.start, rows.stop) if isinstance(rows, range) else np.asarray(rows, np.int64)
 
 
 def shuffled(rows: RowIndices, seed: int, stream: int, stretch: int | None = None) -> np.ndarray:
-    """The rows in a random order, within each `stretch`. Each `stream` of a seed gives another."""
+    """Shuffle the rows within each `stretch`. Each `stream` of a seed gives another order."""
     order = np.array(rows, np.int64) if isinstance(rows, np.ndarray) else _arange(rows)
     _core.loops.shuffle(order, seed, stream, stretch or len(order))
     return order
@@ -92,7 +92,7 @@ def _arange(rows: range) -> np.ndarray:
 
 
 def some_rows(rows: RowIndices, count: int, seed: int | None) -> RowIndices:
-    """Up to `count` of the rows: drawn at random, or without a seed the first."""
+    """Pick up to `count` of the rows: at random or, without a seed, the first."""
     if seed is None:
         return rows[:count]
     positions = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)
@@ -100,13 +100,14 @@ def some_rows(rows: RowIndices, count: int, seed: int | None) -> RowIndices:
 
 
 def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> RowIndices:
+    """Return the rows whose sample weight is not 0."""
     if sample_weight is None or (sample_weight.item() if n_rows == 1 else sample_weight.all()):
         return range(n_rows)
     return np.flatnonzero(sample_weight)
 
 
 def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
-    """An array with one entry, or one row, for each row of X."""
+    """Convert an argument to an array of numbers with one entry, or one row, for each row of X."""
     if type(value) is not np.ndarray or value.dtype.kind not in "biuf":
         value = _converted(name, value)
     check_length(name, value, n_rows)
@@ -173,7 +174,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndar
 
 
 def read_offsets(offset: Any, shape: tuple[int, int], rows: RowIndices, limit: float) -> np.ndarray:
-    """`offset` with a column for each output. One number, or one for each row, serves all."""
+    """Give `offset` a column for each output. One number, or one for each row, serves all."""
     if np.isscalar(offset):
         offset = np.broadcast_to(offset, shape[0])
     offsets = np.require(as_numbers("offset", offset, shape[0]), np.float64, "A")

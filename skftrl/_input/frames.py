@@ -14,7 +14,7 @@ def is_arrow(data: Any, *kinds: str) -> bool:
 
 
 def frame_names(data: Any) -> Sequence[Any] | None:
-    """The names of a table's columns, or None if the data is no table."""
+    """Return the names of a table's columns, or None if the data is no table."""
     if is_arrow(data, "Table", "RecordBatch"):
         return data.column_names
     if dependencies.is_into_dataframe(data) or dependencies.is_dask_dataframe(data):
@@ -23,7 +23,7 @@ def frame_names(data: Any) -> Sequence[Any] | None:
 
 
 def as_frame(data: Any) -> nw.DataFrame[Any] | None:
-    """A table as narwhals sees it, or None. Names may repeat, so take its columns by position."""
+    """Wrap a table in narwhals, or return None. Names may repeat, so take columns by position."""
     if is_arrow(data, "Table", "RecordBatch"):
         data = dependencies.get_pyarrow().table(data.columns, list(map(str, range(data.shape[1]))))
     elif dependencies.is_pandas_like_dataframe(data) and data.columns.has_duplicates:
@@ -43,7 +43,7 @@ def is_categorical(data: Any) -> bool:
 
 
 def without_dictionaries(data: Any) -> Any:
-    """Arrow's dictionary columns as plain ones: NumPy would read a missing value as their last value."""
+    """Decode Arrow's dictionary columns, whose nulls NumPy would read as their last value."""
     pa = dependencies.get_pyarrow()
     if is_arrow(data, "Table", "RecordBatch"):
         return pa.table(list(map(without_dictionaries, data.columns)), data.column_names)

@@ -19,10 +19,9 @@ _FEWEST_IDS_ADDED = 128  # early in a stream, real classes are nearly all new to
 
 
 def check_spellings(classes: np.ndarray, new: np.ndarray, are_declared: bool) -> None:
-    """Raise if one of the `new` ones among the classes is a missing value, or a second spelling.
+    """Raise if a `new` class looks like a missing value, or like another class spelled anew.
 
-    Text that the user has declared a class, in `classes` or as a category, is never a missing
-    value.
+    Text that the user has declared a class, in `classes` or as a category, never counts as missing.
     """
     if classes.dtype.kind in "mM" and np.isnat(new).any():
         fault = "a missing time is among them"
@@ -65,7 +64,7 @@ def _find_fault(classes: list[str], new: set[str], are_declared: bool) -> str:
 
 
 def _meaning(label: str) -> str | float:
-    """What is left of a label without its spelling."""
+    """Normalise a label, so that two spellings of it compare equal."""
     text = normalize("NFC", label.strip())
     try:
         number = float(text)

@@ -77,7 +77,7 @@ class Matrix:
         self.n_rows, self.n_columns = shape
 
     def checked(self, limit: float, n_jobs: int | None = None) -> "Matrix":
-        """Refuse what the loops could not read or store, and note what they must tidy."""
+        """Refuse what the loops could not read or store, and note whether rows need sorting."""
         n_rows, size = self.n_rows, _SCAN_ENTRIES // (self.mean_length + 1) + 1
         if n_rows <= size:
             return self._noting(_core.loops.scan(self, 0, n_rows, limit), 0, n_rows, limit)
@@ -91,7 +91,7 @@ class Matrix:
         return self._noting((reduce(or_, findings), max(lengths), max(sizes)), 0, n_rows, limit)
 
     def checked_in(self, rows: slice, limit: float) -> "Matrix":
-        """A view that is `checked` in these rows alone."""
+        """Return a view in which only these rows have been `checked`."""
         found = _core.loops.scan(self, rows.start, rows.stop, limit)
         return copy(self)._noting(found, rows.start, rows.stop, limit)
 
@@ -137,15 +137,15 @@ class Matrix:
         raise bad_number("X", values[position], where, limit)
 
     def take(self, rows: np.ndarray, standardizer: Any = None) -> sp.csr_array:
-        """A canonical float64 copy of some rows, the same however X was stored.
+        """Copy some rows as canonical float64 CSR, which is the same however X was stored.
 
-        With a `Standardizer`, they are as a model sees them.
+        With a `standardizer`, they are as the model sees them.
         """
         arrays = copying.copy_rows(self, np.require(rows, np.int64, ["C", "A"]), standardizer)
         return sp.csr_array(arrays, shape=(len(rows), self.n_columns))
 
     def columns_in(self, rows: range | np.ndarray) -> np.ndarray:
-        """The distinct columns that these rows have a value in, rising."""
+        """Return the sorted, distinct columns in which these rows have a value."""
         size, found = _SCAN_ENTRIES // (self.mean_length + 1) + 1, np.zeros(0, np.int64)
         for start in range(0, len(rows), size):
             found = np.union1d(found, self.take(np.asarray(rows[start : start + size])).indices)
@@ -154,7 +154,7 @@ class Matrix:
     def take_spaced(
         self, rows: range | np.ndarray, count: int, standardizer: Any = None
     ) -> sp.csr_array:
-        """A copy of up to `count` of these rows, evenly spaced."""
+        """Copy up to `count` of these rows, evenly spaced."""
         return self.take(np.asarray(rows[:: len(rows) // count + 1]), standardizer)
 
 
@@ -170,7 +170,7 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
 
 
 def unmasked(data: Any) -> Any:
-    """The data in a form whose missing values NumPy's conversions will not fill with what lies under them."""
+    """Turn masked or null values into NaN. NumPy's conversions would use what lies under them."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         return np.ma.filled(data if data.dtype.kind == "f" else data.astype(object), np.nan)
     return data if isinstance(data, np.ndarray) else without_dictionaries(data)

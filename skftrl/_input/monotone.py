@@ -30,14 +30,14 @@ class Signs:
 
     @staticmethod
     def of_columns(signs: np.ndarray) -> "Signs":
-        """From the signs of the first columns."""
+        """Make the runs from a sign for each of the first columns."""
         padded = np.r_[0, signs, 0].astype(np.int64)
         edges = np.flatnonzero(np.diff(padded)).astype(np.int64)
         return Signs(edges, np.r_[0, padded[edges + 1]].astype(np.int64))
 
     @staticmethod
     def of_ranges(ranges: Iterable[tuple[range, int]]) -> "Signs":
-        """From ranges of columns that do not overlap, each with its sign."""
+        """Make the runs from ranges of columns that do not overlap, each with its sign."""
         edges: list[int] = []
         of_runs = [0]
         for columns, sign in sorted(ranges, key=lambda pair: pair[0].start):
@@ -50,13 +50,13 @@ class Signs:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """Those that have a sign, rising."""
+        """The sorted columns that have a sign."""
         runs = zip(self.edges[:-1], self.edges[1:], self.of_runs[1:-1], strict=True)
         ranges = [np.arange(start, stop, dtype=np.int64) for start, stop, sign in runs if sign]
         return np.concatenate([np.zeros(0, np.int64), *ranges])
 
     def clip(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """A row of weights for each column, with 0 in the place of those of the wrong sign."""
+        """Replace the weights of the wrong sign by 0. `weights` has a row for each column."""
         return np.where(np.sign(weights) * self.of(columns)[:, None] < 0, 0, weights)
 
     def is_same(self, other: "Signs") -> bool:
@@ -90,7 +90,10 @@ class Constraints:
 
     @cached_property
     def signature(self) -> str | None:
-        """Equal for equal constraints, and short enough to be saved. None if nothing is bound."""
+        """A short value that is equal for equal constraints, to be saved.
+
+        None if there are none.
+        """
         if self.by_position is None:
             pairs = sorted((self.by_name or {}).items(), key=lambda pair: str(pair[0]))
             bound = {name: sign for name, sign in pairs if sign}
@@ -103,7 +106,7 @@ class Constraints:
         return f"{len(self.by_position):,} signs with the checksum {checksum:08x}"
 
     def resolve(self, X: object, n_columns: int) -> Signs | None:
-        """The signs of the columns of X, or None if all are free."""
+        """Return the signs of the columns of X, or None if all are free."""
         if isinstance(X, FieldMatrix) and self.by_name is not None:
             pairs = self.by_name.items()
             signs = Signs.of_ranges((X.columns_of[name], sign) for name, sign in pairs if sign)
@@ -155,7 +158,7 @@ def read_constraints(given: Any) -> Constraints | None:
 
 
 def signs_by_name(given: Any) -> dict[str | int, int] | None:
-    """`monotonic_cst` as a checked dict, or None if it has no names."""
+    """Return `monotonic_cst` as a checked dict, or None if it has no names."""
     if given is None:
         return None
     index = row_index(given)

@@ -27,7 +27,7 @@ def column_names(table: Any) -> ColumnNames | None:
 
 
 def row_index(data: Any) -> Any:
-    """The index of a pandas table or series, or None."""
+    """Return the index of a pandas table or series, or None."""
     index = getattr(data, "index", None)
     return index if hasattr(index, "equals") else None
 
@@ -38,7 +38,7 @@ def row_names(data: Any) -> ColumnNames | None:
 
 
 def feature_names(X: Any) -> np.ndarray | None:
-    """`feature_names_in_`: the names of the columns, if they are all text."""
+    """Return `feature_names_in_`: the names of the columns, if they are all text."""
     if (columns := _columns(X)) is None:
         return None
     _sklearn_names(X)  # refuses a mix of text and other names
@@ -88,7 +88,7 @@ def check_order(
 def check_same_columns(
     argument: str, found: ColumnNames | None, known: ColumnNames | None, whose: str
 ) -> None:
-    """Refuse other names than the known ones, too."""
+    """Refuse any other names than the known ones, in their order."""
     check_order(argument, found, known, whose)
     if found and known and found != known and len(found) == len(known):
         raise ValueError(
@@ -100,7 +100,7 @@ def check_same_columns(
 def check_related(
     argument: str, found: ColumnNames | None, known: ColumnNames | None, whose: str
 ) -> None:
-    """For names that another argument gave, which count only where the two have any in common."""
+    """Like `check_same_columns`, but only if the two lists have a name in common."""
     if found and known and not set(found).isdisjoint(known):
         is_default = found == tuple(map(str, range(len(found))))  # pandas' stand-in for no names
         (check_order if is_default else check_same_columns)(argument, found, known, whose)

@@ -19,7 +19,7 @@ def number(
     below: float | None = None,
     kind: type = Real,
 ) -> float:
-    """`value`, if it is a finite number within the bounds."""
+    """Return `value` if it is a finite number within the bounds, and raise otherwise."""
     if (
         isinstance(value, kind)
         and not isinstance(value, bool)

@@ -73,7 +73,7 @@ class CheckedData(NamedTuple):
 
 
 def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
-    """X with the columns that `schema` expects. Its entries are still to be checked."""
+    """Convert X, and check that it has the columns of `schema`. Its entries are not yet checked."""
     if schema is not None and (type(X) not in READY_TYPES or schema.names is not None):
         check_features(X, schema.names_of("X"), schema.names, estimator_name)
     matrix = Matrix(X, estimator_name)
@@ -86,7 +86,7 @@ def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
 
 
 def new_schema(X: Any, matrix: Matrix) -> Schema:
-    """That of a new model, whose targets are None until y has been read."""
+    """Make the schema of a new model. Its targets are None until y has been read."""
     names = feature_names(X)
     found = column_names(X) if names is None else None
     targets: Any = None
@@ -95,7 +95,7 @@ def new_schema(X: Any, matrix: Matrix) -> Schema:
 
 
 def check_signs(found: Signs | None, known: Signs | None) -> None:
-    """A pipeline's hasher may have been fitted anew for a warm start, or given new parameters."""
+    """Refuse constrained fields whose columns have moved, as after refitting the hasher."""
     if found is not None and known is not None and not found.is_same(known):
         raise ValueError(
             "The fields of `monotonic_cst` have other columns than when this model was trained, "
@@ -113,7 +113,7 @@ def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any
 def read_offset(
     offset: Any, n_rows: int, schema: Schema, rows: RowIndices | None = None
 ) -> np.ndarray:
-    """`offset` with a column for each output. It must be finite in `rows`, by default in all."""
+    """Give `offset` a column for each output. It must be finite in `rows`, by default in all."""
     n_outputs = schema.targets.n_outputs
     if type(offset) not in _NAMELESS:
         schema.check_outputs("offset", found := column_names(offset))
@@ -142,7 +142,7 @@ class Reader:
     constraints: Constraints | None = None
 
     def with_signs(self, schema: Schema, X: Any) -> Schema:
-        """With the signs that `monotonic_cst` gives the columns of X."""
+        """Add to the schema the signs that `monotonic_cst` gives the columns of X."""
         if self.constraints is None:
             return schema
         return schema._replace(signs=self.constraints.resolve(X, schema.n_features))
@@ -165,9 +165,9 @@ class Reader:
         offset: Any,
         is_stream: bool = True,
     ) -> CheckedData | None:
-        """Check a batch for a model, or without a schema for a new one. None if no row counts.
+        """Check a batch against a model's schema, or make one. Return None if no row counts.
 
-        A batch without rows is still returned if its `classes` are news to the model.
+        A batch without rows is still returned if its `classes` are new to the model.
         """
         matrix = read_matrix(X, schema, self.estimator_name)
         dtype = matrix.values.dtype if schema is None else schema.dtype
@@ -253,7 +253,10 @@ class Reader:
         are_declared: bool,
         is_stream: bool = False,
     ) -> Labels:
-        """A model's classes once it has met these labels. `known` is None for a new model."""
+        """Return a model's classes once it has met these labels.
+
+        `known` is None for a new model.
+        """
         if known is None:
             fewest = 1 if self.adds_classes and is_stream else 2
             known = Labels.discover(y, rows, classes, fewest, are_declared)

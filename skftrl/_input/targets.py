@@ -47,7 +47,7 @@ class Labels:
 
     @cached_property
     def _are_small_numbers(self) -> bool:
-        """Then NumPy compares them exactly with numbers of any type."""
+        """Whether the classes are numbers that NumPy compares exactly with those of any type."""
         return self.classes.dtype.kind in "biuf" and not _has_large_integer(set(self._numbers))
 
     @staticmethod
@@ -83,7 +83,7 @@ class Labels:
     def including(
         self, name: str, labels: Any, rows: RowIndices | None = None, are_declared: bool = True
     ) -> "Labels":
-        """These classes, and any new ones among the labels of some rows."""
+        """Return these classes together with any new ones among the labels of some rows."""
         labels = _label_array(labels)
         if rows is None:
             labels, rows = labels.ravel(), range(labels.size)
@@ -109,7 +109,7 @@ class Labels:
         return Labels(classes, False, counts)
 
     def encode(self, y: np.ndarray, rows: RowIndices) -> np.ndarray:
-        """The number of each row's class, or the checked indicator matrix."""
+        """Return the number of each row's class, or else the checked indicator matrix."""
         if self.multilabel or y.ndim == 2:
             return self._check_indicators(y, rows)
         if len(y) < _FEW_LABELS or not (y.dtype.kind in "biuf" and self._are_small_numbers):
@@ -153,7 +153,7 @@ class Labels:
         class_weight: Any,
         may_grow: bool = False,
     ) -> tuple["Labels", np.ndarray]:
-        """These labels after the batch, and its weights times those of its classes."""
+        """Count the batch's classes, and multiply its sample weights by their class weights."""
         if self.multilabel:
             raise ValueError("`class_weight` is ambiguous for a multilabel y: use sample_weight.")
         if isinstance(class_weight, str):
@@ -165,13 +165,13 @@ class Labels:
         return self, weights if sample_weight is None else sample_weight * weights
 
     def _with_counts(self, counts: np.ndarray) -> "Labels":
-        """Unlike `replace`, this keeps what is cached, which takes longer to find than a row."""
+        """Copy with other counts. Unlike `replace`, this keeps what is cached, which is costly."""
         labels = object.__new__(Labels)
         vars(labels).update(vars(self), counts=counts)
         return labels
 
     def _named_weights(self, class_weight: Mapping[Any, Any], may_grow: bool) -> np.ndarray:
-        """The weight of each class."""
+        """Return the weight that a dict gives each class."""
         weights = [1.0] * len(self.classes)
         for label, value in class_weight.items():
             if label in self._numbers:
@@ -211,7 +211,7 @@ class Numbers:
         return Numbers(1 if y.ndim == 1 else y.shape[1], y.ndim == 1)
 
     def encode(self, y: np.ndarray, rows: RowIndices, loss: Loss, limit: float) -> np.ndarray:
-        """y with a column for each output."""
+        """Check y, and give it a column for each output."""
         check_finite("y", y, rows, limit)
         columns = y if y.ndim == 2 else y[:, None]
         if self.are_quantiles:
@@ -253,7 +253,7 @@ def targets_from_dict(saved: dict[str, Any]) -> Targets:
 
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
-    """A classifier's y as a 1-D array of labels, or as a 2-D array."""
+    """Convert a classifier's y to a 1-D array of labels, or to a 2-D array."""
     if type(y) is not np.ndarray:
         _require(y)
         y = y.toarray() if sp.issparse(y) else _label_array(y)
@@ -279,7 +279,7 @@ def _label_array(labels: Any) -> np.ndarray:
 
 
 def joined_labels(name: str, parts: list[np.ndarray]) -> np.ndarray:
-    """NumPy joins numbers of different kinds as floats, which may round."""
+    """Join arrays of labels exactly. NumPy would join different kinds of numbers as floats."""
     joined = np.concatenate(parts)
     if joined.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in parts):
         labels = [label for part in parts for label in part.tolist()]
@@ -300,7 +300,7 @@ def _whole_numbers(name: str, labels: list[int]) -> np.ndarray:
 
 
 def as_values(y: Any, n_rows: int) -> np.ndarray:
-    """A regressor's y as an array of numbers."""
+    """Convert a regressor's y to an array of numbers."""
     _require(y)
     return as_numbers("y", y, n_rows)
 
@@ -331,7 +331,7 @@ def _is_whole(label: Any) -> bool:
 
 
 def distinct_labels(name: str, labels: np.ndarray, rows: RowIndices) -> np.ndarray:
-    """The sorted classes in `labels`, which came from these rows."""
+    """Return the sorted classes in `labels`. The `rows` that they came from are for errors."""
     if labels.dtype.kind == "O":
         found = set(labels.tolist())
         if all(isinstance(label, str) for label in found):
@@ -345,8 +345,8 @@ def distinct_labels(name: str, labels: np.ndarray, rows: RowIndices) -> np.ndarr
             is_label = (lambda label: isinstance(label, str)) if text else _is_whole
             position = next(i for i, label in enumerate(listed) if not is_label(label))
             raise ValueError(
-                f"Unknown label type: {name} has {listed[position]!r} in row {rows[position]}. Labels "
-                "must be all text or all whole numbers, with none missing."
+                f"Unknown label type: {name} has {listed[position]!r} in row {rows[position]}. "
+                "Labels must be all text or all whole numbers, with none missing."
             )
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         position = np.isfinite(labels).argmin()

@@ -1,1 +1,1 @@
-"""What a model is: its tables and their storage, its initial weights and its units."""
+"""What a model is: its terms, the tables that hold them, and its predictions."""

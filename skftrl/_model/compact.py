@@ -13,7 +13,7 @@ from .storage import Cells, Storage, final_storage, new_storage
 
 @dataclass(eq=False)
 class CompactTable:
-    """A feature's cell holds the weight of every output. It has what it needs of `Table`."""
+    """A table whose cells hold the weights themselves, in the place of z and n."""
 
     storage: Storage
     learning_rate: float = 1.0  # at which the weights were learned
@@ -22,7 +22,7 @@ class CompactTable:
     def of(
         shape: TableShape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
     ) -> "CompactTable":
-        """With the weights whose magnitude is above `threshold`, in the smallest storage."""
+        """Store the weights whose magnitude is above `threshold`, in the smallest storage."""
         shape, weights = shape._replace(is_compact=True), weights * (np.abs(weights) > threshold)
         kept = weights.any(axis=1)
         return CompactTable(final_storage(shape, features[kept], shape.joined(weights[kept])), rate)
@@ -35,7 +35,7 @@ class CompactTable:
         return self.learning_rate
 
     def weights(self) -> Cells:
-        """The features kept, rising, and for each a row of weights."""
+        """Return the sorted features that were kept, and a row of weights for each."""
         features, cells = self.storage.seen()
         return features, self.weights_of(cells)
 
@@ -83,7 +83,7 @@ class CompactTable:
         return features, self.weights_of(cells)
 
     def to_dict(self, keeps_order: bool = True) -> dict[str, Any]:
-        """The order of a compact model's slots is worth keeping, as frequent features are first."""
+        """With `keeps_order`, frequent features stay first, where they share cache lines."""
         features, weights = self._in_stored_order() if keeps_order else self.weights()
         saved = {"weights": np.ascontiguousarray(weights), "rate": self.learning_rate}
         return self.shape.to_dict(features) | saved

@@ -17,7 +17,7 @@ MAP_BYTES = _BUCKET_BYTES / _MAX_LOAD  # of each feature, in a full hash map
 
 
 class IndexLayout(NamedTuple):
-    """The kind and the size of an index. Slot 0 stands for every absent feature, unless dense."""
+    """The kind and the size of an index. Unless it is dense, slot 0 stands for absent features."""
 
     kind: int
     n_slots: int
@@ -29,13 +29,13 @@ def dense(n_features: int) -> IndexLayout:
 
 
 def slot_array(n_features: int, n_seen: int) -> IndexLayout:
-    """With room for at least so many features."""
+    """Lay out an array of slots with room for at least `n_seen` features."""
     n_slots = max(1 << n_seen.bit_length(), _FEWEST_BUCKETS)
     return IndexLayout(codes.SLOT_ARRAY, min(n_slots, n_features + 1), SLOT_BYTES * n_features)
 
 
 def hash_map(n_seen: int, is_final: bool = False) -> IndexLayout:
-    """With room for at least so many features or, if it `is_final`, for just so many."""
+    """Lay out a hash map for `n_seen` features, with room to spare unless it `is_final`."""
     n_slots, load = n_seen + 1, _FINAL_LOAD if is_final else _MAX_LOAD
     n_buckets = max(1 << math.ceil(n_slots / load - 1).bit_length(), _FEWEST_BUCKETS)
     if not is_final:
@@ -48,7 +48,7 @@ def bitmap(n_features: int, n_seen: int) -> IndexLayout:
 
 
 class Index:
-    """It never grows, and no feature ever changes its slot, so other threads can read it."""
+    """It never grows, and no feature ever changes its slot, so other threads can read it safely."""
 
     def __init__(self, layout: IndexLayout) -> None:
         self.layout, self.is_dense = layout, layout.kind == codes.DENSE
@@ -64,10 +64,11 @@ class Index:
         return self is other or (self.is_dense and self.layout == other.layout)
 
     def n_free(self) -> float:
-        """The number of features that can still be added."""
+        """Return the number of features that can still be added."""
         return self._room - self.n_used.item()
 
     def slots(self, features: np.ndarray, add: bool = False) -> np.ndarray:
+        """Return the slot of each feature. With `add`, an absent one gets the next free slot."""
         if self.is_dense:
             return features
         return tables.look_up(self, np.require(features, np.int64, ["C", "A"]), add)
@@ -86,7 +87,7 @@ class Index:
         self.n_used[0] = 1 + len(features)
 
     def resized(self, layout: IndexLayout) -> "Index":
-        """An index of no fewer slots, in which every feature has the slot that it has here."""
+        """Return an index with this layout, in which every feature keeps its slot."""
         twin = Index(layout)
         if (layout.kind, layout.n_bytes) == (self.layout.kind, self.layout.n_bytes):
             twin.array[:] = self.array
@@ -99,7 +100,7 @@ class Index:
         return self.resized(self.layout)
 
     def count_absent(self, columns: np.ndarray) -> int:
-        """How many distinct features would have to be added for these columns."""
+        """Count the distinct columns among these that have no slot yet."""
         if self.is_dense:
             return 0
         absent = Index(hash_map(0))  # as a set

@@ -1,7 +1,7 @@
-"""Initial weights, as distributions in the form that the loops draw from.
+"""Initial weights, as distributions in the form that the compiled loops draw from.
 
-That form is a list of equally likely pieces (start, width), each uniform: an inverse
-distribution function that needs no Python to evaluate.
+That form is a table of quantiles: equally likely intervals (start, width), within each of which the
+distribution is uniform.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _SCHEMES = {
     "uniform": lambda n_in, n_out: 1 / n_in,
 }
 
-Init = str | np.ndarray  # a scheme's name, or pieces
+Init = str | np.ndarray  # a scheme's name, or a table of quantiles
 
 
 def read_init(name: str, value: Any, also: Sequence[str] = ()) -> Init:
@@ -39,11 +39,11 @@ def read_init(name: str, value: Any, also: Sequence[str] = ()) -> Init:
 
 
 def quantile_table(distribution: Any) -> np.ndarray:
-    """The pieces of a frozen scipy.stats distribution."""
+    """Tabulate a frozen scipy.stats distribution."""
     if hasattr(distribution, "pmf"):
         starts = distribution.ppf((np.arange(_N_INTERVALS) + 0.5) / _N_INTERVALS)
         return np.column_stack([starts, np.zeros(_N_INTERVALS)])
-    # An unbounded distribution loses its outermost half piece on each side.
+    # An unbounded distribution is cut in the middle of its outermost intervals.
     edge = 0.5 / _N_INTERVALS
     edges = distribution.ppf(np.linspace(0, 1, _N_INTERVALS + 1).clip(edge, 1 - edge))
     support = np.array(distribution.support(), float)
@@ -56,7 +56,7 @@ def is_zero(init: Init) -> bool:
 
 
 def stack_quantile_tables(inits: Sequence[Init], n_in: int, n_out: int) -> np.ndarray | None:
-    """The pieces of several candidates; None if all start at 0."""
+    """Stack the tables of several candidates. Return None if all their weights start at 0."""
     if all(map(is_zero, inits)):
         return None
     stacked = []
@@ -69,7 +69,10 @@ def stack_quantile_tables(inits: Sequence[Init], n_in: int, n_out: int) -> np.nd
 
 
 def draw_network(n_factors: int, n_hidden: int, n_outputs: int, seed: int) -> dict[str, np.ndarray]:
-    """By term. The pairs start with weights of both signs, as fields may agree or oppose."""
+    """Draw a network's initial weights, by term.
+
+    The pairs start with weights of both signs, as two fields may agree or oppose each other.
+    """
     rng = np.random.RandomState(seed % 2**32)
     on_pairs = rng.choice([-0.5, 0.5], (n_outputs, n_factors))
     return {

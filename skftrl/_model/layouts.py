@@ -11,8 +11,8 @@ from .._utils.memory import TooLargeError, free_memory
 from .index import MAP_BYTES, SLOT_BYTES, IndexLayout, bitmap, dense, hash_map, slot_array
 from .shape import TableShape
 
-# What grows with the width, and not with the features seen, saves time on every look-up. It pays if
-# it is small, or once its cost is spread over enough rows.
+# Dense storage and arrays of slots save time on every look-up, but their size follows the width of
+# X. They pay if they are small, or once their cost is spread over enough rows.
 _ALWAYS_DENSE_BYTES = 2**20
 _ALWAYS_ARRAY_BYTES = 2**21  # a hasher's default width needs just over half of this
 _SPARE_BYTES = 2**28
@@ -28,11 +28,11 @@ _UNCHECKED_BYTES = 2**22  # asking for the free memory takes longer than allocat
 
 
 class Work(NamedTuple):
-    """Entries of X to learn from."""
+    """How many entries of X there are to learn from."""
 
     coming: float = 0  # in this call
     done: float = 0  # in earlier calls
-    is_copied: bool = False  # in every pass, which is slow for dense storage that is mostly empty
+    is_copied: bool = False  # whether each pass copies the state, which is slow if that is dense
 
 
 NO_WORK = Work()
@@ -41,9 +41,9 @@ NO_WORK = Work()
 def best_layout(
     shapes: Sequence[TableShape], n_seen: int, n_more: int, work: Work, has_array: bool = False
 ) -> IndexLayout:
-    """For tables that share an index, hold `n_seen` features, and need room for `n_more`.
+    """Choose the index for tables that hold `n_seen` features, and need room for `n_more`.
 
-    `has_array` says that an array of slots has been paid for already.
+    `has_array` says that they have an array of slots already, so its memory is spent.
     """
     n_features, cell_bytes = shapes[0].n_features, _cell_bytes(shapes)
     if n_seen >= n_features / 2 or n_features * cell_bytes <= _ALWAYS_DENSE_BYTES:
@@ -73,7 +73,7 @@ def _can_spare(size: int) -> bool:
 
 
 def smallest_layout(n_features: int, n_seen: int) -> IndexLayout:
-    """For just so many features, if none will ever be added."""
+    """Choose the smallest index for `n_seen` features, to which none will ever be added."""
     if 4 * n_seen >= n_features:
         return dense(n_features)
     if _BITMAP_SHARE * n_features <= n_seen < 2**32 - 1:
@@ -82,7 +82,7 @@ def smallest_layout(n_features: int, n_seen: int) -> IndexLayout:
 
 
 def peak_bytes(shapes: Sequence[TableShape], n_seen: int) -> int:
-    """The most that sparse storage takes on its way to so many features, growing included."""
+    """Return the most memory that sparse storage takes while it grows to `n_seen` features."""
     return int(3 * min(n_seen, shapes[0].n_features) * (_cell_bytes(shapes) + MAP_BYTES))
 
 
@@ -97,8 +97,8 @@ def check_memory(size: int, n_features: int, shapes: Sequence[TableShape]) -> No
         raise TooLargeError(
             f"The state for {n_features:,} features with "
             f"{sum(shape.n_outputs for shape in shapes):,} weights each in {shapes[0].dtype} needs "
-            f"{_format_bytes(size)}, and this process has {_format_bytes(free)} of memory left. Keep fewer "
-            "features, with `inclusion`, `half_life` or hashing, or use float32."
+            f"{_format_bytes(size)}, and this process has {_format_bytes(free)} of memory left. "
+            "Keep fewer features, with `inclusion`, `half_life` or hashing, or use float32."
         )
 
 

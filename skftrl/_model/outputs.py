@@ -1,4 +1,4 @@
-"""From margins, with a column for each output, to what each prediction method returns."""
+"""Turning margins into what each prediction method returns."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ _OF_CLASSIFIERS: dict[str, Any] = {
 
 
 def from_margins(method: str, loss: Loss, targets: Targets, margins: np.ndarray) -> np.ndarray:
-    """What the method of this name returns for these margins."""
+    """Return what the method of this name gives for these margins."""
     if type(targets) is not Numbers:
         return _OF_CLASSIFIERS[method](targets, margins)
     if targets.are_quantiles:
@@ -51,7 +51,7 @@ def from_margins(method: str, loss: Loss, targets: Targets, margins: np.ndarray)
 
 
 def methods_of(is_classifier: bool, loss: Loss) -> list[str]:
-    """The prediction methods that such a model has."""
+    """List the prediction methods that such a model has."""
     if not is_classifier:
         return ["predict"]
     return [m for m in _OF_CLASSIFIERS if loss.gives_probabilities or m not in PROBABILITY_METHODS]

@@ -1,4 +1,4 @@
-"""A model in the user's units: its margins for rows, and its coefficients."""
+"""Computing a model's margins and predictions, block by block."""
 
 import time
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from .outputs import from_margins
 from .state import State
 
 _BLOCK_MARGINS = 2**18  # in memory at once, for each thread
-_PATIENCE = range(10_000)  # waits of a tenth of a millisecond, for a rewrite that takes one
+_PATIENCE = range(10_000)  # waits of 0.1 ms each, for a change of scales that takes about 1 ms
 _FIRST_ROW = slice(0, 1)
 
 
 class Predictor:
-    """By default, it predicts with one state."""
+    """Predicts with one `state`. An ensemble overrides `margins`."""
 
     state: State
     schema: Schema
@@ -36,7 +36,7 @@ class Predictor:
     def margins(
         self, X: Matrix, rows: slice | np.ndarray, n_rows: int, shifts: np.ndarray | None = None
     ) -> np.ndarray:
-        """Of some rows that have been checked, plus any shift for each output."""
+        """Return the margins of some checked rows, plus any `shifts`."""
         state = self.state
         margins = np.empty((n_rows, state.n_outputs))
         for _ in _PATIENCE:  # a training thread may be giving some columns new scales
@@ -50,7 +50,7 @@ class Predictor:
     def predict(
         self, method: str, X: Matrix, offsets: np.ndarray | None, n_jobs: int | None
     ) -> np.ndarray:
-        """What the method of this name returns for X, which is checked on the way."""
+        """Check X, and return what the method of this name gives for it."""
         # These are read once, as a training thread may replace them.
         state, targets, shifts = self.state, self.schema.targets, self.shifts
         loss = state.target_scaler.loss
@@ -71,7 +71,7 @@ class Predictor:
     def map_blocks(
         self, function: Callable[[Matrix, slice], np.ndarray], X: Matrix, n_jobs: int | None
     ) -> np.ndarray:
-        """Join the results for blocks of rows. Each is used while its check has it in the cache."""
+        """Check each block of rows, apply `function` to it at once, and join the results."""
         n_rows, limit = X.n_rows, LIMITS[self.state.dtype]
         if n_rows <= 1:
             return function(X.checked(limit), slice(0, n_rows))

@@ -8,6 +8,8 @@ from .._utils.memory import LINE
 
 
 class TableShape(NamedTuple):
+    """A table has a cell for each feature, and a cell has numbers for each output."""
+
     n_features: int
     n_outputs: int
     dtype: np.dtype
@@ -17,7 +19,7 @@ class TableShape(NamedTuple):
 
     @property
     def stride(self) -> int:
-        """The outputs with their padding, which lets the loops work on whole parts of a line."""
+        """The number of outputs, padded so that the loops work on whole parts of a line."""
         if self.n_outputs == 1 and not self.is_vector:
             return 1
         part = LINE // (2 if self.is_vector else 4) // self.dtype.itemsize
@@ -29,7 +31,7 @@ class TableShape(NamedTuple):
 
     @property
     def cell_length(self) -> int:
-        """See ``_core/table.pxd``."""
+        """The numbers in a cell. ``_core/table.pxd`` has their layout."""
         return self.stride + (self.stride if self.n_roots > 1 else self.n_roots)
 
     @property
@@ -38,17 +40,20 @@ class TableShape(NamedTuple):
 
     @property
     def parts(self) -> list[slice]:
-        """Of a cell, each stored in an array of its own. Without its root, a vector fills lines."""
+        """The slices of a cell that are stored in separate arrays.
+
+        The root of a vector lies apart, so that the vector fills whole cache lines.
+        """
         if self.is_vector and not self.is_compact:
             return [slice(0, self.stride), slice(self.stride, self.cell_length)]
         return [slice(0, self.cell_length)]
 
     def split(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Views of the cells' z (or weights) and of their roots of n."""
+        """Return views of the cells' z (or weights) and of their roots of n."""
         return cells[:, : self.n_outputs], cells[:, self.stride : self.stride + self.n_roots]
 
     def joined(self, z: np.ndarray, roots: Any = 0) -> np.ndarray:
-        """The reverse of `split`."""
+        """Make cells from their two parts. This undoes `split`."""
         cells = np.zeros((len(z), self.cell_length), self.dtype)
         for part, values in zip(self.split(cells), (z, roots), strict=True):
             part[:] = values
@@ -60,7 +65,7 @@ class TableShape(NamedTuple):
         return np.int32 if self.n_features < 2**31 else np.int64
 
     def to_dict(self, features: np.ndarray) -> dict[str, Any]:
-        """What every saved table has."""
+        """Return the entries that every saved table has."""
         return {
             "features": features.astype(np.min_scalar_type(self.n_features)),
             "n_features": self.n_features,

@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 _BLOCK_UPDATES = 2**24
 _BLOCK_ROWS = 2**14
 
-# In half-lives: how often faded features are dropped, by when all of them have faded, and by the
-# bytes of a number how often the scale of forgetting is folded into the cells, lest they overflow.
+# These are in half-lives: how often faded features are dropped, when all of them have faded, and
+# how often the scale of forgetting is multiplied into the cells before they overflow. The last
+# depends on the bytes of a number.
 _SWEEP_AFTER = 20
 FADED_AFTER = 64
 _FOLD_AFTER = {4: 20, 8: 256}
+_LEAST_DECAY = 1e-300  # for one row; the cells are stored divided by the scale, so that is never 0
 
 # From here on, float32 would begin to round small steps away: see `add_to_z` in update.pxd.
 _FIRST_DITHERED_STEP = 10_000_000
@@ -40,17 +42,17 @@ _UNCHECKED_BYTES = 2**24  # of growth in one call
 
 @dataclass(eq=False)
 class State:
-    """With compact tables it can only predict.
+    """The tables and the scales of a model. With compact tables, it can only predict.
 
-    The tables of its `sparse_terms` share one index, with their averages too. Other threads may be
+    The tables of the `sparse_terms` and their averages share one index. Other threads may be
     reading them, so they get new storage all at once, in a new dict of `tables` or `averages`.
     """
 
     tables: dict[str, Any]  # by the names of their terms
     standardizer: "Standardizer"
     target_scaler: "TargetScaler"
-    # For each replica and output, its place among the tables' outputs. Those have room to spare,
-    # and are in the order of arrival, once classes have come late.
+    # For each replica and output, its position among the tables' outputs. Classes that arrive late
+    # are appended there, and the tables keep room for more.
     output_index: np.ndarray
     best_replica: int = 0  # the replica that predicts
     t: int = 0  # rows learned from
@@ -61,7 +63,7 @@ class State:
     # These follow from the estimator's parameters, and are not saved.
     inclusion: float = 1.0
     seed: int = 0
-    n_alike: int = 1  # states that learn the same rows, this one included, and need as much memory
+    n_alike: int = 1  # the members that learn the same rows and need as much memory
 
     def __post_init__(self) -> None:
         self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
@@ -74,7 +76,9 @@ class State:
         self._share_index(self.tables)
         self.n_per_entry = sum(self.tables[name].shape.n_outputs for name in self.sparse_terms)
         self.n_rewrites = 0  # odd while the scales and the weights do not match
-        self.decay = 1.0 if self.half_life is None else 2 ** (-1 / self.half_life)
+        self.decay = (
+            1.0 if self.half_life is None else max(2 ** (-1 / self.half_life), _LEAST_DECAY)
+        )
         # A model that forgets soon never holds the sums of a long stream.
         stalls = self.dtype == np.float32 and self.in_steps(_SWEEP_AFTER) > _FIRST_DITHERED_STEP
         self.first_dithered_step = _FIRST_DITHERED_STEP if stalls else NEVER
@@ -83,12 +87,12 @@ class State:
         return term_of(name, self.has_network)
 
     def _storages(self, tables: dict[str, Any]) -> list[Storage]:
-        """Those of the sparse terms in these tables, and then in the averages."""
+        """List the storages of the sparse terms in these tables, and then those in the averages."""
         groups = filter(None, (tables, self.averages))
         return [group[name].storage for group in groups for name in self.sparse_terms]
 
     def _set_storages(self, tables: dict[str, Any], storages: Sequence[Storage]) -> None:
-        """Take up these tables, with new storages in the place of their `_storages`."""
+        """Take these tables, with new storages in the order of `_storages`."""
 
         def with_storages(group: dict[str, Any], some: Sequence[Storage]) -> dict[str, Any]:
             return group | {
@@ -106,22 +110,24 @@ class State:
 
     @property
     def capacity(self) -> int:
-        """The tables' outputs for each replica."""
+        """The number of outputs that each replica has room for."""
         return self.tables["weights"].shape.n_outputs // self.n_replicas
 
     def block_size(self, X: Matrix) -> int:
+        """Return the number of rows of X that one call of a compiled loop takes."""
         n_updates = (X.mean_length + 1) * self.n_per_entry
         return min(_BLOCK_UPDATES // n_updates + 1, _BLOCK_ROWS)
 
     def in_steps(self, n_half_lives: float) -> int:
+        """Convert half-lives to steps. Without forgetting, the result is `NEVER`."""
         return int(min(max((self.half_life or np.inf) * n_half_lives, 1), NEVER))
 
     def map_tables(self, function: Callable[[Table], Any], **changes: Any) -> "State":
-        """A state that shares nothing with this one, unless `function` lets the tables do so."""
+        """Return a new state with `function` applied to each table and each average."""
         return self.map_terms(lambda _, table: function(table), **changes)
 
     def map_terms(self, function: Callable[[Term, Table], Any], **changes: Any) -> "State":
-        """The same with a function of each table's term too. Averages are mapped as tables are."""
+        """Like `map_tables`, with a function that also takes the table's term."""
         tables, averages = (
             {name: function(self.term(name), table) for name, table in group.items()}
             for group in (self.tables, self.averages)
@@ -134,7 +140,7 @@ class State:
         )
 
     def with_averages(self, are_wanted: bool) -> "State":
-        """With or without them. New ones start from the weights, and all else is shared."""
+        """Return this state with or without averages. New ones start from the weights."""
         if are_wanted == bool(self.averages):
             return self
         if not are_wanted:
@@ -148,7 +154,7 @@ class State:
         return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
 
     def snapshot(self) -> "State":
-        """A copy to go back to, in the place of this state. The two share their index.
+        """Make a copy that training can go back to. It shares this state's index.
 
         A feature that is added meanwhile gets a slot in both, and stays 0 in the copy.
         """
@@ -161,7 +167,10 @@ class State:
     def with_outputs(
         self, replicas: list[int], sources: np.ndarray, output_index: np.ndarray, multiples: Any = 1
     ) -> "State":
-        """With copies of some replicas, each of whose outputs is a multiple of one of its sources."""
+        """Return a state with copies of some replicas, and with other outputs.
+
+        Each new output is the old one in `sources`, times its entry in `multiples`.
+        """
         all_sources = (self.capacity * np.array(replicas)[:, None] + sources).ravel()
         all_multiples = np.tile(np.broadcast_to(multiples, len(sources)), len(replicas))
 
@@ -176,11 +185,11 @@ class State:
         return self.map_terms(rearrange, output_index=output_index, best_replica=0)
 
     def with_replicas(self, replicas: list[int]) -> "State":
-        """With copies of these replicas, and no outputs to spare."""
+        """Return a state with copies of these replicas, and no room for more outputs."""
         return self.with_outputs(replicas, self.output_index[0], np.arange(self.n_outputs))
 
     def compact(self, threshold: float) -> "State":
-        """For prediction only. `threshold` is in the units of the margin."""
+        """Return a state that can only predict. `threshold` is in the units of the margin."""
         is_tidy = np.array_equal(self.output_index, [np.arange(self.capacity)])
         state = self
         if self.averages:
@@ -199,7 +208,10 @@ class State:
         return state.map_terms(compact, half_life=None)
 
     def sweep(self) -> int:
-        """Do what forgetting needs at this step, and return the steps until it next needs any."""
+        """Do the housekeeping of forgetting that is due, and return the steps until the next.
+
+        It drops the features that have faded, and multiplies the tables' scale into their cells.
+        """
         if self.half_life is None:
             return NEVER
         since, period = self.t - self.folded_at, self.in_steps(_SWEEP_AFTER)
@@ -249,7 +261,7 @@ class State:
             )
 
     def make_room(self, n_more: int, work: Work = NO_WORK, n_jobs: int | None = None) -> None:
-        """For so many new features, in storage of the kind that suits this work."""
+        """Make room for `n_more` new features, in the kind of storage that suits this work."""
         self._set_storages(
             self.tables, with_room(self._storages(self.tables), n_more, work, n_jobs)
         )
@@ -321,5 +333,5 @@ class State:
 
 
 def make_output_index(n_replicas: int, capacity: int, output_index: np.ndarray) -> np.ndarray:
-    """A state's `output_index`, from those within one replica."""
+    """Make a state's `output_index` from the positions of the outputs within one replica."""
     return capacity * np.arange(n_replicas, dtype=np.int64)[:, None] + output_index

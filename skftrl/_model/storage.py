@@ -24,7 +24,7 @@ Cells = tuple[np.ndarray, np.ndarray]  # features, and the cell of each
 
 
 class Storage:
-    """Never grows, so that other threads can read it: `with_room` gives a larger one."""
+    """It never grows, so that other threads can read it safely. `with_room` makes a larger one."""
 
     def __init__(self, shape: TableShape, index: Index) -> None:
         self.shape, self.index = shape, index
@@ -41,7 +41,7 @@ class Storage:
         return self.index.n_used.item() * self.shape.cell_bytes
 
     def take(self, features: np.ndarray) -> np.ndarray:
-        """A copy of these features' cells."""
+        """Return a copy of these features' cells."""
         return self._cells_in(self.index.slots(features))
 
     def _cells_in(self, slots: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ class Storage:
         return found
 
     def used(self) -> tuple[np.ndarray, np.ndarray]:
-        """The features whose cells are not all 0, and their slots, in the order of those."""
+        """Return the features whose cells are not all 0, and their slots, in the order of those."""
         slots = np.flatnonzero(self._are_used())
         return self.index.columns_of(slots), slots
 
@@ -80,7 +80,7 @@ class Storage:
         return int(np.count_nonzero(self._are_used()))
 
     def seen(self) -> Cells:
-        """The features whose cells are not all 0, rising, and a copy of their cells."""
+        """Return the sorted features whose cells are not all 0, and a copy of their cells."""
         features, slots = self.used()
         if not self.index.is_dense:
             slots = slots[features.argsort()]
@@ -88,7 +88,7 @@ class Storage:
         return features, self._cells_in(slots)
 
     def chunks(self) -> Iterator[Cells]:
-        """The same in the order of their slots, a few at a time."""
+        """Yield the features in use and their cells, a few at a time, by slot."""
         return self._chunks(*self.used())
 
     def _chunks(self, features: np.ndarray, slots: np.ndarray) -> Iterator[Cells]:
@@ -100,7 +100,10 @@ class Storage:
         return (slice(start, start + size) for start in range(0, n_cells, size))
 
     def copy(self, index: Index | None = None) -> "Storage":
-        """With a copy of the index, or with one that was `resized` from it."""
+        """Copy the cells.
+
+        They get a copy of the index, or else an `index` that was resized from it.
+        """
         if index is None:
             index = copied_index([self])
         twin, n_used = Storage(self.shape, index), self.index.n_used.item()
@@ -109,7 +112,7 @@ class Storage:
         return twin
 
     def moved_to(self, index: Index, n_jobs: int | None = None) -> "Storage":
-        """The same cells in the slots of another index, which has room for them."""
+        """Copy the cells into the slots of another index, which has room for them."""
         twin = Storage(self.shape, index)
         if index.is_dense:
             twin._prefault(n_jobs)
@@ -128,7 +131,7 @@ class Storage:
         thread_map(lambda chunk: chunk.fill(0), chunks, n_jobs)
 
     def changed_since(self, original: "Storage") -> np.ndarray:
-        """The features whose cells differ, rising, from those that this began as a copy of."""
+        """Return the sorted features whose cells have changed since this was copied."""
         if self.index.is_dense and not original.index.is_dense:
             original = original.moved_to(self.index)
         # Copying and growing keep every slot, and new features come after the old.
@@ -141,7 +144,7 @@ class Storage:
         return features if self.index.is_dense else np.sort(features)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For the way to another process, which only the cells in use need to go."""
+        """Pickle only the cells in use, for the way to another process."""
         layout = self.index.layout
         if self.index.is_dense and 3 * self.count_seen() > layout.n_slots:  # faster than picking
             return _rebuild_whole, (self.shape, self.arrays)
@@ -150,7 +153,10 @@ class Storage:
         return _rebuild, (self.shape, layout, features, self._cells_in(slots))
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], shape: TableShape) -> "Storage":
-        """New storage with a function of each cell. Features whose cells become 0 are dropped."""
+        """Return new storage with `function` applied to the cells.
+
+        Cells that become 0 are dropped.
+        """
         features, slots = self.used()
         result = new_storage(shape, len(features))
         for some, cells in self._chunks(features, slots):
@@ -185,14 +191,14 @@ def dense_storage(shape: TableShape) -> Storage:
 
 
 def new_storage(shape: TableShape, n_seen: int = 0) -> Storage:
-    """Empty storage of the best kind, with room for `n_seen` features."""
+    """Make empty storage of the best kind, with room for `n_seen` features."""
     if not shape.by_column:
         return dense_storage(shape)
     return Storage(shape, _new_index([shape], layouts.best_layout([shape], n_seen, 0, NO_WORK)))
 
 
 def final_storage(shape: TableShape, features: np.ndarray, cells: np.ndarray) -> Storage:
-    """The smallest storage for these cells, if no feature will ever be added."""
+    """Make the smallest storage for these cells, to which no feature will ever be added."""
     storage = (
         Storage(shape, _index_of([shape], features)) if shape.by_column else new_storage(shape)
     )
@@ -201,7 +207,7 @@ def final_storage(shape: TableShape, features: np.ndarray, cells: np.ndarray) ->
 
 
 def _index_of(shapes: Sequence[TableShape], features: np.ndarray) -> Index:
-    """One that holds these distinct features, in this order."""
+    """Make an index that holds these distinct features, in this order."""
     if shapes[0].is_compact:
         layout = layouts.smallest_layout(shapes[0].n_features, len(features))
     else:
@@ -212,7 +218,7 @@ def _index_of(shapes: Sequence[TableShape], features: np.ndarray) -> Index:
 
 
 def copied_index(storages: Sequence[Storage]) -> Index:
-    """For a copy of each of these, which share their index."""
+    """Copy the index that these storages share, once sure that copies of them all will fit."""
     layouts.check_layout([storage.shape for storage in storages], storages[0].index.layout)
     return storages[0].index.copy()
 
@@ -220,7 +226,7 @@ def copied_index(storages: Sequence[Storage]) -> Index:
 def with_room(
     storages: Sequence[Storage], n_more: int, work: Work = NO_WORK, n_jobs: int | None = None
 ) -> Sequence[Storage]:
-    """These storages of one index, with room for `n_more` features, and of the kind for `work`."""
+    """Return these storages with room for `n_more` features, in the kind that suits `work`."""
     old, shapes = storages[0].index, [storage.shape for storage in storages]
     if old.is_dense:
         return storages
@@ -237,7 +243,7 @@ def with_room(
 
 
 def with_one_index(storages: Sequence[Storage]) -> Sequence[Storage]:
-    """Storages with the same cells that share an index. If possible, the largest stays as it is."""
+    """Return these storages with one shared index. If possible, the largest stays as it is."""
     largest = max(storages, key=lambda storage: storage.shape.cell_bytes)
     index = largest.index
     others = [storage.used()[0] for storage in storages if not storage.index.is_same(index)]

@@ -23,7 +23,7 @@ NO_DIVISOR = (
 
 
 class FTRLParams(NamedTuple):
-    """The hyperparameters of the update."""
+    """The hyperparameters of FTRL's update."""
 
     learning_rate: float = 1.0
     learning_rate_power: float = -0.5
@@ -39,7 +39,7 @@ class FTRLParams(NamedTuple):
 
 @dataclass(eq=False)
 class Table:
-    """A feature's cell holds z of every output, and the root of n: see ``_core/update.pxd``.
+    """FTRL's state for one term: each feature's z and the root of its n. See ``_core/update.pxd``.
 
     Other threads may be predicting from a table, so a change to all its cells makes a new one.
     """
@@ -48,7 +48,8 @@ class Table:
     params: list[FTRLParams]  # of each replica; the replicas share the outputs equally
     init_quantiles: np.ndarray | None = None  # the distribution of the initial weights
     seed: int = 0  # of their draws
-    scale: np.ndarray = field(default_factory=lambda: np.ones(1))  # which forgetting shrinks
+    # The true z and roots are the stored ones times this.
+    scale: np.ndarray = field(default_factory=lambda: np.ones(1))
     # A weight of the wrong sign counts as 0, and its z keeps the evidence against the bound.
     signs: Signs | None = None
 
@@ -58,11 +59,12 @@ class Table:
 
     @cached_property
     def params_for_core(self) -> tuple[int, np.ndarray]:
+        """The form of the arithmetic, and the parameters in the layout that the loops read."""
         return tables.params_for_core(self.params, self.shape)
 
     @cached_property
     def bounded_params(self) -> list[np.ndarray]:
-        """Those of the weights that are at most 0, and of those that are at least 0."""
+        """The same layout for the weights that are at most 0, and for those that are at least 0."""
         return [tables.params_for_core(self.params, self.shape, sign)[1] for sign in (-1, 1)]
 
     def signs_by_slot(self) -> np.ndarray:
@@ -74,7 +76,7 @@ class Table:
 
     @cached_property
     def init_midpoints(self) -> np.ndarray:
-        """Of the `init_quantiles`, as the loops draw vectors from them."""
+        """The midpoints of `init_quantiles`, from which the loops draw vectors."""
         assert self.init_quantiles is not None
         starts, widths = self.init_quantiles[0].T
         largest = np.finfo(np.float32).max
@@ -82,7 +84,7 @@ class Table:
 
     @cached_property
     def params_by_output(self) -> Any:
-        """The rules by name, each as an array over the outputs."""
+        """The parameters, each as an array with an entry for every output."""
         per_replica = self.shape.n_outputs // len(self.params)
         return FTRLParams(*np.repeat(np.array(self.params, np.float64), per_replica, axis=0).T)
 
@@ -90,19 +92,19 @@ class Table:
         return self.params[replica].learning_rate
 
     def weights(self) -> Cells:
-        """The features seen, rising, and for each a row of weights."""
+        """Return the sorted features that have been seen, and a row of weights for each."""
         features, cells = self.storage.seen()
         return features, self.bounded(features, self.weights_of(cells))
 
     def weights_of(self, cells: np.ndarray) -> np.ndarray:
-        """Before any bound on their sign."""
+        """Compute the weights of these cells, before any bound on their sign."""
         return tables.derive(self, cells)[0]
 
     def bounded(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights if self.signs is None else self.signs.clip(features, weights)
 
     def count_nonzero(self) -> np.ndarray:
-        """The number of weights of each output that are not 0."""
+        """Count the weights of each output that are not 0."""
         counts = np.zeros(self.shape.n_outputs, np.int64)
         for features, cells in self.storage.chunks():
             counts += np.count_nonzero(self.bounded(features, self.weights_of(cells)), axis=0)
@@ -115,7 +117,7 @@ class Table:
         return self.with_storage(self.storage.copy(index))
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: Any) -> "Table":
-        """A new table with a function of the cells."""
+        """Return a new table with `function` applied to the cells."""
         return self.with_storage(self.storage.mapped(function, self.shape), **changes)
 
     def set_weights(self, features: np.ndarray, weights: np.ndarray) -> None:
@@ -124,12 +126,12 @@ class Table:
         self.storage.put(features, cells)
 
     def rewritten(self, cells: np.ndarray, weights: np.ndarray, shrinks: Any = 1) -> np.ndarray:
-        """The cells with these weights, and with their roots of n divided by `shrinks`."""
+        """Change the cells to give these weights, and divide their roots of n by `shrinks`."""
         self.shape.split(cells)[1][:] /= np.asarray(shrinks, np.float64)
         return np.nan_to_num(self._holding(cells, weights), copy=False)
 
     def _holding(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Set z to give the weights. Where one is 0, z keeps the part that L1 removes."""
+        """Set z to give these weights. Where a weight is 0, z keeps the part that L1 removes."""
         z, l1 = self.shape.split(cells)[0], self.params_by_output.l1
         slack: Any = 0
         if l1.any():
@@ -155,7 +157,7 @@ class Table:
     def with_params(
         self, params: list[FTRLParams], init_quantiles: np.ndarray | None, seed: int
     ) -> "Table":
-        """This table under other hyperparameters. New step sizes leave the weights as they are."""
+        """Return this table with other parameters. New step sizes leave the weights as they are."""
         steps = [new.with_penalties_of(old) for new, old in zip(params, self.params, strict=True)]
         if steps == self.params:
             return replace(self, params=params, init_quantiles=init_quantiles, seed=seed)
@@ -174,7 +176,7 @@ class Table:
         return self.mapped(keep_weights, params=params, init_quantiles=init_quantiles, seed=seed)
 
     def with_outputs(self, sources: np.ndarray, replicas: list[int], multiples: Any) -> "Table":
-        """A table whose outputs are multiples of these of ours, with the rules of these replicas."""
+        """Return a table whose outputs are multiples of the `sources`, for these replicas."""
         params = [self.params[replica] for replica in replicas]
         shape = self.shape._replace(n_outputs=len(sources))
         l1 = self.params_by_output.l1[sources] / self.scale
@@ -188,7 +190,7 @@ class Table:
         )
 
     def with_features(self, sources: np.ndarray, multiples: np.ndarray) -> "Table":
-        """A dense table whose features are multiples of these of ours."""
+        """Return a dense table whose features are multiples of the `sources`."""
         shape = self.shape._replace(n_features=len(sources))
         z, roots = shape.split(self.storage.take(sources))
         storage = new_storage(shape, len(sources))
@@ -197,7 +199,7 @@ class Table:
         return self.with_storage(storage)
 
     def folded(self) -> "Table":
-        """This table with its scale multiplied in."""
+        """Return this table with the scale of forgetting multiplied into its cells."""
 
         def fold(cells: np.ndarray) -> np.ndarray:
             cells *= self.scale.astype(cells.dtype)
@@ -208,7 +210,7 @@ class Table:
         return self.mapped(fold, scale=np.ones(1))
 
     def without_faded(self) -> "Table":
-        """This table without the state that forgetting has taken below rounding."""
+        """Return this table without the cells that forgetting has taken below rounding."""
 
         def sizes(cells: np.ndarray) -> np.ndarray:
             z, roots = self.shape.split(cells)
@@ -233,7 +235,7 @@ class Table:
         return self.mapped(drop)
 
     def compact(self, threshold: Any) -> CompactTable:
-        """The weights whose magnitude is above `threshold`."""
+        """Return a table of just the weights whose magnitude is above `threshold`."""
         features, cells = self.storage.seen()
         # Frequent features go first, so that they share cache lines.
         order = np.argsort(-self.shape.split(cells)[1].sum(axis=1), kind="stable")
@@ -241,7 +243,7 @@ class Table:
         return CompactTable.of(self.shape, features[order], weights, self.rate(0), threshold)
 
     def new_average(self) -> CompactTable:
-        """One that shares the index, and starts from the present weights."""
+        """Make an average that shares this table's index, and starts from its weights."""
         average = CompactTable(Storage(self.shape._replace(is_compact=True), self.storage.index))
         inplace.take_into_average(self, average, 1)
         return average
@@ -258,7 +260,7 @@ class Table:
 
 
 def root_of(n: np.ndarray, initial_accumulator: Any) -> np.ndarray:
-    """How a cell holds n."""
+    """Convert n to the root that a cell holds."""
     return np.sqrt(initial_accumulator + n) - np.sqrt(initial_accumulator)
 
 
@@ -273,7 +275,7 @@ def _multiplied(
 
 
 def table_from_dict(saved: dict[str, Any], term: Term) -> Any:
-    """Of either kind. Initial weights are not saved: they follow from the parameters."""
+    """Load a table or a compact table. The distribution of initial weights is not saved."""
     features = np.array(saved["features"]).astype(np.int64, casting="same_kind")
     numbers = np.asarray(saved["weights" if "weights" in saved else "cells"])
     shape = term.shape(int(saved["n_features"]), int(saved["n_outputs"]), numbers.dtype)

@@ -8,6 +8,8 @@ from .shape import TableShape
 
 
 class Term(NamedTuple):
+    """How one term of the margin is stored, and how it changes with the scale of the target."""
+
     by_column: bool = False  # its table has a cell for each column of X
     is_vector: bool = False  # the numbers in a cell share one n
     outputs: str | None = None  # whether the model's outputs are its "outputs" or its "features"
@@ -29,7 +31,7 @@ _TERMS = {
 
 
 def term_of(name: str, has_network: bool) -> Term:
-    """Below a network, the factors do not reach the margin themselves."""
+    """Look up a term. Below a network, the factors do not scale with the margin."""
     term = _TERMS[name]
     return term._replace(degree=0) if has_network and name == "factors" else term
 
@@ -37,7 +39,7 @@ def term_of(name: str, has_network: bool) -> Term:
 def term_sizes(
     n_features: int, n_outputs: int, fit_intercept: bool, n_factors: int, n_hidden: int
 ) -> dict[str, tuple[int, int]]:
-    """The terms of a model, each with the numbers of features and outputs of its table."""
+    """List the terms of a model, each with the numbers of features and outputs of its table."""
     sizes = {"weights": (n_features, n_outputs)}
     if fit_intercept:
         sizes["intercept"] = (1, n_outputs)

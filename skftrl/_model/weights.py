@@ -23,7 +23,7 @@ class Network(NamedTuple):
 
 
 class ModelWeights(NamedTuple):
-    """Of the best replica, in the units of learning: a margin is ``center + scale * the terms``."""
+    """The weights of the best replica. A margin is ``center + scale * the sum of the terms``."""
 
     standardizer: "Standardizer"
     value_limit: float  # at which standardised values are clipped
@@ -35,19 +35,22 @@ class ModelWeights(NamedTuple):
     scale: np.ndarray
 
     def times(self, share: float) -> "ModelWeights":
-        """Those of a model whose margins are this share of ours."""
+        """Return the weights of a model whose margins are this share of ours."""
         return self._replace(center=share * self.center, scale=share * self.scale)
 
     def shifted(self, shifts: np.ndarray | None) -> "ModelWeights":
         return self if shifts is None else self._replace(center=self.center + shifts)
 
     def user_factors(self) -> Cells:
-        """Of a factorization machine. Factors pair up, so each takes the root of the unit."""
+        """Return the factors in the user's units.
+
+        They multiply in pairs, so each takes sqrt(scale).
+        """
         assert self.factors is not None
         return self._in_user_units(self.factors, np.sqrt(self.scale))
 
     def linear_form(self) -> tuple[Cells, np.ndarray]:
-        """The weights and the intercept for rows as they come, in the user's units."""
+        """Return the weights and the intercept for raw rows, in the user's units."""
         features, weights = self._in_user_units(self.weights, self.scale)
         intercept = self.center + self.scale * self.intercept
         if self.factors is not None and self.network is None and len(self.standardizer.centered):
@@ -70,10 +73,10 @@ class ModelWeights(NamedTuple):
         return features, _saturated(weights * scale, weights.dtype)
 
     def contributions(self, X: sp.csr_array) -> np.ndarray:
-        """For each entry and output, its part of the way from an empty row's margin to its row's.
+        """Split each row's margin, less that of an empty row, between the row's entries.
 
-        These are integrated gradients. Through each relu the slope is that of its secant, so the
-        parts add up exactly.
+        The parts are integrated gradients. Each relu is given the slope of its secant, so they add
+        up exactly.
         """
         start, end = (self._standardized(X.indices, x)[:, None] for x in (0, X.data))
         parts = (end - start) * _weights_at(self.weights, X.indices)
@@ -129,7 +132,7 @@ def intercept_of(state: State) -> np.ndarray:
 
 
 def by_output(cells: Cells, n_features: int) -> sp.csr_array:
-    """A matrix with a row for each output and a column for each feature."""
+    """Make a matrix with a row for each output and a column for each feature."""
     features, weights = cells
     is_stored = weights.T != 0
     outputs, positions = np.nonzero(is_stored)
@@ -144,17 +147,17 @@ def _dense(table: Any) -> np.ndarray:
 
 
 def _weights_at(cells: Cells, columns: np.ndarray) -> np.ndarray:
-    """The weights of these columns, in float64: 0 for one that has none."""
+    """Return the weights of these columns in float64, with 0 for a column that has none."""
     return look_up(*cells, columns).astype(np.float64)
 
 
 def _summing(X: sp.csr_array) -> sp.csr_array:
-    """The matrix that adds up a number for each entry of X into one for each row."""
+    """Make the matrix that adds up a number for each entry of X into one for each row."""
     return sp.csr_array((np.ones(X.nnz), np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
 
 
 def _secants(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The mean slope of a relu between two points."""
+    """Return the mean slope of a relu between two points."""
     rise, run = after.clip(0) - before.clip(0), after - before
     return np.divide(rise, run, out=(after > 0).astype(np.float64), where=run != 0)
 

@@ -47,7 +47,7 @@ class _Container(Graph):
 
 
 def _margins(scope: Any, operator: Any, container: Any) -> tuple[EstimatorGraph, Tensor]:
-    """In the precision of the input."""
+    """Add the nodes that compute the margins, in the precision of the input."""
     estimator, [X] = EstimatorGraph(operator.raw_operator), operator.inputs
     rows = Tensor(
         _Container(scope, container), X.full_name, np.dtype(types.guess_numpy_type(X.type))
@@ -69,7 +69,7 @@ def _targets(model: Any) -> Any:
 
 
 def _count_rows(operator: Any) -> int | None:
-    """The number of rows in the input, once its columns are known to suit the model."""
+    """Check that the input's columns suit the model, and return its number of rows."""
     model = operator.raw_operator
     n_features, shape = model_of(model).schema.n_features, operator.inputs[0].type.shape
     if len(operator.inputs) != 1 or len(shape) != 2 or shape[1] not in (None, n_features):

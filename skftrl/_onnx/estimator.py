@@ -16,7 +16,7 @@ from .graph import MOST_BYTES, Tensor, hstack, sorted_rows, sum_repeats
 
 
 class RowSums(NamedTuple):
-    """Over a row's standardised values x, with the weights w and the factors v."""
+    """The sums over a row's standardised values x, with the weights w and the factors v."""
 
     linear: Tensor  # x @ w
     factors: Tensor | None = None  # x @ v
@@ -24,7 +24,7 @@ class RowSums(NamedTuple):
 
 
 class EstimatorGraph:
-    """Its margin is the sum of what its members add."""
+    """Writes the nodes of an estimator, whose margin is the sum of what its members add."""
 
     def __init__(self, estimator: Any) -> None:
         model = model_of(estimator)
@@ -35,11 +35,11 @@ class EstimatorGraph:
         check_size(sum(member.n_bytes for member in self.members))
 
     def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
-        """Of dense rows, in the precision `real`."""
+        """Compute the margins of dense rows, in the precision `real`."""
         return reduce(add, (member.margins_of_matrix(X, real) for member in self.members))
 
     def margins_of_entries(self, parts: Sequence[Entries], rounded: bool = False) -> Tensor:
-        """With `rounded`, of the values as a matrix of float32 holds them."""
+        """Compute the margins of sparse rows. `rounded` first rounds their values to float32."""
         return reduce(add, (member.margins_of_entries(parts, rounded) for member in self.members))
 
     def prediction(self, margins: Tensor) -> Tensor:
@@ -65,9 +65,10 @@ class EstimatorGraph:
 
 
 class Member:
-    """Each feature that has a weight or a factor gets a slot, and all others share the last.
+    """One member's tables in a graph.
 
-    The centred features come first, and then the other standardised ones.
+    Each feature that has a weight or a factor gets a slot, and all others share the last. The
+    centred features come first, and then the other standardised ones.
     """
 
     def __init__(self, parameters: ModelWeights) -> None:
@@ -130,7 +131,7 @@ class Member:
         return x if limit == np.inf else x.clip(-limit, limit)
 
     def _dense_sums(self, X: Tensor, n_slots: int, real: Any) -> RowSums:
-        """Of the first slots' values, in the user's units."""
+        """Compute the sums of the first slots' values, which are in the user's units."""
         centers, scales = self.centers[:n_slots], self.scales[:n_slots]
         if centers.any() or (scales != 1).any():
             # In a float, the centre of a column such as seconds since 1970 would swamp the digits
@@ -174,7 +175,7 @@ def check_size(n_bytes: int) -> None:
 
 
 def classes_of(targets: Any) -> np.ndarray:
-    """In one of the two types that ONNX has for labels."""
+    """Convert the classes to int64 or to text, the two types that ONNX has for labels."""
     classes = np.array(targets.classes.tolist())
     if len(classes) == 1 and not targets.multilabel:
         raise ValueError(f"The model has seen only the class {classes[0]}. Train it on another.")

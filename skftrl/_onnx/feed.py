@@ -22,7 +22,7 @@ MOST_DENSE_COLUMNS = 4096  # a bare estimator with more takes its rows' entries
 
 
 class Input(NamedTuple):
-    """A field's input, and any second one: for the weights of its items, or for its unreadable values."""
+    """A field's input, and any second one: for its items' weights, or for its unreadable values."""
 
     field: Field
     name: str
@@ -41,7 +41,7 @@ class Input(NamedTuple):
             yield Port(self.unreadable, object, (1,))
 
     def described(self) -> dict[str, Any]:
-        """For the graph's metadata."""
+        """Return this input's entry in the graph's metadata."""
         field, is_list = self.field, self.is_list and isinstance(self.field, Category)
         about = {
             "field": field.name,
@@ -54,7 +54,7 @@ class Input(NamedTuple):
 
 
 def inputs_of(encoder: Encoder) -> list[Input]:
-    """One for each field, in the layout's order."""
+    """Return an `Input` for each field, in the layout's order."""
     taken = {"", *OUTPUTS}
 
     def unused(name: str) -> str:
@@ -105,7 +105,7 @@ def table_feed(encoder: Encoder, X: Any) -> dict[str, np.ndarray]:
 
 
 def matrix_ports(n_columns: int) -> list[Port]:
-    """Of a bare estimator."""
+    """Return the inputs of an estimator that has no hasher."""
     if n_columns <= MOST_DENSE_COLUMNS:
         return [Port("X", np.float64, (n_columns,))]
     return [Port("columns", np.int64, ("entries",)), Port("values", np.float64, ("entries",))]
@@ -122,7 +122,7 @@ def matrix_feed(X: sp.csr_array) -> dict[str, np.ndarray]:
 
 
 def _numbers(values: list[Any], field: Field) -> np.ndarray:
-    """A numeric field reads a missing value as 0, and a binned one keeps only the bin, so it takes both."""
+    """Read a numeric or binned field as both kinds: one gives the numbers, and one the missing."""
     numbers = Numeric(field.name).read(values).numbers(0)
     if field.kind == "binned":
         numbers = np.where(field.read(values).codes(0), numbers, np.nan)

@@ -40,7 +40,7 @@ class Entries(NamedTuple):
 
 
 class FieldNodes:
-    """Fields that share their nodes."""
+    """Writes the nodes that some fields of one kind share. It has a method for each kind."""
 
     def __init__(
         self, members: list[tuple[Input, Range]], tensors: Mapping[str, Tensor], encoder: Encoder
@@ -60,7 +60,7 @@ class FieldNodes:
         return _buckets(codes, self.ranges)
 
     def has_entry(self, codes: Tensor) -> Tensor:
-        """1, or 0 for a missing value in a field that skips those."""
+        """Return 1, or 0 for a missing value in a field that skips those."""
         if not (skips := self.each("skips_missing")).any():
             return codes.full(1)
         return (codes + ~skips).astype(bool).astype(np.float64)
@@ -83,7 +83,10 @@ class FieldNodes:
         yield Entries(self.buckets(codes), self.has_entry(codes))
 
     def items(self) -> Iterator[Entries]:
-        """Of one text or list. An item with the code 0 is added, which counts if no other does."""
+        """Hash one text or list.
+
+        An item with the code 0 is added, which counts if no other does.
+        """
         [spec], zeros = self.specs, self.values.graph.constant([0, 0, 0, 1], np.int64)
         self.codes = codes = code_of(self.values).op("Pad", zeros)
         is_item = codes.astype(bool).astype(np.float64)
@@ -145,7 +148,10 @@ class FieldNodes:
         self.codes = is_missing.where(unreadable, 1 + calendar["week_hour"])
 
     def monotone(self) -> Iterator[Entries]:
-        """Of numbers and times under `monotonic_cst`. Only a missing value or an unreadable value has a bucket."""
+        """Write the ramps of constrained fields.
+
+        Only missing and unreadable values have buckets.
+        """
         is_missing, _, bounded, unreadable = self._numbers()
         yield Entries(self.buckets(unreadable), is_missing.astype(np.float64))
         fields = self._curved()
@@ -155,7 +161,7 @@ class FieldNodes:
             yield Entries(*ramp_entries(with_ramps, self.starts[owners], numbers, is_number))
 
     def _numbers(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The missing values, the numbers, those within the range seen, and the codes of the unreadable values."""
+        """Return the missing mask, the numbers, those clipped, and unreadable values' codes."""
         is_missing = self.values.is_nan()
         numbers = is_missing.where(0, self.values)
         ranges = [self.bounds.get(spec.field.name, (-np.inf, np.inf)) for spec in self.specs]

@@ -52,7 +52,7 @@ class Graph:
         metadata: Mapping[str, str],
         check_size: Callable[[int], None],
     ) -> Any:
-        """A ModelProto of what the outputs need.
+        """Make a ModelProto of the nodes that the outputs need.
 
         Protocol Buffers cannot join or measure too large a whole, so the parts are measured first.
         """
@@ -131,7 +131,7 @@ class Tensor:
     def op(
         self, kind: str, *others: Any, dtype: DTypeLike | None = None, **attributes: Any
     ) -> "Tensor":
-        """The output of a node whose first input is this tensor."""
+        """Add a node whose first input is this tensor, and return its output."""
         name, inputs = self.graph.new_name(), [self.like(other).name for other in (self, *others)]
         self.graph.add_node(kind, inputs, [name], **attributes)
         return Tensor(self.graph, name, self.dtype if dtype is None else np.dtype(dtype))
@@ -140,7 +140,7 @@ class Tensor:
         return self if self.dtype == dtype else self.op("Cast", to=tensor_type(dtype), dtype=dtype)
 
     def where(self, if_true: Any, if_false: Any) -> "Tensor":
-        """Of a condition. At least one of the two choices is a tensor."""
+        """Choose by this condition. At least one of the two choices must be a tensor."""
         model = if_true if isinstance(if_true, Tensor) else if_false
         return self.op("Where", model.like(if_true), model.like(if_false), dtype=model.dtype)
 
@@ -151,22 +151,22 @@ class Tensor:
         return self.op("Max", low).op("Min", high)
 
     def floor(self) -> "Tensor":
-        """As integers."""
+        """Round down to integers."""
         return self.op("Floor").astype(np.int64)
 
     def take(self, positions: ArrayLike) -> "Tensor":
-        """Some columns."""
+        """Select some columns."""
         return self.op("Gather", self._integers(positions), axis=1)
 
     def look_up(self, table: ArrayLike) -> "Tensor":
-        """The rows of a table at these places."""
+        """Select the rows of a table that this tensor numbers."""
         return self.graph.constant(table).op("Gather", self)
 
     def shape(self) -> "Tensor":
         return self.op("Shape", dtype=np.int64)
 
     def reshape(self, *shape: int) -> "Tensor":
-        """A 0 keeps that axis."""
+        """Reshape the tensor. A 0 keeps the length of that axis."""
         return self.op("Reshape", self._integers(shape))
 
     def with_axes(self, *axes: int) -> "Tensor":
@@ -176,7 +176,7 @@ class Tensor:
         return self.op("ReduceSum", self._integers([axis]), keepdims=int(keepdims))
 
     def full(self, value: ArrayLike, dtype: DTypeLike = np.float64) -> "Tensor":
-        """A constant, broadcast against this tensor."""
+        """Broadcast a constant against this tensor."""
         return self.graph.constant(value, dtype).op("Expand", self.shape())
 
     def _integers(self, values: ArrayLike) -> "Tensor":
@@ -210,6 +210,6 @@ def sum_repeats(keys: Tensor, values: Tensor) -> Tensor:
 
 
 def count_reached(numbers: Tensor, edges: np.ndarray) -> Tensor:
-    """How many edges each number has reached. `edges` is one row, or one for each column."""
+    """Count the edges that each number has reached. `edges` is one row, or one for each column."""
     reached = numbers.with_axes(2).op("GreaterOrEqual", edges, dtype=bool)
     return reached.astype(np.int32).sum(axis=2).astype(np.int64)

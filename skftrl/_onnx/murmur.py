@@ -11,7 +11,7 @@ WORD = 2**32
 
 
 def code_of(keys: Tensor) -> Tensor:
-    """Of text, or of the 8 bytes of an integer."""
+    """Hash text, or the 8 bytes of an integer."""
     return keys.op("MurmurHash3", domain="com.microsoft", dtype=np.uint32).astype(np.int64)
 
 
@@ -20,7 +20,7 @@ def code_of_digits(integers: Tensor) -> Tensor:
 
 
 def code_of_words(words: Sequence[Tensor], tail: bool = False) -> Tensor:
-    """Of words of four bytes and, with `tail`, one more byte that is 0."""
+    """Hash words of four bytes and, with `tail`, one more byte that is 0."""
     if len(words) == 2 and not tail:
         return code_of(words[0] + words[1].astype(np.int32).astype(np.int64) * WORD)
     state = None
@@ -45,7 +45,7 @@ def bucket_of(codes: Tensor, first_bucket: ArrayLike, n_buckets: ArrayLike) -> T
 
 
 def _times(word: Tensor, factor: int) -> Tensor:
-    """Modulo 2**32. With the factor taken as signed, the product fits an int64."""
+    """Multiply modulo 2**32. With the factor taken as signed, the product fits an int64."""
     return word * (factor - WORD * (factor >= 2**31)) % WORD
 
 

@@ -27,7 +27,7 @@ def squashed(z: Tensor, limit: float | np.ndarray) -> Tensor:
 
 
 def positions_on(curves: Sequence[Curve], numbers: Tensor) -> Tensor:
-    """Of each column of numbers, on its own curve."""
+    """Find the position of each column's numbers on that column's curve."""
     width = max(len(curve.edges) for curve in curves)
     edges = np.full((len(curves), width), np.inf)
     positions, slopes = np.zeros((2, *edges.shape))
@@ -81,7 +81,7 @@ def ramp_entries(
 
 
 def calendar_of(seconds: Tensor) -> dict[str, Tensor]:
-    """Each part from 0. 1970 began on a Thursday, and the calendar repeats in 400 years."""
+    """Number each part of the calendar from 0. 1970 began on a Thursday, and 400 years repeat."""
     week_hour = ((seconds / _HOUR).floor() + 3 * 24) % (7 * 24)
     day = ((seconds / _DAY).floor() + 719468) % 146097  # from 1 March of the year 0
     year = (day - day // 1460 + day // 36524 - day // 146096) // 365
@@ -96,7 +96,7 @@ def calendar_of(seconds: Tensor) -> dict[str, Tensor]:
 
 
 def code_of_date(seconds: Tensor) -> Tensor:
-    """The key is the byte 0xFF, midnight's seconds in 8 bytes, and 4 bytes of 0."""
+    """Hash a date. Its key is the byte 0xFF, midnight's seconds in 8 bytes, and 4 bytes of 0."""
     midnight = (seconds / _DAY).op("Floor") * _DAY
     first = midnight.astype(np.int64) % 2**24 * 2**8 + 0xFF
     second, third = (midnight / 2**24).floor() % WORD, (midnight / 2**56).floor() % 2**8

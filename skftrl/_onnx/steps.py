@@ -12,7 +12,7 @@ from .._utils.pipelines import steps_of
 
 
 def parts_of(model: Any) -> tuple[Encoder | None, BaseFTRL]:
-    """The hasher's encoder, if there is a hasher, and the estimator."""
+    """Return the hasher's encoder, if there is a hasher, and the estimator."""
     steps = list(steps_of(model)) or [("model", model)]
     for at, (name, step) in enumerate(steps):
         if isinstance(step, BaseEstimator):

@@ -42,19 +42,19 @@ def draw_number_effect(
 
 
 def _quantile_groups(numbers: np.ndarray) -> np.ndarray:
-    """A value that many rows share, such as 0, is a group by itself."""
+    """Group the numbers by quantile. A value that many rows share, such as 0, is its own group."""
     ends, counts = np.unique(np.quantile(numbers, _GROUP_ENDS), return_counts=True)
     return ends.searchsorted(numbers, "right") + ends[counts > 1].searchsorted(numbers, "left")
 
 
 def means_by(groups: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """For each distinct group, rising, the mean of its rows of `parts`."""
+    """Return the mean of the rows of `parts` in each distinct group, in the groups' order."""
     _, which, counts = np.unique(groups, return_inverse=True, return_counts=True)
     return np.column_stack([np.bincount(which, column) for column in parts.T]) / counts[:, None]
 
 
 def medians_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Likewise the middle value, if the groups rise with the values."""
+    """Return the middle value of each group. The groups must rise with the values."""
     counts = np.unique(groups, return_counts=True)[1]
     return np.sort(values)[counts.cumsum() - 1 - counts // 2]
 
@@ -62,7 +62,7 @@ def medians_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 def draw_curves(
     ax: "Axes", points: np.ndarray, effects: np.ndarray, outputs: Sequence[str] = ()
 ) -> None:
-    """One for each output, with a legend if there are several and they are named."""
+    """Draw a curve for each output, with a legend if there are several and they have names."""
     lines = ax.plot(points, effects, marker="." if len(points) < _FEWEST_MARKED else "")
     if len(lines) > 1 and outputs:
         for text in ax.legend(lines, outputs, fontsize="small").get_texts():
@@ -70,7 +70,7 @@ def draw_curves(
 
 
 def draw_missing(ax: "Axes", parts: np.ndarray, share: float) -> None:
-    """A dashed level for the rows that have no value."""
+    """Draw a dashed line at the effect of the rows that have no value."""
     if not len(parts):
         return
     levels = parts.mean(axis=0)
@@ -86,7 +86,7 @@ def draw_missing(ax: "Axes", parts: np.ndarray, share: float) -> None:
 
 
 def draw_rows(ax: "Axes", numbers: np.ndarray, is_binned: bool) -> None:
-    """Along the foot of the axes: a stem for each value, or bins of one width on the screen."""
+    """Show where the rows lie, along the foot of the axes: as stems, or as a histogram."""
     along, scale = ax.get_xaxis_transform(), ax.xaxis.get_transform()
     if is_binned:
         counts, edges = np.histogram(scale.transform(numbers), _N_BINS)
@@ -105,7 +105,7 @@ def draw_rows(ax: "Axes", numbers: np.ndarray, is_binned: bool) -> None:
 
 
 def _choose_axis(ax: "Axes", numbers: np.ndarray, points: np.ndarray) -> None:
-    """A linear axis, unless most rows would lie in a sliver of that."""
+    """Keep a linear axis, unless most rows would lie in a sliver of it."""
     low, high = np.quantile(numbers, [0.25, 0.75])
     if len(points) > 2 and high - low < _SKEWED * (points[-1] - points[0]):
         space_evenly(ax, points)

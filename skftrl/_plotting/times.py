@@ -28,7 +28,7 @@ class Cycle(NamedTuple):
 def draw_time_effect(
     ax: "Axes", times: np.ndarray, parts: np.ndarray, outputs: Sequence[str], has_calendar: bool
 ) -> None:
-    """The trend in `ax`, which makes room for a panel for each cycle that the times can show."""
+    """Draw the trend in `ax`, and below it a panel for each cycle that the times can show."""
     is_missing = np.isnat(times)
     is_shown = ~is_missing
     is_shown[is_shown] = ~_are_strays(times[is_shown].astype(np.int64))
@@ -58,14 +58,14 @@ def draw_time_effect(
 
 
 def _are_strays(seconds: np.ndarray) -> np.ndarray:
-    """Times such as 1970 for "unknown", which would squeeze all others into one line."""
+    """Find far-off times, such as 1970 for "unknown", which would squeeze the others together."""
     low, high = np.quantile(seconds, [0.1, 0.9]) if len(seconds) else (0, 0)
     reach = _STRAY_SPANS * (high - low) if high > low else np.inf
     return (seconds < low - reach) | (seconds > high + reach)
 
 
 def _cycles_in(seconds: np.ndarray) -> list[Cycle]:
-    """One that the times have not been through twice could not be told from the trend."""
+    """List the cycles that the times go through twice. Others cannot be told from the trend."""
     hours, weekdays = seconds // _HOUR % 24, (seconds - _FIRST_MONDAY) // _DAY % 7
     cycles = []
     if np.ptp(seconds) >= 2 * _DAY and np.ptp(hours):
@@ -76,7 +76,7 @@ def _cycles_in(seconds: np.ndarray) -> list[Cycle]:
 
 
 def _periods_of(seconds: np.ndarray, cycles: Sequence[Cycle]) -> np.ndarray:
-    """The trend has a point for each. They are whole days or weeks, if those have a panel."""
+    """Group the times for the trend: by whole days or weeks, if those have a panel."""
     span = np.ptp(seconds).item()
     unit = _DAY if cycles else 1
     if span > MOST_POINTS * _DAY and any(cycle.name == "weekday" for cycle in cycles):
@@ -102,7 +102,7 @@ def _backfit(parts: np.ndarray, groupings: Sequence[np.ndarray]) -> list[np.ndar
 
 
 def _panels(ax: "Axes", cycles: Sequence[Cycle]) -> list["Axes"]:
-    """Below `ax`, within the room that it had. A second curve in `ax` finds them there."""
+    """Make panels below `ax`, within the room that it had. A second curve in `ax` reuses them."""
     figure, labels = ax.figure, [f"{cycle.name} of {id(ax)}" for cycle in cycles]
     known = {other.get_label(): other for other in figure.axes}
     if all(label in known for label in labels):
@@ -125,5 +125,5 @@ def _panels(ax: "Axes", cycles: Sequence[Cycle]) -> list["Axes"]:
 
 
 def _spacing(ax: "Axes") -> dict[str, float]:
-    """Room for the labels, unless the figure makes it by itself."""
+    """Return the room to leave for labels, unless the figure's layout does that by itself."""
     return {} if ax.figure.get_constrained_layout() else {"hspace": 0.6, "wspace": 0.3}

@@ -1,4 +1,4 @@
-"""The rates that a model has chosen, and how those and its settings make its tables."""
+"""The values that a model has chosen for "auto", and the tables that follow from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ from .._settings import AUTO, Factors, Settings, is_auto
 from .factor_rates import FactorRates, factor_rates
 from .sizes import Sizes, saved_sizes
 
-# The intercept's feature is 1. A rate that was chosen for tiny values would ruin it, and one for
-# large values would freeze it.
+# The intercept's feature is always 1, so a rate that was chosen for tiny values would be far too
+# large for it.
 _MAX_INTERCEPT_RATE = 4.0
 
 
@@ -34,9 +34,11 @@ class _TableSettings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AutoParams:
+    """The rates in use, the sizes of the rows that they were chosen for, and the seed."""
+
     seed: int
     rates: np.ndarray  # of each replica
-    is_automatic: np.ndarray  # automatically, and not given by the user
+    is_automatic: np.ndarray  # False for a rate that the user gave
     sizes: Sizes  # of the rows, for which the automatic rates are set
     is_one_pass: bool  # the model began on a stream, or with a `fit` of one pass
     draws: bool = True  # False after `coef_init`, which replaces `init`
@@ -52,6 +54,7 @@ class AutoParams:
         standardizer: Standardizer,
         target_scaler: TargetScaler,
     ) -> State:
+        """Make empty tables for these candidates."""
         fixed, n_outputs, n_replicas = (
             candidates[0].fixed,
             len(target_scaler.array),
@@ -81,7 +84,7 @@ class AutoParams:
         )
 
     def applied_to(self, state: State, candidates: Sequence[Settings]) -> State:
-        """`state` under these settings. The two may share their cells."""
+        """Return `state` with these rates and the candidates' settings. The two may share cells."""
         if candidates[0].half_life != state.half_life:
             state = state.map_tables(lambda table: table.folded(), folded_at=state.t)
         found = self._table_settings(candidates, state.n_features, state.n_outputs)
@@ -102,14 +105,17 @@ class AutoParams:
         }
 
     def resized(self, sizes: Sizes) -> "AutoParams":
-        """For rows of other sizes."""
+        """Return the rates for rows of other sizes.
+
+        An automatic rate is inverse to the rows' norm.
+        """
         ratios = np.where(self.is_automatic, self.sizes.norm / sizes.norm, 1)
         return replace(self, rates=self.rates * ratios, sizes=sizes)
 
     def _table_settings(
         self, candidates: Sequence[Settings], n_features: int, n_outputs: int
     ) -> dict[str, _TableSettings]:
-        """By term. The replicas of a race all have the one candidate."""
+        """Return the settings of each term's table. The replicas of a race share one candidate."""
         replicas = list(candidates) * (len(self.rates) // len(candidates))
         by_replica, of_intercept, first = [], [], candidates[0]
         for settings, rate, is_automatic in zip(
@@ -134,7 +140,7 @@ class AutoParams:
     def _factor_settings(
         self, factors: Factors, automatic: FactorRates, n_features: int
     ) -> dict[str, _TableSettings]:
-        """Of the factors, and of any network above them."""
+        """Return the settings of the factors' table, and of any network's layers."""
         params, init = factors.params, factors.init
         if params.learning_rate == AUTO:
             params = params._replace(

@@ -1,4 +1,7 @@
-"""What "auto" stands for in a model with factors. It was tuned on many tables together."""
+"""The automatic rates and priors of models with factors.
+
+They were tuned on many tables together.
+"""
 
 from math import sqrt
 from typing import NamedTuple
@@ -8,25 +11,25 @@ from .sizes import Sizes
 
 
 class FactorRates(NamedTuple):
-    """Each `beta` is a multiple of the model's."""
+    """Rates for each term. Each `beta` multiplies the model's own."""
 
     factors: float
     factor_beta: float
-    deviation: float  # of the factors' start
+    deviation: float  # the standard deviation of the initial factors
     weights: float = 0  # below a network; those of a factorization machine have a trial
     hidden: float = 0
     output: float = 0
     network_beta: float = 0
 
 
-# For rows of the norm 1. One pass must leave the saddle quickly, and errors in a number have no
-# bound.
+# These are for rows of norm 1. Factors start near a saddle point, which a single pass must leave
+# quickly. Regression needs smaller steps than classification, as its errors have no bound.
 _NEURAL_STREAM = FactorRates(0.13, 0.04, 0.1, 0.15, 0.08, 0.07, 0.2)
 _NEURAL_NUMBERS = FactorRates(0.25, 1.0, 0.2, 0.2, 0.05, 0.1, 0.1)
 _NEURAL_CLASSES = FactorRates(0.4, 1.0, 0.2, 0.4, 0.1, 0.1, 0.1)
 
-# A factorization machine's rate is over the rows' norm. A long row has many pairs, whose noise
-# adds up, so beyond a short one the rate falls with a small power of the length too.
+# A factorization machine's rate is divided by the rows' norm. A long row has many pairs, whose
+# noise adds up, so the rate also falls with a small power of the length.
 _MACHINE_RATE, _SHORT_ROW, _LENGTH_POWER = 0.5, 10, 0.15
 _UNEVENNESS_POWER = 2.5
 _CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate`
@@ -35,8 +38,9 @@ _CAUTIOUS_RATE, _MOST_CAUTIOUS_RATE = 0.25, 0.1  # beside a given `learning_rate
 # and the noise of all pairs grows with the square of the rate times the row's L1 norm.
 _ONE_PASS_RATE, _ONE_PASS_BETA = 0.7, 0.12
 
-# The precisions of the prior. A network's would hold the factors of a machine at their saddle. So
-# that of those grows with the room to learn rows by heart: their length, and the features for each.
+# The precisions of the prior. A network's prior would hold a factorization machine's factors at 0.
+# So that one's is weaker, and grows with the chance to learn rows by heart: with their length, and
+# with the number of features for each row.
 _NEURAL_PRECISIONS = {"factors": 50.0, "weights": 5.0}
 _MACHINE_PRECISIONS = {"factors": 1.6, "weights": 0.3}
 _LONGEST_COUNTED = 25  # entries; longer rows are mostly the curves of numbers
@@ -45,7 +49,7 @@ _LONGEST_COUNTED = 25  # entries; longer rows are mostly the curves of numbers
 def factor_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> FactorRates:
     if settings.has_network:
         return _neural_rates(settings, sizes, is_one_pass)
-    # The start is a small share of the rate, so that the first steps outweigh it.
+    # The initial factors are small beside the rate, so that the first steps outweigh them.
     if not settings.chooses_rate:
         rate = min(_CAUTIOUS_RATE / sizes.norm, _MOST_CAUTIOUS_RATE, settings.params.learning_rate)
         return FactorRates(rate, sizes.gradient, deviation=rate / 3)
@@ -74,7 +78,7 @@ def _neural_rates(settings: Settings, sizes: Sizes, is_one_pass: bool) -> Factor
 
 
 def prior_precisions(settings: Settings, sizes: Sizes, features_per_row: float) -> dict[str, float]:
-    """By term. They stand against the loss summed over one pass."""
+    """Return the precision of each term's prior, which weighs against the loss of one pass."""
     precisions = dict(_NEURAL_PRECISIONS if settings.has_network else _MACHINE_PRECISIONS)
     if not settings.has_network:
         precisions["factors"] *= min(sizes.length, _LONGEST_COUNTED) * sqrt(features_per_row)

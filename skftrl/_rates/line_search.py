@@ -1,4 +1,4 @@
-"""`learning_rate="auto"` in one call: start from the size of the rows, then double or halve."""
+"""Choosing `learning_rate="auto"` by trials: start from a guess, then double or halve it."""
 
 from collections.abc import Callable
 
@@ -10,11 +10,12 @@ from .._settings import Settings
 TRIAL_ROWS = 20_000
 _FEWEST_ROWS = 200  # on fewer, a trial is only noise
 _MAX_TRIALS = 30
-# A little weight on the first rows' loss. On separable data the later rows' loss falls for ever.
+# The first half of a trial counts a little. On separable data, the loss of the second half alone
+# would favour ever higher rates.
 FIRST_HALF_WEIGHT = 0.05
 # While the rows show no signal, each halving gains a little, down to a rate that never learns.
 _LEAST_GAIN_OF_HALVING = 0.003
-FIRST_TRIAL = 0.5  # of the first guess. Such rows keep this rate, which suits noisy targets.
+FIRST_TRIAL = 0.5  # times the first guess. Without a signal this rate stays.
 # A rate that is too high costs less and less as a stream goes on, and one that is too low does not.
 _FLOOR_WITHOUT_SIGNAL = 0.25  # of the first guess
 _NO_STEPS = 2.0**-20  # likewise
@@ -48,10 +49,10 @@ def line_search(
 
 
 def vertex(behind: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> np.ndarray:
-    """Where a parabola through losses at -1, 0 and 1 is lowest, or 0 if they form no valley.
+    """Return where a parabola through losses at -1, 0 and 1 is lowest, or 0 if it has no minimum.
 
-    Doubling the rate can cost a tenth of the loss, so whole steps are too coarse. Quarters are
-    fine enough, and keep the losses' last bits out of the result.
+    Doubling the rate can cost a tenth of the loss, so whole steps are too coarse. Quarters are fine
+    enough, and keep the losses' last bits out of the result.
     """
     with np.errstate(all="ignore"):
         lowest = (behind - ahead) / (2 * (behind - 2 * best + ahead))
@@ -77,5 +78,6 @@ def trial_rows(batch: Batch, settings: Settings, seed: int) -> RowIndices:
 
 
 def can_tell(batch: Batch, rows: RowIndices) -> bool:
+    """Whether these rows are enough for a trial, and their targets differ."""
     y = batch.targets_of(rows)[0]
     return len(y) >= _FEWEST_ROWS and bool((y != y[0]).any())

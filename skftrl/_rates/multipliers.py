@@ -1,4 +1,7 @@
-"""The schedules of one training call: checked beforehand, then evaluated block by block."""
+"""The multipliers that schedules give the steps of one training call.
+
+They are checked before the call, and evaluated block by block.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +18,7 @@ _ROWS_AHEAD = 512
 
 
 class Clock(NamedTuple):
-    """A moment in training, in both units that a schedule may count."""
+    """A moment in training, in steps and in passes, as a schedule may count either."""
 
     step: int
     epoch: int
@@ -32,10 +35,11 @@ class Multipliers:
     steps_per_row: float = 1.0
 
     def advancing(self, first_step: int, steps_per_row: float) -> "Multipliers":
+        """Return multipliers whose schedule advances by `steps_per_row` for each row."""
         return replace(self, first_step=first_step, steps_per_row=steps_per_row)
 
     def for_rows(self, step: int, n_rows: int, epoch: int) -> np.ndarray:
-        """For each row a multiplier, or one for each candidate if their schedules differ."""
+        """Return a multiplier for each row, and for each candidate if their schedules differ."""
         steps = np.arange(step, step + n_rows, dtype=np.int64)
         if self.steps_per_row != 1:
             steps = self.first_step + ((steps - self.first_step) * self.steps_per_row).astype(
@@ -52,7 +56,7 @@ class Multipliers:
         return np.column_stack(columns).take(self.of_candidate, axis=1)
 
     def mean(self, step: int, n_rows: int, epoch: int) -> float:
-        """Over so many rows, from a sample of them."""
+        """Estimate the mean multiplier of the next `n_rows` rows from a sample of them."""
         n_sampled = min(n_rows, _ROWS_AHEAD)
         return (
             self.advancing(step, n_rows / n_sampled).for_rows(step, n_sampled, epoch).mean().item()
@@ -61,10 +65,13 @@ class Multipliers:
 
 @dataclass(frozen=True, eq=False)
 class RowMultipliers:
-    """Those of a stream's next single rows, as a schedule takes longer to evaluate than a row."""
+    """The multipliers of a stream's next single rows.
+
+    They are computed ahead, as a schedule takes longer to evaluate than a row takes to learn.
+    """
 
     schedule: Schedule
-    parameters: tuple[Any, ...] | None  # that it had; None if it is a user's, which serves one call
+    parameters: tuple[Any, ...] | None  # when these were computed; None for a user's own schedule
     horizon: Clock | None
     first: int  # step or epoch
     values: np.ndarray
@@ -83,7 +90,10 @@ class RowMultipliers:
         return RowMultipliers(schedule, parameters, horizon, first, values)
 
     def covers(self, schedule: Schedule, step: int, epoch: int, horizon: Clock | None) -> bool:
-        """Whether these hold a good multiplier for that row. A schedule may be changed in place."""
+        """Whether these still hold a valid multiplier for that row.
+
+        A schedule can change in place.
+        """
         return (
             schedule is self.schedule
             and horizon is self.horizon
@@ -122,7 +132,7 @@ def plan_multipliers(
 
 
 def _with_length(schedule: Schedule, now: Clock, horizon: Clock | None) -> Schedule:
-    """One that lasts as long as a `fit` gets the length of the latest."""
+    """Give a schedule that has no length of its own the length of the latest `fit`."""
     if horizon is None or not schedule._is_open_ended():
         return schedule
     if now.step >= horizon.step or now.epoch >= horizon.epoch:

@@ -1,8 +1,9 @@
-"""`learning_rate="auto"` on a stream: a grid of rates learns side by side, and the best answers.
+"""Choosing `learning_rate="auto"` on a stream, by a race.
 
-A leader at the end of the grid moves the grid along. Replicas cost time and memory, so once they
-have done a fixed amount of work and the lead is steady, only the best replica goes on. The race
-opens again when the stream is many times as long.
+Replicas of the model learn side by side at a grid of rates, and the best one predicts. If the best
+is at an end of the grid, the grid moves that way. Replicas cost time and memory, so once they have
+done a fixed amount of work and the ranking is steady, only the best goes on. The race opens again
+when the stream is many times as long.
 """
 
 from contextlib import suppress
@@ -23,14 +24,16 @@ _SMALL_BYTES = 2**22
 _ENOUGH_CALLS = 4
 _ENOUGH_ROWS = 2000
 _STEADY_RANKINGS = 2
-# A first call with so many entries chooses by a trial on a sample, as `fit` does. If its features
-# are many too, a race would cost as much as a dozen calls, and waits until that is a small share.
+# If the first batch has over a million entries, the rate is chosen on a sample of it, as in `fit`.
+# If it has many features too, a race would cost as much as a dozen batches, so it waits until that
+# is a small share of the stream.
 _LARGE_CALL = 2**20
 _LARGE_WAIT = 64  # calls
 _REST = 16  # times the length of the last race
 
-# As ratios of two scores. While rows show no signal yet, each lower rate gains a little, down to
-# one that would never learn. And a rate that is too high costs ever less as a stream goes on.
+# The next three are ratios of two scores. While the rows show no signal, each lower rate gains a
+# little, down to one that would never learn. A rate that is too high costs ever less as a stream
+# goes on. So the grid moves up on less evidence than down.
 _GAIN_OF_RISING = 0.999
 _GAIN_OF_FALLING = 0.997
 _BEHIND = 1.02
@@ -39,12 +42,12 @@ _REFRESHED_AFTER = 1.1  # times the rows at the last time
 _ROWS_OF_EVIDENCE = 500
 _NEARLY_AS_GOOD = 1.001
 _BEYOND_ROUNDING = 0.99999
-FEWEST_ROWS = 200  # on which the grid moves
+FEWEST_ROWS = 200  # before the grid may move
 _LOWEST, _HIGHEST = 2.0**-8, 2.0**40  # times the inverse of the rows' norm
 
 
 def rate_grid(n_outputs: int) -> np.ndarray:
-    """The rates as multiples of the middle one. Eight replicas of one output fill a vector."""
+    """Return the rates as multiples of the present one. Eight single outputs fill a vector."""
     if n_outputs == 1:
         return 2.0 ** np.arange(-3, 5)
     return 2.0 ** (1.5 * np.arange(-1, 3 if n_outputs <= 8 else 2))
@@ -75,7 +78,7 @@ def open_if_cheap(learner: RatedLearner, batch: Batch) -> None:
 
 
 def after_call(learner: RatedLearner, batch: Batch, is_due: bool) -> None:
-    """If a review is due, let the best replica lead."""
+    """Count the call. If a ranking is due, pick the best replica, and move the grid or close it."""
     state, race, scores = learner.state, learner.race, learner.scores
     if race is None or scores is None:
         return
@@ -101,6 +104,10 @@ def after_call(learner: RatedLearner, batch: Batch, is_due: bool) -> None:
 
 
 def pick_best(learner: RatedLearner) -> None:
+    """Let the replica with the least loss predict.
+
+    Among near ties in a first call, the fastest wins.
+    """
     assert learner.scores is not None
     means, state = learner.scores.means(), learner.state
     if not learner.scores.are_served:
@@ -110,7 +117,7 @@ def pick_best(learner: RatedLearner) -> None:
 
 
 def close(learner: RatedLearner) -> None:
-    """Go on with the best replica alone."""
+    """Close the race, and go on with the best replica alone."""
     state, race = learner.state, learner.race
     if race is not None and state.n_replicas > 1:
         _set_replicas(
@@ -121,7 +128,10 @@ def close(learner: RatedLearner) -> None:
 
 
 def _move_grid(learner: RatedLearner, scores: Scores) -> bool:
-    """If the best replica is clearly best at one end, replace the other end by copies that go beyond."""
+    """Move the grid if the rate at one end is clearly the best, and return whether it moved.
+
+    The replicas at the other end are replaced by copies of the best, at rates beyond it.
+    """
     state, rates = learner.state, learner.auto_params.rates
     best, last, steps = state.best_replica, state.n_replicas - 1, max(state.n_replicas // 2 - 1, 1)
     if 0 < best < last or state.t < FEWEST_ROWS:
@@ -148,10 +158,10 @@ def _is_due_a_refresh(race: RaceState, step: int) -> bool:
 
 
 def _refresh(learner: RatedLearner, scores: Scores) -> bool:
-    """Let the slower replicas start from the best replica, if they have fallen behind.
+    """Replace the slower replicas by copies of the best, if they have fallen behind.
 
-    Errors in a number have no bound. A spell of large ones swells n, and a slow replica would never
-    catch up. Among classes it does, and may then be the better for what it has not chased.
+    This is for regression. A run of large errors swells n, and a slow replica would never catch up.
+    In classification it does, and may then be the better for having ignored the noise.
     """
     best = learner.state.best_replica
     if not (learner.state.target_scaler.loss.is_residual and best):
@@ -169,7 +179,7 @@ def _refresh(learner: RatedLearner, scores: Scores) -> bool:
 def _set_replicas(
     learner: RatedLearner, sources: list[int], rates: np.ndarray, batch: Batch | None = None
 ) -> None:
-    """Copies of these replicas go on at these rates, from the weights that they have."""
+    """Replace the replicas by copies of the `sources`, which go on learning at these rates."""
     auto_params = replace(learner.auto_params, rates=rates, is_automatic=np.ones(len(rates), bool))
     state = learner.state.with_replicas(sources)
     if learner.candidates:  # a learner that was just loaded is about to get its settings
@@ -181,6 +191,7 @@ def _set_replicas(
 
 
 def _is_small(state: State, n_copies: int = 1) -> bool:
+    """Whether so many copies of the cells in use stay in the processor's cache."""
     storage = state.tables["weights"].storage
     return n_copies * storage.count_seen() * storage.shape.cell_bytes <= _SMALL_BYTES
 

@@ -8,7 +8,7 @@ from .sizes import LATER_SAMPLE, RunningSizes, measure_sizes
 
 
 def resize_rates(learner: RatedLearner, batch: Batch, rows: RowIndices) -> None:
-    """Look at the rows that are about to be learned, and size the automatic rates for them."""
+    """Measure the rows that are about to be learned, and adapt the automatic rates to them."""
     auto_params, state, running = learner.auto_params, learner.state, learner.sizes
     if not (auto_params.is_automatic.any() or learner.candidates[0].is_sized_by_rows):
         return

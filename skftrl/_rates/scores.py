@@ -1,4 +1,4 @@
-"""What ranks the replicas of a race or of a search: the loss that each would have served."""
+"""The scores that rank the replicas of a race or of a search."""
 
 import math
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ from .._saving import saved_array
 # Old scores count half after this share of the stream's rows.
 _MEMORY = 0.5
 _FEW_BEFORE = 8  # a call that has this many times the rows before it is like a first one
-_BY_ROW = 0.25  # what the scores of such a call count for, once there are served ones
-_FEWEST_ROWS = 32  # between two reviews
+_BY_ROW = 0.25  # the weight of such a call's scores beside later ones
+_FEWEST_ROWS = 32  # between two rankings
 
 
 @dataclass(eq=False)
 class Scores:
-    """Each replica's loss on the rows of each call, before it learned any of them.
+    """Fading totals of each replica's loss on each batch, from before it learned any of that.
 
-    Loss row by row would reward a rate that chases the last few rows, which nobody can serve whose
-    labels come later. It only has to do in the first call, before which all replicas are alike.
+    The loss row by row would reward a rate that chases the last few rows, which is of no use when
+    labels arrive later. It is used only in the first call, before which all replicas are alike.
     """
 
     totals: np.ndarray  # the weighted sum of each replica, then the weight
@@ -41,7 +41,7 @@ class Scores:
             return np.nan_to_num(self.totals[:-1] / self.totals[-1], nan=np.inf)
 
     def begin_call(self, step: int, n_rows: int) -> bool:
-        """Discount the scores so far, if enough rows have come. Then the replicas are due a review."""
+        """Fade the scores if enough rows have come, and return whether a new ranking is due."""
         if self.are_served != (_FEW_BEFORE * step >= n_rows):
             self.are_served = not self.are_served
             self._discount(_BY_ROW if self.are_served else 1)
@@ -58,7 +58,7 @@ class Scores:
             self.losses = self.losses * factor
 
     def add_losses(self, totals: np.ndarray, less: np.ndarray | float = 0) -> None:
-        """Those of a diverged replica overflow, and stay infinite."""
+        """Add to `losses`. Those of a replica that has diverged stay infinite."""
         with np.errstate(over="ignore", invalid="ignore"):
             losses = totals - less + (0 if self.losses is None else self.losses)
         self.losses = np.where(np.isnan(losses), np.inf, losses)

@@ -24,25 +24,27 @@ _WAIT = 1 / 16  # of the stream
 
 
 class Sizes(NamedTuple):
+    """The typical sizes of some rows, as the model sees them."""
+
     norm: float = 1.0  # the root mean square of the rows' norms
     value: float = 1.0  # and that of their non-zero values
     weight: float = 1.0  # the mean sample weight
-    target: float = 1.0  # the mean, but at least 1, if the targets are counts, which have no unit
+    target: float = 1.0  # the mean of targets that are counts, which are not scaled; at least 1
     unevenness: float = 1.0  # the mean square of the rows' L1 norms, over the square of their mean
 
     @property
     def length(self) -> float:
-        """The mean number of a row's entries."""
+        """The mean number of entries in a row."""
         return (self.norm / self.value) ** 2
 
     @property
     def l1_norm(self) -> float:
-        """Exactly so if all values have the same size."""
+        """The mean L1 norm of a row. It is exact if all values have the same size."""
         return self.length * self.value
 
     @property
     def gradient(self) -> float:
-        """Beside that of a row of weight 1 with a standardised target."""
+        """The size of a gradient, relative to that of a row of weight 1 with a scaled target."""
         return min(self.weight * self.target, _EXTREME_WEIGHT)
 
 
@@ -56,7 +58,7 @@ def mean_weight(batch: Batch, rows: RowIndices) -> float:
 def measure_sizes(
     state: State, batch: Batch, rows: RowIndices, n_sampled: int, usual: Sizes
 ) -> Sizes:
-    """Of these rows, as the state sees them. Empty rows are taken to have the `usual` norm."""
+    """Measure a sample of these rows. If it has no entries, the `usual` norm stays."""
     sample, sizes = _spaced(rows, n_sampled), usual._replace(weight=mean_weight(batch, rows))
     values, _, starts = copying.copy_rows(batch.X, sample, state.standardizer)
     magnitudes = np.abs(values)
@@ -85,7 +87,7 @@ def _spaced(rows: RowIndices, count: int) -> np.ndarray:
 
 @dataclass(eq=False)
 class RunningSizes:
-    """The sizes of the latest rows."""
+    """A running mean of the sizes of a stream's latest rows."""
 
     recent: Sizes
     n_sampled: int
@@ -114,13 +116,14 @@ class RunningSizes:
         self.n_sampled += n_sampled
 
     def may_be_far_longer(self, X: Matrix) -> bool:
-        """A quick look at the rows of a small call."""
+        """Whether the rows of a small call have far more entries than usual."""
         return np.count_nonzero(X.values) > _FAR_LONGER * self.recent.length * X.n_rows
 
     def need_new_rates(self, in_use: Sizes, step: int, has_factors: bool) -> bool:
-        """Steps that have become too large would do lasting harm, and change at once.
+        """Whether the sizes have moved far enough from those that the rates were chosen for.
 
-        Those that are too small can wait, as new rates cost a visit to every cell.
+        Steps that have become too large would do lasting harm, and change at once. Those that are
+        too small can wait, as new rates mean rewriting every cell.
         """
         norms, gradients = self.recent.norm / in_use.norm, self.recent.gradient / in_use.gradient
         if has_factors:

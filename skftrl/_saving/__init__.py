@@ -14,7 +14,7 @@ FORMAT = len(MIGRATIONS) + 1
 
 @contextmanager
 def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Gives the saved attributes in today's format, and reports any damage as a ValueError."""
+    """Migrate saved attributes to today's format, and report any damage as a ValueError."""
     name = type(owner).__name__
     try:
         attributes = dict(saved)
@@ -33,7 +33,7 @@ def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _default_parameters(owner: object) -> dict[str, Any]:
-    """An object that was saved before one of its parameters existed gets the default."""
+    """Return the defaults, for an object that was saved before a parameter existed."""
     return {
         name: parameter.default
         for kind in reversed(type(owner).__mro__)  # a subclass may pass on only some of them
@@ -44,13 +44,13 @@ def _default_parameters(owner: object) -> dict[str, Any]:
 
 
 def check_saved(condition: Any, part: str) -> None:
-    """Guard the loading of a saved model: the compiled loops trust what they are given."""
+    """Refuse a damaged model on loading, as the compiled loops trust what they are given."""
     if not condition:
         raise ValueError(f"The saved model is damaged: its {part} cannot be right.")
 
 
 def saved_array(value: Any, shape: tuple[int, ...], part: str) -> np.ndarray:
-    """A private float64 copy of an array in a saved model."""
+    """Check an array of a saved model, and return a private float64 copy of it."""
     array = np.array(value, np.float64, order="C")
     check_saved(array.shape == shape and not np.isnan(array).any(), part)
     return array

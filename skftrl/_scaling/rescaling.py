@@ -1,4 +1,4 @@
-"""Giving a model new scales for its columns, or a new unit for its target, as it learns."""
+"""Changing the scales of a model's columns or targets, while its predictions stay the same."""
 
 import numpy as np
 
@@ -7,20 +7,20 @@ from .._model.table import Table
 from .._model.terms import Term
 from .standardizer import Standardizer
 
-# A weight that was learned on small values says little about large ones: the column may only have
-# changed its unit. So in standardised units, a new scale may raise a weight only as far as this.
-# One column may well explain all of a target that has units, but hardly all of a class.
+# A weight that was learned on small values says little about large ones, as the column may only
+# have changed its unit. So a new scale may raise a standardised weight only as far as this. One
+# column can explain all of a regression's target, but hardly all of a class.
 _MOST_FOR_CLASSES, _MOST_FOR_NUMBERS = 0.5, 2.0
 
 
 def _shrinks(ratios: np.ndarray) -> np.ndarray:
-    """What each root of n is divided by, so that its weight can be learned again."""
+    """Return what each root of n is divided by, so that its weight can be learned again."""
     with np.errstate(divide="ignore"):
         return np.where(ratios == 1, 1, np.maximum(np.maximum(ratios, 1 / ratios), 2))
 
 
 def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> None:
-    """Take up a standardizer that differs in these columns. Predictions stay, within reason."""
+    """Give the state a standardizer that differs in these columns, and adjust their weights."""
     groups = filter(None, (state.tables, state.averages))
     writes = [write for tables in groups for write in _new_cells(state, tables, new, columns)]
     state.n_rewrites += 1
@@ -35,7 +35,7 @@ def rescale_columns(state: State, new: Standardizer, columns: np.ndarray) -> Non
 def _new_cells(
     state: State, tables: dict[str, Table], new: Standardizer, columns: np.ndarray
 ) -> list[tuple[Table, np.ndarray, np.ndarray]]:
-    """Each table that has to change, with some features and their cells."""
+    """Return each table that must change, with the features concerned and their new cells."""
     old_centers, old_inverses = state.standardizer.of(columns)[:, :, None]
     centers, inverses = new.of(columns)[:, :, None]
     ratios = np.divide(old_inverses, inverses, out=np.zeros_like(inverses), where=inverses > 0)
@@ -61,7 +61,7 @@ def _new_cells(
 
 
 def with_new_target_scales(state: State) -> State:
-    """The state with the targets' present spreads as their units, and the same predictions."""
+    """Return a state that is scaled by the targets' present spreads, and predicts the same."""
     target_scaler = state.target_scaler.with_spreads_as_scales()
     ratios = np.tile(target_scaler.scale / state.target_scaler.scale, state.n_replicas)
 

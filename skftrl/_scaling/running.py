@@ -1,9 +1,9 @@
-"""Scales that follow the data.
+"""Centres and scales for the columns of X, which follow the data.
 
-Only columns that may need a scale are watched: the numbers of dense rows, and those that have shown
-a large value or only tiny ones. Indicators, tf-idf and hashed tables cost nothing. A watched
-column has a running mean and variance (``_core/moments.pxd``), and gets a new centre and scale when
-those have moved far from the ones in use (``_core/scaling.pyx``).
+Only columns that may need a scale are tracked: those of dense rows, and those that have shown a
+large value or only tiny ones. Indicators, tf-idf and hashed tables cost nothing. A tracked column
+has a running mean and variance (the formula is in ``_core/moments.pxd``). It gets a new centre and
+scale when those have moved far from the ones in use (``_core/scaling.pyx``).
 """
 
 from dataclasses import dataclass, field, replace
@@ -24,16 +24,16 @@ _MOST_SAMPLED = 2**12  # of one call
 _SLACK = 2.0  # the ratio by which a spread may grow before it becomes the scale
 _YOUNG_SLACK = 1.25  # each time that a young stream has doubled
 _N_CONVINCING = 16  # values
-_ABSENT_ROWS = 32  # at most, that a column counts from before it was watched
+_ABSENT_ROWS = 32  # the most earlier rows that count as lacking a newly tracked column
 _TINY = 0.01
 _DROP_EVERY = 8  # half-lives
 
 
 @dataclass(eq=False)
 class RunningScaler:
-    """The columns that are watched. It holds no value of any row."""
+    """The statistics of the tracked columns. They hold no value of any row."""
 
-    scale_all: bool  # every column that most rows have gets a scale
+    scale_all: bool  # `standardize=True`: every column that most rows have is scaled
     centers: bool  # the model has an intercept
     columns: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # rising
     array: np.ndarray = field(default_factory=lambda: np.zeros(0, codes.TRACKED_COLUMN))
@@ -79,7 +79,10 @@ class RunningScaler:
         return state.t >= codes.WINDOW and not self._may_need_scales(X)
 
     def _add(self, columns: np.ndarray, seen: list[int], X: Matrix, sample: Any) -> list[int]:
-        """Watch more columns, from the start of these rows. Returns the places of all seen."""
+        """Track more columns from the start of the `sample`.
+
+        Return the positions of all that it has.
+        """
         new = replace(self, columns=columns, array=np.zeros(len(columns), codes.TRACKED_COLUMN))
         new.array["counted_until"], new.array["n_rows"] = (
             self.n_sampled,
@@ -95,9 +98,10 @@ class RunningScaler:
         return list(np.atleast_1d(self.columns.searchsorted(seen_columns)))
 
     def _rescale(self, state: State, positions: np.ndarray, centers: Any, scales: Any) -> None:
+        """Give the tracked columns at these positions new centres and scales."""
         positions = positions.astype(np.intp)
         found, columns = self.array[positions], self.columns[positions]
-        # One wild value must not take the weight of a column that has done well without a scale.
+        # One outlier must not change the scale of a column that has learned well without one.
         is_sure = (found["is_scaled"] > 0) | (found["moments"]["n_values"] >= _N_CONVINCING)
         is_sure |= ~state.tables["weights"].storage.take(columns).any(axis=1)
         for name, values in (("center", centers[is_sure]), ("scale", scales[is_sure])):
@@ -106,7 +110,7 @@ class RunningScaler:
         rescale_columns(state, self._standardizer(), columns[is_sure])
 
     def _drop_faded(self, state: State) -> None:
-        """Stop watching the columns whose weights forgetting has taken below rounding."""
+        """Stop tracking the columns whose weights forgetting has taken below rounding."""
         kept = self.array["seen_at"] > state.t - state.in_steps(FADED_AFTER)
         kept |= self.array["center"] != 0
         if not kept.all():
@@ -159,7 +163,7 @@ def has_doubled(step: int, later_step: int) -> bool:
 
 
 def _tiny_columns(X: Matrix, rows: RowIndices) -> np.ndarray:
-    """Those that have a tiny value in nearly every row."""
+    """Return the columns that have a tiny value in nearly every row."""
     sample = X.take_spaced(rows, 2 * _N_CONVINCING)
     columns, counts = np.unique(sample.indices[np.abs(sample.data) < _TINY], return_counts=True)
     return columns[counts > 0.9 * sample.shape[0]].astype(np.int64)

@@ -1,4 +1,4 @@
-"""`standardize`: between the user's units of the columns and those in which the model learns."""
+"""The centres and scales that a model applies to the columns of X."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,17 +32,17 @@ class Standardizer:
 
     @cached_property
     def centered(self) -> np.ndarray:
-        """The places of the columns that have a centre, and so occur in every row."""
+        """The positions of the columns that have a centre. Those have an entry in every row."""
         return np.flatnonzero(self.centers).astype(np.int64)
 
     def by_column(self, n_features: int) -> np.ndarray:
-        """`of` every column, for dense rows."""
+        """Return `of` for every column, as dense rows need it."""
         if "_by_column" not in vars(self):
             vars(self)["_by_column"] = self.of(np.arange(n_features))
         return vars(self)["_by_column"]
 
     def of(self, columns: np.ndarray) -> np.ndarray:
-        """The centre and the inverse scale of each of these columns."""
+        """Return the centre and the inverse scale of each of these columns, as two rows."""
         centers = look_up(self.columns, self.centers, columns)
         return np.array([centers, look_up(self.columns, self.inverse_scales, columns, default=1)])
 

@@ -1,4 +1,7 @@
-"""Each output's centre and unit: the base rate and `normalize_y`. See ``_core/targets.pxd``."""
+"""The centre and the scale of each output: the base rate, and `normalize_y`.
+
+``_core/targets.pxd`` updates them with each row.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +20,7 @@ _SAVED_KEYS = MOMENT_KEYS | {"scale": "unit"}
 
 @dataclass(frozen=True, eq=False)
 class TargetScaler:
-    """A margin is ``center + scale * the sum of the terms``. The loops keep the array up to date."""
+    """A margin is ``center + scale * the sum of the model's terms``."""
 
     loss: Loss
     are_exclusive: bool
@@ -63,7 +66,7 @@ class TargetScaler:
         return self.array["scale"]
 
     def loss_scale(self) -> float:
-        """What turns a loss in the units of learning into the user's, on average over outputs."""
+        """Return the factor from a loss on scaled targets to one in the user's units."""
         if self.loss.name == "tweedie" and self.has_scale:
             return np.exp((2 - self.loss.parameter) * self.center).mean().item()
         return (self.scale**self.loss.degree).mean().item()
@@ -72,7 +75,7 @@ class TargetScaler:
         return replace(self, array=self.array.copy())
 
     def for_serving(self) -> "TargetScaler":
-        """Only the centres and units. The other statistics could give away a target."""
+        """Keep only the centres and scales, as the other statistics could give away a target."""
         array = np.zeros_like(self.array)
         array["center"], array["scale"] = self.center, self.scale
         return replace(self, array=array)
@@ -90,7 +93,7 @@ class TargetScaler:
         return target_scaler
 
     def class_counts(self, n_classes: int, weighted: bool = False) -> np.ndarray:
-        """The rows of each class so far."""
+        """Return the number, or the weight, of the rows of each class so far."""
         name = "observed" if weighted else "n_events"
         if n_classes != 2:
             return self.array[name]
@@ -99,7 +102,7 @@ class TargetScaler:
         return np.array([others, output[name]])
 
     def with_classes(self, schema: Schema, positions: np.ndarray, n_classes: int) -> "TargetScaler":
-        """For more classes, among which the old ones have these places. The others have no rows."""
+        """Return a scaler for more classes, among which the old ones have these positions."""
         rows, weights = np.zeros((2, n_classes))
         rows[positions], weights[positions] = (
             self.class_counts(len(positions), w) for w in (False, True)

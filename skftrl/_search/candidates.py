@@ -38,7 +38,7 @@ class Candidates:
         self.estimator = clone(estimator)
         self.first = self.build(0)
         self.settings = [settings_of(self.build(i)) for i in range(len(self.params))]
-        # One that chooses its rate, if there is any, stands for them all.
+        # They differ only in `_MAY_VARY`. If any has an automatic rate, that one stands for all.
         self.shared_settings = max(self.settings, key=lambda settings: settings.chooses_rate)
         defaults = estimator.get_params(deep=False)
         for name in sorted({name for params in self.params for name in params}):
@@ -51,14 +51,15 @@ class Candidates:
                     )
 
     def are_of(self, estimator: Any, param_grid: Any) -> bool:
+        """Whether these were made from this estimator and this grid, and neither has changed."""
         settings = settings_of(estimator) if isinstance(estimator, BaseFTRL) else None
         return settings is self._given[0] and param_grid is self._given[1]
 
     def build(self, index: int) -> BaseFTRL:
-        """A candidate as an unfitted estimator."""
+        """Make a candidate as an unfitted estimator."""
         return clone(self.estimator).set_params(**clone(self.params[index], safe=False))
 
 
 def _are_equal(one: Any, other: Any) -> bool:
-    """Some parameters are arrays."""
+    """Compare two values of a parameter, which may be arrays."""
     return one is other or np.array_equal(one, other)

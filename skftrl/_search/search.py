@@ -235,7 +235,7 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
         return candidates
 
     def _given_constraints(self) -> MonotonicCst:
-        """As for an estimator. A grid may set `monotonic_cst`, though not vary it."""
+        """Return `monotonic_cst` for a pipeline's hasher. A grid may set it, though not vary it."""
         grid = self.param_grid
         first = grid[0] if isinstance(grid, Sequence) and grid else grid
         if isinstance(first, Mapping) and (values := first.get("monotonic_cst")) is not None:

@@ -27,7 +27,7 @@ _OUTPUTS_PER_VECTOR = 16  # fewer outputs than fill a vector take as long
 
 
 class Results(NamedTuple):
-    """Of each candidate."""
+    """An array for each column of `results_`, with an entry for each candidate."""
 
     progressive_loss: np.ndarray
     n_nonzero: np.ndarray
@@ -37,16 +37,15 @@ class Results(NamedTuple):
 
 @dataclass(eq=False)
 class SearchState:
-    """The search after one training call. The next call makes new standings."""
+    """A search after one training call. The next call makes a new state."""
 
     candidates: Candidates
     groups: tuple[Learner, ...]  # none, if they were too many for memory
     # These are found on first use, or kept in the place of the groups.
     results: Results | None = None
     best: BaseFTRL | None = None
-    rate_tuner: Learner | None = (
-        None  # on a stream, it races rates for the candidates that choose theirs
-    )
+    # On a stream, this model races rates for the candidates whose rate is automatic.
+    rate_tuner: Learner | None = None
 
     @property
     def schema(self) -> Schema:
@@ -61,7 +60,10 @@ class SearchState:
         answering: int = 0,
         rate_tuner: Prepared | None = None,
     ) -> Any:
-        """Make each group's pass. With a `method`, return one candidate's predictions."""
+        """Let each group make its pass.
+
+        With a `method`, return the predictions of one candidate.
+        """
         answering_group, position = self._locate(answering)
         self.groups[answering_group].state.best_replica = position
 
@@ -85,7 +87,10 @@ class SearchState:
         return answers
 
     def _update_rates(self, rate_tuner: Prepared) -> None:
-        """Let the pilot learn. Whenever its rows have doubled, the candidates take its rate."""
+        """Let the rate tuner learn.
+
+        Whenever its rows have doubled, the candidates take its rate.
+        """
         learner, step = rate_tuner.learner, rate_tuner.learner.state.t
         online.learn(learner, rate_tuner.call.batch, rate_tuner.multipliers, None)
         if step and has_doubled(step, learner.state.t) and 2 * step >= self.groups[0].state.t:
@@ -103,10 +108,10 @@ class SearchState:
         return np.concatenate([group.history.progressive_losses() for group in self.groups])
 
     def served_losses(self) -> np.ndarray | None:
-        """What a stream ranks by, or None before there is one.
+        """Return the loss that a stream is ranked by, or None before there is one.
 
-        That is a loss in the units of learning, which change as the stream goes on. So it is
-        scaled to what the best candidate has served in the user's units.
+        The ranking uses losses on scaled targets, and the scale changes as the stream goes on. So
+        those are multiplied to agree with what the best candidate has served in the user's units.
         """
         totals = [group.scores.losses for group in self.groups if group.scores]
         found = [mean_losses(of_group) for of_group in totals if of_group is not None]
@@ -136,7 +141,7 @@ class SearchState:
         return self.results
 
     def _locate(self, candidate: int) -> tuple[int, int]:
-        """A candidate's group, and its place in that."""
+        """Return a candidate's group, and its position in that."""
         group = 0
         while candidate >= (size := len(self.groups[group].auto_params.rates)):
             group, candidate = group + 1, candidate - size
@@ -170,7 +175,7 @@ class SearchState:
 def prepare_groups(
     candidates: Candidates, before: tuple[Learner, ...], call: Call, n_jobs: int | None
 ) -> list[Prepared]:
-    """The groups that there are, or else as many new ones as are worth a thread each."""
+    """Prepare the groups for a call. A new search gets as many as are worth a thread each."""
     n_candidates, n_outputs = len(candidates.settings), call.schema.targets.n_outputs
     n_vectors = -(-n_candidates * n_outputs // _OUTPUTS_PER_VECTOR)
     n_groups = len(before) or min(effective_threads(n_jobs), n_vectors, n_candidates)
@@ -181,6 +186,7 @@ def prepare_groups(
 
 
 def prepare_rate_tuner(before: Learner | None, call: Call) -> Prepared | None:
+    """Prepare the model that races rates on a stream, if any candidate has an automatic rate."""
     if not call.settings.chooses_rate or (before is None and not len(call.batch.rows)):
         return None
     return prepare(before, replace(call, candidates=(call.settings,), is_search=False))
@@ -193,7 +199,7 @@ def fit_candidates(
     verbose: int,
     publish: Callable[[SearchState], None],
 ) -> None:
-    """Train new candidates, and publish their standings, also those that Ctrl-C leaves."""
+    """Train new candidates, and call `publish` with their state, also after Ctrl-C."""
     n_turns = -(-len(candidates.settings) // _most_at_once(call, len(candidates.settings)))
     if n_turns > 1:
         return publish(_fit_in_turn(candidates, call, verbose, n_turns))
@@ -224,7 +230,7 @@ def _fit_in_turn(candidates: Candidates, call: Call, verbose: int, n_turns: int)
 
 
 def _most_at_once(call: Call, n_candidates: int) -> int:
-    """How many candidates' states fit in half of the memory that is left."""
+    """Return how many candidates fit in half of the memory that is left."""
     X, schema, room = call.batch.X, call.schema, memory.free_memory() // 2
     shape = TableShape(schema.n_features, schema.targets.n_outputs, schema.dtype)
     n_features = min(X.values.size, schema.n_features)

@@ -54,7 +54,7 @@ def can_stream(step: Any) -> bool:
 
 
 def parts(step: Any) -> dict[str, Any]:
-    """The steps that a Pipeline, FeatureUnion or ColumnTransformer was given, by their names."""
+    """Return the steps that a Pipeline, FeatureUnion or ColumnTransformer was given, by name."""
     if isinstance(step, Pipeline):
         return dict(step.steps)
     if isinstance(step, FeatureUnion):

@@ -20,7 +20,7 @@ from .routing import Steps
 
 
 class ConstrainedHashing(BaseEstimator):
-    """Stands for a hasher, frozen or not, in one training call."""
+    """Takes a hasher's place for one training call, and tells it of the constraints."""
 
     def __init__(self, step: FieldHasher | FrozenEstimator, signs: Mapping[Name, int]) -> None:
         self.step = step
@@ -32,7 +32,7 @@ class ConstrainedHashing(BaseEstimator):
 
     @property
     def fields(self) -> tuple[Name, ...]:
-        """Those that are constrained."""
+        """The names of the fields that are constrained."""
         return tuple(name for name, sign in self.signs.items() if sign)
 
     def fit_transform(self, X: Any, y: object = None) -> FieldMatrix:
@@ -52,7 +52,7 @@ class ConstrainedHashing(BaseEstimator):
 
 
 def with_stand_in(steps: Steps) -> Steps:
-    """The steps, with a stand-in for a hasher whose fields the last step constrains."""
+    """Wrap the hasher in a `ConstrainedHashing`, if the last step constrains its fields."""
     given_constraints = getattr(steps[-1][1], "_given_constraints", None)
     if given_constraints is None or (given := given_constraints()) is None:
         return steps
@@ -82,5 +82,5 @@ def _unfrozen(step: Any) -> Any:
 
 
 def stood_for(step: Any) -> Any:
-    """The step itself, unless it is a stand-in."""
+    """Unwrap a `ConstrainedHashing`. Any other step is returned as it is."""
     return step.step if isinstance(step, ConstrainedHashing) else step

@@ -15,7 +15,7 @@ CONTAINERS = (Pipeline, FeatureUnion)
 
 
 def backup(step: Any) -> Any:
-    """A copy of the step that its training will not change."""
+    """Make a copy of a step that the step's training will not change."""
     if is_fixed(step):
         return step
     if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them

@@ -21,7 +21,7 @@ def _is_routing_enabled() -> bool:
 
 
 def leaves(steps: Steps) -> Iterator[tuple[str, Any]]:
-    """The path of each step that `partial_fit` calls, nested ones included."""
+    """Yield each step that `partial_fit` calls, nested ones included, after its path."""
     for name, step in steps:
         if parts(step) and not hasattr(step, "partial_fit"):
             yield from leaves([(f"{name}__{inner}", part) for inner, part in parts(step).items()])
@@ -30,7 +30,7 @@ def leaves(steps: Steps) -> Iterator[tuple[str, Any]]:
 
 
 def route_fit(steps: Steps, params: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `fit` as a Pipeline takes them."""
+    """Add the prefixes that a Pipeline's `fit` needs to the keywords for the final step."""
     if not steps or _is_routing_enabled():
         return params
     return _with_prefixes(steps[-1][0], params)

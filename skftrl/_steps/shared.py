@@ -40,7 +40,7 @@ class _Refit(NamedTuple):
 
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
-    """Pipeline's method of that name, called through `run`. It exists whenever Pipeline's does."""
+    """Wrap Pipeline's method of this name in `run`. It is available whenever Pipeline's is."""
     original = getattr(Pipeline, name)
 
     @available_if(lambda self: hasattr(super(SharedPipeline, self), name))
@@ -120,7 +120,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
             self._refit = _Refit()
 
     def _served(self: Self) -> Self:
-        """The pipeline that this thread is to see: the old model, if another thread is fitting."""
+        """Return the pipeline that this thread is to use: the old one while another fits."""
         thread, old_model = self._refit
         return self if thread in (None, threading.get_ident()) else cast(Self, old_model)
 
@@ -153,7 +153,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     score_samples = _inherited("score_samples", _serve)
 
     def _snapshot(self) -> dict[str, Any]:
-        """The attributes to save."""
+        """Return the attributes to save, as they are between two training calls."""
         stays_still = locks_of(self).snapshot_thread == threading.get_ident()
         with locks_of(self).snapshot():
             attributes = self._served()._attributes()

@@ -83,7 +83,7 @@ class TransformerUpdate:
         return stand_in.transform(X)
 
     def _find_columns(self, step: ColumnTransformer, X: Any) -> None:
-        """Only `fit` resolves the columns. The parts then start again, to learn the batch once."""
+        """Fit a ColumnTransformer, as only that resolves its columns, and then reset its parts."""
         self._back_up(step)
         step.fit(X, self.y)
         _reset_learners(step)

@@ -41,7 +41,7 @@ def read_batches(items: Iterator[Any]) -> Iterator[StreamBatch]:
 
 
 def numbered(error: Exception, action: str, number: int) -> Exception:
-    """The error with the batch's number, in the nearest of its types that takes a message."""
+    """Put the batch's number into an error, in the nearest of its types that takes a message."""
     where = f"Cannot {action} batch {number} (counting from 0)"
     for kind in type(error).__mro__:
         with suppress(Exception):
@@ -52,7 +52,7 @@ def numbered(error: Exception, action: str, number: int) -> Exception:
 
 
 def private_copy(batch: StreamBatch) -> StreamBatch | None:
-    """A copy that shares no memory with the batch, or None if there is no quick way to one."""
+    """Copy a batch so that it shares no memory. Return None if there is no quick way to do so."""
     try:
         extras = {name: _copy(value) for name, value in batch.extras.items()}
         return StreamBatch(_copy(batch.X), _copy(batch.y), extras)

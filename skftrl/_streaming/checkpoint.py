@@ -28,7 +28,7 @@ _NOT_SUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno
 
 @dataclass
 class Checkpoint:
-    """A model, and enough about its run to know that again."""
+    """A model, and what is needed to recognise the run that it belongs to."""
 
     model: Any
     classes: list[Any] | None
@@ -42,7 +42,7 @@ class Checkpoint:
 
 @contextmanager
 def claim(name: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives the real path of a checkpoint, which no other job can use meanwhile."""
+    """Lock a checkpoint against other jobs, and give its real path."""
     # Importing it adds hooks to the whole process, with which two threads cannot fork at once.
     from filelock import FileLock, Timeout
 
@@ -102,7 +102,7 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def load(path: Path) -> Checkpoint | None:
-    """The checkpoint of an unfinished run, or None if there is none."""
+    """Load the checkpoint of an unfinished run. Return None if there is none."""
     if not path.exists():
         return None
     with path.open("rb") as file:
@@ -128,7 +128,7 @@ def remove(path: Path) -> None:
 
 
 def _verified_contents(file: BinaryIO) -> dict[str, Any]:
-    """The pickled dict, if the checksum matches. Files of format 1 end without one."""
+    """Unpickle the file if its checksum matches. Files of format 1 have no checksum."""
     damaged = ValueError("it is damaged: its checksum is wrong or missing")
     size = file.seek(0, os.SEEK_END)
     is_verified = _trailer(file, size - _TRAILER_SIZE) == file.read()
@@ -143,7 +143,7 @@ def _verified_contents(file: BinaryIO) -> dict[str, Any]:
 
 
 def _trailer(file: BinaryIO, size: int) -> bytes:
-    """The line with the checksum of the first `size` bytes. The file is left just after them."""
+    """Compute the line with the checksum of the first `size` bytes, and move just past them."""
     file.seek(0)
     crc = 0
     for start in range(0, size, _CHUNK_SIZE):
@@ -166,7 +166,7 @@ def _sync(descriptor: int) -> None:
 
 
 def _sync_directory(directory: Path) -> None:
-    """A renaming or a deletion survives a power cut only once its directory is on the disk."""
+    """Write a directory to the disk, so that a renaming or a deletion survives a power cut."""
     if os.name == "posix":
         descriptor = os.open(directory, os.O_RDONLY)
         try:

@@ -58,7 +58,7 @@ def _as_table(data: Any) -> tuple[list[Any], list[nw.Series[Any]]] | None:
 
 
 def _text_buffers(column: nw.Series[Any]) -> tuple[np.ndarray, ...] | None:
-    """The missing values, the lengths and the bytes of a column of text, if Arrow can give them."""
+    """Return the null mask, the lengths and the bytes of a column of text, if Arrow can."""
     with suppress(Exception):  # the model may never read this column
         if column.dtype in (nw.String, nw.Categorical, nw.Enum):
             texts = column.to_arrow().cast("large_string")
@@ -71,7 +71,7 @@ def _text_buffers(column: nw.Series[Any]) -> tuple[np.ndarray, ...] | None:
 
 
 def _as_numpy(column: Any) -> np.ndarray | str:
-    """The column as an array or, where NumPy has no type for it, as text."""
+    """Convert a column to an array or, where NumPy has no type for it, to text."""
     kind = str(getattr(column, "dtype", ""))
     # The model may never read this column, so no library's error about it may stop the stream.
     if "Int128" not in kind:  # polars may panic, which is no Exception
@@ -83,7 +83,7 @@ def _as_numpy(column: Any) -> np.ndarray | str:
 
 
 def _text(value: Any) -> str:
-    """As `ascii`, without what differs between processes: addresses, and the order of sets."""
+    """Like `ascii`, without what differs between processes: addresses, and the order of sets."""
     if isinstance(value, set | frozenset):
         return "{" + ", ".join(sorted(map(_text, value))) + "}"
     if isinstance(value, dict):
@@ -94,7 +94,10 @@ def _text(value: Any) -> str:
 
 
 def training_signature(model: Any) -> list[float]:
-    """Numbers that change whenever a model learns, with its rows first. A new model has none."""
+    """Return numbers that change whenever a model learns. A new model has none.
+
+    The first is its number of rows.
+    """
     final = final_estimator(model)
     if hasattr(final, "progressive_loss_"):
         return [final.t_, checksum(np.float32(final.progressive_loss_))]
@@ -107,7 +110,7 @@ def training_signature(model: Any) -> list[float]:
 
 
 def changed_parameter(old: Any, new: Any, ignored: Sequence[str]) -> str | None:
-    """The name of a parameter in which two estimators differ, if there is one."""
+    """Return the name of a parameter in which two estimators differ, if there is one."""
     if type(old) is not type(new):
         return "type"
     before, after = (_values(model.get_params(), ignored) for model in (old, new))
@@ -131,14 +134,14 @@ def _values(params: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
 
 
 def _dtype(value: Any) -> Any:
-    """`np.float32` and "float32" are one."""
+    """Spell a dtype in one way, so that `np.float32` equals "float32"."""
     with suppress(TypeError, ValueError):
         return str(np.dtype(value))
     return _value(value)
 
 
 def _value(value: Any, ignored: Sequence[str] = ()) -> Any:
-    """Something that equals its counterpart for a copy of `value`, also one of another type."""
+    """Normalise a parameter's value, so that equal values compare equal whatever their types."""
     if value is None or isinstance(value, int | float | str | type):
         return value if value == value else "NaN"
     if isinstance(value, np.floating):

@@ -71,7 +71,7 @@ class Run:
         return saved.start is None and now < then  # an old checkpoint does not say where it began
 
     def add_up(self, batch: StreamBatch) -> int:
-        """The checksum of the stream up to this batch, before any step can change it in place."""
+        """Extend the stream's checksum by a batch, before any step can change that in place."""
         if self.path is not None:
             X, y, extras = batch
             self.checksum = checksum((X, y, *sorted(extras.items())), self.checksum)
@@ -105,7 +105,7 @@ class Run:
             _stopped_at[self.path] = training_signature(self.model)
 
     def _count(self, up_to_it: int) -> None:
-        """Take note of a batch, with the checksum of the stream up to it."""
+        """Count a batch as done, with the checksum of the stream up to it."""
         self.done.checksum = up_to_it
         self.done.n_batches += 1
 

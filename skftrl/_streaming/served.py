@@ -15,7 +15,10 @@ from .batches import StreamBatch, private_copy
 
 
 class Served(NamedTuple):
-    """The predictions, which are None if the model had learned nothing, and its classes then."""
+    """A model's predictions and its classes at that time.
+
+    Both are None if it had learned nothing.
+    """
 
     predictions: np.ndarray | None
     classes: np.ndarray | None
@@ -34,7 +37,7 @@ def serve(model: Any, batch: StreamBatch) -> Served:
 
 
 def for_monitor(served: Served, model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
-    """The predictions, for the classes that the model has now that it has learned the batch."""
+    """Return the predictions with a column for each class that the model has by now."""
     classes = getattr(model, "classes_", classes)
     if served.predictions is None:
         return _untrained(model, batch, classes)
@@ -46,7 +49,7 @@ def for_monitor(served: Served, model: Any, batch: StreamBatch, classes: Any) ->
 
 
 def _untrained(model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
-    """The answers of a new model to rows that have no features, and no weight to teach it."""
+    """Return what a new model predicts for rows without features, without teaching it anything."""
     final, n_rows = clone(final_step(model)), np.shape(batch.y)[0]
     keywords = batch.extras | {"sample_weight": np.zeros(n_rows), "method": _method(model)}
     if classes is not None:

@@ -1,1 +1,1 @@
-"""How a model learns: its settings, its automatic choices, its passes and its history."""
+"""How a model learns: `learner.py` holds it, and `fit.py` and `online.py` train it."""

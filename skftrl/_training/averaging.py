@@ -1,11 +1,13 @@
-"""Two rules for models with factors, each of which visits every cell of their tables.
+"""Averaging the weights, and a prior on them. Both are for models with factors.
 
 **An average of the weights predicts.** The latest weights jump about with every row, and their
-average holds still (Polyak and Juditsky, 1992). It leans towards recent weights, as in Shamir and
-Zhang (2013): at a pace of 3, it spans about the last third of the rows.
+average holds still (Polyak and Juditsky, 1992). It favours recent weights, as in Shamir and Zhang
+(2013): with a `recency` of 3, it spans about the last third of the rows.
 
-**Every feature has a prior.** A pass of `fit` pays a Gaussian prior once, however often it meets a
-feature. So a rare feature, which the model could learn by heart, is held close to 0.
+**Every feature has a prior.** Each pass of `fit` applies a Gaussian prior once, however often it
+meets a feature. So a rare feature, which the model could learn by heart, is held close to 0.
+
+Either has to go through every cell of the tables, so it is done only a few times in a pass.
 """
 
 from dataclasses import dataclass
@@ -17,14 +19,15 @@ from .._core import inplace
 from .._model.state import State
 from .._saving import check_saved
 
-# Of a pass or a long call, after each of which the average takes in the weights.
+# How often the average is updated in a pass of `fit`, and at most in a `partial_fit`.
 UPDATES_PER_PASS = 4
-# In a `fit`. A factorization machine makes few passes, and is still improving in its last.
+# These hold in a `fit`. A factorization machine is still improving in its last pass, so its average
+# is shorter.
 _NETWORK_RECENCY, _FM_RECENCY = 3, 8
-# A stream counts as no longer than the larger of these, or new features would wait ever longer.
+# An average spans at most the larger of these, or new features would take ever longer to reach it.
 _MOST_ROWS, _MOST_UPDATES = 10**6, 100 * UPDATES_PER_PASS
 
-# A visit waits until the calls since the last have done as much work, counted in cells visited.
+# An update waits until learning has done as much work as the update will, counted in cells.
 _WORK_OF_ENTRY, _WORK_OF_CALL = 4, 128
 
 # The errors of rows that have been learned before understate those of new rows.
@@ -34,21 +37,21 @@ _EXTREME = 1e30  # float32 holds it, and its inverse
 
 @dataclass(eq=False)
 class Averaging:
-    """How far a state's averages have come."""
+    """The progress of a model's averaged weights."""
 
-    n_rows: float = 0  # that they have taken in; all passes of a `fit` count as one
-    n_waiting: int = 0  # rows learned since the last visit
-    work: float = 0  # done since then
-    n_cells: int = 0  # at that visit
-    dispersion: float = 1  # of the latest errors in a `fit`, in the units of learning
+    n_rows: float = 0  # rows in the average; all passes of a `fit` count as one
+    n_waiting: int = 0  # rows learned since the last update
+    work: float = 0  # the work of learning those
+    n_cells: int = 0  # the cells that the last update went through
+    dispersion: float = 1  # the variance of the latest errors in a `fit`, on the scaled targets
 
     def count_call(self, n_entries: float) -> int:
-        """The visits that the work so far pays for, with a call of so many entries."""
+        """Count a call with so many entries, and return how many updates of the average are due."""
         self.work += _WORK_OF_CALL + _WORK_OF_ENTRY * n_entries
         return min(int(self.work // max(self.n_cells, 1)), UPDATES_PER_PASS)
 
     def update(self, state: State, recency: float) -> None:
-        """Move the averages towards the weights, by the share that the waiting rows are due."""
+        """Move the averages towards the weights, by the share of the rows that are new."""
         n_counted = min(self.n_rows, max(_MOST_ROWS, _MOST_UPDATES * self.n_waiting))
         span = min(n_counted / recency, state.in_steps(1))
         share = self.n_waiting / max(span + self.n_waiting, 1)
@@ -60,7 +63,7 @@ class Averaging:
         self.n_waiting, self.work, self.n_cells = 0, 0, counts["weights"]
 
     def end_part(self, state: State, n_rows: int, scores: np.ndarray, is_repeated: bool) -> None:
-        """Of a pass of `fit`. `scores` are the totals of its loss."""
+        """Update the average after a part of a pass of `fit`. `scores` total that part's loss."""
         self.n_waiting += n_rows
         self.update(state, _NETWORK_RECENCY if state.has_network else _FM_RECENCY)
         # The weak prior of a factorization machine lets it learn rows by heart, and their small
@@ -72,7 +75,7 @@ class Averaging:
     def apply_prior(
         self, state: State, precisions: dict[str, float], share: float, features: np.ndarray | None
     ) -> None:
-        """Pay a share of what a pass owes, for these features or for all."""
+        """Apply a `share` of one pass's prior to these features or, with None, to all."""
         for name, precision in precisions.items():
             if (owed := min(precision * share * self.dispersion, _EXTREME)) > 1 / _EXTREME:
                 inplace.shrink(state.tables[name], owed, features)

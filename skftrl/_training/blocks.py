@@ -1,4 +1,4 @@
-"""Running the loop on a block of rows: alone, or with a second thread that loads them."""
+"""Running the compiled loop on a block of rows: alone, or with a second thread that loads them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -33,17 +33,18 @@ class LoopArgs:
 
 
 class BlockRunner:
-    """Learns like `_core.loops.learn`. A thread that it starts lasts until `close`.
+    """Learns as `_core.loops.learn` does. Any thread that it starts lasts until `close`.
 
-    Whether a loader pays depends on how quickly the two cores can pass rows to each other. Results
-    are the same either way, so now and then a block tries the other way, and the faster is kept.
+    Whether a loading thread pays depends on how quickly two cores can pass rows to each other. The
+    results are the same either way, so now and then a block tries the other way, and the faster is
+    kept.
     """
 
     def __init__(self, n_jobs: int | None, state: State, X: Matrix, rows: RowIndices) -> None:
         self.pool = ThreadPoolExecutor(1) if wants_loader(n_jobs, state, X, rows) else None
         self.uses_loader = True
         self.wait = self.blocks_left = _FIRST_WAIT
-        self.seconds_per_row = 0.0  # the seconds for each row of the latest block
+        self.seconds_per_row = 0.0  # in the latest block
 
     def learn(self, state: State, X: Matrix, rows: RowIndices, args: LoopArgs) -> int:
         if self.pool is None:
@@ -77,7 +78,10 @@ class BlockRunner:
 
 
 def wants_loader(n_jobs: int | None, state: State, X: Matrix, rows: RowIndices) -> bool:
-    """The two threads wait for each other all the time, so on one core they would only harm."""
+    """Whether a second thread is worth trying.
+
+    On one core, the two would only hinder each other.
+    """
     return (
         len(rows) * X.mean_length * state.n_per_entry >= _FEWEST_UPDATES
         and effective_threads(n_jobs) > 1
@@ -87,7 +91,7 @@ def wants_loader(n_jobs: int | None, state: State, X: Matrix, rows: RowIndices) 
 
 
 def _is_slow_to_load(state: State, X: Matrix, rows: RowIndices) -> bool:
-    """Rows that only have to be copied take longer to pass from one core to another."""
+    """Whether loading is real work. A plain copy is quicker than passing it between cores."""
     has_index = not state.index.is_dense
     has_work = X.findings & codes.UNSORTED or state.standardizer.n_columns or has_index
     return X.longest <= _LONGEST_LOADED_ROW and bool(has_work or not isinstance(rows, range))

@@ -1,4 +1,4 @@
-"""Shifting each quantile so that it covers the share of the rows that it stands for.
+"""Shifting each predicted quantile, so that the right share of new targets falls below it.
 
 A model fits the rows that it has learned better than new ones, and on a stream it lags, so its
 intervals are too narrow. Each output is therefore shifted by its quantile of the errors on rows
@@ -18,15 +18,15 @@ from .._model.state import State
 from .._saving import check_saved, saved_array
 from .._scaling.targets import TargetScaler
 
-# The edges of the bins, in units of the target. Beyond the first few, each is a sixth wider than
-# the one before. Errors beyond the last count as in the last bin.
+# The edges of the bins, in multiples of the target's scale. Beyond the first few, each bin is a
+# sixth wider than the one before. The outermost bins also take the errors beyond them.
 _EDGES = 2.0**-12 * np.sinh(np.arange(-108, 109) / 6)
 _N_BINS = len(_EDGES) - 1
 _SIZES = np.maximum(-_EDGES[:-1], _EDGES[1:])  # of the largest error in each bin
-_OTHER_SCALE = 32  # once the target's unit has changed by this ratio, earlier errors say nothing
+_OTHER_SCALE = 32  # if the target's scale changes by this ratio, earlier errors are dropped
 
-# A review takes at least so many rows. It costs as much as some dozens of small calls, so those
-# wait for more rows as the stream grows.
+# An update of the shifts needs at least `_ROWS_PER_UPDATE` rows. It costs as much as several small
+# calls, so those wait for more rows as the stream grows.
 _ROWS_PER_UPDATE, _SMALL_CALL, _MOST_AWAITED, _AWAITED_SHARE = 50, 10, 200, 1 / 16
 # The histogram remembers so many calls, and enough rows to have so many errors beyond each
 # quantile. But a young model improves quickly, so it is at most a share of the rows learned.
@@ -38,10 +38,7 @@ _SHOCK, _KEPT_AFTER_SHOCK = 3, 0.25
 
 @dataclass(eq=False)
 class ErrorCounts:
-    """The weight of the errors in each bin, with an axis each for candidates, outputs and bins.
-
-    ``_core/errors.pxd`` adds to the weights.
-    """
+    """A histogram of errors for each candidate and output. ``_core/errors.pxd`` fills it."""
 
     edges: ClassVar[np.ndarray] = _EDGES
     scales: np.ndarray  # of each output
@@ -55,7 +52,7 @@ class ErrorCounts:
     def add_errors_of(
         self, margins: np.ndarray, state: State, targets: RowTargets, n_for_each: float = 1
     ) -> None:
-        """Count those of some rows, each of which stands for so many."""
+        """Count the errors of these margins. Each row stands for `n_for_each` rows."""
         scoring.add_losses(state, targets, margins[None], None, None, self, n_for_each)
         self.n_rows += n_for_each * len(margins)
 
@@ -63,13 +60,13 @@ class ErrorCounts:
         return ErrorCounts(self.scales, self.weights + other.weights, self.n_rows + other.n_rows)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
-        """For each candidate and output, the quantile of its errors that a new one is to keep."""
+        """Return, for each candidate and output, the quantile of its errors."""
         return self.scales * scoring.error_quantiles(
             self.weights, _EDGES, self.n_rows, probabilities
         )
 
     def largest(self) -> np.ndarray:
-        """For each candidate and output, about the size of its largest error."""
+        """Return the approximate size of the largest error of each candidate and output."""
         return self.scales * np.where(self.weights > 0, _SIZES, 0).max(axis=-1)
 
     def select(self, candidate: int) -> "ErrorCounts":
@@ -93,26 +90,26 @@ class Calibration:
     quantiles: np.ndarray  # of each output
     shifts: np.ndarray  # of each candidate and output. Threads read it, so it is never written to.
     earlier: ErrorCounts | None = None  # None until a row has been served
-    latest: ErrorCounts | None = None  # since the last review
+    latest: ErrorCounts | None = None  # the errors since the shifts were last updated
 
     @staticmethod
     def new(quantiles: np.ndarray, n_candidates: int = 1) -> "Calibration":
         return Calibration(quantiles, np.zeros((n_candidates, len(quantiles))))
 
     def start_from(self, held_out: ErrorCounts, target_scaler: TargetScaler) -> None:
-        """From the errors on the held-out rows of a `fit`."""
+        """Set the shifts from the errors on the held-out rows of a `fit`."""
         self.earlier, self.latest = held_out, ErrorCounts.new(held_out.scales)
         self._set_shifts(held_out.quantiles(self.quantiles), target_scaler)
 
     def counts_for_served(self, target_scaler: TargetScaler) -> ErrorCounts:
-        """Where the errors of the next rows belong, before their shift."""
+        """Return the histogram in which the errors of the next rows are to be counted."""
         if self.latest is None:
             self._start_counting(target_scaler)
         assert self.latest is not None
         return self.latest
 
     def truncated(self, targets: RowTargets, n_for_each: float) -> RowTargets:
-        """Those of served rows, with the weights that their errors are to count with."""
+        """Limit the sample weights of these rows, so that no one row dominates the histogram."""
         y, weights, offsets = targets
         if weights is None:
             return targets
@@ -122,7 +119,7 @@ class Calibration:
         return y, np.minimum(weights, most_weight(weights, of_others, n_others)), offsets
 
     def update_shifts(self, target_scaler: TargetScaler, n_learned: int, n_in_call: int) -> None:
-        """Move the shifts, if enough rows have come."""
+        """Compute new shifts, if enough rows have come since the last time."""
         earlier, latest = self.earlier, self.latest
         if earlier is None or latest is None or latest.n_rows < _ROWS_PER_UPDATE:
             return
@@ -145,7 +142,7 @@ class Calibration:
         self._set_shifts(np.where(is_too_far_in, furthest_in, shifts), target_scaler)
 
     def _faded(self, earlier: ErrorCounts, latest: ErrorCounts, n_learned: int) -> ErrorCounts:
-        """What is remembered of the earlier errors, beside the latest."""
+        """Reduce the weight of the earlier errors, to make room for the latest."""
         thinnest_tail = min(self.quantiles.min(), 1 - self.quantiles.max())
         memory = max(_REMEMBERED_CALLS * latest.n_rows, _REMEMBERED_BEYOND / thinnest_tail)
         memory = min(memory, _REMEMBERED_SHARE * n_learned)
@@ -159,7 +156,7 @@ class Calibration:
         self.latest = ErrorCounts.new(target_scaler.scale, len(self.shifts))
 
     def _set_shifts(self, shifts: np.ndarray, target_scaler: TargetScaler) -> None:
-        has_varied = target_scaler.array["spread"] > 0  # or else its unit means nothing
+        has_varied = target_scaler.array["spread"] > 0  # a constant target has no scale yet
         self.shifts = np.where(has_varied, shifts, 0)
 
     def select(self, candidate: int) -> "Calibration":
@@ -175,7 +172,7 @@ class Calibration:
 
 
 def most_weight(weights: np.ndarray, weight_of_others: float = 0, n_others: float = 0) -> float:
-    """The most that an error counts for, or else one heavy row would be every quantile.
+    """Return the limit on the weight of one error. Without it, one row could be every quantile.
 
     As in truncated importance sampling (Ionides, 2008), it is sqrt(n) times the mean of n weights.
     Here that is the mean of the truncated ones.
@@ -189,7 +186,7 @@ def most_weight(weights: np.ndarray, weight_of_others: float = 0, n_others: floa
 def saved_calibration(
     model: dict[str, Any], n_candidates: int, n_outputs: int
 ) -> Calibration | None:
-    """That of a saved model, if it has one."""
+    """Load the calibration of a saved model, if it has one."""
     if (saved := model.get("calibration")) is None:
         return None
     quantiles = saved_array(saved["quantiles"], (n_outputs,), "quantiles")

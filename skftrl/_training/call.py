@@ -10,8 +10,10 @@ from .initial_coef import InitialCoef
 
 @dataclass(eq=False, slots=True)
 class Call:
-    candidates: tuple[Settings, ...]  # one, or a group of a search's
-    # The settings that decide what all candidates of a search share, in whichever group they lie.
+    """The settings and the checked data of one call of `fit` or `partial_fit`."""
+
+    candidates: tuple[Settings, ...]  # one model's, or those of a group of a search's candidates
+    # What all candidates have in common. For a single model, it is its one candidate.
     settings: Settings
     schema: Schema
     batch: Batch

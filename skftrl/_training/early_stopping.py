@@ -7,8 +7,8 @@ from .._settings import Settings
 from .history import mean_losses
 from .learner import Evaluation
 
-# Pairs can sit on a plateau for many passes, so a network waits for as many as take this much work.
-# That is counted in entries, and the layers cost as much for each row as some more of those.
+# The loss of a network can stay flat for many passes before it falls, so it is more patient where
+# passes are cheap. Work is counted in entries, and the layers cost as much as 40 of those a row.
 _PATIENT_WORK, _WORK_OF_LAYERS, _MOST_PATIENCE = 12_000_000, 40, 10
 _MEMBERS_TOL = 2e-3  # as a share of the loss, in an ensemble, which has no `tol`
 _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 0
@@ -17,7 +17,7 @@ _SPLIT_STREAM = 2**62  # of the seed; the passes' shuffles use the streams from 
 def hold_out(
     batch: Batch, fraction: float, seed: int, by_position: bool = False
 ) -> tuple[Batch, Batch]:
-    """The rows to learn from and those to validate on."""
+    """Split a batch into the rows to learn from and the rows to validate on."""
     n_rows = len(batch.rows)
     if n_rows < 2:
         raise ValueError("early_stopping needs two rows or more, and got 1 sample.")
@@ -29,7 +29,7 @@ def hold_out(
 
 
 def _stratified(batch: Batch, n_held: int, seed: int) -> np.ndarray:
-    """Evenly spaced picks from rows that are sorted by target, and at random within a target.
+    """Pick evenly spaced rows after sorting them by target, with ties in random order.
 
     That stratifies classes and numbers alike, and needs no least count of any class.
     """
@@ -41,7 +41,7 @@ def _stratified(batch: Batch, n_held: int, seed: int) -> np.ndarray:
 
 
 def _by_position(batch: Batch, n_held: int, seed: int) -> np.ndarray:
-    """Random picks that stay the same, but for a few, when rows are appended or get no weight.
+    """Pick random rows in a way that hardly changes when more rows are appended.
 
     A quantile's shift needs rows that were never learned, also in a warm start on a grown table.
     """
@@ -50,7 +50,7 @@ def _by_position(batch: Batch, n_held: int, seed: int) -> np.ndarray:
 
 
 class EarlyStopping:
-    """Judges the model after each pass."""
+    """Keeps the held-out loss of each pass, and says when to stop."""
 
     def __init__(self, settings: Settings, n_rows: int, row_length: float) -> None:
         self.settings, self.patience = settings, settings.n_iter_no_change
@@ -62,7 +62,7 @@ class EarlyStopping:
         self.n_idle = 0
 
     def is_best(self, found: Evaluation) -> bool:
-        """Take note of the loss on the held-out rows."""
+        """Record the held-out loss of a pass, and return whether it is the best so far."""
         self.losses.append(mean_losses(found.totals).item())
         score = mean_losses(found.scores).item()
         tol = _MEMBERS_TOL * score if self.settings.member_of else self.settings.tol

@@ -1,7 +1,7 @@
 """NeuralFM as a whole: some networks and a linear model, whose margins are mixed.
 
-Each member is a model of its own, with its own scales, levels and clock. The first is a network,
-which speaks for the whole where one has to. The last is the linear model, once there is one.
+Each member is a model of its own, with its own scales and step count. The first member is a
+network, and gives the attributes that cannot be mixed. The last is the linear model.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ from .shares import MemberScores
 
 @dataclass(eq=False)
 class Mixture(Calibrated):
-    """What a `CompactMixture` and an `Ensemble`, which can go on learning, have in common."""
+    """A weighted sum of members. `Ensemble` can go on learning, and `CompactMixture` cannot."""
 
     members: Sequence[Fitted]
     shares: np.ndarray  # of the margin, which add up to 1
@@ -42,6 +42,7 @@ class Mixture(Calibrated):
         return self.members[0].schema
 
     def serving(self) -> list[tuple[float, Fitted]]:
+        """Return the members that have a share in the margin, each after that share."""
         pairs = zip(self.shares.tolist(), self.members, strict=True)
         return [(share, member) for share, member in pairs if share]
 
@@ -52,12 +53,12 @@ class Mixture(Calibrated):
         return margins if shifts is None else margins + shifts
 
     def parts(self) -> list[ModelWeights]:
-        """The margin is the sum of these models' margins."""
+        """Return the weights of some models whose margins add up to this one's."""
         first, *others = (member.weights().times(share) for share, member in self.serving())
         return [first.shifted(self.shifts), *others]
 
     def intercept(self) -> np.ndarray:
-        """The margins of an empty row."""
+        """Return the margins of an empty row."""
         empty = Matrix(sp.csr_array((1, self.state.n_features))).checked(np.inf)
         return self.margins(empty, slice(0, 1), 1, self.shifts)[0]
 
@@ -110,7 +111,7 @@ class Ensemble(Mixture):
         history: History,
         n_rows: int,
     ) -> "Ensemble":
-        """Of members that have learned so many rows. The `shares` need not add up to 1."""
+        """Join members that have learned `n_rows` rows. The `shares` need not add up to 1."""
         scores = MemberScores.new(len(members), n_rows)
         restarts = Restarts.new(len(members) - 1, n_rows)
         return Ensemble(members, shares / shares.sum(), fixed, history, scores, restarts)
@@ -123,13 +124,13 @@ class Ensemble(Mixture):
 
 
 def mixed(shares: np.ndarray, margins_of: Callable[[int], np.ndarray]) -> np.ndarray:
-    """The margins of the members that have a share, each times that."""
+    """Add up the members' margins by their shares. A member without a share is not asked."""
     first, *others = (share * margins_of(i) for i, share in enumerate(shares.tolist()) if share)
     return sum(others, first)
 
 
 def load_model(saved: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixture:
-    """Any saved model."""
+    """Load a saved model of any kind."""
     if "members" not in saved:
         return load_fitted(saved, names)
     members: list[Any] = [load_fitted(member, names) for member in saved["members"]]

@@ -1,4 +1,4 @@
-"""A `partial_fit` of an ensemble: score what the members served, and let each learn the rows."""
+"""A `partial_fit` of an ensemble: score the members on the new rows, then let each learn them."""
 
 from dataclasses import dataclass, replace
 
@@ -22,7 +22,7 @@ _FEWEST_ENTRIES = 2**13  # fewer do not pay for starting threads
 
 @dataclass(eq=False)
 class EnsembleUpdate:
-    """A call that will not be refused."""
+    """One call, which has passed every check and can no longer be refused."""
 
     call: Call
     ensemble: Ensemble
@@ -31,7 +31,7 @@ class EnsembleUpdate:
 
     @staticmethod
     def prepare(before: Ensemble | None, call: Call) -> "EnsembleUpdate":
-        """With the ensemble that is to learn the call's rows. `before` is left as it was."""
+        """Make the ensemble that is to learn the call's rows. `before` is left as it was."""
         settings, calls = call.settings, member_calls(call)
         if before is None:
             ready = [online.prepare_batch(None, one) for one in calls]
@@ -63,7 +63,7 @@ class EnsembleUpdate:
         )
 
     def learn(self, report: OnProgress | None, margins: np.ndarray | None) -> None:
-        """Learn the rows. `margins` get, for each, the mix of the members' latest weights."""
+        """Learn the rows. `margins`, if given, get each row's margins from just before that."""
         ensemble, batch, settings = self.ensemble, self.call.batch, self.call.settings
         members, rows, step = ensemble.members, batch.rows, ensemble.state.t
         is_first = len(self.new_members) == len(members)
@@ -89,7 +89,7 @@ class EnsembleUpdate:
         self._add_to_history(order, answers, step)
         if margins is not None:
             margins[as_index(order)] = answers
-        if totals is None:  # nothing was served, so the loss row by row has to do
+        if totals is None:  # a new model could predict nothing beforehand
             half = len(order) // 2
             totals = self._losses(order[half:], np.ascontiguousarray(latest[:, half:]))
         self._update_shares(totals)
@@ -104,7 +104,7 @@ class EnsembleUpdate:
             ensemble.restarts.check(ensemble.members, scores.n_rows)
 
     def _score_served(self) -> np.ndarray:
-        """Predict some rows before any is learned. Returns the totals of the members' losses."""
+        """Predict a sample of the rows before any is learned, and total each member's loss."""
         ensemble, batch = self.ensemble, self.call.batch
         sample = online.served_sample(batch.rows, ensemble.state.t)
         n_for_each = len(batch.rows) / len(sample)
@@ -118,18 +118,18 @@ class EnsembleUpdate:
         return self._losses(sample, np.array(served)) * n_for_each
 
     def _losses(self, rows: RowIndices, margins: np.ndarray) -> np.ndarray:
-        """The totals of each member's margins. All are in one member's units, so they compare."""
+        """Total each member's loss. All use one member's target scale, so that they compare."""
         found, targets = np.zeros((len(margins), 2)), self.call.batch.targets_of(rows)
         scoring.add_losses(self._reference_member().state, targets, margins, None, found)
         return np.array([*found[:, 0].tolist(), found.item(0, 1)])
 
     def _reference_member(self) -> Learner:
-        """The linear model, unless it is just joining."""
+        """Return the member whose target scale is used: the linear one, unless it is new."""
         members = self.ensemble.members
         return members[0 if len(members) - 1 in self.new_members else -1]
 
     def _add_to_history(self, rows: RowIndices, margins: np.ndarray, step: int) -> None:
-        """Count the loss of these margins, whose rows were learned from this step on."""
+        """Add the loss of these margins to the history. Their rows were learned from `step` on."""
         batch, history, state = (
             self.call.batch,
             self.ensemble.history,
@@ -146,13 +146,16 @@ class EnsembleUpdate:
 
 
 def _new_members(ensemble: Ensemble) -> list[int]:
-    """The linear model that a stored ensemble lacks, or the networks that have been ruined."""
+    """Return the members that must start afresh.
+
+    Those are the linear model, if an ensemble was stored without one, or networks that diverged.
+    """
     n_networks = ensemble.fixed["n_networks"]
     return [n_networks] if len(ensemble.members) == n_networks else ensemble.restarts.due()
 
 
 def _with_members(before: Ensemble, members: list[Learner], new_members: list[int]) -> Ensemble:
-    """The newcomers have no share."""
+    """Return the ensemble with these members, of which the new ones have no share yet."""
     if not new_members:
         return before if members == before.members else replace(before, members=members)
     shares = np.append(before.shares, np.zeros(len(members) - len(before.members)))

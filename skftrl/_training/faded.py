@@ -1,7 +1,7 @@
-"""Forgetting takes weights towards 0, which factors and hidden units could never leave again.
+"""Giving factors and hidden units a new random start once forgetting has taken them near 0.
 
-The gradient of a factor is a sum of other factors, and that of a hidden unit is a weight above it.
-So what has faded gets its random start back.
+They could never leave 0 by themselves: the gradient of a factor is a sum of other factors, and that
+of a hidden unit is proportional to the weight above it.
 """
 
 import numpy as np
@@ -11,12 +11,12 @@ from .._model.initial_weights import draw_network
 from .._model.state import State
 
 _PERIOD = 2  # half-lives
-_FEWEST_STEPS = 256  # of a period, as each has a visit to every cell
-_FADED = 0.1  # of the size of the start
+_FEWEST_STEPS = 256  # in a period, as each one goes through every cell
+_FADED = 0.1  # as a share of the size of the initial weights
 
 
 def reinitialize_faded(state: State, network_seed: int) -> int:
-    """Do so if it is due at this step, and return the steps until it next is."""
+    """Reinitialise what has faded, if that is due, and return the steps until it next is."""
     period = max(state.in_steps(_PERIOD), _FEWEST_STEPS)
     if state.t and state.t % period == 0:
         factors = state.tables["factors"]
@@ -28,7 +28,7 @@ def reinitialize_faded(state: State, network_seed: int) -> int:
 
 
 def _reinitialize_units(state: State, seed: int) -> None:
-    """Each faded unit gets its first weights again."""
+    """Give each faded unit of the network its initial weights again."""
     n_hidden, n_inputs = state.tables["hidden"].shape[:2]
     first = draw_network(n_inputs // 2, n_hidden, state.capacity, seed)
     for name in ("hidden", "output"):
@@ -41,5 +41,5 @@ def _reinitialize_units(state: State, seed: int) -> None:
 
 
 def _size(weights: np.ndarray) -> np.ndarray:
-    """The root mean square of each row."""
+    """Return the root mean square of each row."""
     return np.sqrt(np.mean(np.square(weights, dtype=np.float64), axis=-1))

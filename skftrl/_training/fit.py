@@ -19,7 +19,10 @@ from .prepare import prepare
 
 
 def fit(before: Trainable | None, call: Call, publish: Callable[[Trainable, int], object]) -> None:
-    """Publish the model and its number of passes, also if Ctrl-C has cut those short."""
+    """Train a model, and call `publish` with it and its number of passes.
+
+    After Ctrl-C, what has been learned so far is published too.
+    """
     settings, calls, held_out = call.settings, member_calls(call), None
     if settings.early_stopping:
         others, held_out = hold_out(

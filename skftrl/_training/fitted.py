@@ -22,13 +22,13 @@ from .history import History
 
 @dataclass(eq=False)
 class Calibrated(Predictor):
-    """A whole model, whose quantiles may be shifted. Its `margins` are those before the shift."""
+    """A model whose predictions may be shifted, as those of the quantile loss are."""
 
     calibration: Calibration | None = field(default=None, kw_only=True)
 
     @property
     def shifts(self) -> np.ndarray | None:
-        """Of each output. The candidates of a search each have their own."""
+        """The shift of each output, if any. In a search, they are the best candidate's."""
         if self.calibration is None:
             return None
         shifts = self.calibration.shifts
@@ -37,7 +37,7 @@ class Calibrated(Predictor):
 
 @dataclass(eq=False)
 class Fitted(Calibrated):
-    """By itself, this is a compact model. A `Learner` can also go on learning."""
+    """A model that can predict. `compact()` makes these, and `Learner` adds what training needs."""
 
     state: State
     schema: Schema
@@ -48,11 +48,11 @@ class Fitted(Calibrated):
         return model_weights(self.state).shifted(self.shifts)
 
     def parts(self) -> list[ModelWeights]:
-        """The margin is the sum of these models' margins."""
+        """Return the weights of some models whose margins add up to this one's."""
         return [self.weights()]
 
     def intercept(self) -> np.ndarray:
-        """Of a model without a network."""
+        """Return the intercept of each output, in the user's units."""
         state = self.state
         if len(state.standardizer.centered):
             return self.weights().linear_form()[1]
@@ -67,7 +67,7 @@ class Fitted(Calibrated):
         return self.history.curves(self.state.t)["loss"][-1]
 
     def uncertainty(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        """For each row and output, in the margin's units."""
+        """Score how little is known of each row's margins, in the units of those."""
         state, loss, n_passes = self.state, self.loss, self._passes_per_row()
         if state.is_compact:
             raise ValueError(
@@ -96,6 +96,7 @@ class Fitted(Calibrated):
         return self.map_blocks(compute, X, n_jobs)
 
     def _passes_per_row(self) -> float:
+        """Return how often each row has been learned, on average."""
         fresh, repeated = self.history.fresh[-1], self.history.repeated[-1]
         if losses := self.history.validation:  # early stopping discarded the passes after the best
             repeated *= np.argmin(losses) / max(len(losses) - 1, 1)
@@ -107,7 +108,10 @@ class Fitted(Calibrated):
         return Fitted(state, self.schema, self.fixed, self.history.copy(), calibration=calibration)
 
     def to_dict(self) -> dict[str, Any]:
-        """Only dicts, lists, arrays, numbers and text. `feature_names_in_` is saved apart."""
+        """Return only dicts, lists, arrays, numbers and text.
+
+        The estimator saves the column names.
+        """
         return {
             "state": self.state.to_dict(),
             "targets": self.schema.targets.to_dict(),

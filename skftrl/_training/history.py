@@ -13,9 +13,9 @@ FRESH, REPEATED = 0, 1  # the rows of a fit's later passes are counted apart
 
 
 class History:
-    """Running totals, and their values at evenly spaced steps, which are called marks.
+    """Running totals of the loss, and their values at evenly spaced steps, the `marks`.
 
-    A total holds the weighted loss of each candidate in the user's units, then the weight. A
+    A total is an array with the weighted loss of each candidate, and then the sum of the weights. A
     history without a `stride` keeps no marks.
     """
 
@@ -27,7 +27,7 @@ class History:
         self.validation: list[float] = []  # of each pass of the latest fit
 
     def make_room(self, stop: int) -> None:
-        """Thin the marks for training up to step `stop`."""
+        """Drop every second mark, as often as it takes to leave room for the steps up to `stop`."""
         while self.stride is not None and stop > _MAX_MARKS * self.stride:
             self.stride *= 2
             self.marks = [mark for mark in self.marks if mark[0] % self.stride == 0]
@@ -36,12 +36,12 @@ class History:
         return at_most if self.stride is None else min(self.stride - step % self.stride, at_most)
 
     def reach(self, step: int) -> None:
-        """Take note that training has come to this step."""
+        """Record a mark, if one is due at this step."""
         if self.stride is not None and step % self.stride == 0:
             self.marks.append((step, self.totals.copy()))
 
     def add_spread(self, totals: np.ndarray, start: int, stop: int) -> None:
-        """Count rows that had no order, as if their loss had come evenly over these steps."""
+        """Add the loss of rows that had no order, spread evenly from `start` to `stop`."""
         before, step = self.totals.copy(), start
         self.make_room(stop)
         while step < stop:
@@ -50,11 +50,11 @@ class History:
             self.reach(step)
 
     def progressive_losses(self) -> np.ndarray:
-        """Of each candidate."""
+        """Return each candidate's mean loss on the rows that were new to it."""
         return mean_losses(self.fresh)
 
     def curves(self, step: int) -> dict[str, np.ndarray]:
-        """Of a single candidate, up to this step."""
+        """Return `history_` of a single model that has come to this step."""
         marks = [mark for mark in self.marks if mark[0] < step] + [(step, self.totals)]
         steps, totals = map(np.array, zip(*marks, strict=True))
         with np.errstate(invalid="ignore"):
@@ -104,6 +104,6 @@ class History:
 
 
 def mean_losses(totals: np.ndarray) -> np.ndarray:
-    """From totals, along the last axis, to each candidate's mean."""
+    """Divide each candidate's total loss by the total weight, which is the last entry."""
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         return totals[..., :-1] / totals[..., -1:]

@@ -1,4 +1,4 @@
-"""`coef_init` and `intercept_init`."""
+"""Reading `coef_init` and `intercept_init`, and starting a model from them."""
 
 from typing import Any, NamedTuple
 

@@ -35,34 +35,37 @@ from .history import History, mean_losses
 
 OnProgress = Callable[[int], None]  # is told the number of rows in each block learned
 
-_SHUFFLED_HALF_LIVES = 0.1  # forgetting cannot tell the order of rows that lie so close
+_SHUFFLED_HALF_LIVES = 0.1  # rows that lie so close together fade at nearly the same time
 _MEASURED_ROWS = 2**16  # at a time
 
 
 class Evaluation(NamedTuple):
-    """Totals of the loss of each replica, as in a history."""
+    """Totals of each replica's loss on some rows, in the layout that a `History` uses."""
 
     totals: np.ndarray  # in the user's units
-    scores: np.ndarray  # in those of learning, and with each row's loss limited
+    scores: np.ndarray  # on the scaled targets, and with each row's loss limited
 
 
 @dataclass(slots=True)
 class PassOptions:
-    """How some rows are to be learned."""
+    """How the rows of a pass are learned, and where their losses and margins go."""
 
     multipliers: Multipliers | RowMultipliers | None = None
     report: OnProgress | None = None
-    repeated: bool = False  # the model has met them before
-    # The centres and units follow the targets; a `fit` has measured them.
+    repeated: bool = False  # an earlier pass has learned these rows
+    # False in a `fit`, which has measured its targets beforehand.
     updates_scaler: bool = False
-    scores: np.ndarray | None = None  # totals, to which each row's loss is added
-    margins: np.ndarray | None = None  # gets, for each row of X, those before it was learned
-    errors: ErrorCounts | None = None  # which count those of the same margins
+    scores: np.ndarray | None = None  # gets the totals of the loss on the scaled targets
+    margins: np.ndarray | None = None  # gets each row's margins from just before it was learned
+    errors: ErrorCounts | None = None  # gets the errors of those margins
 
 
 @dataclass(eq=False)
 class Learner(Fitted):
-    """One model in training, or the candidates of a search side by side."""
+    """A model in training. It may hold several replicas, which learn the same rows side by side.
+
+    Those are the candidates of a search, or copies of one model that race at different rates.
+    """
 
     auto_params: AutoParams
     running_scaler: RunningScaler | None = None  # None keeps the scales as they are
@@ -73,12 +76,12 @@ class Learner(Fitted):
     n_passes: int = 0
     horizon: Clock | None = None  # where the latest `fit` was to end
     has_warned: bool = False  # of a batch of one label
-    # What the state is set to. It is not saved: the next training call brings it.
+    # The settings of each candidate. They are not saved, as every training call brings them.
     candidates: tuple[Settings, ...] = ()
     row_multipliers: RowMultipliers | None = None  # not saved either
 
     def is_prepared_for(self, settings: Settings, schema: Schema) -> bool:
-        """Whether a `partial_fit` has nothing to `prepare`, which costs more than a row."""
+        """Whether a `partial_fit` can skip `prepare`, which costs more than learning a row."""
         old, new = self.schema.targets, schema.targets
         return self.candidates == (settings,) and (
             new is old
@@ -86,7 +89,7 @@ class Learner(Fitted):
         )
 
     def prepare_batch(self, batch: Batch) -> Multipliers | RowMultipliers | None:
-        """Check the schedule and the memory for a `partial_fit` that goes on as it is."""
+        """Check the schedule and the memory for one more batch, and return its multipliers."""
         n_rows, multipliers = len(batch.rows), None
         if type(self.candidates[0].schedule) is not ConstantSchedule:
             multipliers = self._next_multipliers(n_rows)
@@ -106,12 +109,12 @@ class Learner(Fitted):
         return self.row_multipliers
 
     def measure(self, batch: Batch) -> None:
-        """Take the scales, the centres and the units from all the rows of a `fit`."""
+        """Take the centres and scales of columns and targets from all the rows of a `fit`."""
         state, rows = self.state, batch.rows
         if self.running_scaler is not None:
             self.running_scaler.update(state, batch.X, rows, is_fit=True)
         is_new = state.t == 0 and state.half_life is None
-        if is_new and self.loss.scales_targets:  # each target is judged by those before it
+        if is_new and self.loss.scales_targets:  # outliers are told by the targets before them
             rows = shuffled(rows, 0, 0)
         size = max(_MEASURED_ROWS // state.n_outputs, 1)
         blocks = (batch.targets_of(rows[i : i + size]) for i in range(0, len(rows), size))
@@ -135,7 +138,7 @@ class Learner(Fitted):
         )
 
     def recency(self) -> float:
-        """Of its average on a stream.
+        """Return the recency of the averaged weights on a stream.
 
         A factorization machine has no other member to follow a drift. So its average is quick,
         unless it has the result of a `fit` to keep.
@@ -145,16 +148,16 @@ class Learner(Fitted):
         return self.candidates[0].recency
 
     def n_distinct_rows(self) -> float:
-        """Those learned, without the later passes of any `fit`."""
+        """Return the number of rows learned, without the repeated passes of any `fit`."""
         fresh, repeated = self.history.totals[:, -1].tolist()
         return self.state.t / (1 + repeated / fresh) if fresh else 0.0
 
     def shuffle_window(self) -> int:
-        """Rows change places only within stretches of this many."""
+        """Return the length of the stretches within which rows are shuffled."""
         return self.state.in_steps(_SHUFFLED_HALF_LIVES) if self.candidates[0].shuffle else 1
 
     def learn_row(self, batch: Batch, options: PassOptions) -> None:
-        """A pass over one row, which takes less time than setting up blocks."""
+        """Learn a single row. This skips the blocks of `learn_rows`, which would take longer."""
         history, state = self.history, self.state
         self.n_passes += 1
         if state.half_life is not None:
@@ -167,7 +170,10 @@ class Learner(Fitted):
             options.report(1)
 
     def learn_rows(self, batch: Batch, rows: RowIndices, options: PassOptions) -> None:
-        """Learn from these rows in turn, in blocks that end where something falls due."""
+        """Learn these rows in turn.
+
+        They are cut into blocks, between which Python does its part.
+        """
         state, history, n_rows, settings = self.state, self.history, len(rows), self.candidates[0]
         history.make_room(state.t + n_rows)
         start, size = 0, state.block_size(batch.X)
@@ -183,7 +189,7 @@ class Learner(Fitted):
                     options.report(count)
 
     def _sweep(self) -> int:
-        """Do what forgetting needs at this step, and return the steps until it next needs any."""
+        """Do the housekeeping of forgetting that is due, and return the steps until the next."""
         state = self.state
         if state.half_life is None or "factors" not in state.tables:
             return state.sweep()
@@ -192,7 +198,7 @@ class Learner(Fitted):
     def _learn_block(
         self, learn: Callable[..., int], batch: Batch, rows: RowIndices, options: PassOptions
     ) -> None:
-        """Run the loop, and do for it what it cannot: grow a table, or change the target's unit."""
+        """Run the compiled loop. It stops early if a table must grow or a target be rescaled."""
         totals = self.history.repeated if options.repeated else self.history.fresh
         while len(rows):
             state, multipliers, margins = self.state, None, None
@@ -216,7 +222,7 @@ class Learner(Fitted):
     def apply_prior(
         self, n_rows: int, n_in_pass: int, multipliers: Multipliers | None, features: Any
     ) -> None:
-        """Pay what the next rows of a pass owe, for these features or for all."""
+        """Apply the prior for the next `n_rows` of a pass, to these features or else to all."""
         settings, averaging, share = self.candidates[0], self.averaging, n_rows / n_in_pass
         if averaging is None or settings.factors is None or not settings.factors.has_prior:
             return
@@ -230,6 +236,7 @@ class Learner(Fitted):
         averaging.apply_prior(self.state, precisions, share, features)
 
     def evaluate(self, batch: Batch) -> Evaluation:
+        """Total the loss on a batch, without learning it."""
         state = self.state
         found, size = Evaluation(*np.zeros((2, state.n_replicas + 1))), state.block_size(batch.X)
         for start in range(0, len(batch.rows), size):
@@ -241,7 +248,7 @@ class Learner(Fitted):
         return mean_losses(self.evaluate(batch).scores)
 
     def bare_copy(self, state: State | None = None, **changes: Any) -> "Learner":
-        """A learner for a trial or a shard. It keeps no marks, and changes no scale or rate."""
+        """Return a learner for a trial or a shard, which changes no scale and no rate."""
         state = (state or self.state).with_averages(False)
         history = History(state.n_replicas, stride=None)
         return replace(
@@ -255,19 +262,19 @@ class Learner(Fitted):
         )
 
     def go_back_to(self, earlier: State) -> None:
-        """Take up an earlier state of this `fit`. The steps since then still count."""
+        """Return to an earlier state of this `fit`. The step count does not go back."""
         t = self.state.t
         self.state = replace(earlier, t=t, folded_at=earlier.folded_at + t - earlier.t)
 
     def with_settings(self, candidates: tuple[Settings, ...]) -> "Learner":
-        """This learner with its state set to these settings. The two may share their cells."""
+        """Return this learner with other settings. The two may share their tables."""
         state, averaging = self.auto_params.applied_to(self.state, candidates), None
         if state.averages:
             averaging = self.averaging or Averaging(n_rows=self.n_distinct_rows())
         return replace(self, state=state, averaging=averaging, candidates=candidates)
 
     def select(self, candidate: int) -> "Learner":
-        """An independent copy of one of a search's candidates."""
+        """Return an independent copy of one of a search's candidates."""
         auto_params = self.auto_params.select(candidate)
         return replace(
             self,
@@ -324,11 +331,11 @@ class Learner(Fitted):
 
 
 def cut(rows: RowIndices, n_parts: int) -> list[RowIndices]:
-    """Into so many nearly equal parts, of which none is empty."""
+    """Cut rows into at most `n_parts` nearly equal parts, of which none is empty."""
     ends = sorted({len(rows) * part // n_parts for part in range(n_parts + 1)})
     return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
 def load_fitted(saved: dict[str, Any], names: np.ndarray | None) -> Fitted:
-    """A saved learner, or a saved compact model."""
+    """Load a saved learner, or a saved compact model."""
     return (Learner if "choices" in saved else Fitted).from_dict(saved, names)

@@ -1,6 +1,6 @@
-"""Getting the members of a model ready for a call, and putting them together after a `fit`.
+"""Preparing the members of a model for a call, and putting them together after a `fit`.
 
-To `fit`, any model but NeuralFM is its own only member.
+Only NeuralFM has several. Any other model is treated as an ensemble of one.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,6 +33,7 @@ def seed_of(model: Trainable | None, settings: Settings) -> int:
 
 
 def member_calls(call: Call) -> list[Call]:
+    """Make a call for each member, with its own settings and seed."""
     return [
         Call(
             candidates=(settings,),
@@ -50,7 +51,7 @@ def member_calls(call: Call) -> list[Call]:
 def members_to_fit(
     before: Trainable | None, calls: Sequence[Call], settings: Settings
 ) -> list[Learner | None]:
-    """For each of these calls, the learner that it goes on from."""
+    """Return the learner that each member's call goes on from, or None for a new one."""
     if not isinstance(before, Ensemble):
         return [before] * len(calls)
     check_unchanged(before.fixed, settings.fixed)
@@ -61,9 +62,9 @@ def members_to_fit(
 
 
 def limits_prior(before: Trainable | None, call: Call) -> bool:
-    """Whether a `fit` must keep its prior from the features that its rows lack.
+    """Whether a `fit` must apply its prior only to the features that its rows have.
 
-    No row would give those back the weights that they came with.
+    In a warm start, the others would shrink, and no row would give them their weights back.
     """
     factors, is_new = call.settings.factors, before is None and call.initial_coef is None
     return factors is not None and factors.has_prior and not is_new
@@ -75,7 +76,7 @@ def fitted_model(
     call: Call,
     count_errors: CountErrors | None,
 ) -> Trainable:
-    """The model after these courses, which Ctrl-C may have cut short."""
+    """Make the model from its members' fits, which Ctrl-C may have cut short."""
     model = _put_together(before, fits, call.settings)
     model.calibration = calibration_for(None, call)
     if model.calibration is not None and count_errors and fits[0].best is not None:
@@ -85,14 +86,14 @@ def fitted_model(
 
 
 def _holding_out(model: Trainable) -> tuple[Sequence[Learner], np.ndarray]:
-    """The members that held out rows, and their shares. The first network stands for all."""
+    """Return the members that held out rows, and their shares. The first network stands for all."""
     if not isinstance(model, Ensemble):
         return [model], np.ones(1)
     return [model.members[0], model.members[-1]], np.r_[model.shares[:-1].sum(), model.shares[-1]]
 
 
 def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndarray) -> ErrorCounts:
-    """Those of a mix of these members."""
+    """Count the errors that a mix of these members makes on the held-out rows."""
     first, X = members[0].state, held_out.X
     errors, mixture = (
         ErrorCounts.new(first.target_scaler.scale),
@@ -129,7 +130,7 @@ def _put_together(
 
 
 def _n_learned(model: Trainable | None) -> int:
-    """The distinct rows that a model has learned."""
+    """Return the number of distinct rows that a model has learned."""
     if isinstance(model, Ensemble):
         return model.scores.n_rows
     if model is None:
@@ -138,7 +139,10 @@ def _n_learned(model: Trainable | None) -> int:
 
 
 def _held_out_losses(fits: Sequence[LearnerFit], members: Sequence[Learner]) -> np.ndarray:
-    """In the last member's units. Every network is taken to be as good as the first."""
+    """Return each member's held-out loss, on the target scale of the last.
+
+    Only the first network holds out rows, so the others are taken to be as good as it is.
+    """
     first, last = members[0].state.target_scaler, members[-1].state.target_scaler
     to_last = np.mean((first.scale / last.scale) ** last.loss.degree)
     losses = np.full(len(members), fits[0].stopping.best_score * to_last)

@@ -11,13 +11,13 @@ from .._losses import LogLoss
 from .._model.state import make_output_index
 from .learner import Learner
 
-_GROWTH = 1.5  # of the tables' outputs, so that not every class makes new tables
+_GROWTH = 1.5  # spare room for outputs, so that not every new class needs new tables
 
 
 def with_new_classes(learner: Learner, schema: Schema, n_rows: int) -> Learner:
-    """The learner for the classes of `schema`, before a call of `n_rows`.
+    """Return the learner with the classes of `schema`, before a call with `n_rows` rows.
 
-    It must still be set to its candidates. A new class starts at its share of the rows.
+    A new class starts at its share of the rows. The caller must still apply the settings.
     """
     old: Any = learner.schema.targets
     new: Any = schema.targets

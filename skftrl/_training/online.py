@@ -30,11 +30,11 @@ _SCORED_ROWS = 2**13  # of a call, at most
 _SERVED_ROWS, _SERVED_SHARE = 500, 1 / 16  # of a call, whichever is more
 _FEWEST_OF_ONE_LABEL = 8
 _IMPOSSIBLE = 1e-15  # as the chance of a batch's labels
-# A stream of n rows so far is worth this many passes over sqrt(n).
+# After n rows, a batch is learned `_REPLAY_BUDGET / sqrt(n)` times, and at most `_MOST_PASSES`.
 _REPLAY_BUDGET, _MOST_PASSES = 400, 4
 _FEWEST_REPLAYED = 32  # rows of a call; to repeat fewer would only raise the rate
-_EPOCHS_APART = 2**40  # so that no call has the order of a rehearsal
-# Measuring the size of the rows takes longer than learning one, so small calls take turns.
+_EPOCHS_APART = 2**40  # so that a replay is never shuffled as a later call is
+# Measuring the size of the rows takes longer than learning one, so most small calls skip it.
 _SIZED_AT_FIRST, _SIZED_EVERY = 32, 128  # steps
 
 
@@ -45,7 +45,7 @@ def check_method(method: Any, settings: Settings) -> str:
 def prepare_batch(
     learner: Learner | None, call: Call
 ) -> tuple[Learner, Multipliers | RowMultipliers | None]:
-    """The learner for the call, which must still be given its schema, and its multipliers."""
+    """Return the learner for a call, and its multipliers. The caller sets its new schema."""
     if learner is None or not learner.is_prepared_for(call.settings, call.schema):
         prepared = prepare(learner, call)
         return prepared.learner, prepared.multipliers
@@ -75,7 +75,7 @@ def predicting(
     method: str | None,
     learn_rows: Callable[[np.ndarray | None], None],
 ) -> np.ndarray | None:
-    """Learn by a function that writes the rows' margins, and return what `method` makes of them."""
+    """Call `learn_rows`, which writes each row's margins, and turn those into predictions."""
     if method is None:
         if len(batch.rows):
             learn_rows(None)
@@ -102,6 +102,7 @@ def learn_call(
     report: OnProgress | None,
     margins: np.ndarray | None,
 ) -> None:
+    """Learn a batch, and update all that follows a stream: scales, rates, averages and shifts."""
     if learner.race and learner.state.n_replicas == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores = len(batch.rows), learner.scores
@@ -149,7 +150,7 @@ def _score_before_learning(learner: Learner, scores: Scores, batch: Batch) -> No
 def _count_served_errors(
     learner: Learner, calibration: Calibration, batch: Batch, options: PassOptions
 ) -> None:
-    """Those that the model, or each candidate of a search, would have served."""
+    """Count the errors that the model, or each candidate of a search, would have served."""
     state, rows = learner.state, batch.rows
     errors = calibration.counts_for_served(state.target_scaler)
     if len(rows) == 1 and not state.averages and batch.sample_weight is None:
@@ -163,9 +164,9 @@ def _count_served_errors(
 
 
 def served_sample(rows: RowIndices, step: int) -> RowIndices:
-    """The rows of a call that are predicted before any is learned, in order to judge the model.
+    """Pick the rows of a call that are predicted before any is learned, to score the model.
 
-    Each call has others, as a stream may bring the same shops or sensors in the same order.
+    Each call picks others, as a stream may bring the same shops or sensors in the same order.
     """
     n_served = max(_SERVED_ROWS, int(_SERVED_SHARE * len(rows)))
     return some_rows(rows, n_served, step) if len(rows) > n_served else rows
@@ -176,7 +177,7 @@ def replay(
 ) -> None:
     """Learn the rows of a call again, as one pass over a short stream teaches a network too little.
 
-    These passes take no time on its clock. A network that forgets, or that began with a `fit` of
+    These passes do not count as steps. A network that forgets, or that began with a `fit` of
     several passes, makes none.
     """
     state, rows, step = learner.state, batch.rows, learner.state.t
@@ -194,10 +195,10 @@ def replay(
 
 
 def _learn_in_chunks(learner: Learner, batch: Batch, options: PassOptions) -> None:
-    """The scales look at each stretch of rows just before it is learned."""
+    """Learn a batch in chunks. The scaler sees each chunk just before it is learned."""
     rows, size, start = learner.next_order(batch.rows), rows_per_scaler_update(learner), 0
     running_scaler, has_replicas = learner.running_scaler, learner.scores is not None
-    if not has_replicas:  # whose lead is reviewed at the end of each block, and so at each mark
+    if not has_replicas:  # which are ranked after each block, and so need the frequent marks
         learner.history.make_room(learner.state.t + len(rows))
     while start < len(rows):
         if not has_replicas and (
@@ -212,6 +213,7 @@ def _learn_in_chunks(learner: Learner, batch: Batch, options: PassOptions) -> No
 def _learn_and_average(
     learner: Learner, batch: Batch, rows: RowIndices, options: PassOptions
 ) -> None:
+    """Learn some rows, and update the averaged weights as often as is due on the way."""
     if (averaging := learner.averaging) is None:
         learner.learn_rows(batch, rows, options)
         return
@@ -227,7 +229,7 @@ def _learn_and_average(
 
 
 def _update_scales_and_rates(learner: Learner, batch: Batch, rows: RowIndices) -> None:
-    """Let the scales and the rates see the rows. A new learner has seen its first."""
+    """Let the scaler and the automatic rates see the rows that are about to be learned."""
     running_scaler, step = learner.running_scaler, learner.state.t
     if running_scaler is not None and running_scaler.updated_until <= step:
         running_scaler.update(learner.state, batch.X, rows)
@@ -239,7 +241,7 @@ def _update_scales_and_rates(learner: Learner, batch: Batch, rows: RowIndices) -
 
 
 def _picking_best_after_blocks(learner: Learner, report: OnProgress | None) -> OnProgress:
-    """A long first call need not wait for its end to answer with its best replica."""
+    """Wrap `report`, so that a long first call predicts with its best replica so far."""
 
     def after_block(n_rows: int) -> None:
         if learner.state.t >= race.FEWEST_ROWS:
@@ -251,7 +253,7 @@ def _picking_best_after_blocks(learner: Learner, report: OnProgress | None) -> O
 
 
 def warn_of_one_label(learner: Learner, batch: Batch) -> None:
-    """Say once that a batch has only one label, if the rows so far make that all but impossible."""
+    """Warn, once, if a batch has only one label and the earlier rows make that very unlikely."""
     labels, rows, y = learner.schema.targets, batch.rows, batch.y
     if len(rows) < _FEWEST_OF_ONE_LABEL or learner.has_warned or not isinstance(labels, Labels):
         return
@@ -274,7 +276,7 @@ def warn_of_one_label(learner: Learner, batch: Batch) -> None:
 def predict_unlearned(
     settings: Settings, method: str, X: Any, y: Any, classes: Any, offset: Any
 ) -> np.ndarray:
-    """The answers for a first batch in which no row counts, so that there is still no model."""
+    """Predict a first batch in which no row counts, so that there is still no model."""
     data = replace(settings.reader, constraints=None).read(None, X, y, classes, None, offset)
     if data is None:
         has_columns = classes is not None and method.endswith("proba")

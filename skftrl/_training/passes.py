@@ -22,26 +22,26 @@ class Trainer(Protocol):
 
     @property
     def n_rows(self) -> int:
-        """Of a pass."""
+        """The number of rows in a pass."""
 
     @property
     def row_length(self) -> float:
-        """The mean number of a row's entries."""
+        """The mean number of entries in a row."""
 
     def learn_pass(self, is_first: bool, report: OnProgress | None) -> None: ...
 
     def validate(self) -> Evaluation:
-        """The loss on the held-out rows."""
+        """Total the loss on the held-out rows."""
 
     def latest_loss(self) -> float:
-        """For the progress bar."""
+        """Return the loss that the progress bar shows."""
 
     def result(self) -> Learner:
-        """The learner as it is now."""
+        """Return the learner as it is now."""
 
 
 class LearnerFit:
-    """The passes of one learner, and the best of them if it holds out rows."""
+    """The passes of one learner in a `fit`. If it holds out rows, its best pass is kept."""
 
     def __init__(self, trainer: Trainer, settings: Settings) -> None:
         self.trainer, self.settings = trainer, settings
@@ -51,7 +51,10 @@ class LearnerFit:
         self.best: State | None = None
 
     def wants_pass(self, first: "LearnerFit") -> bool:
-        """One that holds out no rows makes as many passes as were best for the first."""
+        """Whether to make another pass.
+
+        A member that holds out no rows makes as many as were best for the `first` member.
+        """
         if self.settings.early_stopping:
             return self.n_passes < self.settings.max_iter and not self.stopping.is_done()
         if first.settings.early_stopping:
@@ -67,7 +70,7 @@ class LearnerFit:
             self.best = self.trainer.result().state.snapshot()
 
     def finish(self, n_rows: int) -> Learner:
-        """The learner as of its best pass. By now it has learned so many distinct rows."""
+        """Return the learner as of its best pass. By now it has learned `n_rows` distinct rows."""
         learner = self.trainer.result()
         if self.best is not None:
             learner.go_back_to(self.best)
@@ -93,7 +96,7 @@ class MemoryTrainer:
     batch: Batch
     held_out: Batch | None
     multipliers: Multipliers | None
-    features: np.ndarray | None  # that pay the prior, if not all do
+    features: np.ndarray | None  # those to which the prior applies; None for all
 
     @property
     def n_rows(self) -> int:

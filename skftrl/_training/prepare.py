@@ -19,7 +19,7 @@ from .start import apply_settings, start_learner
 
 
 class Prepared(NamedTuple):
-    """A call that will not be refused."""
+    """A call that has passed every check, and can no longer be refused."""
 
     call: Call
     learner: Learner
@@ -28,7 +28,7 @@ class Prepared(NamedTuple):
     is_new: bool = False
 
     def begin(self) -> Learner:
-        """The learner that is to make the call's passes. From here on, it changes."""
+        """Return the learner that is to make the call's passes. From here on, it may change."""
         learner = self.learner
         learner.schema, learner.horizon = self.call.schema, self.horizon
         if self.call.n_passes is not None and not self.is_new:
@@ -59,7 +59,7 @@ def prepare(learner: Learner | None, call: Call) -> Prepared:
 
 
 def calibration_for(before: Calibration | None, call: Call) -> Calibration | None:
-    """That of a model in this call. A `fit` starts anew, and so do other quantiles."""
+    """Return the calibration for this call. A `fit` or a change of quantiles starts a new one."""
     if not call.settings.shifts_quantiles:
         return None
     quantiles = call.settings.loss.quantiles_for(call.schema.targets.n_outputs)
@@ -71,7 +71,7 @@ def calibration_for(before: Calibration | None, call: Call) -> Calibration | Non
 def plan_schedule(
     learner: Learner | None, call: Call, n_rows: int | None = None
 ) -> tuple[Multipliers | None, Clock | None]:
-    """The call's multipliers, and the learner's horizon after it. `n_rows` are those of a pass."""
+    """Return the call's multipliers, and the horizon after it. `n_rows` are those of one pass."""
     now, horizon = Clock(0, 0), None
     if learner is not None:
         now, horizon = Clock(learner.state.t, learner.n_passes), learner.horizon
@@ -84,6 +84,7 @@ def plan_schedule(
 
 
 def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
+    """Refuse a change to any parameter that must stay fixed while a model goes on learning."""
     for name, value in now.items():
         if before.get(name) != value:
             was, now_is = (_describe_setting(name, one) for one in (before.get(name), value))
@@ -95,7 +96,7 @@ def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
 
 
 def _describe_setting(name: str, value: object) -> str:
-    """An entry of `Settings.fixed`."""
+    """Put an entry of `Settings.fixed` into words."""
     if name == "quantile":
         return "one number" if value is None else f"a list of {value}"
     return str(value) if name == "monotonic_cst" else repr(value)

@@ -1,7 +1,8 @@
-"""Finding the networks of an ensemble that wild targets or a new unit have ruined.
+"""Finding the networks of an ensemble that have diverged, so that they can start afresh.
 
-The linear model recovers from those, and a network does not. So one that stays far behind it is
-started anew, while the others answer. This goes by the latest weights, as an average may only lag.
+Extreme targets or a change of their unit can ruin a network for good, while the linear model
+recovers. So a network whose loss stays far above the linear model's is restarted. The loss is that
+of the latest weights, because an average may only be lagging.
 """
 
 from collections.abc import Sequence
@@ -21,10 +22,10 @@ _MOST_FAILURES = 2  # periods in a row, as the first may hold a shock that it wi
 
 @dataclass(eq=False)
 class Restarts:
-    """Times are in rows that the ensemble has learned."""
+    """The record of each network. Times are counted in the rows that the ensemble has learned."""
 
-    n_failures: np.ndarray  # of each network
-    judged_from: np.ndarray  # likewise
+    n_failures: np.ndarray  # for each network, the periods in a row in which it was far behind
+    judged_from: np.ndarray  # for each network, the time from which its failures count
     checked_at: int
 
     @staticmethod
@@ -32,7 +33,7 @@ class Restarts:
         return Restarts(np.zeros(n_networks), np.zeros(n_networks), now)
 
     def check(self, members: Sequence[Learner], now: int) -> None:
-        """At the end of a period, compare the members' histories, and give them new ones."""
+        """At the end of a period, compare each network's loss with the linear model's."""
         if now - self.checked_at < max(_PERIOD * now, _SHORTEST_PERIOD):
             return
         *networks, linear = (member.history.progressive_losses().item() for member in members)
@@ -45,7 +46,10 @@ class Restarts:
         return [i for i, count in enumerate(self.n_failures.tolist()) if count >= _MOST_FAILURES]
 
     def after(self, new_members: list[int], now: int) -> "Restarts":
-        """Each of these members gets as many rows again to catch up."""
+        """Return the record once these members have restarted.
+
+        They get as many rows again to catch up.
+        """
         is_new = np.isin(np.arange(len(self.n_failures)), new_members)
         judged_from = np.where(is_new, 2 * now, self.judged_from)
         return Restarts(self.n_failures * ~is_new, judged_from, self.checked_at)

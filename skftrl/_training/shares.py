@@ -1,4 +1,7 @@
-"""Each member's share of an ensemble's margin, from its loss on rows that it had not learned."""
+"""Each member's share of an ensemble's margin, from its loss on rows that it had not learned.
+
+This is exponential weighting: a share is proportional to ``exp(-5 * loss / least loss)``.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +15,18 @@ _LEAST_SHARE = 0.02  # of the largest; a smaller one is not worth the time that 
 _ROWS_PER_UPDATE = 200  # at least, at a time
 _MEMORY = 0.3  # old losses count half after this share of the stream
 _LEAST_MEMORY = 500  # rows
-# Old losses that are over so many times the latest come from a shock, such as wild targets or a new
-# unit. All members share those, so they would hide which does best now.
+# If old losses are over so many times the latest, they come from a shock such as extreme targets.
+# All members suffered that alike, so it would hide which of them does best now.
 _SHOCK = 10
 _NEW_MEMBERS_LOSS = 2.0  # a new member's loss, as a multiple of the least
 
 
 @dataclass(eq=False)
 class MemberScores:
-    """Totals hold the weighted sum of each member's losses, and then the weight."""
+    """Fading totals of the members' losses. The last entry of a total is the weight of its rows."""
 
     totals: np.ndarray
-    latest: np.ndarray  # the totals since the last review
+    latest: np.ndarray  # the totals since the shares were last updated
     n_latest: int = 0  # their rows
     n_rows: int = 0  # that the members have learned; all passes of a `fit` count as one
 
@@ -32,11 +35,11 @@ class MemberScores:
         return MemberScores(np.zeros(n_members + 1), np.zeros(n_members + 1), n_rows=n_rows)
 
     def start_from(self, losses: np.ndarray, weight: float) -> None:
-        """From each member's mean loss on held-out rows of this mean weight."""
+        """Start from each member's mean loss on held-out rows of this mean sample weight."""
         self.totals = _LEAST_MEMORY * weight * np.append(losses, 1)
 
     def add(self, totals: np.ndarray, n_rows: int, half_life: float | None) -> bool:
-        """Take in the losses on so many rows. Returns whether that has changed the `shares`."""
+        """Add the losses on `n_rows` rows, and return whether that has changed the `shares`."""
         self.latest = self.latest + totals
         self.n_latest, self.n_rows = self.n_latest + n_rows, self.n_rows + n_rows
         if self.n_latest < _ROWS_PER_UPDATE:
@@ -61,7 +64,7 @@ class MemberScores:
         return shares / shares.sum()
 
     def start_behind(self, members: list[int]) -> None:
-        """These members are new, and have to earn their shares."""
+        """Give new members a poor score, so that they have to earn their shares."""
         for totals in (self.totals, self.latest):
             totals[members] = _NEW_MEMBERS_LOSS * np.delete(totals[:-1], members).min()
 
@@ -77,6 +80,6 @@ class MemberScores:
 
 
 def _least(totals: np.ndarray) -> float:
-    """The best member's mean loss."""
+    """Return the best member's mean loss."""
     *losses, weight = totals.tolist()
     return min(losses) / weight if weight else 0.0

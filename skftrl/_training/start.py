@@ -1,4 +1,4 @@
-"""A new learner, with its scales measured and its first rates chosen."""
+"""Making a new learner: measure its scales, and choose its first learning rates."""
 
 from dataclasses import replace
 
@@ -28,17 +28,17 @@ from .call import Call
 from .history import History, mean_losses
 from .learner import Learner, PassOptions
 
-_ROWS_PER_SCALER_UPDATE = 2**13  # at a time, of a call whose rows keep their order
+_ROWS_PER_SCALER_UPDATE = 2**13  # unless shuffling takes in more
 _FEWEST_TARGETS = 16
-_AVERAGED_RATE = 1.5  # times a trial's, in a `fit` whose average evens out the noise of the steps
-# The unit of a target that has not varied yet, so that random weights add nothing to its margin.
+_AVERAGED_RATE = 1.5  # times a trial's rate: averaging evens out the noise of larger steps
+# The scale of a target that has not varied yet. It keeps random weights out of the margin.
 _NO_SCALE = 1e-30
 
 
 def start_learner(call: Call, beside: Learner | None = None) -> Learner:
-    """A learner that has learned nothing. For a stream, it has not seen a target either.
+    """Make a learner that has learned nothing. On a stream, it has not seen a target either.
 
-    One that joins an ensemble takes the scales and the clock of a member `beside` it.
+    A learner that joins an ensemble takes the scales and the step count of a member `beside` it.
     """
     settings, batch, given = call.settings, call.batch, given_rates(call)
     auto_params = AutoParams(
@@ -50,7 +50,7 @@ def start_learner(call: Call, beside: Learner | None = None) -> Learner:
         draws=call.initial_coef is None or call.initial_coef.coef is None,
     )
     standardizer = Standardizer() if beside is None else beside.state.standardizer
-    # In a model that is no longer young, the mean of a few targets must not give those away.
+    # The mean of a few targets would give those away, so a late member copies its statistics.
     target_scaler = _new_target_scaler(call)
     if beside is not None and len(batch.rows) < _FEWEST_TARGETS:
         target_scaler = beside.state.target_scaler.copy()
@@ -93,8 +93,9 @@ def start_learner(call: Call, beside: Learner | None = None) -> Learner:
 
 
 def _with_first_rates(learner: Learner, call: Call) -> AutoParams:
+    """Choose the automatic rates by a trial, unless a race is about to do that."""
     auto_params, state = learner.auto_params, learner.state
-    # Eight replicas cover more rates than a trial would try, unless the target has no known size.
+    # A race covers more rates than a trial would, unless the target has no known size.
     has_known_size = state.target_scaler.has_scale or not learner.loss.is_residual
     races_now = learner.race is not None and call.n_passes is None and not race.is_large(call.batch)
     if races_now and state.n_outputs == 1 and has_known_size:
@@ -103,13 +104,13 @@ def _with_first_rates(learner: Learner, call: Call) -> AutoParams:
 
 
 def rows_per_scaler_update(learner: Learner) -> int:
-    """The rows of a call that the scales look at before any of those is learned."""
+    """Return how many rows of a call the scaler looks at before any of them is learned."""
     shuffle_window = learner.shuffle_window()
     return min(-(-_ROWS_PER_SCALER_UPDATE // shuffle_window) * shuffle_window, NEVER)
 
 
 def new_race(call: Call) -> RaceState | None:
-    """Factors have their own rate, and are too costly to repeat in replicas."""
+    """Start a race if the rate is automatic. Factors cost too much to copy, so they never race."""
     settings = call.candidates[0]
     races = settings.chooses_rate and settings.factors is None and not call.is_search
     return RaceState(opens_at=0) if races else None
@@ -135,7 +136,7 @@ def _new_target_scaler(call: Call) -> TargetScaler:
 def _new_state(
     learner: Learner, call: Call, auto_params: AutoParams, candidates: tuple[Settings, ...]
 ) -> State:
-    """With the scales and the levels that the learner has."""
+    """Make empty tables, with the scales that the learner has measured."""
     old = learner.state
     state = auto_params.new_state(
         candidates, call.schema, old.standardizer, old.target_scaler.copy()
@@ -146,9 +147,12 @@ def _new_state(
 
 
 def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> AutoParams:
-    """A trial has so few rows that factors would only add noise."""
+    """Set the `wanted` rates by trials on a sample of the call's rows.
+
+    A trial leaves out the factors, which on so few rows would only add noise.
+    """
     auto_params = learner.auto_params
-    # A network's weights only take what it leaves, so their rate matters too little for a trial.
+    # The linear weights learn only what the network leaves, so their rate needs no trial.
     if call.settings.has_network:
         rate = factor_rates(call.settings, auto_params.sizes, auto_params.is_one_pass).weights
         return replace(auto_params, rates=np.array([rate]))
@@ -178,16 +182,18 @@ def _with_tried_rates(learner: Learner, call: Call, wanted: np.ndarray) -> AutoP
 
 
 def counted_passes(call: Call) -> int:
+    """Return the number of passes that the automatic rates should be chosen for."""
     n_passes = call.n_passes or 1
     return min(n_passes, USUAL_PASSES) if call.settings.early_stopping else n_passes
 
 
 def given_rates(call: Call) -> np.ndarray:
+    """Return each candidate's `learning_rate`, which is `AUTO` if it is to be chosen."""
     return np.array([settings.params.learning_rate for settings in call.candidates])
 
 
 def apply_settings(learner: Learner, call: Call) -> Learner:
-    """The learner under the call's settings, in which a rate may have become automatic or fixed."""
+    """Return the learner with the call's settings, which may make a rate automatic or fixed."""
     fresh_race, learner = new_race(call), replace(learner)
     if learner.race is not None and (fresh_race is None or call.n_passes is not None):
         race.close(learner)

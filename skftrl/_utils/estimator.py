@@ -1,4 +1,4 @@
-"""What scikit-learn's base class does too eagerly for an estimator with a large state."""
+"""A base for estimators whose fitted attributes are too costly for scikit-learn's introspection."""
 
 from contextlib import suppress
 from typing import Any, ClassVar, TypeVar
@@ -19,7 +19,7 @@ class LargeEstimator(BaseEstimator):
         return [name for name in object.__dir__(self) if self._lists(name)]
 
     def _lists(self, name: str) -> bool:
-        """scikit-learn finds out whether an attribute is available by computing it."""
+        """Whether `dir` lists this name. scikit-learn would find out by computing the attribute."""
         if name in self._costly_attributes:
             return self.__sklearn_is_fitted__() and not self._is_being_shown
         if name.startswith("_"):
@@ -30,7 +30,7 @@ class LargeEstimator(BaseEstimator):
         return False
 
     def _get_fitted_attr_html(self, doc_link: str = "") -> Any:
-        """A notebook shows every fitted attribute that `dir` lists."""
+        """Show the fitted attributes in a notebook, without the costly ones."""
         view = object.__new__(type(self))
         view.__dict__.update(self.__dict__, _is_being_shown=True)
         return BaseEstimator._get_fitted_attr_html(view, doc_link)
@@ -40,9 +40,9 @@ class LargeEstimator(BaseEstimator):
         return super().__sklearn_clone__()
 
     def _disown_requests(self) -> None:
-        """Metadata requests refer to their estimator, so every copy of them would carry it along.
+        """Cut the link from metadata requests to this estimator, which copies would carry.
 
-        scikit-learn needs only its name, for messages.
+        scikit-learn needs only the estimator's name there, for messages.
         """
         if (requests := self.__dict__.get("_metadata_request")) is not None:
             for request in (requests, *vars(requests).values()):

@@ -13,7 +13,7 @@ _FORK_PATIENCE = (0.05, 0.5, 5.0)
 
 
 class Locks:
-    """Take them in the order in which they are listed."""
+    """An estimator's locks. To avoid a deadlock, take them in the order in which they are made."""
 
     __slots__ = ("__weakref__", "model", "parameters", "snapshot_thread", "training")
 
@@ -26,7 +26,7 @@ class Locks:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Hold the estimator still.
+        """Keep the estimator from changing, so that it can be copied or saved.
 
         Each training call first reads the parameters, so a busy stream cannot keep this waiting.
         """
@@ -49,7 +49,10 @@ class Locks:
 
 
 def locks_of(owner: object) -> Locks:
-    """They are made on first use, as an estimator's constructor may only store its arguments."""
+    """Return an estimator's locks.
+
+    They are made on first use, as `__init__` may only store arguments.
+    """
     attributes = owner.__dict__
     return attributes.get("_locks") or attributes.setdefault("_locks", Locks())
 
@@ -97,7 +100,7 @@ def _after_fork_in_parent() -> None:
 
 
 def _held_by_others() -> list[Locks]:
-    """Those whose model another thread is changing, or was when this process was forked."""
+    """List the locks of the models that another thread is changing, or was at the fork."""
     return [locks for locks in _live_locks() if not _is_free(locks.model)]
 
 

@@ -1,5 +1,7 @@
 """`half_life`."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -73,3 +75,11 @@ def test_rows_are_shuffled_within_a_tenth_of_the_half_life():
 def test_needs_the_square_root():
     with pytest.raises(ValueError, match=r"needs learning_rate_power=-0\.5"):
         FTRLClassifier(half_life=50, learning_rate_power=-1).fit(X, Y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_model_that_forgets_at_once_can_be_saved(dtype):
+    rows = np.eye(4, dtype=dtype)
+    model = FTRLClassifier(half_life=1e-18).fit(rows, [0, 1, 0, 1])
+    loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))

@@ -175,7 +175,10 @@ cdef class Block:
             self.unreadable[field] = value
 
     cpdef finish(self):
-        """Give flags one spelling, and note dates. In learning, look for surprises."""
+        """Hash all spellings of a flag alike, and note dates.
+
+        In learning, find unexpected values.
+        """
         cdef Py_ssize_t i, row, n_found
         cdef BlockColumn* column
         cdef uint32_t code

@@ -69,7 +69,7 @@ cdef struct BlockColumn:
     bint is_crossed
     int n_noted  # the values to warn of, of which the block keeps the first
     const Rules* rules
-    KeyRules keys  # of its categories or unreadable values, and whether its text is tidied
+    KeyRules keys  # of its categories or unreadable values, and whether its text is normalised
     int tile_size
     double low, high  # the range of the numbers or times seen
     int form  # of a category: the highest `ValueForm` in this block

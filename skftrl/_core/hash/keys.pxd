@@ -105,8 +105,8 @@ cdef inline uint32_t hash_text(
 cdef inline bint is_own_key(uint64_t word, bint tidy) noexcept nogil:
     """Whether text of up to eight bytes, padded with zeros, surely needs no respelling.
 
-    It has no point, no colon of a time and no start of a boolean. If the field tidies its values,
-    it also has no space, no control character and nothing but ASCII.
+    It has no point, no colon of a time and no start of a boolean. If the field normalises its
+    values, it also has no space, no control character and nothing but ASCII.
     """
     cdef uint64_t ones = 0x0101010101010101ULL, highs = ones << 7
     cdef uint64_t points = word ^ (ones * c".")  # has a zero byte for each point

@@ -278,7 +278,7 @@ def without_missing(values):
 
 
 def tally(list texts):
-    """By the code that each text has once it is tidied: how often it occurs, and the text."""
+    """By the code that each text has once it is normalised: how often it occurs, and the text."""
     cdef bytes text
     cdef Cursor key
     cdef KeyRules inferred = KeyRules(True, True, False)

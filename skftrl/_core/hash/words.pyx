@@ -233,7 +233,7 @@ cpdef bytes normalized(bytes text):
 cdef int hash_category(
     const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
 ) except -1 nogil:
-    """The code of a category's text, which is first tidied if the field does that."""
+    """The code of a category's text, which is first normalised if the field does that."""
     cdef Cursor cursor = Cursor(text, text + size, False)
     if rules.tidy:
         cursor = trimmed(text, size)

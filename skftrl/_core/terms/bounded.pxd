@@ -1,8 +1,8 @@
 # The weights whose sign `monotonic_cst` bounds.
 #
 # Their entries are taken out of a row before any other term sees it, so they have no factors. They
-# form two rows of their own, one for each sign. Those are weighed and learned as any others are,
-# in the same cells, under a rule that clips the weight at 0.
+# form two rows of their own, one for each sign. Those are learned as any others are, in the same
+# cells, with parameters that clip the weight at 0.
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset

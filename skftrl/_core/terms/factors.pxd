@@ -102,7 +102,7 @@ cdef inline void forward_some_factors(
     const Table* table, const Row* row, const real* x, real* sums, Py_ssize_t stride,
     Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width, int form,
 ) noexcept nogil:
-    """Of one or two parts of `width` factors, whose sums can stay in registers."""
+    """Compute the sums of one or two groups of `width` factors, which can stay in registers."""
     cdef Py_ssize_t i = 0, j, k, size = row.size, cell_size = stride * sizeof(real)
     cdef const int64_t* slots = row.slots
     cdef const int64_t* coming = coming_slots(table, row)
@@ -217,7 +217,7 @@ cdef inline void update_some_factors(
     real dither, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width,
     bint has_network, int form,
 ) noexcept nogil:
-    """Of one or two parts of `width` factors, whose gradients can stay in registers."""
+    """Update one or two groups of `width` factors, whose gradients can stay in registers."""
     cdef Py_ssize_t i, j, k, size = row.size, cell_size = stride * sizeof(real)
     cdef const int64_t* slots = row.slots
     cdef char* cells = <char*>table.cells + first * sizeof(real)

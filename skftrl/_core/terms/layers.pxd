@@ -142,7 +142,7 @@ cdef inline void update_some_inputs(
     const Table* layer, Py_ssize_t n_units, Py_ssize_t stride, Py_ssize_t n_active, real dither,
     Py_ssize_t first, Py_ssize_t n_parts, Py_ssize_t width, int form,
 ) noexcept nogil:
-    """Of one or two parts of `width` inputs, whose derivatives can stay in registers."""
+    """Update one or two groups of `width` inputs, whose derivatives can stay in registers."""
     cdef Py_ssize_t i, j, k, unit, cell_size = layer.cell_size
     cdef real* scratch = <real*>layer.scratch
     cdef char* cells = <char*>layer.cells + first * sizeof(real)
@@ -199,7 +199,7 @@ cdef inline void update_layer(
     const Table* layer, const real* gradients, Py_ssize_t n_units, Py_ssize_t n_inputs,
     real multiplier, real dither, int form,
 ) noexcept nogil:
-    """A unit's weights have its gradient times the inputs as theirs."""
+    """Update a layer. The gradient of a unit's weights is the unit's gradient times the inputs."""
     cdef Py_ssize_t n_active, first = 0, line = LINE // sizeof(real)
     cdef Py_ssize_t stride = vector_stride(n_inputs, sizeof(real))
     cdef real* inputs = <real*>layer.scratch

@@ -1,4 +1,4 @@
-# The terms of a model, each with a forward step and an update that work on a job.
+# The terms of a model, each with a forward step and an update.
 #
 # The linear terms (the weights and the intercept) start a row's outputs. The factors give sums over
 # its entries, from which the pairs or the network add to those outputs. steps.pxi calls them in

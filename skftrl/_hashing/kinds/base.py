@@ -90,16 +90,16 @@ class Field:
 
     @classmethod
     def gather(cls, stats: ColumnStats, new: NewValues) -> None:
-        """Note what speaks for this kind and its formats."""
+        """Add to the statistics what speaks for this kind and its formats."""
 
     @classmethod
     def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> "Field | None":
-        """The field in the format that fits, or None if the values are of another kind."""
+        """Return the field in the format that fits, or None if the values are of another kind."""
         raise NotImplementedError
 
     @classmethod
     def in_format(cls, name: Name, format: str, stats: ColumnStats) -> "Field":
-        """The field in a format that the user gave."""
+        """Return the field in a format that the user gave."""
         raise NotImplementedError
 
     def fits(self, format: str | None) -> bool:
@@ -107,7 +107,7 @@ class Field:
         return True
 
     def configured(self, ngrams: int) -> "Field":
-        """With the hasher's parameters that can change without fitting."""
+        """Apply the hasher's parameters that can change without fitting."""
         return self
 
     def learn(
@@ -122,24 +122,24 @@ class Field:
         return False
 
     def expecting(self, stats: ColumnStats) -> "Field | None":
-        """If the values so far are too alike to tell, a copy that watches for another."""
+        """If the values are too alike to tell, return a copy that reports any other value."""
         return None
 
     def not_expecting(self) -> "Field":
-        """The reverse of `expecting`."""
+        """Undo `expecting`."""
         return self
 
     def in_format_of(self, found: "Field", stats: ColumnStats) -> "Field | None":
-        """This field, changed to read the values from which one of its kind was `found`.
+        """Return this field, changed so that it reads the values from which `found` was inferred.
 
-        None if they mean something else, so that what was learned of its columns would mislead.
+        Return None if those mean something else, so that the weights of its columns would mislead.
         """
         return self
 
     # Format
 
     def format(self) -> dict[str, Any]:
-        """What reading a value takes, for `describe` and for a graph's metadata."""
+        """Return what it takes to read a value, for `describe` and for a graph's metadata."""
         return {}
 
     def format_in_words(self) -> str:
@@ -152,7 +152,7 @@ class Field:
 
     @property
     def n_fixed_columns(self) -> int:
-        """Those before the buckets."""
+        """The number of columns before the buckets."""
         return N_FIXED_COLUMNS if self.flexible else 0
 
     @property
@@ -171,13 +171,13 @@ class Field:
         raise NotImplementedError
 
     def read(self, values: list[Any]) -> core.Block:
-        """The block of this field alone."""
+        """Read values into a block of this field alone."""
         block = core.RowReader((self.rules,), {}, (), False).block(len(values), False)
         core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)))
         return block
 
     def about_unreadable(self, value: Any) -> str:
-        """The end of a warning about a value that the compiled code has noted."""
+        """Return the end of a warning about a value that the field could not read."""
         return f"cannot read {reprlib.repr(value)}, and hashes it as a category."
 
     # Labels
@@ -187,7 +187,7 @@ class Field:
         return "<unused>"
 
     def bucket_label(self, bucket: int) -> str:
-        """A hash cannot be turned back into its value."""
+        """Label a bucket by its number, as a hash cannot be turned back into its value."""
         return f"bucket {bucket}" if bucket else MISSING
 
     def items(self, value: Any) -> list[tuple[bytes, str, float | None]]:
@@ -236,7 +236,7 @@ def _describe_part(part: str, value: Any) -> str:
 
 
 def packed(value: Any) -> Any:
-    """A dataclass as dicts, lists and arrays."""
+    """Convert a dataclass to dicts, lists and arrays."""
     if hasattr(value, "__dataclass_fields__"):
         return {part.name: packed(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, tuple):
@@ -245,7 +245,7 @@ def packed(value: Any) -> Any:
 
 
 def unpacked(state: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of the dataclass that `packed` was given."""
+    """Return the arguments of the dataclass that `packed` was given."""
     return {
         name: tuple(np.array(value, object).tolist()) if np.ndim(value) else value
         for name, value in state.items()

@@ -32,7 +32,7 @@ class Category(Field):
 
     @classmethod
     def gather(cls, stats: ColumnStats, new: NewValues) -> None:
-        """For each separator, the items that it would give, by whether they come first."""
+        """For each separator, record the items that it would give, by whether they come first."""
         joined = b"".join(new.texts)
         for separator in _SEPARATORS:
             if separator.encode() not in joined:
@@ -54,7 +54,7 @@ class Category(Field):
         return cls(name, tidy=True, flags=flags, separator=separator)
 
     def expecting(self, stats: ColumnStats) -> Field | None:
-        """Flags may turn out to be counts, and "unknown" may be followed by anything."""
+        """A few values settle nothing: flags may be counts, and anything may follow "unknown"."""
         codes = {FLAG_CODES.get(code, code) if self.flags else code for code in stats.counts}
         is_sure = (stats.is_categorical and codes) or stats.n_lists or self.separator
         if is_sure or len(codes) > core.MOST_EXPECTED_VALUES:
@@ -90,7 +90,7 @@ class Category(Field):
         )
 
     def form_of(self, value: Any) -> ValueForm:
-        """Of a value that is a list."""
+        """Return the form of a value that is a list."""
         if not self.items(value):
             return ValueForm.PLAIN
         has_weights = any(weight is not None for _, weight in core.items_of(value))
@@ -122,9 +122,9 @@ class Category(Field):
 
 
 def find_separator(stats: ColumnStats) -> str:
-    """The one that splits the values into short items which recur, and in more than one place.
+    """Find a separator that splits the values into short items, which recur in any position.
 
-    In "Smith, Ann" and "Paris, France" an item keeps its place, and there are always two.
+    In "Smith, Ann" and "Paris, France" an item keeps its position, and there are always two.
     """
     for separator in _SEPARATORS:
         tags = stats.tags.get(separator)

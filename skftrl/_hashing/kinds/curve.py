@@ -69,14 +69,14 @@ class Curve:
         return self.firsts[-1]
 
     def number_at(self, column: int) -> float:
-        """Where the knot in this column lies."""
+        """Return the number at which the knot in this column lies."""
         resolution = bisect_right(self.firsts, column) - 1
         position = (column - self.origins[resolution]) / self.intervals[resolution]
         return float(np.interp(position, self.positions, self.edges))
 
     @classmethod
     def fit(cls, numbers: np.ndarray, is_early: bool) -> "Curve | None":
-        """From sorted numbers, or None if they are all the same."""
+        """Place knots among sorted numbers. Return None if they are all the same."""
         n_tail = int(_TAIL_SHARE * len(numbers))
         if len(numbers) and numbers[n_tail] < numbers[-1 - n_tail]:
             numbers = numbers.clip(numbers[n_tail], numbers[-1 - n_tail])

@@ -29,7 +29,10 @@ class Curved(Field):
     def learn(
         self, earlier: Field | None, sample: Sample, stats: ColumnStats, is_final: bool
     ) -> Field:
-        """An early curve stays beside the full one, so that no learned knot ever moves."""
+        """Place the knots.
+
+        An early curve stays beside the full one, so no learned knot ever moves.
+        """
         if not (isinstance(earlier, Curved) and earlier.kind == self.kind):
             earlier, stats.sorted_numbers = self, []
         field = replace(self, curves=earlier.curves, ramps=earlier.ramps)
@@ -46,7 +49,7 @@ class Curved(Field):
         return field
 
     def with_curve(self, curve: Curve, numbers: np.ndarray) -> "Curved":
-        """One that these numbers have placed. Ramps follow quantiles, so they move to it."""
+        """Add a curve that these numbers have placed. A monotone field moves its ramps to it."""
         if self.is_monotone:
             return replace(self, curves=(curve,), ramps=Ramps.fit(curve, numbers))
         return replace(self, curves=(*self.curves, curve))

@@ -57,7 +57,10 @@ def gather(stats: ColumnStats, new: NewValues) -> None:
 
 
 def infer(stats: ColumnStats, is_named: bool) -> NumberFormat | None:
-    """None if the values are no numbers. It may raise `Ambiguous`."""
+    """Return the format of the numbers, or None if the values are none.
+
+    It may raise `Ambiguous`.
+    """
     numbers = stats.numbers
     if numbers.with_days and stats.most(numbers.with_days | numbers.clocks):
         return NumberFormat(unit=DURATION)
@@ -143,7 +146,7 @@ def _column_unit(stats: ColumnStats, units: set[str]) -> str:
 
 
 def _note_plain(numbers: NumberStats, pairs: list[tuple[bytes, int]], is_text: bool) -> None:
-    """Of the texts that are plain numbers, each with its code."""
+    """Record which decimal marks can read each plain number. `pairs` are texts and their codes."""
     if not pairs:
         return
     whole = [code for text, code in pairs if b"." not in text]
@@ -162,7 +165,7 @@ def _note_plain(numbers: NumberStats, pairs: list[tuple[bytes, int]], is_text: b
 
 
 def _note_other(numbers: NumberStats, raw: bytes, code: int) -> str:
-    """Of text that is no plain number. Return its unit, if it is a number with one."""
+    """Record a text that is no plain number. Return its unit, if it is a number with one."""
     text = raw.decode(errors="replace")
     if _PADDED.fullmatch(raw):
         numbers.padded.add(code)
@@ -208,7 +211,7 @@ def _note_amount(numbers: NumberStats, amount: Amount, code: int) -> str:
 
 
 def _are_ids(stats: ColumnStats) -> bool:
-    """Such as 02134, +14155550123, and 612 345 678 or 4155550123 if all are equally long."""
+    """Whether the values are like 02134 or +14155550123, or are equally long, as 4155550123 is."""
     numbers, shapes = stats.numbers, [stats.numbers.phones]
     if len(stats.counts) >= _FEWEST_TELLING:
         shapes += numbers.by_length.values()
@@ -216,7 +219,10 @@ def _are_ids(stats: ColumnStats) -> bool:
 
 
 def _are_flags(stats: ColumnStats) -> bool:
-    """A lone 0 or 1 may yet be either. A smooth field hashes it as a flag would be."""
+    """Whether the values are true and false, or 0 and 1.
+
+    Only 0, or only 1, may still be a count.
+    """
     flags = stats.counts.keys() & FLAG_CODES.keys()
     others = stats.numbers.bare.with_point - flags
     is_lone = len(flags) == 1 and flags <= set(FLAG_CODES.values())

@@ -43,7 +43,7 @@ class Ramps:
 
     @classmethod
     def fit(cls, curve: Curve, numbers: np.ndarray) -> "Ramps":
-        """From the sorted numbers that placed the curve."""
+        """Place the ramps by the sorted numbers that placed the curve."""
         positions = np.interp(numbers, curve.edges, curve.positions)
         ends = np.r_[-_TAIL_ENDS[::-1], _ends_in_bulk(positions.clip(0, 1)), 1 + _TAIL_ENDS]
         means = ((positions[:, None] - ends[:-1]) / np.diff(ends)).clip(0, 1).mean(axis=0)
@@ -53,7 +53,7 @@ class Ramps:
 
 
 def _ends_in_bulk(positions: np.ndarray) -> np.ndarray:
-    """Where many rows share a value, as in a count that is mostly 0, its rarer values fill up."""
+    """Put the ends at quantiles. Where those coincide, as at 0, rarer values fill up."""
     ends = np.union1d([0, 1], np.quantile(positions, _LEVELS, method="nearest"))
     others, n_spare = np.setdiff1d(positions, ends), len(_LEVELS) - len(ends)
     if len(others) > n_spare:

@@ -14,7 +14,7 @@ _STEADY_FOR_NUMBERS, _STEADY_FOR_OTHERS = 0.75, 0.1
 
 
 def as_mapping(value: Any) -> Mapping[Any, Any] | None:
-    """Arrow and pandas give a map as a list of pairs."""
+    """Return a value as a mapping, or None. Arrow and pandas give a map as a list of pairs."""
     if type(value) is dict or isinstance(value, Mapping):
         return value
     is_map = type(value) is list and all(

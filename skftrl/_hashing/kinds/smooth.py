@@ -69,7 +69,7 @@ class Smooth(Curved):
         )
 
     def with_knots_among(self, numbers: list[float]) -> Curved:
-        """A quarter of the new knots stay where the old were, in case those numbers come back."""
+        """Place new knots among these numbers. A quarter stay, in case the old numbers return."""
         old = self.curves[-1]
         earlier = np.interp(np.linspace(0, 1, len(numbers) // 3), old.positions, old.edges)
         both = np.sort(np.r_[earlier, numbers])
@@ -98,7 +98,7 @@ class Smooth(Curved):
         read_smooth(chunk, block, position, row, has_comma=self.decimal == ",")
 
     def parse(self, text: str) -> float | None:
-        """Text that the compiled code does not read. None is an unreadable value."""
+        """Parse text that the compiled code cannot. Return None if it is unreadable."""
         if self.decimal is not None:
             if (number := self._read_amount(text, self.decimal)) is not None:
                 return number

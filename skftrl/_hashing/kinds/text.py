@@ -43,7 +43,7 @@ class Text(Field):
 
     @classmethod
     def infer(cls, name: Name, stats: ColumnStats, is_named: bool) -> Field | None:
-        """The fewer new values keep coming, the more words they need to be more than names."""
+        """Tell text from names. The more often the values repeat, the more words they must have."""
         n_distinct = len(stats.counts)
         if not n_distinct or stats.n_lists > n_distinct or find_separator(stats):
             return None

@@ -143,11 +143,11 @@ class Time(Curved):
         read_times(chunk, block, position, row, self.zone, self.ticks_a_second)
 
     def offset_at(self, seconds: float) -> float:
-        """Of the field's zone, at an instant."""
+        """Return the seconds by which the field's zone is ahead of UTC at an instant."""
         return offset_at(self.zone or "UTC", seconds)
 
     def parse(self, text: str) -> float | None:
-        """Text that the compiled code does not read, as seconds on the field's clock."""
+        """Parse text that the compiled code cannot, into seconds on the field's clock."""
         if self.given is not None:
             with suppress(ValueError, re.error):
                 moment = self._strptime(text.strip(), self.given)
@@ -165,7 +165,7 @@ class Time(Curved):
         )
 
     def _strptime(self, text: str, format: str) -> dt.datetime:
-        """With the years and the names of zones that the compiled code takes."""
+        """Call `strptime`, with the years and the names of zones that the compiled code takes."""
         if "%Z" in format and "%z" not in format:
             text, named = _ZONE_NAME.sub(_as_offset, text), text
             format = format if text == named else format.replace("%Z", "%z")
@@ -221,7 +221,7 @@ class Time(Curved):
 
 
 def _as_offset(name: re.Match[str]) -> str:
-    """EST as -0500. Another word, such as PM, stays."""
+    """Replace a zone's name such as EST by -0500. Another word, such as PM, stays."""
     if (seconds := core.named_offset(name[0].encode())) is None:
         return name[0]
     return "{}{:02}{:02}".format("-" if seconds < 0 else "+", *divmod(abs(seconds) // 60, 60))

@@ -80,7 +80,7 @@ def note_two_digit_years(times: TimeStats, seconds: np.ndarray) -> None:
 
 
 def infer(name: Name, stats: ColumnStats, is_named: bool) -> TimeFormat | None:
-    """None if the values are no times. It may raise `Ambiguous`."""
+    """Return the format of the times, or None if the values are none. It may raise `Ambiguous`."""
     times = stats.times
     for ticks, codes in times.by_ticks_a_second.items():
         if stats.nearly_all(codes) and times.has_early_count:
@@ -115,7 +115,10 @@ def only_zone(times: TimeStats) -> str | None:
 
 
 def first_year(times: TimeStats) -> int:
-    """Of the hundred that two digits stand for. They turn in the widest gap between those seen."""
+    """Choose the hundred years that two digits stand for, and return the first.
+
+    The century turns in the widest gap between the years that were seen.
+    """
     if not (years := sorted(times.two_digit_years)):
         return USUAL_FIRST_YEAR
     gaps = np.diff([*years, years[0] + 100])
@@ -137,7 +140,7 @@ def _read_by(times: TimeStats, formats: tuple[str, ...]) -> Codes:
 def _try_formats(
     times: TimeStats, new: NewValues, chosen: np.ndarray, formats: tuple[str, ...]
 ) -> set[float]:
-    """Return the offsets of the zones that the times have."""
+    """Record which formats read each chosen text, and return the offsets of the texts' zones."""
     texts = list(compress(new.texts, chosen.tolist()))
     offsets: set[float] = set()
     if not _MAY_BE_TIME.search(b"\n".join(texts)):

@@ -104,7 +104,7 @@ class Vector(Field):
         read_vectors(chunk, block, position, row, _check_length)
 
     def numbers_in(self, value: Any) -> np.ndarray:
-        """A ValueError makes the value an unreadable value."""
+        """Convert a value to an array. A ValueError marks it as unreadable."""
         if core.is_list(value) and not isinstance(value, Mapping | Set):
             _check_length(len(value))
             if not len(value) or not core.is_list(next(iter(value))):
@@ -120,7 +120,10 @@ class Vector(Field):
         )
 
     def distinct_values(self, view: View) -> DistinctValues:
-        """A missing value, and each place. Only a field that has become a vector can be in a cross."""
+        """List the missing value and each position.
+
+        This is for a crossed field that became a vector.
+        """
         missing = view.bucket(0)
         rows = map(view.entries, range(len(view.values)))
         by_row = [tuple(column - missing for column in row) or (0,) for row in rows]
