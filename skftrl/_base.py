@@ -34,7 +34,7 @@ from ._training.members import Trainable, seed_of
 from ._utils.locks import locks_of
 from ._utils.progress_bar import progress_bar
 from ._utils.sparse import as_configured
-from ._utils.types import MatrixLike, MonotonicCst, Sparse
+from ._utils.types import MatrixLike, MonotonicCst, Saved, Sparse
 from .schedules import _with_own_copy
 
 Self = TypeVar("Self", bound="BaseFTRL")
@@ -58,7 +58,7 @@ class BaseFTRL(OnlineEstimator):
 
     # Parameters
 
-    def _store(self, params: dict[str, Any]) -> None:
+    def _store(self, params: dict[str, object]) -> None:
         """Keep a constructor's arguments, given as its `locals()`."""
         self.__dict__.update((k, v) for k, v in params.items() if k not in ("self", "__class__"))
 
@@ -76,7 +76,7 @@ class BaseFTRL(OnlineEstimator):
         """Return `monotonic_cst`, so that a pipeline can tell its hasher of the named fields."""
         return self.monotonic_cst
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         is_parameter = not (name.startswith("_") or name.endswith("_"))
         if not is_parameter:
             return super().__setattr__(name, value)
@@ -84,7 +84,7 @@ class BaseFTRL(OnlineEstimator):
             self.__dict__.pop("_checked", None)
             return super().__setattr__(name, value)
 
-    def set_params(self: Self, **params: Any) -> Self:
+    def set_params(self: Self, **params: object) -> Self:
         """Set parameters. A fitted model takes them up in its next training call.
 
         Parameters
@@ -213,7 +213,7 @@ class BaseFTRL(OnlineEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
 
-    def _predict(self, method: str, X: Any, offset: Any) -> np.ndarray:
+    def _predict(self, method: str, X: MatrixLike, offset: ArrayLike | None) -> np.ndarray:
         model = self._fitted  # once, as another thread may replace it
         schema = model.schema
         matrix = read_matrix(X, schema, type(self).__name__)
@@ -285,7 +285,7 @@ class BaseFTRL(OnlineEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Saved:
         with locks_of(self).snapshot():
             self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
@@ -294,7 +294,7 @@ class BaseFTRL(OnlineEstimator):
             saved.pop(derived, None)
         return saved | {name: pack_dict(saved[name]) for name in _DICTS if name in saved}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
+    def __setstate__(self, saved: Saved) -> None:
         with loading(self, saved) as attributes:
             plain = attributes.pop("_model")
             model = (

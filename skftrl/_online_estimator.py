@@ -42,7 +42,7 @@ class OnlineEstimator(LargeEstimator):
                 return online.predict_unlearned(settings, method, X, y, classes, offset)
             return getattr(self, method)(X, offset=offset)
 
-    def _before_batch(self) -> tuple[Settings, Schema | None, Any]:
+    def _before_batch(self) -> tuple[Settings, Schema | None, object]:
         """Return the settings and the schema that a batch is read by, and what is to learn it.
 
         The schema is None until a row has been learned.

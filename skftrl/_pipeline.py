@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
@@ -24,7 +25,7 @@ from ._steps.transformers import TransformerUpdate
 from ._utils.locks import locks_of
 from ._utils.pipelines import is_placeholder
 from ._utils.sparse import as_configured
-from ._utils.types import MatrixLike, RowsLike
+from ._utils.types import MatrixLike, RowsLike, Saved, Sparse
 
 
 def _final_step_has(method: str) -> Callable[[Any], bool]:
@@ -35,7 +36,12 @@ def _final_step_learns_and_predicts(pipeline: Any) -> bool:
     return _final_step_has("partial_fit_predict")(pipeline) and not is_fixed(pipeline.steps[-1][1])
 
 
-def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any) -> dict[str, Any]:
+def _given(
+    params: dict[str, object],
+    classes: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+) -> dict[str, object]:
     """Add to the keywords of a training call those of the named arguments that are not None."""
     if classes is not None:
         params["classes"] = classes
@@ -50,7 +56,7 @@ def _given(params: dict[str, Any], classes: Any, sample_weight: Any, offset: Any
 def _final_step_method(name: str) -> Method:
     """Make the function that transforms X, and calls the final step's method of this name."""
 
-    def call(pipeline: Pipeline, X: Any, params: dict[str, Any]) -> Any:
+    def call(pipeline: Pipeline, X: RowsLike, params: dict[str, Any]) -> Any:
         # Pipeline's routing and its check of being fitted take longer than predicting a row.
         if params and params.keys() != {"offset"}:
             return getattr(Pipeline, name)(pipeline, X, **params)
@@ -60,7 +66,7 @@ def _final_step_method(name: str) -> Method:
     return call
 
 
-def _features(steps: Steps, X: Any) -> Any:
+def _features(steps: Steps, X: RowsLike) -> Any:
     """Pass X through all steps but the last."""
     features = X
     try:
@@ -74,7 +80,7 @@ def _features(steps: Steps, X: Any) -> Any:
     return features
 
 
-def _no_features(final: Any) -> Any:
+def _no_features(final: BaseEstimator) -> Sparse:
     """Return what the transformers would make of an empty batch, if they did not refuse it."""
     return as_configured(sp.csr_array((0, getattr(final, "n_features_in_", 1))))
 
@@ -124,7 +130,7 @@ class OnlinePipeline(SharedPipeline):
         sample_weight: ArrayLike | None = None,
         *,
         offset: ArrayLike | None = None,
-        **params: Any,
+        **params: object,
     ) -> "OnlinePipeline":
         """Update each step in turn. If any refuses the batch, those before it stay as they were.
 
@@ -162,7 +168,7 @@ class OnlinePipeline(SharedPipeline):
         *,
         offset: ArrayLike | None = None,
         method: str = "predict",
-        **params: Any,
+        **params: object,
     ) -> np.ndarray:
         """Learn as `partial_fit` does, and give each row's prediction from just before that.
 
@@ -183,7 +189,7 @@ class OnlinePipeline(SharedPipeline):
         return self._learn(X, y, _given(params, classes, sample_weight, offset), {"method": method})
 
     @available_if(_final_step_has("predict"))
-    def predict(self, X: RowsLike, **params: Any) -> np.ndarray:
+    def predict(self, X: RowsLike, **params: object) -> np.ndarray:
         """Transform a batch and predict with the final step.
 
         Parameters
@@ -201,7 +207,7 @@ class OnlinePipeline(SharedPipeline):
         return self._serve(_final_step_method("predict"), X, params)
 
     @available_if(_final_step_has("predict_proba"))
-    def predict_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike, **params: object) -> np.ndarray:
         """Transform a batch and give the final step's probabilities.
 
         Parameters
@@ -219,7 +225,7 @@ class OnlinePipeline(SharedPipeline):
         return self._serve(_final_step_method("predict_proba"), X, params)
 
     @available_if(_final_step_has("predict_log_proba"))
-    def predict_log_proba(self, X: RowsLike, **params: Any) -> np.ndarray:
+    def predict_log_proba(self, X: RowsLike, **params: object) -> np.ndarray:
         """Transform a batch and give the logarithms of the final step's probabilities.
 
         Parameters
@@ -237,7 +243,7 @@ class OnlinePipeline(SharedPipeline):
         return self._serve(_final_step_method("predict_log_proba"), X, params)
 
     @available_if(_final_step_has("decision_function"))
-    def decision_function(self, X: RowsLike, **params: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike, **params: object) -> np.ndarray:
         """Transform a batch and give the final step's margins.
 
         Parameters
@@ -276,7 +282,7 @@ class OnlinePipeline(SharedPipeline):
         X: RowsLike,
         y: MatrixLike | None = None,
         sample_weight: ArrayLike | None = None,
-        **params: Any,
+        **params: object,
     ) -> float:
         """Transform a batch and score it with the final step.
 
@@ -297,7 +303,7 @@ class OnlinePipeline(SharedPipeline):
             The final step's score.
         """
 
-        def score(pipeline: Pipeline, X: Any, params: dict[str, Any]) -> float:
+        def score(pipeline: Pipeline, X: RowsLike, params: dict[str, Any]) -> float:
             if params.keys() != {"offset"}:
                 return Pipeline.score(pipeline, X, y, sample_weight, **params)
             features = _features(pipeline.steps, X)
@@ -344,7 +350,13 @@ class OnlinePipeline(SharedPipeline):
             router.add(method_mapping=mapping, **{f"{path}__partial_fit": step})
         return router
 
-    def _learn(self, X: Any, y: Any, params: dict[str, Any], predict: dict[str, str] | None) -> Any:
+    def _learn(
+        self,
+        X: RowsLike,
+        y: MatrixLike | None,
+        params: dict[str, object],
+        predict: dict[str, str] | None,
+    ) -> Any:
         """Train each step on a batch. With `predict`, the final step also predicts it that way."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # a step reads it twice: to learn, and to transform
@@ -357,7 +369,9 @@ class OnlinePipeline(SharedPipeline):
             with locks.model:
                 return self._learn_steps(X, y, params, predict)
 
-    def _learn_steps(self, X: Any, y: Any, params: dict[str, Any], predict: Any) -> Any:
+    def _learn_steps(
+        self, X: RowsLike, y: MatrixLike, params: dict[str, object], predict: Any
+    ) -> Any:
         routes = route_partial_fit(self.steps, params) if params else {}
         *transformers, (final_name, final) = with_stand_in(self.steps)
         if is_empty(X) and (y is None or is_empty(y)):
@@ -382,10 +396,10 @@ class OnlinePipeline(SharedPipeline):
             update.undo()
             raise
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Saved:
         return {**self._snapshot(), "_format": FORMAT}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Saved) -> None:
         with loading(self, state) as saved:
             super().__init__(saved["steps"])  # for the parameters that a later scikit-learn adds
             self.__dict__.update(saved)

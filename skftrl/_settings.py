@@ -137,11 +137,13 @@ class Settings:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
-def is_auto(value: Any) -> bool:
+def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: bool) -> Settings:
+def read_settings(
+    given: Mapping[str, object], estimator_name: str, is_classifier: bool
+) -> Settings:
     """Check the parameters that an estimator has."""
     loss = _read_loss(given, is_classifier)
     params, init = _read_update(given, "")
@@ -219,7 +221,7 @@ def read_settings(given: Mapping[str, Any], estimator_name: str, is_classifier: 
     )
 
 
-def _read_loss(given: Mapping[str, Any], is_classifier: bool) -> Loss:
+def _read_loss(given: Mapping[str, object], is_classifier: bool) -> Loss:
     losses = CLASSIFIER_LOSSES if is_classifier else REGRESSOR_LOSSES
     kind = losses[choice("loss", given["loss"], losses)]
     parameters = {
@@ -249,7 +251,7 @@ def _read_quantile(given: Any) -> float | tuple[float, ...]:
     return levels
 
 
-def _read_rate(given: Mapping[str, Any], name: str) -> float:
+def _read_rate(given: Mapping[str, object], name: str) -> float:
     if isinstance(given[name], str):
         choice(name, given[name], ["auto"], "a number above 0 (for decay, see `schedule`)")
         return AUTO
@@ -257,7 +259,7 @@ def _read_rate(given: Mapping[str, Any], name: str) -> float:
     return number(name, given[name], at_least=1 / _LARGEST, at_most=_LARGEST)
 
 
-def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[FTRLParams, Init]:
+def _read_update(given: Mapping[str, object], prefix: str) -> tuple[FTRLParams, Init]:
     """Read the FTRL parameters and `init` of the weights or, with a prefix, of the factors."""
 
     def size(name: str) -> float:
@@ -278,7 +280,7 @@ def _read_update(given: Mapping[str, Any], prefix: str) -> tuple[FTRLParams, Ini
     return params, init
 
 
-def _read_factors(given: Mapping[str, Any]) -> Factors:
+def _read_factors(given: Mapping[str, object]) -> Factors:
     has_prior = "n_hidden" in given and is_auto(given["factor_l2_shrinkage"])
     given = {**given, "factor_l2_shrinkage": 0} if has_prior else given
     params, init = _read_update(given, "factor_")

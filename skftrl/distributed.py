@@ -8,7 +8,8 @@ from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from ._base import BaseFTRL, learner_of, model_of, set_fitted, settings_of
@@ -38,7 +39,7 @@ def fit(
     X: Any,
     y: Any,
     *,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     sample_weight: Any = None,
     offset: Any = None,
     n_rounds: int = 8,
@@ -115,7 +116,7 @@ def fit(
     return model
 
 
-def predict(model: Any, X: Any, *, offset: Any = None) -> Any:
+def predict(model: BaseEstimator, X: Any, *, offset: Any = None) -> Any:
     """Predict each block of X, lazily.
 
     Parameters
@@ -151,7 +152,7 @@ def predict(model: Any, X: Any, *, offset: Any = None) -> Any:
     return _map("predict", model, empty, X, offset)
 
 
-def predict_proba(model: Any, X: Any, *, offset: Any = None) -> Any:
+def predict_proba(model: BaseEstimator, X: Any, *, offset: Any = None) -> Any:
     """Predict the probabilities of each block of X, lazily.
 
     Parameters
@@ -187,7 +188,7 @@ def predict_proba(model: Any, X: Any, *, offset: Any = None) -> Any:
     return _map("predict_proba", model, np.empty((0, len(targets.classes))), X, offset)
 
 
-def _split(model: Any) -> tuple[list[Any], BaseFTRL]:
+def _split(model: BaseEstimator) -> tuple[list[object], BaseFTRL]:
     """Split a model into its transformers and its final estimator."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     *transformers, final = steps or [None]
@@ -199,7 +200,7 @@ def _split(model: Any) -> tuple[list[Any], BaseFTRL]:
     return [step for step in transformers if not is_placeholder(step)], final
 
 
-def _check_settings(estimator: BaseFTRL, classes: Any) -> None:
+def _check_settings(estimator: BaseFTRL, classes: ArrayLike | None) -> None:
     settings = settings_of(estimator)
     if settings.half_life is not None:
         raise ValueError(
@@ -211,7 +212,7 @@ def _check_settings(estimator: BaseFTRL, classes: Any) -> None:
 
 
 def _prepare_steps(
-    runner: graphs.Runner, steps: Sequence[Any], X: Any, blocks: list[Any], is_warm: bool
+    runner: graphs.Runner, steps: Sequence[BaseEstimator], X: Any, blocks: list[Any], is_warm: bool
 ) -> None:
     """Refuse a step that would learn from each block, and fit a leading hasher once."""
     monotone = steps[0].fields if steps and isinstance(steps[0], ConstrainedHashing) else ()
@@ -230,7 +231,7 @@ def _prepare_steps(
     take_state(hasher, fitted_hasher(runner, hasher, X, blocks, monotone))
 
 
-def _map(method: str, model: Any, empty: np.ndarray, X: Any, offset: Any) -> Any:
+def _map(method: str, model: BaseEstimator, empty: np.ndarray, X: Any, offset: Any) -> Any:
     """Call a method on each block, lazily. `empty` is its result for no rows."""
     da, blocks = require("dask.array", "dask"), cut_into_blocks(X, offset=offset)
     shared, call = graphs.shared(deepcopy(model)), graphs.task(_predict_block, method, empty)
@@ -242,7 +243,7 @@ def _map(method: str, model: Any, empty: np.ndarray, X: Any, offset: Any) -> Any
 
 
 def _predict_block(
-    method: str, empty: np.ndarray, model: Any, index: int, X: Any, offset: Any
+    method: str, empty: np.ndarray, model: BaseEstimator, index: int, X: Any, offset: Any
 ) -> np.ndarray:
     if not X.shape[0]:
         return empty

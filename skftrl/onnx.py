@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, is_classifier
 
-from ._hashing.hasher import RawRows
 from ._onnx.estimator import EstimatorGraph, check_size, classes_of
 from ._onnx.feed import inputs_of, matrix_feed, matrix_ports, table_feed
 from ._onnx.fields import Entries, hashed_entries
@@ -19,7 +18,7 @@ from ._onnx.graph import Graph, Port, Tensor
 from ._onnx.steps import parts_of
 from ._pipeline import OnlinePipeline
 from ._utils.locks import locks_of
-from ._utils.types import MatrixLike
+from ._utils.types import MatrixLike, RawRows
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -21,6 +21,7 @@ from ._plotting.curves import EFFECT, draw_number_effect
 from ._plotting.times import draw_time_effect
 from ._search import ProgressiveSearch
 from ._utils.pipelines import final_estimator, final_step, steps_of
+from ._utils.types import RawRows
 from .schedules import Schedule, _as_schedule
 
 if TYPE_CHECKING:
@@ -172,7 +173,12 @@ def plot_weights(
 
 
 def plot_contributions(
-    hasher: FieldHasher, model: Any, X: Any, *, background: Any = None, ax: "Axes | None" = None
+    hasher: FieldHasher,
+    model: Any,
+    X: RawRows,
+    *,
+    background: RawRows | None = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Plot how much each field and cross moves the margin, for the 20 that move it most.
 
@@ -237,7 +243,7 @@ def plot_contributions(
 
 
 def plot_effect(
-    hasher: FieldHasher, model: Any, X: Any, field: Name, *, ax: "Axes | None" = None
+    hasher: FieldHasher, model: Any, X: RawRows, field: Name, *, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot what a model has learned of one field.
 
@@ -369,7 +375,7 @@ def _layout_before(model: Any) -> Layout | None:
     return None
 
 
-def _rows(hasher: Any, X: Any, argument: str = "X") -> Rows:
+def _rows(hasher: Any, X: RawRows, argument: str = "X") -> Rows:
     if not hasattr(hasher, "contributions"):
         raise TypeError(f"`hasher` must be a FieldHasher: got {type(hasher).__name__}.")
     check_is_fitted(hasher)
@@ -379,7 +385,7 @@ def _rows(hasher: Any, X: Any, argument: str = "X") -> Rows:
     return batch
 
 
-def _estimator(model: Any) -> Any:
+def _estimator(model: Any) -> BaseFTRL:
     wanted = "`model` must be a skftrl classifier or regressor (of a search, its `best_estimator_`)"
     return _last_step(model, BaseFTRL, wanted)
 

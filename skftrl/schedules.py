@@ -1,7 +1,6 @@
 """Learning-rate schedules: pure functions from the step to a multiplier of ``learning_rate``."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,7 +75,7 @@ class Schedule(BaseEstimator):
         """Then it depends on `t` alone, and good values at two steps vouch for those between."""
         return type(self).__module__ == __name__
 
-    def _parameters(self) -> tuple[Any, ...]:
+    def _parameters(self) -> tuple[object, ...]:
         """What changes whenever one of this module's schedules does. It is quick to compare."""
         return tuple(vars(self).values())
 
@@ -315,7 +314,7 @@ class PiecewiseSchedule(Schedule):
         )
         return values[np.searchsorted(starts, t, side="right") - 1]
 
-    def _parameters(self) -> tuple[Any, ...]:
+    def _parameters(self) -> tuple[object, ...]:
         return self.unit, dict(self.factors) if isinstance(self.factors, Mapping) else None
 
 
@@ -351,7 +350,7 @@ class WarmupSchedule(Schedule):
         start = np.int64(min(steps, np.iinfo(np.int64).max))  # no stream gets further than that
         return line * self._then()(np.maximum(t - start, 0))
 
-    def set_params(self, **params: Any) -> "WarmupSchedule":
+    def set_params(self, **params: object) -> "WarmupSchedule":
         """Set parameters. Those of `then` work when it is a string too."""
         return super().set_params(**_with_own_copy(self, "then", params))
 
@@ -371,7 +370,7 @@ class WarmupSchedule(Schedule):
     def _is_built_in(self) -> bool:
         return super()._is_built_in() and self._then()._is_built_in()
 
-    def _parameters(self) -> tuple[Any, ...]:
+    def _parameters(self) -> tuple[object, ...]:
         then = self.then
         inner = (type(then), then._parameters()) if isinstance(then, Schedule) else then
         return self.steps, self.unit, inner
@@ -387,14 +386,14 @@ _BY_NAME = {
 }
 
 
-def _as_schedule(value: Any, name: str = "schedule") -> Schedule:
+def _as_schedule(value: object, name: str = "schedule") -> Schedule:
     if not isinstance(value, Schedule):
         return _BY_NAME[choice(name, value, _BY_NAME, "a Schedule object")]()
     choice("unit", value.unit, ("step", "epoch"))
     return value
 
 
-def _with_own_copy(owner: Any, name: str, params: dict[str, Any]) -> dict[str, Any]:
+def _with_own_copy(owner: BaseEstimator, name: str, params: dict[str, object]) -> dict[str, object]:
     """Arguments for `set_params` under which `name__x` reaches a schedule that nobody shares."""
     if not any(key.startswith(f"{name}__") for key in params):
         return params

@@ -1,30 +1,34 @@
-from typing import Any
-
 from numpy import ndarray
 
+from .._input.batch import RowTargets
+from .._input.matrix import Matrix
+from .._model.state import State
+from .._training.blocks import LoopArgs
+from .._training.calibration import ErrorCounts
 from .context import ThreadGroup
 
 _Rows = range | slice | ndarray
-_Targets = tuple[ndarray, ndarray | None, ndarray | None]
 
-def is_readable_csr(values: Any, indices: Any, indptr: Any, n_rows: int) -> bool: ...
-def scan(X: Any, first_row: int, last_row: int, limit: float) -> tuple[int, int, float]: ...
+def is_readable_csr(values: ndarray, indices: ndarray, indptr: ndarray, n_rows: int) -> bool: ...
+def scan(X: Matrix, first_row: int, last_row: int, limit: float) -> tuple[int, int, float]: ...
 def shuffle(rows: ndarray, seed: int, stream: int, stretch: int) -> None: ...
 def both_probabilities(margins: ndarray) -> ndarray: ...
-def predict(state: Any, X: Any, rows: _Rows, margins: ndarray, shifts: ndarray | None) -> None: ...
+def predict(
+    state: State, X: Matrix, rows: _Rows, margins: ndarray, shifts: ndarray | None
+) -> None: ...
 def variances(
-    state: Any, X: Any, rows: _Rows, results: ndarray, gains: ndarray, priors: ndarray
+    state: State, X: Matrix, rows: _Rows, results: ndarray, gains: ndarray, priors: ndarray
 ) -> None: ...
 def evaluate(
-    state: Any,
-    X: Any,
+    state: State,
+    X: Matrix,
     rows: _Rows,
-    targets: _Targets,
+    targets: RowTargets,
     totals: ndarray,
     scores: ndarray | None,
-    errors: Any = None,
+    errors: ErrorCounts | None = None,
     gain: float = 1,
 ) -> None: ...
-def learn(state: Any, X: Any, rows: Any, args: Any) -> int: ...
+def learn(state: State, X: Matrix, rows: range | slice | ndarray, args: LoopArgs) -> int: ...
 def learn_in_group(group: ThreadGroup) -> int: ...
 def load_in_group(group: ThreadGroup) -> None: ...

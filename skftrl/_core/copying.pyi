@@ -1,5 +1,8 @@
-from typing import Any
-
 from numpy import ndarray
 
-def copy_rows(X: Any, rows: ndarray, standardizer: Any) -> tuple[ndarray, ndarray, ndarray]: ...
+from .._input.matrix import Matrix
+from .._scaling.standardizer import Standardizer
+
+def copy_rows(
+    X: Matrix, rows: ndarray, standardizer: Standardizer | None
+) -> tuple[ndarray, ndarray, ndarray]: ...

@@ -1,11 +1,17 @@
 from collections.abc import Iterable
-from typing import Any
+
+from numpy import ndarray
+
+from .._input.batch import RowTargets
+from .._input.matrix import Matrix
+from .._model.state import State
+from .._scaling.running import RunningScaler
 
 def update_columns(
-    running_scaler: Any, X: Any, rows: Any, share: float, step: int
+    running_scaler: RunningScaler, X: Matrix, rows: range | slice | ndarray, share: float, step: int
 ) -> tuple[float, list[int], set[int]]: ...
 def propose_scales(
-    running_scaler: Any, positions: Iterable[int], slack: float
+    running_scaler: RunningScaler, positions: Iterable[int], slack: float
 ) -> list[tuple[int, float, float]]: ...
 def needs_new_scale(spread: float, scale: float) -> bool: ...
-def measure_targets(state: Any, blocks: Iterable[Any], n_rows: float) -> None: ...
+def measure_targets(state: State, blocks: Iterable[RowTargets], n_rows: float) -> None: ...

@@ -1,14 +1,16 @@
-from typing import Any
-
 from numpy import ndarray
 
+from .._input.batch import RowTargets
+from .._model.state import State
+from .._training.calibration import ErrorCounts
+
 def add_losses(
-    state: Any,
-    targets: Any,
+    state: State,
+    targets: RowTargets,
     margins: ndarray,
     totals: ndarray | None,
     scores: ndarray | None,
-    errors: Any = None,
+    errors: ErrorCounts | None = None,
     gain: float = 1,
 ) -> None: ...
 def error_quantiles(

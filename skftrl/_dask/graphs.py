@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
 from .._rates.line_search import TRIAL_ROWS
 from .._settings import Settings
+from .._training.blocks import OnProgress
 from .._training.calibration import ErrorCounts
 from .._training.call import Call
-from .._training.learner import Evaluation, Learner, OnProgress
+from .._training.learner import Evaluation, Learner
 from .._training.members import (
     Trainable,
     fitted_model,
@@ -87,9 +89,9 @@ def read(
     runner: Runner,
     settings: Settings,
     known: Schema | None,
-    transformers: Sequence[Any],
-    blocks: Sequence[Sequence[Any]],
-    classes: Any,
+    transformers: Sequence[object],
+    blocks: Sequence[Sequence[object]],
+    classes: ArrayLike | None,
     seed: int,
 ) -> ClusterData:
     """Compute and check each block once. A block is its X, y, sample_weight and offset."""

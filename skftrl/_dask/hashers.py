@@ -23,7 +23,7 @@ def fitted_hasher(
     runner: Runner,
     hasher: FieldHasher,
     X: Any,
-    blocks: list[tuple[Any, ...]],
+    blocks: list[tuple[object, ...]],
     monotone: tuple[Name, ...],
 ) -> FieldHasher:
     """Fit a copy of the hasher on a sample of all blocks. The blocks stay in memory afterwards."""

@@ -13,7 +13,6 @@ not depend on it, so they can be added in a tree and `c` chosen at its root.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from .._input.monotone import Signs
 from .._model.storage import dense_storage, with_room
 from .._model.table import Table
 from .._utils.sorted_keys import find
+from .._utils.types import Saved
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class ChangeSums:
     def nbytes(self) -> int:
         return self.features.nbytes + self.values.nbytes
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Saved) -> None:
         # Arrays that arrive in one buffer need not be aligned.
         vars(self).update({name: np.require(array, None, "A") for name, array in state.items()})
 

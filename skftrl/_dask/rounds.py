@@ -17,9 +17,11 @@ from .._model.storage import Storage, new_storage
 from .._rates.multipliers import Multipliers
 from .._scaling.standardizer import Standardizer
 from .._settings import Settings
+from .._training.blocks import PassOptions
 from .._training.calibration import ErrorCounts
-from .._training.learner import Evaluation, Learner, PassOptions
+from .._training.learner import Evaluation, Learner
 from .._training.members import held_out_errors
+from .._utils.types import Saved
 from . import merge
 from .merge import ChangeSums
 from .shards import Shard, WorkerArrays
@@ -43,7 +45,7 @@ class RoundModel:
         state = self.learner.state
         return sum(t.storage.nbytes for t in (*state.tables.values(), *state.averages.values()))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The cells travel apart, without the sorting and the checks that a saved model's get.
         learner = self.learner
         groups = learner.state.tables, learner.state.averages
@@ -60,7 +62,7 @@ class RoundModel:
 
 
 def _load_model(
-    saved: dict[str, Any],
+    saved: Saved,
     names: Any,
     candidates: tuple[Settings],
     storages: list[dict[str, Storage]],
@@ -98,7 +100,7 @@ class DampingRows(WorkerArrays):
     narrow: Batch  # the same rows, with a column for each of those features only
     dampings: list[float]
 
-    def _arrays(self) -> list[Any]:
+    def _arrays(self) -> list[object]:
         return [self.batch.X.values, self.batch.X.indices, self.narrow.X.indices, self.features]
 
 

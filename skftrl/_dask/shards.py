@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._hashing import FieldHasher
 from .._hashing.kinds import Name
@@ -32,6 +33,7 @@ from .._input.targets import Labels, as_labels, distinct_labels
 from .._settings import Settings
 from .._steps.constrained import is_hasher, stood_for
 from .._training.early_stopping import hold_out
+from .._utils.types import Saved
 from .._utils.warn import warn
 
 
@@ -48,14 +50,14 @@ def naming(index: int) -> Iterator[None]:
 class WorkerArrays:
     """The base of objects whose arrays should stay on their worker."""
 
-    def _arrays(self) -> list[Any]:
+    def _arrays(self) -> list[object]:
         raise NotImplementedError
 
     def __sizeof__(self) -> int:
         # A scheduler that took these for small would bring the data to the model.
         return sum(getattr(array, "nbytes", 0) for array in self._arrays())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Saved) -> None:
         # Arrays that arrive in one buffer need not be aligned, as the loops demand. Copies are.
         self.__dict__.update(deepcopy(state))
 
@@ -87,7 +89,7 @@ class CheckedBlock(WorkerArrays):
     sample_weight: np.ndarray | None
     offset: Any
 
-    def _arrays(self) -> list[Any]:
+    def _arrays(self) -> list[object]:
         X = self.matrix
         return [X.values, X.indices, X.indptr, self.y, self.sample_weight, self.offset]
 
@@ -103,7 +105,7 @@ class Shard(WorkerArrays):
     sample: np.ndarray  # some of the rows above, on which the rates and the scales are chosen
     is_shuffled: bool
 
-    def _arrays(self) -> list[Any]:
+    def _arrays(self) -> list[object]:
         X, *others = self.batch
         return [X.values, X.indices, X.indptr, *others, self.validation]
 
@@ -130,13 +132,13 @@ def transform(steps: Sequence[Any], X: Any) -> Any:
     return X
 
 
-def leading_hasher(steps: Sequence[Any]) -> FieldHasher | None:
+def leading_hasher(steps: Sequence[BaseEstimator]) -> FieldHasher | None:
     """Return the first step, if it is a hasher that is not frozen."""
     first = stood_for(steps[0]) if steps else None
     return first if is_hasher(first) else None
 
 
-def _transform_with_forms(steps: Sequence[Any], X: Any) -> tuple[Any, Forms]:
+def _transform_with_forms(steps: Sequence[BaseEstimator], X: Any) -> tuple[object, Forms]:
     if (hasher := leading_hasher(steps)) is None:
         return transform(steps, X), {}
     hashed = hasher._encoder.hashed(X)
@@ -158,7 +160,7 @@ def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
 
 def open_block(
     reader: Reader,
-    steps: Sequence[Any],
+    steps: Sequence[BaseEstimator],
     needs_labels: bool,
     index: int,
     X: Any,

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._core import hash as core
 from .._utils.optional import require
@@ -70,7 +71,7 @@ def chunks(column: ChunkedArray) -> Iterator[tuple[Array, int]]:
             start += size
 
 
-def buffer(source: Any, dtype: Any, count: int = -1) -> np.ndarray:
+def buffer(source: BaseEstimator, dtype: Any, count: int = -1) -> np.ndarray:
     return np.frombuffer(b"" if source is None else source, dtype, count)
 
 
@@ -193,7 +194,7 @@ def to_objects(chunk: Array) -> np.ndarray:
     return np.fromiter(values, object, len(chunk))
 
 
-def _to_lists(chunk: Array) -> list[list[Any] | None]:
+def _to_lists(chunk: Array) -> list[list[object] | None]:
     starts, stops, items = list_parts(chunk)
     objects = to_objects(items).tolist()
     if is_any(chunk.type, "map"):

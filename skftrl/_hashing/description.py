@@ -22,7 +22,7 @@ SHARES = ("missing", "unreadable", "out_of_range")
 _MOST_SHOWN = 500  # fields, in a notebook
 
 
-def describe(encoder: Encoder, X: Any) -> dict[str, list[Any]]:
+def describe(encoder: Encoder, X: Any) -> dict[str, list[object]]:
     fields, rows = encoder.shown_fields(), None
     if X is not None:
         rows = encoder.names.arranged(as_rows(X))
@@ -42,7 +42,7 @@ def describe(encoder: Encoder, X: Any) -> dict[str, list[Any]]:
     return table
 
 
-def as_html(table: dict[str, list[Any]]) -> str:
+def as_html(table: dict[str, list[object]]) -> str:
     def line(tag: str, cells: Any) -> str:
         inner = (f'<{tag} style="text-align: left">{escape(str(at))}</{tag}>' for at in cells)
         return f"<tr>{''.join(inner)}</tr>"

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from .._utils.pipelines import final_estimator
 from .._utils.sorted_keys import look_up
+from .._utils.types import Sparse
 from .encoder import Encoder
 from .kinds import Field, Name, Time
 from .kinds.base import MISSING, Part, View
@@ -31,7 +33,7 @@ class Explanation:
     Late fields share columns, so the rows are hashed once more with a range for each.
     """
 
-    def __init__(self, encoder: Encoder, model: Any, X: Any) -> None:
+    def __init__(self, encoder: Encoder, model: BaseEstimator, X: Any) -> None:
         self.encoder, self.model = encoder, final_estimator(model)
         self.rows = encoder.names.arranged(as_rows(X))
         encoder.names.refuse_unknown(self.rows.names)
@@ -108,7 +110,7 @@ class Explanation:
         """The labels of a field's values, and what each adds to the margin on average."""
         return self._weights_in(self._position_of(name), mean_weights(self.model, self.hashed))
 
-    def _weights_in(self, position: int, coef: Any) -> tuple[list[str], np.ndarray]:
+    def _weights_in(self, position: int, coef: np.ndarray | Sparse) -> tuple[list[str], np.ndarray]:
         """The labels of a field's or a cross's values, and a row of weights for each."""
         where = self.layout.ranges[position]
         if len(where.members) > 1:

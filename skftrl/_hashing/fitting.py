@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._utils.types import Sparse
+from .._utils.types import RawRows, Sparse
 from .._utils.warn import warn
 from . import drift
 from .encoder import Encoder
@@ -16,7 +16,7 @@ from .shapes import N_WATCHED, SHORTEST_PERIOD
 FitResult = tuple[Encoder, Sparse | None, int]
 
 
-def start(parameters: HasherParams, X: Any, is_final: bool, writes: bool) -> FitResult:
+def start(parameters: HasherParams, X: RawRows, is_final: bool, writes: bool) -> FitResult:
     """Learn the first batch."""
     fitter = BatchFitter(parameters, Learned(), as_rows(X), first_row=0, is_final=is_final)
     fitter.start()
@@ -36,7 +36,7 @@ def _warn_of_crosses(parameters: HasherParams) -> None:
         )
 
 
-def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
+def go_on(encoder: Encoder, X: RawRows, first_row: int, writes: bool) -> FitResult:
     """Learn a later batch, which follows `first_row` rows."""
     block = None
     if not (encoder.open_fields or encoder.warnings.samples) and (writes or encoder.learns_values):
@@ -58,7 +58,7 @@ def go_on(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
     return encoder, encoder.write_few(block), first_row + n_rows
 
 
-def _go_on_with_batch(encoder: Encoder, X: Any, first_row: int, writes: bool) -> FitResult:
+def _go_on_with_batch(encoder: Encoder, X: RawRows, first_row: int, writes: bool) -> FitResult:
     given = as_rows(X)
     rows = encoder.names.arranged(given)
     encoder.names.refuse_unknown(rows.names)

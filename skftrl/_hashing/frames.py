@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.types import RawRows
 from .arrays import ChunkedArray, arrow, chunks, is_plain, to_objects
 from .zones import is_unnamed_rule, offsets_at
 
@@ -50,7 +51,7 @@ def chunked(column: Any) -> ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def as_objects(column: Column) -> list[Any]:
+def as_objects(column: Column) -> list[object]:
     if isinstance(column, np.ndarray):
         return column.tolist()
     if is_plain(column.type):
@@ -67,7 +68,7 @@ def on_own_clock(chunk: Any) -> Any:
     return arrow().array(moments + np.asarray(ahead).astype("m8[s]"))
 
 
-def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
+def few_dicts(X: RawRows, most_rows: int) -> list[dict[Any, Any]] | None:
     """The rows of a small frame, for which fetching each column would take far longer."""
     if (package := type(X).__module__.partition(".")[0]) not in _ROW_GETTERS:
         return None
@@ -82,7 +83,7 @@ def few_dicts(X: Any, most_rows: int) -> list[dict[Any, Any]] | None:
     return dicts if len(dicts[0]) == shape[1] else None
 
 
-def _arrow_rows(X: Any) -> tuple[list[str], Iterable[tuple[Any, ...]]]:
+def _arrow_rows(X: Any) -> tuple[list[str], Iterable[tuple[object, ...]]]:
     X.validate(full=True)
     return X.column_names, zip(*[column.to_pylist() for column in X.columns], strict=True)
 

@@ -1,18 +1,17 @@
 """The hashing transformer."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from narwhals.typing import IntoDataFrame
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from .._saving import FORMAT, check_saved, loading
 from .._saving.dicts import pack_dict, unpack_dict
-from .._utils.types import Sparse
+from .._utils.types import RawRows, Sparse
 from .._utils.warn import warn
 from . import description, fitting
 from .encoder import Encoder
@@ -22,8 +21,6 @@ from .learned import Learned
 from .monotone import check_constrained
 from .parameters import HasherParams, listed
 from .weights import has_factors, refuse_other_steps
-
-RawRows: TypeAlias = "IntoDataFrame | Iterable[Mapping[Any, Any]]"
 
 
 # The output is always sparse, and the wrapper of scikit-learn's `set_output` is slow.
@@ -118,7 +115,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         categorical: Collection[Name] = (),
         smooth: Collection[Name] = (),
         text: Collection[Name] = (),
-        times: Collection[Name] | Mapping[Any, str | None] = (),
+        times: Collection[Name] | Mapping[object, str | None] = (),
         numeric: Collection[Name] = (),
         binned: Collection[Name] = (),
         interactions: Collection[Collection[Name]] | str = (),
@@ -232,7 +229,7 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """
         return self
 
-    def describe(self, X: "RawRows | None" = None) -> dict[str, list[Any]]:
+    def describe(self, X: RawRows | None = None) -> dict[str, list[Any]]:
         """Show how each field is read and, given rows, how well they fit that.
 
         Parameters

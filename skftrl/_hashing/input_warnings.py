@@ -1,6 +1,6 @@
 """What a hasher says of input that it can hash, but that may not be what the user meant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from .._core import hash as core
@@ -37,7 +37,7 @@ class InputWarnings:
         keys = set().union(*rows)
         return not self.watched <= keys or names.would_arrange(keys)
 
-    def check_keys(self, keys: Iterable[Any], names: FieldNames) -> None:
+    def check_keys(self, keys: Iterable[Hashable], names: FieldNames) -> None:
         if (absent := self.watched.difference(keys)) and (unknown := names.unknown(keys)):
             self.watched = self.watched - absent
             warn(
@@ -46,7 +46,7 @@ class InputWarnings:
                 "field was renamed, rename it back. `strict=True` refuses unknown keys."
             )
 
-    def report_new_keys(self, keys: list[Any]) -> None:
+    def report_new_keys(self, keys: list[Hashable]) -> None:
         """Warn of keys that the first batch lacked, in a hasher that cannot add fields."""
         if not self.has_reported_new_keys:
             self.has_reported_new_keys = True
@@ -56,7 +56,7 @@ class InputWarnings:
                 "`infer=True`, which takes up new keys."
             )
 
-    def report_unreadable(self, unreadable: dict[int, Any], fields: Sequence[Field]) -> None:
+    def report_unreadable(self, unreadable: dict[int, object], fields: Sequence[Field]) -> None:
         """Warn of values that the core has noted, given by the positions of their fields."""
         for position, value in unreadable.items():
             field = fields[position]

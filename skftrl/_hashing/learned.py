@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._core.hash import ValueForm
 from .._saving import check_saved
+from .._utils.types import Saved
 from .kinds import KINDS, Category, Field, Name
 from .parameters import HasherParams, check_known, plain_names, sorted_names
 from .serializing import deserialize, serialize
@@ -115,7 +116,7 @@ class Learned(NamedTuple):
             )
         return kind(name)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         """Use lists in the place of dicts, as skops would turn a key that is a number into text."""
         return self._asdict() | {
             "fields": [field.to_dict() for field in self.fields.values()],
@@ -132,7 +133,7 @@ class Learned(NamedTuple):
         }
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> "Learned":
+    def from_dict(cls, state: Saved) -> "Learned":
         parts = "names", "records", "leaves", "late", "monotone"
         names = {part: state.get(part, ()) for part in parts}
         check_saved(all(low <= high for _, low, high in state["bounds"]), "range of numbers")

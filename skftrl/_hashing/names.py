@@ -1,7 +1,7 @@
 """Matching a batch's keys or columns to the fields."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 from .kinds import Name
@@ -74,7 +74,7 @@ class FieldNames:
             self._check_columns(rows, opened)
         return rows
 
-    def would_arrange(self, names: Collection[Any]) -> bool:
+    def would_arrange(self, names: Collection[Hashable]) -> bool:
         return bool(self.aliases(names) or self.nested(names))
 
     def unknown(self, names: Iterable[object]) -> list[object]:

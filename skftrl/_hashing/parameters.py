@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._core import hash as core
 from .._input.parameters import flag, integer
@@ -26,7 +27,7 @@ class HasherParams(NamedTuple):
     monotone: tuple[Name, ...] = ()  # the fields that a pipeline's last step constrains
 
     @classmethod
-    def of(cls, hasher: Any, monotone: Collection[Name] = ()) -> "HasherParams":
+    def of(cls, hasher: BaseEstimator, monotone: Collection[Name] = ()) -> "HasherParams":
         dtype, n_jobs = hasher.dtype, hasher.n_jobs
         if dtype is None or dtype not in (np.dtype(np.float32), np.dtype(np.float64)):
             raise ValueError(f"`dtype` must be np.float32 or np.float64: got {dtype!r}.")
@@ -53,7 +54,7 @@ class HasherParams(NamedTuple):
         return KINDS[self.named[name]].needs_fitting if name in self.named else self.infer
 
 
-def _named_kinds(hasher: Any) -> dict[Name, str]:
+def _named_kinds(hasher: BaseEstimator) -> dict[Name, str]:
     named: dict[Name, str] = {}
     for kind in KINDS.values():
         if kind.parameter is None:

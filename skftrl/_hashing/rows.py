@@ -365,7 +365,7 @@ def _read_column(column: Column, block: core.Block, position: int, field: Field)
             core.read_objects(block, position, row, to_objects(chunk))
 
 
-def _renamed(row: Mapping[Any, Any], aliases: Mapping[Any, Name]) -> Mapping[Any, Any]:
+def _renamed(row: Mapping[Any, Any], aliases: Mapping[object, Name]) -> Mapping[object, object]:
     if aliases.keys().isdisjoint(row):
         return row
     renamed = dict(row)

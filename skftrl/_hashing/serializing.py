@@ -26,7 +26,7 @@ def copied(value: Record) -> Record:
     return result
 
 
-def serialize(value: Any) -> Any:
+def serialize(value: object) -> Any:
     """Turn sets and lists into arrays, and dicts into pairs, as skops turns keys into text."""
     if is_dataclass(value):
         parts = vars(value).items()

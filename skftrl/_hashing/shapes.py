@@ -8,13 +8,14 @@ than is usual for it, or if its numbers have jumped. drift.py then takes a close
 
 from collections.abc import Mapping, Sequence
 from math import log
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core import hash as core
 from .._core.hash import ValueShape
 from .._saving import check_saved
+from .._utils.types import Saved
 from .kinds import Field, Name
 from .parameters import plain_names
 from .rows import Dicts, Rows
@@ -105,12 +106,12 @@ def have_jumped(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return are_far_from(usual[..., _SIZES]) & are_far_from(usual[..., _EARLIER_SIZES])
 
 
-def shapes_of(field: Field | None, values: list[Any]) -> np.ndarray:
+def shapes_of(field: Field | None, values: list[object]) -> np.ndarray:
     """Count the shapes of some values of a field or, with None, of a record."""
     return ShapeCounter([field] if field else [], [] if field else [0]).count_values(values)
 
 
-def first_shapes(field: Field, values: list[Any]) -> np.ndarray:
+def first_shapes(field: Field, values: list[object]) -> np.ndarray:
     return shapes_of(field, values[:: 1 + len(values) // _MOST_FIRST_VALUES])
 
 
@@ -144,11 +145,11 @@ class ShapeCounter:
         values = zip(*columns.values(), strict=True)
         return self._count([dict(zip(columns, row, strict=True)) for row in values])
 
-    def count_values(self, values: list[Any]) -> np.ndarray:
+    def count_values(self, values: list[object]) -> np.ndarray:
         [name] = self.names
         return self._count([{name: value} for value in values])[0]
 
-    def _count(self, dicts: list[Any]) -> np.ndarray:
+    def _count(self, dicts: list[object]) -> np.ndarray:
         return core.count_shapes(self._reader.read_dicts(dicts, False), self.names, dicts)
 
 
@@ -221,11 +222,11 @@ class ShapeHistory(NamedTuple):
         suspects = [self.names[at] for at in np.flatnonzero(is_suspect)]
         return ShapeHistory(self.names, usual, recent), suspects
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {"names": list(self.names), "usual": self.usual, "recent": self.recent}
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> "ShapeHistory":
+    def from_dict(cls, state: Saved) -> "ShapeHistory":
         names = tuple(plain_names(state["names"]))
         if not names:
             return cls()

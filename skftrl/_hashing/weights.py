@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from .._utils.pipelines import is_placeholder
 from .._utils.sorted_keys import look_up
+from .._utils.types import Sparse
 
 
-def coefficients(model: Any, n_columns: int) -> Any:
+def coefficients(model: BaseEstimator, n_columns: int) -> np.ndarray | Sparse:
     """The weights of a model, dense or CSR with sorted indices, with one row for each output."""
     if hasattr(model, "_sparse_coef") and hasattr(model, "n_features_in_"):
         coef = model._sparse_coef()
@@ -45,11 +47,11 @@ def weights_of(coef: Any, columns: np.ndarray) -> np.ndarray:
     return np.column_stack([look_up(coef.indices[at], coef.data[at], columns) for at in spans])
 
 
-def has_factors(model: Any) -> bool:
+def has_factors(model: BaseEstimator) -> bool:
     return hasattr(model, "_sparse_factors")
 
 
-def entry_contributions(model: Any, matrix: sp.csr_array) -> np.ndarray:
+def entry_contributions(model: BaseEstimator, matrix: sp.csr_array) -> np.ndarray:
     """For each entry and output, its part of the margin of its row."""
     if hasattr(model, "_entry_contributions") and hasattr(model, "n_features_in_"):
         _check_width(model.n_features_in_, matrix.shape[1])
@@ -58,7 +60,7 @@ def entry_contributions(model: Any, matrix: sp.csr_array) -> np.ndarray:
     return matrix.data.astype(np.float64)[:, None] * weights
 
 
-def mean_weights(model: Any, matrix: sp.csr_array) -> sp.csr_array:
+def mean_weights(model: BaseEstimator, matrix: sp.csr_array) -> sp.csr_array:
     """What a unit of each column adds to these rows' margins: in a linear model, its weight."""
     columns, which = np.unique(matrix.indices, return_inverse=True)
     values = matrix.data.astype(np.float64)
@@ -68,7 +70,7 @@ def mean_weights(model: Any, matrix: sp.csr_array) -> sp.csr_array:
     return sp.csr_array(arrays, (len(means), matrix.shape[1]))
 
 
-def refuse_other_steps(model: Any) -> None:
+def refuse_other_steps(model: BaseEstimator) -> None:
     """Refuse a pipeline in which anything but a hasher, frozen or not, precedes the model."""
     while isinstance(model, Pipeline):
         for name, step in model.steps[:-1]:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from .. import _core
+from .._utils.types import MatrixLike
 from .columns import holds_times
 from .matrix import Matrix, bad_number, refusing_huge_integers, unmasked
 
@@ -66,7 +68,7 @@ def join(copies: list[CopiedRows]) -> CopiedRows:
     return CopiedRows(sp.vstack(matrices, format="csr"), *map(np.concatenate, arrays))
 
 
-def is_empty(X: Any) -> bool:
+def is_empty(X: MatrixLike) -> bool:
     """Whether X is known to have no rows."""
     if type(X) is list:  # asked first, for the sake of single rows
         return not X
@@ -106,7 +108,7 @@ def live_rows(n_rows: int, sample_weight: np.ndarray | None) -> RowIndices:
     return np.flatnonzero(sample_weight)
 
 
-def as_numbers(name: str, value: Any, n_rows: int) -> np.ndarray:
+def as_numbers(name: str, value: object, n_rows: int) -> np.ndarray:
     """Convert an argument to an array of numbers with one entry, or one row, for each row of X."""
     if type(value) is not np.ndarray or value.dtype.kind not in "biuf":
         value = _converted(name, value)
@@ -156,7 +158,9 @@ def check_finite(name: str, array: np.ndarray, rows: RowIndices, limit: float) -
             raise bad_number(name, array[(rows[position], *column)], f"row {rows[position]}", limit)
 
 
-def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndarray | None:
+def read_sample_weight(
+    sample_weight: ArrayLike | None, n_rows: int, limit: float
+) -> np.ndarray | None:
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
@@ -173,7 +177,9 @@ def read_sample_weight(sample_weight: Any, n_rows: int, limit: float) -> np.ndar
     return sample_weight
 
 
-def read_offsets(offset: Any, shape: tuple[int, int], rows: RowIndices, limit: float) -> np.ndarray:
+def read_offsets(
+    offset: ArrayLike | None, shape: tuple[int, int], rows: RowIndices, limit: float
+) -> np.ndarray:
     """Give `offset` a column for each output. One number, or one for each row, serves all."""
     if np.isscalar(offset):
         offset = np.broadcast_to(offset, shape[0])

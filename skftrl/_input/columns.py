@@ -20,7 +20,7 @@ def advice_for(estimator: str | None) -> str:
     )
 
 
-def holds_times(data: Any) -> bool:
+def holds_times(data: object) -> bool:
     """Whether an array, a list, or any column of a table holds dates or durations."""
     kind = getattr(getattr(data, "dtype", None), "kind", "O")
     if kind != "O":

@@ -1,19 +1,19 @@
 """Tables and columns of pandas, polars, Arrow and the like. Arrays never come here."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals as nw
 from narwhals import dependencies
 
 
-def is_arrow(data: Any, *kinds: str) -> bool:
+def is_arrow(data: object, *kinds: str) -> bool:
     """Whether the data is of one of these classes of pyarrow, most of which narwhals lacks."""
     pa = dependencies.get_pyarrow()
     return pa is not None and isinstance(data, tuple(getattr(pa, kind) for kind in kinds))
 
 
-def frame_names(data: Any) -> Sequence[Any] | None:
+def frame_names(data: Any) -> Sequence[Hashable] | None:
     """Return the names of a table's columns, or None if the data is no table."""
     if is_arrow(data, "Table", "RecordBatch"):
         return data.column_names

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,8 +15,12 @@ from sklearn.utils import check_array
 from .. import _core
 from .._core import codes, copying
 from .._utils.threads import thread_map
+from .._utils.types import MatrixLike
 from .columns import advice_for, check_columns
 from .frames import frame_names, without_dictionaries
+
+if TYPE_CHECKING:
+    from .._scaling.standardizer import Standardizer
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INTEGERS = (np.dtype(np.int32), np.dtype(np.int64))
@@ -136,7 +140,7 @@ class Matrix:
             raise ValueError(f"X contains NaN in {where}. {advice_for(self.estimator)}")
         raise bad_number("X", values[position], where, limit)
 
-    def take(self, rows: np.ndarray, standardizer: Any = None) -> sp.csr_array:
+    def take(self, rows: np.ndarray, standardizer: "Standardizer | None" = None) -> sp.csr_array:
         """Copy some rows as canonical float64 CSR, which is the same however X was stored.
 
         With a `standardizer`, they are as the model sees them.
@@ -152,7 +156,7 @@ class Matrix:
         return found
 
     def take_spaced(
-        self, rows: range | np.ndarray, count: int, standardizer: Any = None
+        self, rows: range | np.ndarray, count: int, standardizer: "Standardizer | None" = None
     ) -> sp.csr_array:
         """Copy up to `count` of these rows, evenly spaced."""
         return self.take(np.asarray(rows[:: len(rows) // count + 1]), standardizer)
@@ -169,7 +173,7 @@ def bad_number(name: str, value: float, where: str, limit: float) -> ValueError:
     )
 
 
-def unmasked(data: Any) -> Any:
+def unmasked(data: object) -> Any:
     """Turn masked or null values into NaN. NumPy's conversions would use what lies under them."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         return np.ma.filled(data if data.dtype.kind == "f" else data.astype(object), np.nan)
@@ -215,7 +219,7 @@ def refusing_huge_integers(name: str) -> Iterator[None]:
 
 
 @refusing_huge_integers("X")
-def _as_floats(X: Any, estimator: str | None) -> Any:
+def _as_floats(X: MatrixLike, estimator: str | None) -> Any:
     return check_array(
         X,
         accept_sparse="csr",

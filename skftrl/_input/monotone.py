@@ -138,7 +138,7 @@ class Constraints:
         return np.array([wanted.get(name, 0) for name in names])
 
 
-def read_constraints(given: Any) -> Constraints | None:
+def read_constraints(given: object) -> Constraints | None:
     """Check `monotonic_cst`."""
     if given is None:
         return None

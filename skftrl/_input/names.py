@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._utils.types import MatrixLike
 from .._utils.warn import warn
 from .frames import frame_names
 from .matrix import READY_TYPES
@@ -17,7 +18,7 @@ ColumnNames = tuple[str, ...]  # as text, whatever their type, so that they can 
 _MOST_LISTED = 5
 
 
-def _columns(table: Any) -> Sequence[Any] | None:
+def _columns(table: Any) -> Sequence[object] | None:
     return None if type(table) in READY_TYPES else frame_names(table)
 
 
@@ -26,18 +27,18 @@ def column_names(table: Any) -> ColumnNames | None:
     return None if columns is None else tuple(map(str, columns))
 
 
-def row_index(data: Any) -> Any:
+def row_index(data: object) -> Any:
     """Return the index of a pandas table or series, or None."""
     index = getattr(data, "index", None)
     return index if hasattr(index, "equals") else None
 
 
-def row_names(data: Any) -> ColumnNames | None:
+def row_names(data: object) -> ColumnNames | None:
     index = row_index(data)
     return None if index is None else tuple(map(str, index))
 
 
-def feature_names(X: Any) -> np.ndarray | None:
+def feature_names(X: MatrixLike) -> np.ndarray | None:
     """Return `feature_names_in_`: the names of the columns, if they are all text."""
     if (columns := _columns(X)) is None:
         return None
@@ -46,14 +47,14 @@ def feature_names(X: Any) -> np.ndarray | None:
     return np.array(list(map(str, columns)), object) if is_text else None
 
 
-def _sklearn_names(X: Any) -> np.ndarray | None:
+def _sklearn_names(X: MatrixLike) -> np.ndarray | None:
     probe = BaseEstimator()
     validate_data(probe, X, skip_check_array=True, ensure_2d=False)
     return getattr(probe, "feature_names_in_", None)
 
 
 def check_features(
-    X: Any, known: ColumnNames | None, names_in: np.ndarray | None, estimator_name: str
+    X: MatrixLike, known: ColumnNames | None, names_in: np.ndarray | None, estimator_name: str
 ) -> None:
     """Compare the columns of X with a model's. `names_in` is its `feature_names_in_`."""
     found = column_names(X)

@@ -11,7 +11,7 @@ import numpy as np
 
 def number(
     name: str,
-    value: Any,
+    value: object,
     *,
     at_least: float | None = None,
     above: float | None = None,
@@ -42,13 +42,13 @@ def integer(name: str, value: Any, *, at_least: int | None = None) -> int:
     return int(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"`{name}` must be True or False: got {value!r}.")
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Collection[str], otherwise: str = "") -> str:
+def choice(name: str, value: object, options: Collection[str], otherwise: str = "") -> str:
     if not (isinstance(value, str) and value in options):
         listed = ", ".join(map(repr, options)) + (otherwise and f", or {otherwise}")
         raise ValueError(f"`{name}` must be one of {listed}: got {value!r}.")

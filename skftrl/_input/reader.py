@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._losses import Loss
+from .._utils.types import MatrixLike
 from .batch import Batch, RowIndices, live_rows, read_offsets, read_sample_weight
 from .frames import is_categorical
 from .labels import warn_of_ids
@@ -72,7 +74,7 @@ class CheckedData(NamedTuple):
     batch: Batch
 
 
-def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
+def read_matrix(X: MatrixLike, schema: Schema | None, estimator_name: str) -> Matrix:
     """Convert X, and check that it has the columns of `schema`. Its entries are not yet checked."""
     if schema is not None and (type(X) not in READY_TYPES or schema.names is not None):
         check_features(X, schema.names_of("X"), schema.names, estimator_name)
@@ -85,7 +87,7 @@ def read_matrix(X: Any, schema: Schema | None, estimator_name: str) -> Matrix:
     return matrix
 
 
-def new_schema(X: Any, matrix: Matrix) -> Schema:
+def new_schema(X: MatrixLike, matrix: Matrix) -> Schema:
     """Make the schema of a new model. Its targets are None until y has been read."""
     names = feature_names(X)
     found = column_names(X) if names is None else None
@@ -104,7 +106,13 @@ def check_signs(found: Signs | None, known: Signs | None) -> None:
         )
 
 
-def check_scored(schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+def check_scored(
+    schema: Schema,
+    X: MatrixLike,
+    y: MatrixLike,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+) -> None:
     """Compare the names of the columns and the rows in the arguments of `score`."""
     schema.with_names("y", column_names(y))
     _check_row_order(X, y, sample_weight, offset)
@@ -141,14 +149,19 @@ class Reader:
     n_jobs: int | None
     constraints: Constraints | None = None
 
-    def with_signs(self, schema: Schema, X: Any) -> Schema:
+    def with_signs(self, schema: Schema, X: MatrixLike) -> Schema:
         """Add to the schema the signs that `monotonic_cst` gives the columns of X."""
         if self.constraints is None:
             return schema
         return schema._replace(signs=self.constraints.resolve(X, schema.n_features))
 
     def read_for_fit(
-        self, schema: Schema | None, X: Any, y: Any, sample_weight: Any, offset: Any
+        self,
+        schema: Schema | None,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None,
+        offset: ArrayLike | None,
     ) -> CheckedData:
         data = self.read(schema, X, y, None, sample_weight, offset, is_stream=False)
         if data is None or not len(data.batch.rows):
@@ -159,9 +172,9 @@ class Reader:
         self,
         schema: Schema | None,
         X: Any,
-        y: Any,
-        classes: Any,
-        sample_weight: Any,
+        y: MatrixLike,
+        classes: ArrayLike | None,
+        sample_weight: ArrayLike | None,
         offset: Any,
         is_stream: bool = True,
     ) -> CheckedData | None:
@@ -187,10 +200,10 @@ class Reader:
         self,
         matrix: Matrix,
         schema: Schema,
-        y: Any,
-        classes: Any,
-        sample_weight: Any,
-        offset: Any,
+        y: MatrixLike,
+        classes: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        offset: ArrayLike | None,
         is_stream: bool = False,
     ) -> CheckedData | None:
         """The rest of `read`, for a checked matrix. The schema may be a `new_schema`."""
@@ -266,7 +279,7 @@ class Reader:
             known.check_classes(classes)
         return known.including("y", y, rows, are_declared) if self.adds_classes else known
 
-    def as_values(self, y: Any, n_rows: int) -> np.ndarray:
+    def as_values(self, y: MatrixLike, n_rows: int) -> np.ndarray:
         """A regressor's y as an array."""
         y = as_values(y, n_rows)
         if self.has_one_output and y.shape[1:] == (1,):
@@ -286,7 +299,9 @@ class Reader:
         )
 
 
-def _check_row_order(X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+def _check_row_order(
+    X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None, offset: ArrayLike | None
+) -> None:
     # An index that was reset after a split differs all the time, so only a new order is suspect.
     for mismatch in compare_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset):
         if mismatch.is_reordered:

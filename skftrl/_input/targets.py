@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
 from .._core.balancing import balance
 from .._losses import Loss
 from .._saving import check_saved, saved_array
+from .._utils.types import MatrixLike, Saved
 from .._utils.warn import warn
 from .batch import RowIndices, as_index, as_numbers, check_finite, check_length
 from .labels import check_spellings
@@ -42,7 +44,7 @@ class Labels:
         return len(self.classes) != 2 and not self.multilabel
 
     @cached_property
-    def _numbers(self) -> dict[Any, int]:
+    def _numbers(self) -> dict[object, int]:
         return {label: i for i, label in enumerate(self.classes.tolist())}
 
     @cached_property
@@ -52,7 +54,7 @@ class Labels:
 
     @staticmethod
     def discover(
-        y: np.ndarray, rows: RowIndices, classes: Any, fewest: int, are_declared: bool
+        y: np.ndarray, rows: RowIndices, classes: ArrayLike | None, fewest: int, are_declared: bool
     ) -> "Labels":
         if y.ndim == 2:
             return Labels(np.arange(y.shape[1]), True, np.zeros(y.shape[1]))
@@ -72,7 +74,7 @@ class Labels:
         check_spellings(found, found, are_declared or classes is not None)
         return Labels(found, False, np.zeros(len(found)))
 
-    def check_classes(self, classes: Any) -> None:
+    def check_classes(self, classes: ArrayLike | None) -> None:
         given = _label_array(classes).ravel().tolist()
         if not self.multilabel and set(given) != self._numbers.keys():
             raise ValueError(
@@ -189,7 +191,7 @@ class Labels:
                 )
         return np.array(weights, np.float64)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {"classes": self.classes, "multilabel": self.multilabel, "counts": self.counts}
 
 
@@ -235,14 +237,14 @@ class Numbers:
                 )
         return columns
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return dict(vars(self))
 
 
 Targets = Labels | Numbers
 
 
-def targets_from_dict(saved: dict[str, Any]) -> Targets:
+def targets_from_dict(saved: Saved) -> Targets:
     if "classes" not in saved:
         are_quantiles = bool(saved.get("are_quantiles"))
         return Numbers(int(saved["n_outputs"]), bool(saved["flat"]), are_quantiles)
@@ -299,7 +301,7 @@ def _whole_numbers(name: str, labels: list[int]) -> np.ndarray:
     )
 
 
-def as_values(y: Any, n_rows: int) -> np.ndarray:
+def as_values(y: MatrixLike, n_rows: int) -> np.ndarray:
     """Convert a regressor's y to an array of numbers."""
     _require(y)
     return as_numbers("y", y, n_rows)
@@ -310,21 +312,21 @@ def warn_of_column() -> None:
     warn(message, DataConversionWarning)
 
 
-def _is_like(label: Any, classes: np.ndarray) -> bool:
+def _is_like(label: object, classes: np.ndarray) -> bool:
     return isinstance(label, str) == (classes.dtype.kind in "OU")
 
 
-def _require(y: Any) -> None:
+def _require(y: MatrixLike) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def _has_large_integer(labels: set[Any]) -> bool:
+def _has_large_integer(labels: set[object]) -> bool:
     integers = (int(label) for label in labels if isinstance(label, int | np.integer))
     return any(abs(integer) >= EXACT_BELOW for integer in integers)
 
 
-def _is_whole(label: Any) -> bool:
+def _is_whole(label: object) -> bool:
     if isinstance(label, float | np.floating):
         return float(label).is_integer()
     return isinstance(label, int | np.integer | np.bool_) and not isinstance(label, np.timedelta64)

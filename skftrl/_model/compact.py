@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from .._utils.types import Saved
 from .index import Index
 from .shape import TableShape
 from .storage import Cells, Storage, final_storage, new_storage
@@ -20,7 +20,11 @@ class CompactTable:
 
     @staticmethod
     def of(
-        shape: TableShape, features: np.ndarray, weights: np.ndarray, rate: float, threshold: Any
+        shape: TableShape,
+        features: np.ndarray,
+        weights: np.ndarray,
+        rate: float,
+        threshold: float | np.ndarray,
     ) -> "CompactTable":
         """Store the weights whose magnitude is above `threshold`, in the smallest storage."""
         shape, weights = shape._replace(is_compact=True), weights * (np.abs(weights) > threshold)
@@ -45,7 +49,9 @@ class CompactTable:
     def bounded(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights  # they have been clipped
 
-    def rewritten(self, cells: np.ndarray, weights: np.ndarray, shrinks: Any = 1) -> np.ndarray:
+    def rewritten(
+        self, cells: np.ndarray, weights: np.ndarray, shrinks: float | np.ndarray = 1
+    ) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.nan_to_num(self.shape.joined(weights), copy=False)
 
@@ -62,7 +68,7 @@ class CompactTable:
         return self
 
     def with_outputs(
-        self, sources: np.ndarray, replicas: list[int], multiples: Any
+        self, sources: np.ndarray, replicas: list[int], multiples: float | np.ndarray
     ) -> "CompactTable":
         shape = self.shape._replace(n_outputs=len(sources))
         return self.with_storage(
@@ -74,7 +80,7 @@ class CompactTable:
         storage.put(np.arange(len(sources)), self.storage.take(sources) * multiples[:, None])
         return self.with_storage(storage)
 
-    def compact(self, threshold: Any) -> "CompactTable":
+    def compact(self, threshold: float | np.ndarray) -> "CompactTable":
         return CompactTable.of(self.shape, *self._in_stored_order(), self.learning_rate, threshold)
 
     def _in_stored_order(self) -> Cells:
@@ -82,7 +88,7 @@ class CompactTable:
         features, cells = map(np.concatenate, zip(nothing, *self.storage.chunks(), strict=True))
         return features, self.weights_of(cells)
 
-    def to_dict(self, keeps_order: bool = True) -> dict[str, Any]:
+    def to_dict(self, keeps_order: bool = True) -> Saved:
         """With `keeps_order`, frequent features stay first, where they share cache lines."""
         features, weights = self._in_stored_order() if keeps_order else self.weights()
         saved = {"weights": np.ascontiguousarray(weights), "rate": self.learning_rate}

@@ -26,7 +26,7 @@ _SCHEMES = {
 Init = str | np.ndarray  # a scheme's name, or a table of quantiles
 
 
-def read_init(name: str, value: Any, also: Sequence[str] = ()) -> Init:
+def read_init(name: str, value: object, also: Sequence[str] = ()) -> Init:
     """Check a parameter that names a scheme or holds a distribution."""
     if not (hasattr(value, "ppf") and hasattr(value, "dist")):
         return choice(name, value, [*also, *_SCHEMES], "a frozen scipy.stats distribution")

@@ -1,10 +1,11 @@
 """The shape of a table and of its cells."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.memory import LINE
+from .._utils.types import Saved
 
 
 class TableShape(NamedTuple):
@@ -52,7 +53,7 @@ class TableShape(NamedTuple):
         """Return views of the cells' z (or weights) and of their roots of n."""
         return cells[:, : self.n_outputs], cells[:, self.stride : self.stride + self.n_roots]
 
-    def joined(self, z: np.ndarray, roots: Any = 0) -> np.ndarray:
+    def joined(self, z: np.ndarray, roots: float | np.ndarray = 0) -> np.ndarray:
         """Make cells from their two parts. This undoes `split`."""
         cells = np.zeros((len(z), self.cell_length), self.dtype)
         for part, values in zip(self.split(cells), (z, roots), strict=True):
@@ -64,7 +65,7 @@ class TableShape(NamedTuple):
         """The narrower type that can number the features."""
         return np.int32 if self.n_features < 2**31 else np.int64
 
-    def to_dict(self, features: np.ndarray) -> dict[str, Any]:
+    def to_dict(self, features: np.ndarray) -> Saved:
         """Return the entries that every saved table has."""
         return {
             "features": features.astype(np.min_scalar_type(self.n_features)),

@@ -10,6 +10,7 @@ from .._core import codes
 from .._input.matrix import Matrix
 from .._saving import check_saved
 from .._utils.memory import free_memory
+from .._utils.types import Saved
 from .index import Index
 from .layouts import NO_WORK, Work, check_layout, check_memory, peak_bytes
 from .storage import Storage, copied_index, with_one_index, with_room
@@ -86,7 +87,7 @@ class State:
     def term(self, name: str) -> Term:
         return term_of(name, self.has_network)
 
-    def _storages(self, tables: dict[str, Any]) -> list[Storage]:
+    def _storages(self, tables: dict[str, object]) -> list[Storage]:
         """List the storages of the sparse terms in these tables, and then those in the averages."""
         groups = filter(None, (tables, self.averages))
         return [group[name].storage for group in groups for name in self.sparse_terms]
@@ -94,7 +95,7 @@ class State:
     def _set_storages(self, tables: dict[str, Any], storages: Sequence[Storage]) -> None:
         """Take these tables, with new storages in the order of `_storages`."""
 
-        def with_storages(group: dict[str, Any], some: Sequence[Storage]) -> dict[str, Any]:
+        def with_storages(group: dict[str, Any], some: Sequence[Storage]) -> dict[str, object]:
             return group | {
                 name: group[name].with_storage(storage)
                 for name, storage in zip(self.sparse_terms, some, strict=False)
@@ -105,7 +106,7 @@ class State:
         self.averages = with_storages(self.averages, storages[len(self.sparse_terms) :])
         self.index: Index = storages[0].index
 
-    def _share_index(self, tables: dict[str, Any]) -> None:
+    def _share_index(self, tables: dict[str, object]) -> None:
         self._set_storages(tables, with_one_index(self._storages(tables)))
 
     @property
@@ -122,11 +123,11 @@ class State:
         """Convert half-lives to steps. Without forgetting, the result is `NEVER`."""
         return int(min(max((self.half_life or np.inf) * n_half_lives, 1), NEVER))
 
-    def map_tables(self, function: Callable[[Table], Any], **changes: Any) -> "State":
+    def map_tables(self, function: Callable[[Table], object], **changes: object) -> "State":
         """Return a new state with `function` applied to each table and each average."""
         return self.map_terms(lambda _, table: function(table), **changes)
 
-    def map_terms(self, function: Callable[[Term, Table], Any], **changes: Any) -> "State":
+    def map_terms(self, function: Callable[[Term, Table], object], **changes: Any) -> "State":
         """Like `map_tables`, with a function that also takes the table's term."""
         tables, averages = (
             {name: function(self.term(name), table) for name, table in group.items()}
@@ -165,7 +166,11 @@ class State:
         return self.map_terms(lambda term, table: table.copy(index if term.by_column else None))
 
     def with_outputs(
-        self, replicas: list[int], sources: np.ndarray, output_index: np.ndarray, multiples: Any = 1
+        self,
+        replicas: list[int],
+        sources: np.ndarray,
+        output_index: np.ndarray,
+        multiples: float | np.ndarray = 1,
     ) -> "State":
         """Return a state with copies of some replicas, and with other outputs.
 
@@ -270,7 +275,7 @@ class State:
         """Give sparse storage at least twice the room."""
         self.make_room(int(self.index.n_free()) + 1)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "tables": {name: table.to_dict() for name, table in self.tables.items()},
             "averages": {k: table.to_dict(keeps_order=False) for k, table in self.averages.items()},
@@ -285,7 +290,7 @@ class State:
 
     @staticmethod
     def from_dict(
-        saved: dict[str, Any],
+        saved: Saved,
         fixed: dict[str, Any],
         standardizer: "Standardizer",
         target_scaler: "TargetScaler",

@@ -5,7 +5,6 @@ a row only once. A cell of zeros is the same as none.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -143,7 +142,7 @@ class Storage:
         features = self.index.columns_of(np.flatnonzero(is_changed))
         return features if self.index.is_dense else np.sort(features)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickle only the cells in use, for the way to another process."""
         layout = self.index.layout
         if self.index.is_dense and 3 * self.count_seen() > layout.n_slots:  # faster than picking

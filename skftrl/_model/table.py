@@ -10,6 +10,7 @@ import numpy as np
 from .._core import inplace, tables
 from .._input.monotone import Signs
 from .._saving import check_saved, saved_array
+from .._utils.types import Saved
 from .compact import CompactTable
 from .index import Index
 from .shape import TableShape
@@ -116,7 +117,7 @@ class Table:
     def copy(self, index: Index | None = None) -> "Table":
         return self.with_storage(self.storage.copy(index))
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: Any) -> "Table":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], **changes: object) -> "Table":
         """Return a new table with `function` applied to the cells."""
         return self.with_storage(self.storage.mapped(function, self.shape), **changes)
 
@@ -125,7 +126,9 @@ class Table:
         cells = self._checked(self._holding(self.storage.take(features), weights), weights)
         self.storage.put(features, cells)
 
-    def rewritten(self, cells: np.ndarray, weights: np.ndarray, shrinks: Any = 1) -> np.ndarray:
+    def rewritten(
+        self, cells: np.ndarray, weights: np.ndarray, shrinks: float | np.ndarray = 1
+    ) -> np.ndarray:
         """Change the cells to give these weights, and divide their roots of n by `shrinks`."""
         self.shape.split(cells)[1][:] /= np.asarray(shrinks, np.float64)
         return np.nan_to_num(self._holding(cells, weights), copy=False)
@@ -175,7 +178,9 @@ class Table:
 
         return self.mapped(keep_weights, params=params, init_quantiles=init_quantiles, seed=seed)
 
-    def with_outputs(self, sources: np.ndarray, replicas: list[int], multiples: Any) -> "Table":
+    def with_outputs(
+        self, sources: np.ndarray, replicas: list[int], multiples: float | np.ndarray
+    ) -> "Table":
         """Return a table whose outputs are multiples of the `sources`, for these replicas."""
         params = [self.params[replica] for replica in replicas]
         shape = self.shape._replace(n_outputs=len(sources))
@@ -234,7 +239,7 @@ class Table:
 
         return self.mapped(drop)
 
-    def compact(self, threshold: Any) -> CompactTable:
+    def compact(self, threshold: float | np.ndarray) -> CompactTable:
         """Return a table of just the weights whose magnitude is above `threshold`."""
         features, cells = self.storage.seen()
         # Frequent features go first, so that they share cache lines.
@@ -248,7 +253,7 @@ class Table:
         inplace.take_into_average(self, average, 1)
         return average
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         features, cells = self.storage.seen()
         return self.shape.to_dict(features) | {
             "cells": cells,
@@ -259,13 +264,13 @@ class Table:
         }
 
 
-def root_of(n: np.ndarray, initial_accumulator: Any) -> np.ndarray:
+def root_of(n: np.ndarray, initial_accumulator: float | np.ndarray) -> np.ndarray:
     """Convert n to the root that a cell holds."""
     return np.sqrt(initial_accumulator + n) - np.sqrt(initial_accumulator)
 
 
 def _multiplied(
-    z: np.ndarray, roots: np.ndarray, multiples: Any, l1: Any
+    z: np.ndarray, roots: np.ndarray, multiples: float | np.ndarray, l1: float | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     if np.all(multiples == 1):
         return z, roots
@@ -274,7 +279,7 @@ def _multiplied(
     return slack * np.sign(multiples) + (z - slack) * multiples, roots * (multiples != 0)
 
 
-def table_from_dict(saved: dict[str, Any], term: Term) -> Any:
+def table_from_dict(saved: Saved, term: Term) -> Any:
     """Load a table or a compact table. The distribution of initial weights is not saved."""
     features = np.array(saved["features"]).astype(np.int64, casting="same_kind")
     numbers = np.asarray(saved["weights" if "weights" in saved else "cells"])

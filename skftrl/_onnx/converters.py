@@ -6,7 +6,7 @@ import numpy as np
 import skl2onnx
 from skl2onnx._parse import _parse_sklearn
 from skl2onnx.common import data_types as types
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from .._base import model_of
@@ -37,7 +37,9 @@ class _Container(Graph):
     def new_name(self) -> str:
         return self.scope.get_unique_variable_name("skftrl")
 
-    def add_node(self, kind: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
+    def add_node(
+        self, kind: str, inputs: list[str], outputs: list[str], **attributes: object
+    ) -> None:
         name = self.scope.get_unique_operator_name(kind)
         self.container.add_node(kind, inputs, outputs, name=name, **attributes)
 
@@ -64,7 +66,7 @@ def _real_type(X: Any) -> Any:
     return types.DoubleTensorType if is_double else types.FloatTensorType
 
 
-def _targets(model: Any) -> Any:
+def _targets(model: BaseEstimator) -> Any:
     return model_of(model).schema.targets
 
 
@@ -112,7 +114,9 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     _write(margins.graph, scores.name, operator.outputs[1])
 
 
-def _parse_wrapper(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+def _parse_wrapper(
+    scope: Any, model: BaseEstimator, inputs: Any, custom_parsers: Any = None
+) -> Any:
     """Options that were given for the wrapper are meant for the estimator inside it."""
     steps = [step for _, step in steps_of(model)]
     given = (scope.options or {}).get(id(model), {})

@@ -6,6 +6,8 @@ from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
 
 from .._base import model_of
 from .._losses import _LARGEST_LOG
@@ -26,7 +28,7 @@ class RowSums(NamedTuple):
 class EstimatorGraph:
     """Writes the nodes of an estimator, whose margin is the sum of what its members add."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: BaseEstimator) -> None:
         model = model_of(estimator)
         self.n_features, self.loss = model.schema.n_features, model.loss
         self.targets: Any = model.schema.targets
@@ -34,7 +36,7 @@ class EstimatorGraph:
         # This spares the time and memory for a graph that cannot fit. `export` counts exactly.
         check_size(sum(member.n_bytes for member in self.members))
 
-    def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
+    def margins_of_matrix(self, X: Tensor, real: DTypeLike) -> Tensor:
         """Compute the margins of dense rows, in the precision `real`."""
         return reduce(add, (member.margins_of_matrix(X, real) for member in self.members))
 
@@ -84,7 +86,7 @@ class Member:
         self.tables = [look_up(keys, rows, np.r_[self.features, -1]) for keys, rows in terms]
         self.n_bytes = sum(table.nbytes for table in self.tables)
 
-    def margins_of_matrix(self, X: Tensor, real: Any) -> Tensor:
+    def margins_of_matrix(self, X: Tensor, real: DTypeLike) -> Tensor:
         if len(self.features):
             return self._margins(self._dense_sums(X.take(self.features), len(self.features), real))
         return self._margins(self._dense_sums(X.take([0]), 1, real))  # in the last slot
@@ -130,7 +132,7 @@ class Member:
         limit = self.parameters.value_limit
         return x if limit == np.inf else x.clip(-limit, limit)
 
-    def _dense_sums(self, X: Tensor, n_slots: int, real: Any) -> RowSums:
+    def _dense_sums(self, X: Tensor, n_slots: int, real: DTypeLike) -> RowSums:
         """Compute the sums of the first slots' values, which are in the user's units."""
         centers, scales = self.centers[:n_slots], self.scales[:n_slots]
         if centers.any() or (scales != 1).any():

@@ -40,7 +40,7 @@ class Input(NamedTuple):
         if self.unreadable:
             yield Port(self.unreadable, object, (1,))
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, object]:
         """Return this input's entry in the graph's metadata."""
         field, is_list = self.field, self.is_list and isinstance(self.field, Category)
         about = {
@@ -121,7 +121,7 @@ def matrix_feed(X: sp.csr_array) -> dict[str, np.ndarray]:
     return {"columns": columns, "values": values}
 
 
-def _numbers(values: list[Any], field: Field) -> np.ndarray:
+def _numbers(values: list[object], field: Field) -> np.ndarray:
     """Read a numeric or binned field as both kinds: one gives the numbers, and one the missing."""
     numbers = Numeric(field.name).read(values).numbers(0)
     if field.kind == "binned":
@@ -144,7 +144,7 @@ def _numbers_and_unreadable(
     return [numbers[:, None], texts[:, None]]
 
 
-def _vectors(values: list[Any], field: Vector) -> np.ndarray:
+def _vectors(values: list[object], field: Vector) -> np.ndarray:
     vectors = np.full((len(values), len(field.centers)), np.nan)
     for row, value in enumerate(values):
         with suppress(ValueError):
@@ -153,7 +153,7 @@ def _vectors(values: list[Any], field: Vector) -> np.ndarray:
     return vectors
 
 
-def _items(spec: Input, values: list[Any]) -> list[np.ndarray]:
+def _items(spec: Input, values: list[object]) -> list[np.ndarray]:
     field, lists = spec.field, [spec.field.items(value) for value in values]
     expected = (
         ValueForm.WEIGHTED_LIST
@@ -182,7 +182,7 @@ def _items(spec: Input, values: list[Any]) -> list[np.ndarray]:
     return [texts, weights]
 
 
-def _as_text(key: bytes, field: Field, value: Any) -> str:
+def _as_text(key: bytes, field: Field, value: object) -> str:
     try:
         return key.decode()
     except UnicodeDecodeError:

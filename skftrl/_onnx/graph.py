@@ -34,7 +34,9 @@ class Graph:
     def new_name(self) -> str:
         return f"skftrl/{next(self._numbers)}"
 
-    def add_node(self, kind: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
+    def add_node(
+        self, kind: str, inputs: list[str], outputs: list[str], **attributes: object
+    ) -> None:
         self.nodes.append(onnx.helper.make_node(kind, inputs, outputs, **attributes))
 
     def add_constant(self, tensor: Any) -> None:
@@ -98,7 +100,7 @@ class Port(NamedTuple):
 def _operator(
     kind: str, dtype: DTypeLike | None = None, reflected: bool = False
 ) -> Callable[..., Any]:
-    def apply(self: "Tensor", other: Any) -> "Tensor":
+    def apply(self: "Tensor", other: object) -> "Tensor":
         left, right = (self.like(other), self) if reflected else (self, other)
         return left.op(kind, right, dtype=dtype)
 
@@ -129,7 +131,7 @@ class Tensor:
         return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
 
     def op(
-        self, kind: str, *others: Any, dtype: DTypeLike | None = None, **attributes: Any
+        self, kind: str, *others: Any, dtype: DTypeLike | None = None, **attributes: object
     ) -> "Tensor":
         """Add a node whose first input is this tensor, and return its output."""
         name, inputs = self.graph.new_name(), [self.like(other).name for other in (self, *others)]

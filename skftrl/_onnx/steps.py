@@ -1,7 +1,5 @@
 """Finding the hasher and the estimator of a model that is to be exported."""
 
-from typing import Any
-
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,7 +9,7 @@ from .._steps.constrained import is_hasher
 from .._utils.pipelines import steps_of
 
 
-def parts_of(model: Any) -> tuple[Encoder | None, BaseFTRL]:
+def parts_of(model: BaseEstimator) -> tuple[Encoder | None, BaseFTRL]:
     """Return the hasher's encoder, if there is a hasher, and the estimator."""
     steps = list(steps_of(model)) or [("model", model)]
     for at, (name, step) in enumerate(steps):

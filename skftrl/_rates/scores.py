@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._saving import saved_array
+from .._utils.types import Saved
 
 # Old scores count half after this share of the stream's rows.
 _MEMORY = 0.5
@@ -63,7 +63,7 @@ class Scores:
             losses = totals - less + (0 if self.losses is None else self.losses)
         self.losses = np.where(np.isnan(losses), np.inf, losses)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "totals": self.totals.copy(),
             "are_served": self.are_served,
@@ -72,7 +72,7 @@ class Scores:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_replicas: int) -> "Scores":
+    def from_dict(saved: Saved, n_replicas: int) -> "Scores":
         totals = saved_array(saved["totals"], (n_replicas + 1,), "scores")
         if (losses := saved.get("losses")) is not None:
             losses = saved_array(losses, totals.shape, "scores")

@@ -11,6 +11,7 @@ from .._input.batch import Batch, RowIndices
 from .._input.matrix import Matrix
 from .._model.state import State
 from .._saving import check_saved
+from .._utils.types import Saved
 
 _EXTREME_NORM = 1e18  # and its inverse; trials of a rate move at most 2**30 from there
 _EXTREME_WEIGHT = 1e12  # and its inverse; float32 must hold the square of a gradient
@@ -133,11 +134,11 @@ class RunningSizes:
         have_shrunk = norms < 1 / _NORM_SLACK or gradients < 1 / _WEIGHT_SLACK
         return have_shrunk and step >= (1 + _WAIT) * self.used_at
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return vars(self) | {"recent": list(self.recent)}
 
     @staticmethod
-    def from_dict(saved: dict[str, Any]) -> "RunningSizes":
+    def from_dict(saved: Saved) -> "RunningSizes":
         counts = int(saved["n_sampled"]), int(saved["used_at"])
         check_saved(min(counts) >= 0, "rates")
         return RunningSizes(saved_sizes(saved["recent"]), *counts)

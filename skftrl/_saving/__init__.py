@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
-from typing import Any
 
 import numpy as np
 
+from .._utils.types import Saved
 from .migrations import MIGRATIONS
 
 FORMAT = len(MIGRATIONS) + 1
 
 
 @contextmanager
-def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def loading(owner: object, saved: Saved) -> Iterator[Saved]:
     """Migrate saved attributes to today's format, and report any damage as a ValueError."""
     name = type(owner).__name__
     try:
@@ -32,7 +32,7 @@ def loading(owner: object, saved: dict[str, Any]) -> Iterator[dict[str, Any]]:
         raise ValueError(f"The saved {name} is damaged or incomplete: {error!r}.") from error
 
 
-def _default_parameters(owner: object) -> dict[str, Any]:
+def _default_parameters(owner: object) -> dict[str, object]:
     """Return the defaults, for an object that was saved before a parameter existed."""
     return {
         name: parameter.default
@@ -43,13 +43,13 @@ def _default_parameters(owner: object) -> dict[str, Any]:
     }
 
 
-def check_saved(condition: Any, part: str) -> None:
+def check_saved(condition: object, part: str) -> None:
     """Refuse a damaged model on loading, as the compiled loops trust what they are given."""
     if not condition:
         raise ValueError(f"The saved model is damaged: its {part} cannot be right.")
 
 
-def saved_array(value: Any, shape: tuple[int, ...], part: str) -> np.ndarray:
+def saved_array(value: object, shape: tuple[int, ...], part: str) -> np.ndarray:
     """Check an array of a saved model, and return a private float64 copy of it."""
     array = np.array(value, np.float64, order="C")
     check_saved(array.shape == shape and not np.isnan(array).any(), part)

@@ -10,14 +10,14 @@ from typing import Any
 _PAIRS = "_pairs"
 
 
-def pack_dict(value: Any) -> Any:
+def pack_dict(value: object) -> Any:
     """A mapping with any key that is not a string, as pairs. Other values stay as they are."""
     if isinstance(value, Mapping) and any(type(key) is not str for key in value):
         return {_PAIRS: [[key, item] for key, item in value.items()]}
     return value
 
 
-def unpack_dict(value: Any) -> Any:
+def unpack_dict(value: object) -> Any:
     """The reverse of `pack_dict`. A dict that was saved as it is stays as it is."""
     if isinstance(value, dict) and isinstance(value.get(_PAIRS), list):
         return dict(value[_PAIRS])

@@ -7,7 +7,6 @@ scale when those have moved far from the ones in use (``_core/scaling.pyx``).
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from .._core import codes, scaling
 from .._input.batch import RowIndices, as_index
 from .._input.matrix import Matrix
 from .._model.state import FADED_AFTER, State
+from .._utils.types import Saved
 from .records import MOMENT_KEYS, records_from_dict, records_to_dict
 from .rescaling import rescale_columns
 from .standardizer import Standardizer, saved_columns
@@ -78,7 +78,13 @@ class RunningScaler:
         """Whether `update` would find nothing to do in any rows of X."""
         return state.t >= codes.WINDOW and not self._may_need_scales(X)
 
-    def _add(self, columns: np.ndarray, seen: list[int], X: Matrix, sample: Any) -> list[int]:
+    def _add(
+        self,
+        columns: np.ndarray,
+        seen: list[int],
+        X: Matrix,
+        sample: tuple[slice | np.ndarray, float, int],
+    ) -> list[int]:
         """Track more columns from the start of the `sample`.
 
         Return the positions of all that it has.
@@ -97,7 +103,9 @@ class RunningScaler:
         self.array = np.insert(self.array, positions, new.array)
         return list(np.atleast_1d(self.columns.searchsorted(seen_columns)))
 
-    def _rescale(self, state: State, positions: np.ndarray, centers: Any, scales: Any) -> None:
+    def _rescale(
+        self, state: State, positions: np.ndarray, centers: np.ndarray, scales: np.ndarray
+    ) -> None:
         """Give the tracked columns at these positions new centres and scales."""
         positions = positions.astype(np.intp)
         found, columns = self.array[positions], self.columns[positions]
@@ -126,7 +134,7 @@ class RunningScaler:
     def copy(self) -> "RunningScaler":
         return replace(self, array=self.array.copy())
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "insists": self.scale_all,
             "centers": self.centers,
@@ -137,7 +145,7 @@ class RunningScaler:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_features: int) -> "RunningScaler":
+    def from_dict(saved: Saved, n_features: int) -> "RunningScaler":
         columns = saved_columns(saved["columns"], n_features)
         array = records_from_dict(
             saved["array"], MOMENT_KEYS, codes.TRACKED_COLUMN, len(columns), "scales"

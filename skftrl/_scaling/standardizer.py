@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .._saving import check_saved, saved_array
 from .._utils.sorted_keys import look_up
+from .._utils.types import Saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +46,18 @@ class Standardizer:
         centers = look_up(self.columns, self.centers, columns)
         return np.array([centers, look_up(self.columns, self.inverse_scales, columns, default=1)])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {"columns": self.columns, "centers": self.centers, "scales": self.scales}
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_features: int) -> "Standardizer":
+    def from_dict(saved: Saved, n_features: int) -> "Standardizer":
         columns = saved_columns(saved["columns"], n_features)
         centers, scales = (saved_array(saved[k], columns.shape, k) for k in ("centers", "scales"))
         check_saved(np.isfinite([centers, scales]).all() and (scales >= 0).all(), "scales")
         return Standardizer(columns, centers, scales)
 
 
-def saved_columns(saved: Any, n_features: int) -> np.ndarray:
+def saved_columns(saved: object, n_features: int) -> np.ndarray:
     columns = np.array(saved).astype(np.int64, casting="same_kind")
     check_saved(columns.ndim == 1 and (columns[:-1] < columns[1:]).all(), "standardised columns")
     check_saved(((columns >= 0) & (columns < n_features)).all(), "standardised columns")

@@ -5,14 +5,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .._core import codes, scaling
 from .._input.reader import Schema
+from .._input.targets import Targets
 from .._losses import Loss
 from .._saving import check_saved
+from .._utils.types import Saved
 from .records import MOMENT_KEYS, records_from_dict, records_to_dict
 
 _SAVED_KEYS = MOMENT_KEYS | {"scale": "unit"}
@@ -122,7 +123,7 @@ class TargetScaler:
             array["center"] = np.log(array["ratio"])
         return target_scaler
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "has_center": self.has_center,
             "has_unit": self.has_scale,
@@ -132,7 +133,7 @@ class TargetScaler:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], loss: Loss, targets: Any) -> "TargetScaler":
+    def from_dict(saved: Saved, loss: Loss, targets: Targets) -> "TargetScaler":
         array = records_from_dict(
             saved["array"], _SAVED_KEYS, codes.OUTPUT_SCALER, targets.n_outputs, "base rate"
         )

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 from .._base import BaseFTRL, settings_of
@@ -18,7 +18,7 @@ _MAY_VARY = (*FTRLParams._fields, "schedule", "init")
 
 
 class Candidates:
-    def __init__(self, estimator: Any, param_grid: Any) -> None:
+    def __init__(self, estimator: BaseEstimator, param_grid: Any) -> None:
         if not isinstance(estimator, FTRLClassifier | FTRLRegressor):
             raise ValueError(
                 f"ProgressiveSearch takes an FTRLClassifier or an FTRLRegressor, not "
@@ -50,7 +50,7 @@ class Candidates:
                         "Set it on the estimator, or vary it with GridSearchCV."
                     )
 
-    def are_of(self, estimator: Any, param_grid: Any) -> bool:
+    def are_of(self, estimator: BaseEstimator, param_grid: Any) -> bool:
         """Whether these were made from this estimator and this grid, and neither has changed."""
         settings = settings_of(estimator) if isinstance(estimator, BaseFTRL) else None
         return settings is self._given[0] and param_grid is self._given[1]

@@ -14,13 +14,15 @@ from .._saving import check_saved
 from .._scaling.running import has_doubled
 from .._settings import Settings
 from .._training import online
+from .._training.blocks import PassOptions
 from .._training.call import Call
 from .._training.history import mean_losses
-from .._training.learner import Learner, PassOptions
+from .._training.learner import Learner
 from .._training.prepare import Prepared, plan_schedule, prepare
 from .._utils import memory
 from .._utils.progress_bar import progress_bar
 from .._utils.threads import effective_threads, thread_map
+from .._utils.types import Saved
 from .candidates import Candidates
 
 _OUTPUTS_PER_VECTOR = 16  # fewer outputs than fill a vector take as long
@@ -147,7 +149,7 @@ class SearchState:
             group, candidate = group + 1, candidate - size
         return group, candidate
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         params = self.candidates.params
         return {
             "estimator": self.candidates.estimator,
@@ -160,7 +162,7 @@ class SearchState:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any]) -> "SearchState":
+    def from_dict(saved: Saved) -> "SearchState":
         candidates = Candidates(saved["estimator"], saved["grid"])
         groups = tuple(Learner.from_dict(group, saved["names"]) for group in saved["groups"])
         results, best = saved["results"] and Results(*saved["results"]), saved["best"]

@@ -1,7 +1,6 @@
 """What a pipeline needs to know about a step."""
 
-from typing import Any
-
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -10,7 +9,7 @@ from sklearn.utils import get_tags
 from .._utils.pipelines import is_placeholder
 
 
-def is_stateless(step: Any) -> bool:
+def is_stateless(step: BaseEstimator) -> bool:
     """Whether the step can learn no more from a stream than which columns it has."""
     if is_fixed(step):
         return True
@@ -19,7 +18,7 @@ def is_stateless(step: Any) -> bool:
     return hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
 
 
-def needs_first_fit(step: Any) -> bool:
+def needs_first_fit(step: BaseEstimator) -> bool:
     """Whether a stateless step has yet to be shown its columns."""
     # Not `check_is_fitted`, which judges a Pipeline by its last step alone.
     if isinstance(step, ColumnTransformer):
@@ -27,12 +26,12 @@ def needs_first_fit(step: Any) -> bool:
     return any(map(needs_first_fit, parts(step).values()))
 
 
-def is_fixed(step: Any) -> bool:
+def is_fixed(step: BaseEstimator) -> bool:
     """Whether no call of the pipeline may change the step."""
     return is_placeholder(step) or isinstance(step, FrozenEstimator)
 
 
-def check_steps(steps: list[tuple[str, Any]]) -> None:
+def check_steps(steps: list[tuple[str, BaseEstimator]]) -> None:
     """Refuse a pipeline that cannot learn batch by batch, before any of its steps has changed."""
     if not steps:
         raise ValueError("The pipeline is empty: give it at least one step.")
@@ -45,7 +44,7 @@ def check_steps(steps: list[tuple[str, Any]]) -> None:
             )
 
 
-def can_stream(step: Any) -> bool:
+def can_stream(step: BaseEstimator) -> bool:
     """Whether the step, or else each of its parts, learns batch by batch or need not learn."""
     if hasattr(step, "partial_fit") or is_stateless(step):
         return True
@@ -53,7 +52,7 @@ def can_stream(step: Any) -> bool:
     return bool(inner) and hasattr(step, "transform") and all(map(can_stream, inner))
 
 
-def parts(step: Any) -> dict[str, Any]:
+def parts(step: BaseEstimator) -> dict[str, object]:
     """Return the steps that a Pipeline, FeatureUnion or ColumnTransformer was given, by name."""
     if isinstance(step, Pipeline):
         return dict(step.steps)

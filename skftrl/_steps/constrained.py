@@ -15,7 +15,7 @@ from .._hashing.kinds import Name
 from .._input.matrix import FieldMatrix
 from .._input.monotone import signs_by_name
 from .._utils.pipelines import is_placeholder
-from .._utils.types import Sparse
+from .._utils.types import RowsLike, Sparse
 from .routing import Steps
 
 
@@ -40,7 +40,7 @@ class ConstrainedHashing(BaseEstimator):
             return self.transform(X)
         return self.with_columns(self.step._fit(X, self.fields, writes=True))
 
-    def fit(self, X: Any, y: object = None) -> "ConstrainedHashing":
+    def fit(self, X: RowsLike, y: object = None) -> "ConstrainedHashing":
         self.fit_transform(X)
         return self
 
@@ -72,15 +72,15 @@ def with_stand_in(steps: Steps) -> Steps:
     return [*steps[:position], (name, ConstrainedHashing(step, signs)), *steps[position + 1 :]]
 
 
-def is_hasher(step: Any) -> bool:
+def is_hasher(step: BaseEstimator) -> bool:
     """Whether it is a FieldHasher, or of a subclass that hashes as that does."""
     return getattr(type(step), "transform", None) is FieldHasher.transform
 
 
-def _unfrozen(step: Any) -> Any:
+def _unfrozen(step: BaseEstimator) -> BaseEstimator:
     return step.estimator if isinstance(step, FrozenEstimator) else step
 
 
-def stood_for(step: Any) -> Any:
+def stood_for(step: BaseEstimator) -> BaseEstimator:
     """Unwrap a `ConstrainedHashing`. Any other step is returned as it is."""
     return step.step if isinstance(step, ConstrainedHashing) else step

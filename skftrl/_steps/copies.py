@@ -2,8 +2,8 @@
 
 from copy import copy, deepcopy
 from inspect import signature
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
@@ -14,7 +14,7 @@ from .checks import is_fixed, parts
 CONTAINERS = (Pipeline, FeatureUnion)
 
 
-def backup(step: Any) -> Any:
+def backup(step: BaseEstimator) -> BaseEstimator:
     """Make a copy of a step that the step's training will not change."""
     if is_fixed(step):
         return step
@@ -32,7 +32,7 @@ def backup(step: Any) -> Any:
         return copy(step)
 
 
-def take_state(estimator: Any, source: Any) -> None:
+def take_state(estimator: BaseEstimator, source: BaseEstimator) -> None:
     """Move the state of `source`, a copy, into `estimator`, and into the steps that it holds."""
     if isinstance(estimator, CONTAINERS):
         for step, saved in zip(parts(estimator).values(), parts(source).values(), strict=True):
@@ -41,7 +41,7 @@ def take_state(estimator: Any, source: Any) -> None:
         estimator.__dict__ = vars(source)
 
 
-def roll_back(step: Any, saved: Any) -> None:
+def roll_back(step: BaseEstimator, saved: BaseEstimator) -> None:
     """Give a step the fitted state of its `backup`.
 
     It keeps its parameters, which may refer to other steps, or have been set meanwhile.
@@ -59,7 +59,7 @@ def roll_back(step: Any, saved: Any) -> None:
         setattr(step, name, own[name])
 
 
-def _with_state(step: Any, state: dict[str, Any]) -> Any:
+def _with_state(step: BaseEstimator, state: dict[str, object]) -> BaseEstimator:
     other = object.__new__(type(step))
     object.__setattr__(other, "__dict__", state)
     return other

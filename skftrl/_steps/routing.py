@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
 from .checks import is_fixed, parts
@@ -20,7 +21,7 @@ def _is_routing_enabled() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def leaves(steps: Steps) -> Iterator[tuple[str, Any]]:
+def leaves(steps: Steps) -> Iterator[tuple[str, object]]:
     """Yield each step that `partial_fit` calls, nested ones included, after its path."""
     for name, step in steps:
         if parts(step) and not hasattr(step, "partial_fit"):
@@ -29,14 +30,14 @@ def leaves(steps: Steps) -> Iterator[tuple[str, Any]]:
             yield name, step
 
 
-def route_fit(steps: Steps, params: dict[str, Any]) -> dict[str, Any]:
+def route_fit(steps: Steps, params: dict[str, object]) -> dict[str, object]:
     """Add the prefixes that a Pipeline's `fit` needs to the keywords for the final step."""
     if not steps or _is_routing_enabled():
         return params
     return _with_prefixes(steps[-1][0], params)
 
 
-def route_partial_fit(steps: Steps, params: dict[str, Any]) -> Routes:
+def route_partial_fit(steps: Steps, params: dict[str, object]) -> Routes:
     """Follow the steps' requests if scikit-learn's routing is on, and else the prefixes."""
     final = steps[-1][0]
     if params.keys() <= {"classes"}:
@@ -58,7 +59,7 @@ def route_partial_fit(steps: Steps, params: dict[str, Any]) -> Routes:
     return routes
 
 
-def _with_prefixes(final: str, params: dict[str, Any]) -> dict[str, Any]:
+def _with_prefixes(final: str, params: dict[str, object]) -> dict[str, object]:
     prefixed = {name: value for name, value in params.items() if name not in _FOR_FINAL_STEP}
     for name in _FOR_FINAL_STEP:
         if params.get(name) is not None:
@@ -68,7 +69,7 @@ def _with_prefixes(final: str, params: dict[str, Any]) -> dict[str, Any]:
     return prefixed
 
 
-def _by_request(steps: Steps, params: dict[str, Any]) -> Routes:
+def _by_request(steps: Steps, params: dict[str, object]) -> Routes:
     routes: Routes = {}
     unused = params.keys() - _FOR_FINAL_STEP
     for path, step in leaves(steps):
@@ -91,7 +92,7 @@ def _by_request(steps: Steps, params: dict[str, Any]) -> Routes:
     return routes
 
 
-def _requests(step: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+def _requests(step: BaseEstimator, method: str, params: dict[str, object]) -> dict[str, object]:
     routing = get_routing_for_object(step)
     if isinstance(routing, MetadataRouter):  # it resolves its own steps' aliases
         return dict.fromkeys(routing.consumes(method, params), True)

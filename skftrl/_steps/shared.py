@@ -19,7 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from .._utils.estimator import LargeEstimator
 from .._utils.locks import locks_of
 from .._utils.threads import effective_threads, lending_threads
-from .._utils.types import MatrixLike, RowsLike
+from .._utils.types import MatrixLike, RowsLike, Saved
 from .constrained import stood_for, with_stand_in
 from .copies import backup, roll_back
 from .routing import Steps, route_fit
@@ -45,7 +45,7 @@ def _inherited(name: str, run: Callable[..., Any]) -> Any:
 
     @available_if(lambda self: hasattr(super(SharedPipeline, self), name))
     @wraps(original)
-    def method(self: Any, X: Any, *args: Any, **params: Any) -> Any:
+    def method(self: Any, X: RowsLike, *args: object, **params: object) -> Any:
         return run(self, lambda on, X, params: original(on, X, *args, **params), X, params)
 
     return method
@@ -57,7 +57,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     steps: Steps
     _refit = _Refit()
 
-    def fit(self: Self, X: RowsLike, y: MatrixLike | None = None, **params: Any) -> Self:
+    def fit(self: Self, X: RowsLike, y: MatrixLike | None = None, **params: object) -> Self:
         """Fit each step in turn. If any refuses the data, all stay as they were.
 
         Parameters
@@ -79,12 +79,12 @@ class SharedPipeline(LargeEstimator, Pipeline):
         return self
 
     @wraps(Pipeline.set_params)
-    def set_params(self: Self, **kwargs: Any) -> Self:
+    def set_params(self: Self, **kwargs: object) -> Self:
         locks = locks_of(self)
         with locks.training, locks.parameters:  # or else a refused call would undo the change
             return super().set_params(**kwargs)
 
-    def _fit_steps(self, fit: Method, X: Any, params: dict[str, Any]) -> Any:
+    def _fit_steps(self, fit: Method, X: RowsLike, params: dict[str, object]) -> Any:
         """Call one of Pipeline's ways to fit."""
         locks = locks_of(self)
         with locks.training:
@@ -127,7 +127,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     def _served_steps(self) -> Steps:
         return _without_stand_in(self._served().steps)
 
-    def _serve(self, predict: Method, X: Any, params: dict[str, Any]) -> Any:
+    def _serve(self, predict: Method, X: RowsLike, params: dict[str, object]) -> Any:
         """Call `predict` with steps that belong together."""
         if type(X) is not list and isinstance(X, Iterator):
             X = list(X)  # it may have to be read again
@@ -152,7 +152,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     inverse_transform = _inherited("inverse_transform", _serve)
     score_samples = _inherited("score_samples", _serve)
 
-    def _snapshot(self) -> dict[str, Any]:
+    def _snapshot(self) -> Saved:
         """Return the attributes to save, as they are between two training calls."""
         stays_still = locks_of(self).snapshot_thread == threading.get_ident()
         with locks_of(self).snapshot():
@@ -162,7 +162,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
                 attributes["steps"] = [(name, backup(step)) for name, step in attributes["steps"]]
             return attributes
 
-    def _attributes(self) -> dict[str, Any]:
+    def _attributes(self) -> Saved:
         self._disown_requests()
         own = {name: value for name, value in vars(self).copy().items() if name not in _NOT_SAVED}
         return own | {"steps": _without_stand_in(self.steps)}
@@ -175,7 +175,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     def __copy__(self: Self) -> Self:
         return self._with_steps(self.steps)
 
-    def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self: Self, memo: dict[int, object]) -> Self:
         pipeline = memo[id(self)] = self.__new__(type(self))
         with locks_of(self).snapshot():
             pipeline.__dict__.update(deepcopy(self._served()._attributes(), memo))

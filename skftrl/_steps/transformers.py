@@ -3,12 +3,13 @@
 from copy import copy
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._hashing import FieldHasher
 from .._utils.pipelines import is_placeholder
+from .._utils.types import MatrixLike, RowsLike
 from .checks import is_fixed, is_stateless, needs_first_fit, parts
 from .constrained import ConstrainedHashing
 from .copies import backup, roll_back, take_state
@@ -18,12 +19,12 @@ from .routing import Routes
 class TransformerUpdate:
     """Trains transformers on one batch, and can undo that if a later step refuses the batch."""
 
-    def __init__(self, y: Any, routes: Routes) -> None:
+    def __init__(self, y: MatrixLike, routes: Routes) -> None:
         self.y = y
         self.routes = routes
         self.backups: list[tuple[Any, Any]] = []
 
-    def learn_and_transform(self, path: str, step: Any, X: Any) -> Any:
+    def learn_and_transform(self, path: str, step: BaseEstimator, X: Any) -> Any:
         if type(step) is FieldHasher:
             self._back_up(step)
             return step._learn(X)
@@ -47,7 +48,7 @@ class TransformerUpdate:
         for step, saved in reversed(self.backups):
             roll_back(step, saved)
 
-    def _back_up(self, step: Any) -> None:
+    def _back_up(self, step: BaseEstimator) -> None:
         self.backups.append((step, backup(step)))
 
     def _hash_constrained(self, hashing: ConstrainedHashing, X: Any) -> Any:
@@ -56,13 +57,13 @@ class TransformerUpdate:
         self._back_up(hasher := hashing.hasher)
         return hashing.with_columns(hasher._learn_constrained(X, hashing.fields))
 
-    def _through_parts(self, path: str, step: Any, X: Any) -> Any:
+    def _through_parts(self, path: str, step: BaseEstimator, X: RowsLike) -> Any:
         if isinstance(step, Pipeline):
             for name, part in step.steps:
                 X = self.learn_and_transform(f"{path}__{name}", part, X)
             return X
 
-        def learning(name: str, part: Any) -> Any:
+        def learning(name: str, part: BaseEstimator) -> Any:
             return part if is_placeholder(part) else _LearningPart(self, f"{path}__{name}", part)
 
         # A stand-in, whose parts learn as they transform, lets scikit-learn pick each part's
@@ -82,14 +83,14 @@ class TransformerUpdate:
         stand_in.n_jobs = 1  # in another process, only a copy of the part would learn
         return stand_in.transform(X)
 
-    def _find_columns(self, step: ColumnTransformer, X: Any) -> None:
+    def _find_columns(self, step: ColumnTransformer, X: RowsLike) -> None:
         """Fit a ColumnTransformer, as only that resolves its columns, and then reset its parts."""
         self._back_up(step)
         step.fit(X, self.y)
         _reset_learners(step)
 
 
-def _reset_learners(step: Any) -> None:
+def _reset_learners(step: BaseEstimator) -> None:
     if is_stateless(step):
         return
     if hasattr(step, "partial_fit"):
@@ -103,7 +104,7 @@ def _reset_learners(step: Any) -> None:
 class _LearningPart:
     """Stands for a part of a ColumnTransformer or FeatureUnion, and learns what it transforms."""
 
-    def __init__(self, update: TransformerUpdate, path: str, part: Any) -> None:
+    def __init__(self, update: TransformerUpdate, path: str, part: BaseEstimator) -> None:
         self.update, self.path, self.part = update, path, part
 
     def transform(self, X: Any) -> Any:

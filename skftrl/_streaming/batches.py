@@ -29,7 +29,7 @@ class StreamBatch(NamedTuple):
     extras: dict[str, Any]
 
 
-def read_batches(items: Iterator[Any]) -> Iterator[StreamBatch]:
+def read_batches(items: Iterator[object]) -> Iterator[StreamBatch]:
     for number in count():
         try:
             batch = _as_batch(next(items))
@@ -60,7 +60,7 @@ def private_copy(batch: StreamBatch) -> StreamBatch | None:
         return None
 
 
-def _as_batch(item: Any) -> StreamBatch:
+def _as_batch(item: object) -> StreamBatch:
     if not isinstance(item, tuple | list) or len(item) not in (2, 3):
         size = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
         raise TypeError(
@@ -78,7 +78,7 @@ def _as_batch(item: Any) -> StreamBatch:
     return StreamBatch(X, y, {key: extras[key] for key in _EXTRAS if extras.get(key) is not None})
 
 
-def _copy(data: Any) -> Any:
+def _copy(data: Any) -> object:
     kind = type(data)
     if isinstance(data, _IMMUTABLE_TYPES):
         return data

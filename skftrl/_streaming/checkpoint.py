@@ -17,6 +17,7 @@ import numpy as np
 from .._saving import FORMAT, loading
 from .._steps.shared import SharedPipeline
 from .._utils.locks import locks_of
+from .._utils.types import Saved
 
 _MARK = b"skftrl checkpoint\n"
 _TRAILER = b"\ncrc32 %08x\n"
@@ -71,7 +72,7 @@ def claim(name: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         """Write arrays of numbers without a copy, in a form that every version of NumPy reads."""
         if type(value) is not np.ndarray:
             return NotImplemented
@@ -127,7 +128,7 @@ def remove(path: Path) -> None:
     _sync_directory(path.parent)
 
 
-def _verified_contents(file: BinaryIO) -> dict[str, Any]:
+def _verified_contents(file: BinaryIO) -> Saved:
     """Unpickle the file if its checksum matches. Files of format 1 have no checksum."""
     damaged = ValueError("it is damaged: its checksum is wrong or missing")
     size = file.seek(0, os.SEEK_END)

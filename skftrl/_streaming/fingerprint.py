@@ -16,6 +16,7 @@ import joblib
 import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from .._input.frames import as_frame, frame_names
 from .._steps.checks import is_fixed
@@ -52,7 +53,7 @@ def checksum(data: Any, running: int = 0) -> int:
     return zlib.crc32(text.encode(), running)
 
 
-def _as_table(data: Any) -> tuple[list[Any], list[nw.Series[Any]]] | None:
+def _as_table(data: object) -> tuple[list[Any], list[nw.Series[Any]]] | None:
     frame, names = as_frame(data), frame_names(data)
     return None if frame is None or names is None else (list(names), list(frame.iter_columns()))
 
@@ -82,7 +83,7 @@ def _as_numpy(column: Any) -> np.ndarray | str:
     return kind
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """Like `ascii`, without what differs between processes: addresses, and the order of sets."""
     if isinstance(value, set | frozenset):
         return "{" + ", ".join(sorted(map(_text, value))) + "}"
@@ -93,7 +94,7 @@ def _text(value: Any) -> str:
     return ascii(value) if isinstance(value, str | bytes) else _ADDRESS.sub("", ascii(value))
 
 
-def training_signature(model: Any) -> list[float]:
+def training_signature(model: BaseEstimator) -> list[float]:
     """Return numbers that change whenever a model learns. A new model has none.
 
     The first is its number of rows.
@@ -125,7 +126,7 @@ def is_harmless(name: str) -> bool:
     return name.rpartition("__")[2] in ("n_jobs", "verbose", "memory", "transform_input")
 
 
-def _values(params: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
+def _values(params: dict[str, object], ignored: Sequence[str]) -> dict[str, object]:
     return {
         name: _dtype(value) if name.rpartition("__")[2] == "dtype" else _value(value, ignored)
         for name, value in params.items()
@@ -133,14 +134,14 @@ def _values(params: dict[str, Any], ignored: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _dtype(value: Any) -> Any:
+def _dtype(value: Any) -> object:
     """Spell a dtype in one way, so that `np.float32` equals "float32"."""
     with suppress(TypeError, ValueError):
         return str(np.dtype(value))
     return _value(value)
 
 
-def _value(value: Any, ignored: Sequence[str] = ()) -> Any:
+def _value(value: Any, ignored: Sequence[str] = ()) -> object:
     """Normalise a parameter's value, so that equal values compare equal whatever their types."""
     if value is None or isinstance(value, int | float | str | type):
         return value if value == value else "NaN"

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._input.batch import is_empty
 from .._steps.copies import take_state
@@ -22,7 +24,12 @@ _stopped_at: dict[Path, list[float]] = {}
 
 class Run:
     def __init__(
-        self, model: Any, classes: Any, monitor: Any, path: Path | None, interval: float
+        self,
+        model: BaseEstimator,
+        classes: ArrayLike | None,
+        monitor: Any,
+        path: Path | None,
+        interval: float,
     ) -> None:
         self.model = model
         self.classes = classes

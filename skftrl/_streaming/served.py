@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
@@ -24,7 +25,7 @@ class Served(NamedTuple):
     classes: np.ndarray | None
 
 
-def serve(model: Any, batch: StreamBatch) -> Served:
+def serve(model: BaseEstimator, batch: StreamBatch) -> Served:
     X = batch.X
     if isinstance(model, Pipeline) and not isinstance(model[0], FieldHasher):
         X = (private_copy(batch) or deepcopy(batch)).X  # a step may transform it in place
@@ -36,7 +37,9 @@ def serve(model: Any, batch: StreamBatch) -> Served:
     return Served(predictions, getattr(model, "classes_", None))
 
 
-def for_monitor(served: Served, model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
+def for_monitor(
+    served: Served, model: BaseEstimator, batch: StreamBatch, classes: Any
+) -> np.ndarray:
     """Return the predictions with a column for each class that the model has by now."""
     classes = getattr(model, "classes_", classes)
     if served.predictions is None:
@@ -48,7 +51,7 @@ def for_monitor(served: Served, model: Any, batch: StreamBatch, classes: Any) ->
     return probabilities
 
 
-def _untrained(model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
+def _untrained(model: BaseEstimator, batch: StreamBatch, classes: ArrayLike | None) -> np.ndarray:
     """Return what a new model predicts for rows without features, without teaching it anything."""
     final, n_rows = clone(final_step(model)), np.shape(batch.y)[0]
     keywords = batch.extras | {"sample_weight": np.zeros(n_rows), "method": _method(model)}
@@ -57,5 +60,5 @@ def _untrained(model: Any, batch: StreamBatch, classes: Any) -> np.ndarray:
     return final.partial_fit_predict(sp.csr_array((n_rows, 1)), batch.y, **keywords)
 
 
-def _method(model: Any) -> str:
+def _method(model: BaseEstimator) -> str:
     return "predict_proba" if hasattr(model, "predict_proba") else "predict"

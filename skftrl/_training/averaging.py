@@ -11,13 +11,13 @@ Either has to go through every cell of the tables, so it is done only a few time
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._core import inplace
 from .._model.state import State
 from .._saving import check_saved
+from .._utils.types import Saved
 
 # How often the average is updated in a pass of `fit`, and at most in a `partial_fit`.
 UPDATES_PER_PASS = 4
@@ -81,6 +81,6 @@ class Averaging:
                 inplace.shrink(state.tables[name], owed, features)
 
     @staticmethod
-    def from_dict(saved: dict[str, Any]) -> "Averaging":
+    def from_dict(saved: Saved) -> "Averaging":
         check_saved(all(0 <= number < np.inf for number in saved.values()), "averages")
         return Averaging(**saved)

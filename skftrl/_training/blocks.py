@@ -1,9 +1,9 @@
 """Running the compiled loop on a block of rows: alone, or with a second thread that loads them."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 from joblib import cpu_count
@@ -14,11 +14,30 @@ from .._core.context import ThreadGroup
 from .._input.batch import RowIndices, RowTargets
 from .._input.matrix import Matrix
 from .._model.state import State
+from .._rates.multipliers import Multipliers, RowMultipliers
 from .._utils.threads import effective_threads
+from .calibration import ErrorCounts
 
 _FEWEST_UPDATES = 2**18  # fewer do not pay for starting a thread
 _LONGEST_LOADED_ROW = 2048  # a ring of longer rows would not stay in the cache
 _FIRST_WAIT = 2  # blocks, before the other way is tried
+
+
+OnProgress = Callable[[int], None]  # is told the number of rows in each block learned
+
+
+@dataclass(slots=True)
+class PassOptions:
+    """How the rows of a pass are learned, and where their losses and margins go."""
+
+    multipliers: Multipliers | RowMultipliers | None = None
+    report: OnProgress | None = None
+    repeated: bool = False  # an earlier pass has learned these rows
+    # False in a `fit`, which has measured its targets beforehand.
+    updates_scaler: bool = False
+    scores: np.ndarray | None = None  # gets the totals of the loss on the scaled targets
+    margins: np.ndarray | None = None  # gets each row's margins from just before it was learned
+    errors: ErrorCounts | None = None  # gets the errors of those margins
 
 
 @dataclass(slots=True)
@@ -27,7 +46,7 @@ class LoopArgs:
 
     targets: RowTargets
     multipliers: np.ndarray | None
-    options: Any  # the `PassOptions` that the block is part of
+    options: PassOptions
     totals: np.ndarray
     margins: np.ndarray | None
 

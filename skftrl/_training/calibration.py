@@ -8,7 +8,7 @@ The errors are counted in a histogram, which fades as a stream goes on. No error
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .._input.batch import RowTargets
 from .._model.state import State
 from .._saving import check_saved, saved_array
 from .._scaling.targets import TargetScaler
+from .._utils.types import Saved
 
 # The edges of the bins, in multiples of the target's scale. Beyond the first few, each bin is a
 # sixth wider than the one before. The outermost bins also take the errors beyond them.
@@ -72,11 +73,11 @@ class ErrorCounts:
     def select(self, candidate: int) -> "ErrorCounts":
         return replace(self, weights=self.weights[[candidate]])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {"units": self.scales, "weights": self.weights.copy(), "n_rows": self.n_rows}
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], shape: tuple[int, ...]) -> "ErrorCounts":
+    def from_dict(saved: Saved, shape: tuple[int, ...]) -> "ErrorCounts":
         scales = saved_array(saved["units"], shape[1:], "errors")
         weights = saved_array(saved["weights"], (*shape, _N_BINS), "errors")
         check_saved((scales > 0).all() and (weights >= 0).all() and saved["n_rows"] >= 0, "errors")
@@ -166,7 +167,7 @@ class Calibration:
     def for_serving(self) -> "Calibration":
         return Calibration(self.quantiles, self.shifts)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         errors = {"earlier": self.earlier, "latest": self.latest}
         return vars(self) | {name: at and at.to_dict() for name, at in errors.items()}
 
@@ -183,9 +184,7 @@ def most_weight(weights: np.ndarray, weight_of_others: float = 0, n_others: floa
     return most
 
 
-def saved_calibration(
-    model: dict[str, Any], n_candidates: int, n_outputs: int
-) -> Calibration | None:
+def saved_calibration(model: Saved, n_candidates: int, n_outputs: int) -> Calibration | None:
     """Load the calibration of a saved model, if it has one."""
     if (saved := model.get("calibration")) is None:
         return None

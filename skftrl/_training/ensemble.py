@@ -16,6 +16,7 @@ from .._input.reader import Schema
 from .._model.state import State
 from .._model.weights import ModelWeights
 from .._saving import check_saved, saved_array
+from .._utils.types import Saved
 from .calibration import saved_calibration
 from .fitted import Calibrated, Fitted
 from .history import History
@@ -76,7 +77,7 @@ class Mixture(Calibrated):
         mixture.calibration = self.calibration and self.calibration.for_serving()
         return mixture
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "members": [member.to_dict() for member in self.members],
             "shares": self.shares.copy(),
@@ -93,7 +94,7 @@ class CompactMixture(Mixture):
     def rate(self, term: str) -> float:
         return self.rates[term]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return super().to_dict() | {"rates": dict(self.rates)}
 
 
@@ -107,7 +108,7 @@ class Ensemble(Mixture):
     def new(
         members: Sequence[Learner],
         shares: np.ndarray,
-        fixed: dict[str, Any],
+        fixed: dict[str, object],
         history: History,
         n_rows: int,
     ) -> "Ensemble":
@@ -116,7 +117,7 @@ class Ensemble(Mixture):
         restarts = Restarts.new(len(members) - 1, n_rows)
         return Ensemble(members, shares / shares.sum(), fixed, history, scores, restarts)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return super().to_dict() | {
             "scores": self.scores.to_dict(),
             "restarts": self.restarts.to_dict(),
@@ -129,7 +130,7 @@ def mixed(shares: np.ndarray, margins_of: Callable[[int], np.ndarray]) -> np.nda
     return sum(others, first)
 
 
-def load_model(saved: dict[str, Any], names: np.ndarray | None) -> Fitted | Mixture:
+def load_model(saved: Saved, names: np.ndarray | None) -> Fitted | Mixture:
     """Load a saved model of any kind."""
     if "members" not in saved:
         return load_fitted(saved, names)

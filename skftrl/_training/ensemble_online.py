@@ -9,10 +9,11 @@ from .._input.batch import RowIndices, as_index
 from .._rates.multipliers import Multipliers, RowMultipliers
 from .._utils.threads import thread_map
 from . import online
+from .blocks import OnProgress
 from .call import Call
 from .ensemble import Ensemble, mixed
 from .history import History
-from .learner import Learner, OnProgress
+from .learner import Learner
 from .members import member_calls
 from .prepare import calibration_for, check_unchanged
 from .start import start_learner

@@ -16,6 +16,7 @@ from .._model.weights import ModelWeights, intercept_of, model_weights
 from .._saving import check_saved
 from .._scaling.standardizer import Standardizer
 from .._scaling.targets import TargetScaler
+from .._utils.types import Saved
 from .calibration import Calibration, saved_calibration
 from .history import History
 
@@ -107,7 +108,7 @@ class Fitted(Calibrated):
         calibration = calibration and calibration.for_serving()
         return Fitted(state, self.schema, self.fixed, self.history.copy(), calibration=calibration)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         """Return only dicts, lists, arrays, numbers and text.
 
         The estimator saves the column names.
@@ -124,7 +125,7 @@ class Fitted(Calibrated):
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], names: np.ndarray | None) -> "Fitted":
+    def from_dict(saved: Saved, names: np.ndarray | None) -> "Fitted":
         targets, fixed = targets_from_dict(saved["targets"]), dict(saved["fixed"])
         losses = CLASSIFIER_LOSSES if isinstance(targets, Labels) else REGRESSOR_LOSSES
         quantiles = tuple(map(float, saved.get("quantiles", ())))
@@ -144,9 +145,7 @@ class Fitted(Calibrated):
         return Fitted(state, schema, fixed, history, calibration=calibration)
 
 
-def _load_state(
-    saved: dict[str, Any], fixed: dict[str, Any], loss: Loss, targets: Targets
-) -> State:
+def _load_state(saved: Saved, fixed: dict[str, object], loss: Loss, targets: Targets) -> State:
     n_features = int(saved["tables"]["weights"]["n_features"])
     standardizer = Standardizer.from_dict(saved["standardizer"], n_features)
     target_scaler = TargetScaler.from_dict(saved["levels"], loss, targets)

@@ -1,11 +1,11 @@
 """The losses that a model had on rows before it learned from them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .._saving import check_saved, saved_array
+from .._utils.types import Saved
 
 _MAX_MARKS = 100
 _FIRST_STRIDE = 16
@@ -79,7 +79,7 @@ class History:
         history.validation = list(self.validation)
         return history
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         marks = list(self.marks)
         return {
             "totals": self.totals.copy(),
@@ -90,7 +90,7 @@ class History:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_candidates: int) -> "History":
+    def from_dict(saved: Saved, n_candidates: int) -> "History":
         stride, steps = int(saved["stride"]), [int(step) for step in saved["steps"]]
         check_saved(stride > 0, "history")
         history = History(n_candidates, stride)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._input.batch import check_finite
 from .._input.matrix import LIMITS, refusing_huge_integers, unmasked
@@ -40,7 +41,7 @@ class InitialCoef(NamedTuple):
 
 @refusing_huge_integers("coef_init or intercept_init")
 def read_initial_coef(
-    coef_init: Any, intercept_init: Any, schema: Schema, fit_intercept: bool
+    coef_init: Any, intercept_init: ArrayLike | None, schema: Schema, fit_intercept: bool
 ) -> InitialCoef:
     shape, limit = (schema.targets.n_outputs, schema.n_features), LIMITS[schema.dtype]
     coef = intercept = None

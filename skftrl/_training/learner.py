@@ -25,15 +25,13 @@ from .._scaling.rescaling import with_new_target_scales
 from .._scaling.running import RunningScaler
 from .._settings import QUICK, Settings
 from .._utils.threads import stop_if_cancelled
+from .._utils.types import Saved
 from ..schedules import ConstantSchedule
 from .averaging import Averaging
-from .blocks import BlockRunner, LoopArgs
-from .calibration import ErrorCounts
+from .blocks import BlockRunner, LoopArgs, PassOptions
 from .faded import reinitialize_faded
 from .fitted import Fitted
 from .history import History, mean_losses
-
-OnProgress = Callable[[int], None]  # is told the number of rows in each block learned
 
 _SHUFFLED_HALF_LIVES = 0.1  # rows that lie so close together fade at nearly the same time
 _MEASURED_ROWS = 2**16  # at a time
@@ -44,20 +42,6 @@ class Evaluation(NamedTuple):
 
     totals: np.ndarray  # in the user's units
     scores: np.ndarray  # on the scaled targets, and with each row's loss limited
-
-
-@dataclass(slots=True)
-class PassOptions:
-    """How the rows of a pass are learned, and where their losses and margins go."""
-
-    multipliers: Multipliers | RowMultipliers | None = None
-    report: OnProgress | None = None
-    repeated: bool = False  # an earlier pass has learned these rows
-    # False in a `fit`, which has measured its targets beforehand.
-    updates_scaler: bool = False
-    scores: np.ndarray | None = None  # gets the totals of the loss on the scaled targets
-    margins: np.ndarray | None = None  # gets each row's margins from just before it was learned
-    errors: ErrorCounts | None = None  # gets the errors of those margins
 
 
 @dataclass(eq=False)
@@ -220,7 +204,11 @@ class Learner(Fitted):
                 self.state = with_new_target_scales(state)
 
     def apply_prior(
-        self, n_rows: int, n_in_pass: int, multipliers: Multipliers | None, features: Any
+        self,
+        n_rows: int,
+        n_in_pass: int,
+        multipliers: Multipliers | None,
+        features: np.ndarray | None,
     ) -> None:
         """Apply the prior for the next `n_rows` of a pass, to these features or else to all."""
         settings, averaging, share = self.candidates[0], self.averaging, n_rows / n_in_pass
@@ -289,7 +277,7 @@ class Learner(Fitted):
             candidates=(),
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return super().to_dict() | {
             "choices": self.auto_params.to_dict(),
             "watch": self.running_scaler and self.running_scaler.to_dict(),
@@ -303,7 +291,7 @@ class Learner(Fitted):
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], names: np.ndarray | None) -> "Learner":
+    def from_dict(saved: Saved, names: np.ndarray | None) -> "Learner":
         fitted = Fitted.from_dict(saved, names)
         n_replicas, n_passes, horizon = (
             fitted.state.n_replicas,
@@ -336,6 +324,6 @@ def cut(rows: RowIndices, n_parts: int) -> list[RowIndices]:
     return [rows[start:stop] for start, stop in pairwise(ends)]
 
 
-def load_fitted(saved: dict[str, Any], names: np.ndarray | None) -> Fitted:
+def load_fitted(saved: Saved, names: np.ndarray | None) -> Fitted:
     """Load a saved learner, or a saved compact model."""
     return (Learner if "choices" in saved else Fitted).from_dict(saved, names)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import _core
 from .._input.batch import Batch, RowIndices, some_rows
@@ -17,12 +18,14 @@ from .._rates.multipliers import Multipliers, RowMultipliers
 from .._rates.resizing import resize_rates
 from .._rates.scores import Scores
 from .._settings import Settings
+from .._utils.types import MatrixLike
 from .._utils.warn import warn
+from .blocks import OnProgress, PassOptions
 from .calibration import Calibration
 from .call import Call
 from .fitted import Calibrated
 from .history import History
-from .learner import Learner, OnProgress, PassOptions, cut
+from .learner import Learner, cut
 from .prepare import prepare
 from .start import rows_per_scaler_update
 
@@ -38,7 +41,7 @@ _EPOCHS_APART = 2**40  # so that a replay is never shuffled as a later call is
 _SIZED_AT_FIRST, _SIZED_EVERY = 32, 128  # steps
 
 
-def check_method(method: Any, settings: Settings) -> str:
+def check_method(method: object, settings: Settings) -> str:
     return choice("method", method, methods_of(settings.reader.is_classifier, settings.loss))
 
 
@@ -274,7 +277,12 @@ def warn_of_one_label(learner: Learner, batch: Batch) -> None:
 
 
 def predict_unlearned(
-    settings: Settings, method: str, X: Any, y: Any, classes: Any, offset: Any
+    settings: Settings,
+    method: str,
+    X: MatrixLike,
+    y: MatrixLike,
+    classes: Any,
+    offset: ArrayLike | None,
 ) -> np.ndarray:
     """Predict a first batch in which no row counts, so that there is still no model."""
     data = replace(settings.reader, constraints=None).read(None, X, y, classes, None, offset)

@@ -13,8 +13,9 @@ from .._settings import Settings
 from .._utils.progress_bar import progress_bar
 from .._utils.threads import thread_map
 from .averaging import UPDATES_PER_PASS
+from .blocks import OnProgress, PassOptions
 from .early_stopping import EarlyStopping
-from .learner import Evaluation, Learner, OnProgress, PassOptions, cut
+from .learner import Evaluation, Learner, cut
 
 
 class Trainer(Protocol):

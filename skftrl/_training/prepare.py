@@ -4,7 +4,7 @@ Whatever can refuse the call happens in `prepare`, which leaves the present lear
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def plan_schedule(
     return plan_multipliers(schedules, now, stop, horizon), horizon
 
 
-def check_unchanged(before: dict[str, Any], now: dict[str, Any]) -> None:
+def check_unchanged(before: dict[str, object], now: dict[str, object]) -> None:
     """Refuse a change to any parameter that must stay fixed while a model goes on learning."""
     for name, value in now.items():
         if before.get(name) != value:

@@ -7,11 +7,11 @@ of the latest weights, because an average may only be lagging.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._saving import check_saved, saved_array
+from .._utils.types import Saved
 from .history import History
 from .learner import Learner
 
@@ -54,7 +54,7 @@ class Restarts:
         judged_from = np.where(is_new, 2 * now, self.judged_from)
         return Restarts(self.n_failures * ~is_new, judged_from, self.checked_at)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "n_failures": self.n_failures,
             "judged_from": self.judged_from,
@@ -62,7 +62,7 @@ class Restarts:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_networks: int) -> "Restarts":
+    def from_dict(saved: Saved, n_networks: int) -> "Restarts":
         n_failures, judged_from = (
             saved_array(saved[k], (n_networks,), "scores") for k in ("n_failures", "judged_from")
         )

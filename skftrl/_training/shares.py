@@ -4,11 +4,11 @@ This is exponential weighting: a share is proportional to ``exp(-5 * loss / leas
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._saving import check_saved, saved_array
+from .._utils.types import Saved
 
 _SHARPNESS = 5.0  # a loss that is a fifth above the least divides a share by e
 _LEAST_SHARE = 0.02  # of the largest; a smaller one is not worth the time that it takes to predict
@@ -68,11 +68,11 @@ class MemberScores:
         for totals in (self.totals, self.latest):
             totals[members] = _NEW_MEMBERS_LOSS * np.delete(totals[:-1], members).min()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return vars(self) | {"totals": self.totals.copy(), "latest": self.latest.copy()}
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_members: int) -> "MemberScores":
+    def from_dict(saved: Saved, n_members: int) -> "MemberScores":
         totals = [saved_array(saved[k], (n_members + 1,), "scores") for k in ("totals", "latest")]
         n_latest, n_rows = int(saved["n_latest"]), int(saved["n_rows"])
         check_saved(np.min(totals) >= 0 and 0 <= n_latest <= n_rows, "scores")

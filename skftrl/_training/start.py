@@ -24,9 +24,10 @@ from .._scaling.standardizer import Standardizer
 from .._scaling.targets import TargetScaler
 from .._settings import AUTO, USUAL_PASSES, Settings
 from .averaging import Averaging
+from .blocks import PassOptions
 from .call import Call
 from .history import History, mean_losses
-from .learner import Learner, PassOptions
+from .learner import Learner
 
 _ROWS_PER_SCALER_UPDATE = 2**13  # unless shuffling takes in more
 _FEWEST_TARGETS = 16

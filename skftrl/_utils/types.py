@@ -1,10 +1,11 @@
 """The types that public methods take, and that of saved state."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, Union
 
 import numpy as np
 import scipy.sparse as sp
+from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike
 
 Sparse: TypeAlias = sp.spmatrix | sp.sparray
@@ -12,6 +13,8 @@ Sparse: TypeAlias = sp.spmatrix | sp.sparray
 MatrixLike: TypeAlias = ArrayLike | Sparse
 # What a pipeline takes: also dicts for a hasher, or texts for a vectorizer.
 RowsLike: TypeAlias = MatrixLike | Iterable[Mapping[Any, Any]] | Iterable[str]
+# What a hasher takes: a table, or dicts. In some versions of narwhals, `|` fails on its alias.
+RawRows: TypeAlias = Union[IntoDataFrame, Iterable[Mapping[Any, Any]]]  # noqa: UP007
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 MonotonicCst: TypeAlias = ArrayLike | Mapping[Any, int] | None
 Seed: TypeAlias = int | np.random.RandomState | None

@@ -135,7 +135,7 @@ def first_round(n_columns):
     settings = settings_of(FTRLClassifier())
     rows = sp.csr_matrix((X.data, X.indices, X.indptr), (3000, n_columns))
     block = shards.open_block(settings.reader, [], True, 0, rows, Y, np.full(3000, 2.0), None)
-    reading = plan_reading(settings, None, {0: block.survey}, None)
+    reading = plan_reading(settings, None, {0: block.summary}, None)
     shard = shards.make_shard(reading, 0, 0, 100, block)
     sample = shards.copy_rows("sample", 1, shard).as_batch()
     learner = prepare(None, Call((settings,), settings, reading.schema, sample, 0, 5)).begin()

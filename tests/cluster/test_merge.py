@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skftrl._dask import merge
 from skftrl._model.index import Index, dense, hash_map
-from skftrl._model.shape import Shape
+from skftrl._model.shape import TableShape
 from skftrl._model.storage import Storage
 from skftrl._model.table import FTRLParams, Table, root_of
 
@@ -21,7 +21,7 @@ def inverse_step_size(rule, n):
 
 
 def new_table(n_features, rule, n_outputs=1, dtype=np.float64, is_sparse=False, **initial):
-    shape = Shape(n_features, n_outputs, np.dtype(dtype))
+    shape = TableShape(n_features, n_outputs, np.dtype(dtype))
     storage = Storage(shape, Index(hash_map(n_features) if is_sparse else dense(n_features)))
     return Table(storage, [rule], **initial)
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..._core import hash as core
+from ..._utils.types import Saved
 from ..arrays import Array
 from ..stats import ColumnStats, NewValues, Sample
 from .curve import N_FIXED_COLUMNS
@@ -163,7 +164,7 @@ class Field:
     def rules(self) -> core.FieldRules:
         return core.FieldRules(self, **self._rules())
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         return {}
 
     def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
@@ -176,7 +177,7 @@ class Field:
         core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)))
         return block
 
-    def about_unreadable(self, value: Any) -> str:
+    def about_unreadable(self, value: object) -> str:
         """Return the end of a warning about a value that the field could not read."""
         return f"cannot read {reprlib.repr(value)}, and hashes it as a category."
 
@@ -219,15 +220,15 @@ class Field:
 
     # Saving
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {"kind": self.kind} | packed(self)
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> "Field":
+    def from_dict(cls, state: Saved) -> "Field":
         return cls(**unpacked(state))
 
 
-def _describe_part(part: str, value: Any) -> str:
+def _describe_part(part: str, value: object) -> str:
     if part == "ticks_a_second":
         return f"{'seconds' if value == 1 else 'milliseconds'} since 1970"
     if part == "ngrams":
@@ -244,7 +245,7 @@ def packed(value: Any) -> Any:
     return value
 
 
-def unpacked(state: dict[str, Any]) -> dict[str, Any]:
+def unpacked(state: Saved) -> Saved:
     """Return the arguments of the dataclass that `packed` was given."""
     return {
         name: tuple(np.array(value, object).tolist()) if np.ndim(value) else value

@@ -72,7 +72,7 @@ class Category(Field):
         names = "tidy", "times_as_text", "flags", "separator"
         return {name: getattr(self, name) for name in names}
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         names = "tidy", "flags", "separator", "expected", "verbatim"
         return {name: getattr(self, name) for name in names}
 
@@ -82,14 +82,14 @@ class Category(Field):
         else:
             read_categories(chunk, block, position, row)
 
-    def about_unreadable(self, value: Any) -> str:
+    def about_unreadable(self, value: object) -> str:
         return (
             f"holds 16 bytes, {reprlib.repr(value)}. If they are a UUID, as polars reads one from "
             "Parquet, they get another bucket than that UUID does from pandas, from pyarrow or as "
             "text: convert the column to text. To keep the bytes, name the field in `categorical`."
         )
 
-    def form_of(self, value: Any) -> ValueForm:
+    def form_of(self, value: object) -> ValueForm:
         """Return the form of a value that is a list."""
         if not self.items(value):
             return ValueForm.PLAIN

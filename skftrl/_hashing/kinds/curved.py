@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import hash as core
+from ..._utils.types import Saved
 from ..stats import ENOUGH_VALUES, ColumnStats, Sample
 from .base import MISSING, DistinctValues, Field, View, as_label, unpacked
 from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
@@ -71,7 +72,7 @@ class Curved(Field):
     def n_fixed_columns(self) -> int:
         return self.head
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         return {"curves": self.curves, "ramps": self.ramps, "constant": self.constant}
 
     def fixed_column_label(self, column: int) -> str:
@@ -106,7 +107,7 @@ class Curved(Field):
         return MISSING if is_missing else as_label(core.as_text(view.values[row]))
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Field:
+    def from_dict(cls, state: Saved) -> Field:
         curves = tuple(Curve(**unpacked(curve)) for curve in state["curves"])
         ramps = None if state.get("ramps") is None else Ramps(**unpacked(state["ramps"]))
         return cls(**dict[str, Any](unpacked(state), curves=curves, ramps=ramps))

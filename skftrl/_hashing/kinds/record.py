@@ -13,7 +13,7 @@ _FEWEST_RECORDS = 20  # on a stream, before numbers alone under steady keys are 
 _STEADY_FOR_NUMBERS, _STEADY_FOR_OTHERS = 0.75, 0.1
 
 
-def as_mapping(value: Any) -> Mapping[Any, Any] | None:
+def as_mapping(value: Any) -> Mapping[object, object] | None:
     """Return a value as a mapping, or None. Arrow and pandas give a map as a list of pairs."""
     if type(value) is dict or isinstance(value, Mapping):
         return value
@@ -44,7 +44,7 @@ def is_record(stats: RecordStats, n_values: int, is_final: bool) -> bool:
     return steadiness >= _STEADY_FOR_NUMBERS and (is_final or stats.n_records >= _FEWEST_RECORDS)
 
 
-def flattened(row: Mapping[Any, Any], records: Iterable[Any]) -> dict[Any, Any]:
+def flattened(row: Mapping[Any, Any], records: Iterable[object]) -> dict[Any, Any]:
     """A row in which the leaves of the records stand in their place."""
     flat = dict(row)
     for name in records:
@@ -53,7 +53,7 @@ def flattened(row: Mapping[Any, Any], records: Iterable[Any]) -> dict[Any, Any]:
     return flat
 
 
-def _is_weight(leaf: Any) -> bool:
+def _is_weight(leaf: object) -> bool:
     if core.is_list(leaf) or isinstance(leaf, bool | np.bool_):
         return False
     return not np.isnan(core.as_numbers([core.as_text(leaf)])[0])

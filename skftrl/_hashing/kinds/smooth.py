@@ -87,7 +87,7 @@ class Smooth(Curved):
         examples = {"": "", "letters": "k and M", "bytes": "kB and MB"}[self.multipliers]
         return {"decimal": self.decimal or ".", "unit": self.unit, "multipliers": examples}
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         return super()._rules() | {
             "decimal_comma": self.decimal == ",",
             "whole_value": self.whole_value,
@@ -118,7 +118,7 @@ class Smooth(Curved):
         number = amount.number(decimal, factor)
         return amount.number(".", factor) if number is None else number
 
-    def about_unreadable(self, value: Any) -> str:
+    def about_unreadable(self, value: object) -> str:
         return (
             f"was inferred to hold numbers, but {reprlib.repr(value)} is no number, so it and "
             "others like it are hashed as categories. Name the field in `categorical` if it holds "

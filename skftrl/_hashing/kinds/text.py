@@ -62,7 +62,7 @@ class Text(Field):
     def format(self) -> dict[str, Any]:
         return {"tidy": self.tidy, "ngrams": self.ngrams}
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         return self.format()
 
     def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:

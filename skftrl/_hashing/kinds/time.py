@@ -125,7 +125,7 @@ class Time(Curved):
             "zone": self.zone,
         }
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         formats = self.formats
         if self.given is not None:
             # Text that the compiled code cannot read in it goes to `strptime`.
@@ -180,7 +180,7 @@ class Time(Curved):
             moment = dt.datetime.strptime(f"{_LEAP_YEAR} {text}", f"%Y {format}")
             return moment.replace(year=self.unstated_year, day=28)
 
-    def about_unreadable(self, value: Any) -> str:
+    def about_unreadable(self, value: object) -> str:
         return (
             f"was inferred to hold times, but {reprlib.repr(value)} is no time in its format, so "
             "it and others like it are hashed as categories. Give its format in `times`, which "

@@ -97,7 +97,7 @@ class Vector(Field):
     def fewest_buckets(self) -> int:
         return 1 + len(self.centers)
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self) -> dict[str, object]:
         return {"centers": self.centers, "scales": self.scales, "limit": LIMIT, "gain": self.gain}
 
     def read_arrow(self, chunk: Array, block: core.Block, position: int, row: int) -> None:
@@ -112,7 +112,7 @@ class Vector(Field):
                     return np.ascontiguousarray(value, np.float64)
         raise ValueError("it is no vector.")
 
-    def about_unreadable(self, value: Any) -> str:
+    def about_unreadable(self, value: object) -> str:
         return (
             f"was inferred to hold vectors of {len(self.centers)} numbers, so "
             f"{reprlib.repr(value)} and others like it count as missing. If the vectors have "

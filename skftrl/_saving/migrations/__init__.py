@@ -4,14 +4,13 @@ A step takes the attributes of any saved object, as plain data, and returns them
 format. It must not change its argument. New parameters need no step: they get their defaults.
 """
 
-from typing import Any
-
+from ..._utils.types import Saved
 from . import hashers, models
 from .format_1 import from_format_1
 from .format_3 import from_format_3
 
 
-def _from_format_2(attributes: dict[str, Any]) -> dict[str, Any]:
+def _from_format_2(attributes: Saved) -> Saved:
     if "_model" in attributes or "_standings" in attributes:
         return models.from_format_2(attributes)
     if "n_buckets" in attributes:

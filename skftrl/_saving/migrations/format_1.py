@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-Plain = dict[str, Any]
+from ..._utils.types import Saved
 
 
-def from_format_1(attributes: Plain) -> Plain:
+def from_format_1(attributes: Saved) -> Saved:
     attributes = dict(attributes)
     if "_learner" in attributes:  # an estimator
         learner = attributes.pop("_learner")
@@ -26,7 +26,7 @@ def from_format_1(attributes: Plain) -> Plain:
     return attributes
 
 
-def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
+def _learner_from_format_1(learner: Saved, factor_rate: Any = "auto") -> Saved:
     """Nothing is standardised or clipped, now or later."""
     names = {"scaling": "target_scaler", "tuning": "choices", "progress": "history"}
     learner = _renamed(learner, **names)
@@ -50,5 +50,5 @@ def _learner_from_format_1(learner: Plain, factor_rate: Any = "auto") -> Plain:
     }
 
 
-def _renamed(plain: Plain, **new_names: str) -> Plain:
+def _renamed(plain: Saved, **new_names: str) -> Saved:
     return {new_names.get(name, name): value for name, value in plain.items()}

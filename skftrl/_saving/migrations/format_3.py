@@ -10,15 +10,15 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from ..._utils.types import Saved
 from . import hashers_3
-
-Plain = dict[str, Any]
 
 _MACHINE_RATE = 0.25  # over the rows' norm, beside a given `learning_rate`
 
 
-def from_format_3(attributes: Plain) -> Plain:
+def from_format_3(attributes: Saved) -> Saved:
     if "_model" in attributes:
         return _estimator(_without("batch_size", attributes))
     if "_learned" in attributes:
@@ -39,12 +39,12 @@ def from_format_3(attributes: Plain) -> Plain:
     return attributes
 
 
-def _search_without_idle_quantile(attributes: Plain) -> Plain:
+def _search_without_idle_quantile(attributes: Saved) -> Saved:
     """Its estimators have been loaded by now. The grid may have set the loss or the quantile."""
     standings = attributes["_standings"]
     [loss] = standings["grid"][0].get("loss", [standings["estimator"].loss])
 
-    def mended(estimator: Any) -> Any:
+    def mended(estimator: BaseEstimator) -> Any:
         if getattr(estimator, "quantile", 0.5) == 0.5 or estimator.loss == loss == "quantile":
             return estimator
         changes = {"loss": loss} if loss == "quantile" else {"quantile": 0.5}
@@ -61,7 +61,7 @@ def _search_without_idle_quantile(attributes: Plain) -> Plain:
     }
 
 
-def _estimator(attributes: Plain) -> Plain:
+def _estimator(attributes: Saved) -> Saved:
     if attributes["_model"] is None:
         return attributes
     model = _model(attributes["_model"])
@@ -72,7 +72,7 @@ def _estimator(attributes: Plain) -> Plain:
     return attributes | {"_model": _ensemble(model), "n_networks": 1}
 
 
-def _model(old: Plain) -> Plain:
+def _model(old: Saved) -> Saved:
     if "choices" not in old:  # a compact one
         return old
     state, watch = old["state"], old["watch"]
@@ -85,7 +85,7 @@ def _model(old: Plain) -> Plain:
     }
 
 
-def _choices(model: Plain) -> Plain:
+def _choices(model: Saved) -> Saved:
     """Small sample weights had raised an automatic rate, and now they lower `beta`."""
     old, horizon = model["choices"], model["horizon"]
     norm, weight, is_chosen = old["row_norm"], old["weight_size"], np.asarray(old["is_chosen"])
@@ -99,7 +99,7 @@ def _choices(model: Plain) -> Plain:
     }
 
 
-def _without_lone_values(owner: Plain) -> Plain:
+def _without_lone_values(owner: Saved) -> Saved:
     """The mean of one or two later values gave those away. It starts from all values instead."""
     moments = owner["array"].get("moments")
     if moments is None or "later" not in moments:
@@ -110,7 +110,7 @@ def _without_lone_values(owner: Plain) -> Plain:
     return owner | {"array": owner["array"] | {"moments": moments}}
 
 
-def _ensemble(network: Plain) -> Plain:
+def _ensemble(network: Saved) -> Saved:
     tables, (fresh, repeated) = (
         network["state"]["tables"],
         np.asarray(network["history"]["totals"])[:, -1],

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._utils.types import Saved
 from ..dicts import unpack_dict
 
 _PARAMETERS = {
@@ -39,7 +40,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
 }
 
 
-def from_format_2(attributes: dict[str, Any]) -> dict[str, Any]:
+def from_format_2(attributes: Saved) -> Saved:
     attributes = dict(attributes)
     names, inferred = attributes["_learned"], unpack_dict(attributes.pop("_inferred", None))
     given = attributes["fields"]

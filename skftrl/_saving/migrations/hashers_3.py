@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-Plain = dict[str, Any]
+from ..._utils.types import Saved
 
 _NUMBER_SETS = {
     "no mark": "unmarked",
@@ -25,7 +25,7 @@ _NUMBER_SETS = {
 }
 
 
-def from_format_3(attributes: Plain) -> Plain:
+def from_format_3(attributes: Saved) -> Saved:
     learned = dict(attributes["_learned"])
     evidence, n_rows = dict(learned.pop("evidence")), learned.pop("n_rows", 0)
     fields = {field["name"]: _with_year(field) for field in learned["fields"]}
@@ -42,7 +42,7 @@ def from_format_3(attributes: Plain) -> Plain:
     return attributes | {"_learned": learned, "_n_rows": n_rows}
 
 
-def _with_year(field: Plain) -> Plain:
+def _with_year(field: Saved) -> Saved:
     """The compiled code took 1970, and `strptime`, which got the other directives, 1900."""
     format = field.get("given") or ""
     if re.search("%[^mbBdjHMSfXzs]", format) and not re.search("%[YyGcx]", format):
@@ -50,7 +50,7 @@ def _with_year(field: Plain) -> Plain:
     return field
 
 
-def _state(evidence: Plain | None) -> str:
+def _state(evidence: Saved | None) -> str:
     if evidence is None:
         return "settled"
     if evidence["is_ambiguous"]:
@@ -60,7 +60,7 @@ def _state(evidence: Plain | None) -> str:
     return "provisional" if evidence["is_open"] else "settled"
 
 
-def _stats(old: Plain, field: Plain) -> Plain:
+def _stats(old: Saved, field: Saved) -> Saved:
     traits, sums = old["traits"], old["sums"]
     return {
         **{name: old[name] for name in ("counts", "n_lists", "n_present", "is_categorical")},
@@ -92,8 +92,8 @@ def _stats(old: Plain, field: Plain) -> Plain:
     }
 
 
-def _numbers(traits: Plain, field_unit: str) -> Plain:
-    def readable(unit: str) -> Plain:
+def _numbers(traits: Saved, field_unit: str) -> Saved:
+    def readable(unit: str) -> Saved:
         return {"with_point": traits.get(f".{unit}", []), "with_comma": traits.get(f",{unit}", [])}
 
     units = [unit for unit, _ in _after("unit ", traits) if unit]
@@ -107,7 +107,7 @@ def _numbers(traits: Plain, field_unit: str) -> Plain:
     }
 
 
-def _tags(traits: Plain, sums: Plain, separator: str) -> Plain:
+def _tags(traits: Saved, sums: Saved, separator: str) -> Saved:
     sets = {"first_items": "first", "later_items": "later", "sizes": "sizes"}
     return {
         **{new: traits.get(old + separator, np.zeros(0, int)) for new, old in sets.items()},
@@ -115,10 +115,10 @@ def _tags(traits: Plain, sums: Plain, separator: str) -> Plain:
     }
 
 
-def _after(prefix: str, old: Plain) -> list[list[Any]]:
+def _after(prefix: str, old: Saved) -> list[list[Any]]:
     """The pairs whose keys have the prefix, without it."""
     return [[key.removeprefix(prefix), item] for key, item in old.items() if key.startswith(prefix)]
 
 
-def _by_number_after(prefix: str, old: Plain) -> list[list[Any]]:
+def _by_number_after(prefix: str, old: Saved) -> list[list[Any]]:
     return [[int(key), item] for key, item in _after(prefix, old)]

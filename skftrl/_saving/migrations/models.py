@@ -4,11 +4,9 @@ Predictions stay as they were. The rows that a young stream had collected are dr
 not gain a base rate, as its intercept and its weights already hold that.
 """
 
-from typing import Any
-
 import numpy as np
 
-Plain = dict[str, Any]
+from ..._utils.types import Saved
 
 _LOSS_PARAMETERS = {"huber": "epsilon", "quantile": "quantile", "tweedie": "power"}
 _ERROR_LOSSES = {
@@ -20,7 +18,7 @@ _ERROR_LOSSES = {
 _WINDOW, _COLUMN_WINDOW, _FAR, _LARGE = 2000, 400, 16, 8
 
 
-def from_format_2(attributes: Plain) -> Plain:
+def from_format_2(attributes: Saved) -> Saved:
     attributes = dict(attributes)
     if attributes.get("_model") is not None:
         attributes["_model"] = _learner(attributes["_model"], attributes, is_search=False)
@@ -36,7 +34,7 @@ def from_format_2(attributes: Plain) -> Plain:
     return attributes
 
 
-def _learner(old: Plain, parameters: Plain, is_search: bool) -> Plain:
+def _learner(old: Saved, parameters: Saved, is_search: bool) -> Saved:
     state, choices, fixed = old["state"], old["choices"], old["fixed"]
     n_outputs, n_lanes, t = state["n_outputs"], len(choices["rates"]), state["t"]
     is_compact, name = "weights" in state["weights"], fixed["loss"]
@@ -81,7 +79,7 @@ def _learner(old: Plain, parameters: Plain, is_search: bool) -> Plain:
     }
 
 
-def _table(old: Plain, term: str, n_features: int, n_lanes: int, is_compact: bool) -> Plain:
+def _table(old: Saved, term: str, n_features: int, n_lanes: int, is_compact: bool) -> Saved:
     """A cell now holds the root of n, and a vector of factors has one n: the mean of the old."""
     shape = {"features": old["features"], "n_features": 1 if term == "intercept" else n_features}
     if "weights" in old:
@@ -113,14 +111,14 @@ def _table(old: Plain, term: str, n_features: int, n_lanes: int, is_compact: boo
     }
 
 
-def _levels(old: Plain, clips: bool) -> tuple[Plain, np.ndarray]:
+def _levels(old: Saved, clips: bool) -> tuple[Saved, np.ndarray]:
     """The levels, and what turned each output's loss into the user's units."""
     fixed, t = old["fixed"], old["state"]["t"]
     center, spread = (np.asarray(old["target_scaler"][key], float) for key in ("center", "spread"))
     name, ones, n_rows = fixed["loss"], np.ones(len(center)), float(min(t, _WINDOW))
     is_error, is_amount = name in _ERROR_LOSSES, name in ("poisson", "tweedie")
     is_scaled = fixed["normalize_y"] and (is_error or is_amount)
-    array: Plain = {"center": center, "unit": spread, "ratio": ones, "error_limit": np.inf * ones}
+    array: Saved = {"center": center, "unit": spread, "ratio": ones, "error_limit": np.inf * ones}
     if is_scaled and is_error:
         known = {"weight": n_rows * ones, "mean": center, "variance": spread**2}
         moments = {"all": known, "n_values": _WINDOW * ones, "n_changes": max(n_rows, 64) * ones}
@@ -140,7 +138,7 @@ def _levels(old: Plain, clips: bool) -> tuple[Plain, np.ndarray]:
     }, units
 
 
-def _watch(standardizer: Plain, choices: Plain, fixed: Plain, t: int) -> Plain:
+def _watch(standardizer: Saved, choices: Saved, fixed: Saved, t: int) -> Saved:
     """Each standardised column starts from moments that give its present centre and scale."""
     centers, scales = (np.asarray(standardizer[key], float) for key in ("centers", "scales"))
     is_centered, count = centers != 0, np.full(len(centers), float(min(t, _COLUMN_WINDOW)))
@@ -166,7 +164,7 @@ def _watch(standardizer: Plain, choices: Plain, fixed: Plain, t: int) -> Plain:
     }
 
 
-def _totals(old: Any, units: np.ndarray) -> np.ndarray:
+def _totals(old: object, units: np.ndarray) -> np.ndarray:
     """From each output to each candidate. The rows that were outliers count as fresh ones."""
     fresh, repeated, outliers = np.moveaxis(np.asarray(old, float), -2, 0)
     return _by_lane(np.stack([fresh + outliers, repeated], axis=-2), units)
