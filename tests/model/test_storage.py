@@ -144,6 +144,7 @@ def test_predicting_while_the_table_grows(kind, n_columns):
 
 
 @pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier])
+@pytest.mark.filterwarnings("ignore:All 300000 rows of this batch have the label")
 def test_running_out_of_memory_refuses_the_whole_call(kind, monkeypatch):
     model = feed(in_order(kind), new_ids(0, 100), np.arange(100) % 2)
     before = bits(model)
