@@ -139,7 +139,7 @@ def first_round(n_columns):
     shard = shards.make_shard(reading, 0, 0, 100, block)
     sample = shards.copy_rows("sample", 1, shard).as_batch()
     learner = prepare(None, Call((settings,), settings, reading.schema, sample, 0, 5)).begin()
-    return rounds.Round(None, False, 3000, 3000, False), rounds.Model(learner), shard
+    return rounds.Round(None, False, 3000, 3000, False), rounds.RoundModel(learner), shard
 
 
 @pytest.mark.parametrize("n_columns", [2**14, 2**20])

@@ -124,7 +124,7 @@ def test_rare_features_add_up_and_frequent_ones_average(dn, factor):
 @pytest.mark.parametrize("rule", [RULE, FTRLParams(beta=0, l2=1)])
 def test_an_initial_draw_counts_once(rule):
     # Every initial weight is 0.5: the one piece of the distribution has no width.
-    start = new_table(20, rule, 2, pieces=np.array([[[0.5, 0]]]))
+    start = new_table(20, rule, 2, init_quantiles=np.array([[[0.5, 0]]]))
     drawn = np.zeros((10, 2, 2))
     drawn[:, 0] = -0.5 * (inverse_step_size(rule, 0) + rule.l2)
     copy = holding(start, range(5, 15), drawn)
