@@ -126,7 +126,7 @@ def n_rows_learned(model):
 
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("container", ["pickle", "skops"])
-@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_models_predict_the_same_and_go_on_learning(number, container):
     for name, record in read(number).items():
         model, (rows, y) = model_in(record, container), DATA[name]
@@ -150,7 +150,7 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("n_batches", [3, 60])
-@pytest.mark.parametrize("number", [2, 3])
+@pytest.mark.parametrize("number", [2, 3, 4])
 def test_a_checkpoint_of_events_resumes(tmp_path, number, n_batches):
     checkpoint = shutil.copy(SAVED / f"events-{number}.checkpoint", tmp_path)
     model = on_events(FTRLClassifier(random_state=0))
