@@ -34,10 +34,12 @@ print(f"held-out AUC {roc_auc_score(y_test, model.decision_function(test)):.3f}"
 # The time of departure matters most. Delays build up through each day, and some weeks are far
 # worse than others. A field's curve shows only what the other fields have left for it to explain.
 
-plot_effect(hasher, model, test, "departure")
-
-_, axes = plt.subplots(1, 3, figsize=(11, 4), layout="constrained")
-plot_contributions(hasher, model, test, ax=axes[0])
-plot_effect(hasher, model, test, "sched_arr_time", ax=axes[1])
-plot_effect(hasher, model, test, "carrier", ax=axes[2])
+figure = plt.figure(figsize=(11, 6), layout="constrained")
+left, right = figure.subfigures(1, 2, width_ratios=[2, 3])
+top, bottom = left.subplots(2, height_ratios=[2, 3])
+plot_contributions(hasher, model, test, ax=top)
+plot_effect(hasher, model, test, "carrier", ax=bottom)
+plot_effect(hasher, model, test, "departure", ax=right.subplots())
+left.suptitle("What makes a flight late?", fontweight="bold")
+right.suptitle("What the model has learned from one timestamp", fontweight="bold")
 plt.show()
