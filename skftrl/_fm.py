@@ -152,8 +152,8 @@ class FMRegressor(_WithFactors, BaseRegressor):
     --------
     >>> X = np.random.RandomState(0).randn(2000, 2)
     >>> y = X[:, 0] * X[:, 1]
-    >>> FMRegressor(random_state=0).fit(X, y).score(X, y) > 0.99
-    True
+    >>> print(f"{FMRegressor(random_state=0).fit(X, y).score(X, y):.2f}")
+    1.00
     """
 
     def __init__(

@@ -67,8 +67,8 @@ class NeuralFMClassifier(_WithNetwork, BaseClassifier):
     >>> import numpy as np
     >>> X = np.random.RandomState(0).randn(3000, 2)
     >>> y = (X**2).sum(axis=1) > 1.4
-    >>> NeuralFMClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
-    True
+    >>> print(f"{NeuralFMClassifier(random_state=0).fit(X, y).score(X, y):.2f}")
+    1.00
     """
 
     def __init__(
@@ -137,8 +137,8 @@ class NeuralFMRegressor(_WithNetwork, BaseRegressor):
     >>> import numpy as np
     >>> X = np.random.RandomState(0).randn(3000, 2)
     >>> y = np.abs(X[:, 0]) + X[:, 0] * X[:, 1]
-    >>> NeuralFMRegressor(random_state=0).fit(X, y).score(X, y) > 0.98
-    True
+    >>> print(f"{NeuralFMRegressor(random_state=0).fit(X, y).score(X, y):.2f}")
+    1.00
     """
 
     _constants: ClassVar[dict[str, Any]] = _WithNetwork._constants | {"normalize_y": True}

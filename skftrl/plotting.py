@@ -283,8 +283,8 @@ def plot_effect(
     >>> y = [-abs(row["age"] - 45) for row in rows]
     >>> model = FTRLRegressor(random_state=0).fit(hasher.fit_transform(rows), y)
     >>> ages, effects = plot_effect(hasher, model, rows, "age").lines[0].get_data()
-    >>> bool(40 < ages[effects.argmax()] < 50)
-    True
+    >>> print(ages[effects.argmax()])  # the age at which the effect peaks
+    45.0
     """
     batch, kinds = _rows(hasher, X), hasher.kinds_
     if field not in kinds:

@@ -91,8 +91,8 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
     >>> search = ProgressiveSearch(FTRLClassifier(random_state=0), {"l1": [0, 10, 1e4]}).fit(X, y)
     >>> search.results_["n_nonzero"][[0, -1]].tolist()
     [50, 0]
-    >>> search.score(X, y) > 0.95
-    True
+    >>> print(f"{search.score(X, y):.2f}")
+    0.99
     """
 
     _costly_attributes = ("best_estimator_", "results_")
