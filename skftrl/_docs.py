@@ -25,7 +25,7 @@ _PARTS = {
             values than -0.5 are several times slower.
         beta : float, default=1.0
             Damps a weight's first steps. With an automatic rate it is multiplied by the mean
-            sample weight, so that the size of the weights does not matter.
+            sample weight, so that the size of the sample weights does not matter.
         initial_accumulator : float, default=0.0
             Is added to each sum of squared gradients.
         l1 : float, default=0.0
@@ -158,7 +158,7 @@ _PARTS = {
             Their L2 penalty, likewise.
         factor_l2_shrinkage : float or "auto", default="auto"
             What keeps the networks from overfitting. With ``"auto"``, every feature has a prior
-            that each pass of `fit` pays once. A number instead pulls a feature's factors towards 0
+            in the passes of `fit`. A number instead pulls a feature's factors towards 0
             in each row that has it.
         init : str or frozen scipy.stats distribution, default="zeros"
             A linear weight's start, as for :class:`FTRLClassifier`.

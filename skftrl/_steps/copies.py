@@ -1,7 +1,8 @@
 """Copies of a pipeline's steps, and the two ways from a copy back into the step."""
 
+from collections.abc import Sequence
 from copy import copy, deepcopy
-from inspect import signature
+from types import MethodType
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -41,22 +42,28 @@ def take_state(estimator: BaseEstimator, source: BaseEstimator) -> None:
         estimator.__dict__ = vars(source)
 
 
-def roll_back(step: BaseEstimator, saved: BaseEstimator) -> None:
-    """Give a step the fitted state of its `backup`.
-
-    It keeps its parameters, which may refer to other steps, or have been set meanwhile.
-    """
+def roll_back(
+    step: BaseEstimator, saved: BaseEstimator, others: Sequence[BaseEstimator] = ()
+) -> None:
+    """Give a step the state of its `backup`. The `others` are being rolled back too."""
     if is_fixed(step) or saved is step or type(saved) is not type(step):
         return
     if isinstance(step, CONTAINERS):
-        for part, saved_part in zip(parts(step).values(), parts(saved).values(), strict=True):
-            roll_back(part, saved_part)
+        own_parts = list(parts(step).values())
+        for part, saved_part in zip(own_parts, parts(saved).values(), strict=True):
+            roll_back(part, saved_part, [*others, *own_parts])
         return
+    # Any step may have written what it learned into its parameters, so those go back as well.
+    # skftrl's own never do, and theirs may have been set meanwhile.
     own, step.__dict__ = vars(step), vars(saved).copy()
-    for name in signature(type(step).__init__).parameters.keys() & own.keys() & vars(saved).keys():
-        if hasattr(own[name], "fit"):  # an estimator, which the step may have fitted in place
-            roll_back(own[name], getattr(saved, name))
-        setattr(step, name, own[name])
+    is_ours = type(step).__module__.startswith("skftrl.")
+    parameters = step.get_params(deep=False) if is_ours else {}
+    for name, value in own.items():
+        target = value.__self__ if isinstance(value, MethodType) else value
+        # The backup's is to a copy.
+        is_link = not is_placeholder(target) and any(target is other for other in others)
+        if (is_link or name in parameters) and vars(step).get(name) is not value:
+            setattr(step, name, value)
 
 
 def _with_state(step: BaseEstimator, state: dict[str, object]) -> BaseEstimator:

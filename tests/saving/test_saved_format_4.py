@@ -78,14 +78,14 @@ def write_files():
         learn(model, name, 0, N_SAVED)
         records[name] = record_of(model, outputs(name, model))
         records[name]["compact"] = record_of(model.compact(), outputs(name, model.compact()))
-    with open(SAVED / "models-4.pkl", "xb") as file:
+    with open(SAVED / "new-state-4.pkl", "xb") as file:
         crash_after(BATCHES[:3], model := with_ramps(), SAVED / "ramps-4.checkpoint")
         records["ramps"]["checkpoint"] = outputs("ramps", model)
         pickle.dump(records, file, protocol=4)
 
 
 def read():
-    return pickle.loads((SAVED / "models-4.pkl").read_bytes())
+    return pickle.loads((SAVED / "new-state-4.pkl").read_bytes())
 
 
 @pytest.mark.parametrize("container", ["pickle", "skops"])

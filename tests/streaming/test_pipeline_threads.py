@@ -253,6 +253,35 @@ def test_a_refused_refit_keeps_the_links_between_steps_and_any_new_parameter():
     np.testing.assert_allclose(model.fit(X + 50, Y)[:-1].transform(X), X)
 
 
+class KeepsInParameters(Hook):
+    """Stores what it learns under the names of its parameters, as some encoders do."""
+
+    def __init__(self, scalers, mean=None):
+        self.scalers, self.mean = scalers, mean
+
+    def __deepcopy__(self, memo):
+        return KeepsInParameters(deepcopy(self.scalers), self.mean)
+
+    def fit(self, X, y=None):
+        self.mean = X.mean()
+        self.scalers[0].fit(X)
+        return self
+
+    partial_fit = fit
+
+    def transform(self, X):
+        return self.scalers[0].transform(X) + self.mean
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_refused_call_takes_back_what_a_step_wrote_into_its_parameters(method):
+    model = pipeline(KeepsInParameters([StandardScaler()])).fit(X, Y)
+    expected = model.predict_proba(X)
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        getattr(model, method)(X + 50, BAD_LABELS)
+    assert_array_equal(model.predict_proba(X), expected)
+
+
 def test_a_refused_refit_spares_a_step_beside_one_that_cannot_be_copied():
     locked = StandardScaler(with_mean=False)
     locked.connection = threading.Lock()

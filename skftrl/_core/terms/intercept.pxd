@@ -12,8 +12,8 @@ cdef inline const double* forward_intercept(Table* table, bint single, int form)
     if z != NULL:
         for k in range(stride):
             w[k] = z[k] if form == COMPACT else weight(
-                z[k], z[stride + k], params_of(<const double*>table.params, k), scale_of(table,
-                form), form,
+                z[k], z[stride + k], params_of(<const double*>table.params, k),
+                scale_of(table, form), form,
             )
     return w
 
