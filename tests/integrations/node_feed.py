@@ -82,7 +82,7 @@ def any_text(rng):
             ["", "", "Z", "+01:00", "-04:30", "+01"],
         ]  # fmt: skip
         return "".join(map(rng.choice, parts)).lstrip("T")
-    return "".join(rng.auto_params(PIECES, k=rng.choice([1, 1, 2, 3, 5])))
+    return "".join(rng.choices(PIECES, k=rng.choice([1, 1, 2, 3, 5])))
 
 
 def any_value(rng, depth=0):
