@@ -62,7 +62,7 @@ def test_knots_need_fitting(kind):
     [
         RNG.uniform(37.71, 37.81, 2000),
         RNG.lognormal(0, 3, 2000),
-        np.datetime64("1950-01-01") + RNG.integers(20_000, size=2000),
+        np.datetime64("1950-01-01") + RNG.integers(20_000, size=2000).astype("m8[D]"),
     ],
     ids=["narrow", "long tail", "dates"],
 )
