@@ -147,9 +147,9 @@ class BaseFTRL(OnlineEstimator):
                     "`intercept_init`. Use `init` and `factor_init`, or `offset`."
                 )
             before = learner_of(self) if settings.warm_start and not has_initial_coef else None
-            schema, batch = settings.reader.read_for_fit(
-                None if before is None else before.schema, X, y, sample_weight, offset
-            )
+            known = None if before is None else before.schema
+            data = settings.reader.read_for_fit(known, X, y, sample_weight, offset)
+            schema, batch = data.schema, data.batch
             call = Call(
                 (settings,), settings, schema, batch, seed_of(before, settings), settings.max_iter
             )
@@ -169,7 +169,7 @@ class BaseFTRL(OnlineEstimator):
     def _learn_batch(
         self, settings: Settings, data: CheckedData, method: str | None, learner: Trainable | None
     ) -> np.ndarray | None:
-        schema, batch = data
+        schema, batch = data.schema, data.batch
         if type(learner) is Learner and learner.is_prepared_for(settings, schema):
             # The usual call of a stream, for which the general way below would be too slow.
             multipliers = learner.prepare_batch(batch)

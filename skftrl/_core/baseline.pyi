@@ -2,9 +2,9 @@ from numpy import ndarray
 
 from .._input.batch import RowTargets
 from .._input.matrix import Matrix
+from .._model.calibration import ErrorCounts
 from .._model.state import State
 from .._training.blocks import LoopArgs
-from .._training.calibration import ErrorCounts
 from .context import ThreadGroup
 
 _Rows = range | slice | ndarray

@@ -105,7 +105,7 @@ cdef int open_table(Table* table, source, list owner) except -1:
 
 
 cdef int open_loss(Loss* loss, state, list owner) except -1:
-    """Point at a state's `Levels`."""
+    """Point at a state's `TargetScaler`."""
     scalers = state.target_scaler
     owner.append(scalers)
     cdef cnp.ndarray array = scalers.array
@@ -287,7 +287,7 @@ cdef int open_errors(LoopContext* ctx, counts, double gain) except -1:
     cdef cnp.ndarray weights = counts.weights, edges = counts.edges
     bins.n_candidates, bins.n_bins, bins.gain = len(weights), len(edges) - 1, gain
     if bins.n_candidates != 1 and bins.n_candidates != ctx.n_replicas:
-        raise ValueError("The errors do not match the model's lanes.")
+        raise ValueError("The errors do not match the model's replicas.")
     bins.scales, bins.edges = doubles(counts.scales, ctx.loss.n_outputs), doubles(edges, 2)
     bins.weights = doubles(weights, bins.n_candidates * ctx.loss.n_outputs * bins.n_bins)
     return 0

@@ -1,4 +1,4 @@
-# The histogram of errors of `skftrl._training.calibration`: counting a row, and reading a quantile.
+# The histogram of errors of `skftrl._model.calibration`: counting a row, and reading a quantile.
 
 from .context cimport ErrorBins, LoopContext
 

@@ -1,8 +1,8 @@
 from numpy import ndarray
 
 from .._input.batch import RowTargets
+from .._model.calibration import ErrorCounts
 from .._model.state import State
-from .._training.calibration import ErrorCounts
 
 def add_losses(
     state: State,

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from .._input.batch import join
 from .._input.reader import NOTHING_TO_FIT, Schema
+from .._model.calibration import ErrorCounts
 from .._rates.line_search import TRIAL_ROWS
 from .._settings import Settings
 from .._training.blocks import OnProgress
-from .._training.calibration import ErrorCounts
 from .._training.call import Call
 from .._training.learner import Evaluation, Learner
 from .._training.members import (

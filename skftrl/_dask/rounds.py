@@ -13,12 +13,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._input.batch import Batch, CopiedRows, join, shuffled
+from .._model.calibration import ErrorCounts
 from .._model.storage import Storage, new_storage
 from .._rates.multipliers import Multipliers
 from .._scaling.standardizer import Standardizer
 from .._settings import Settings
 from .._training.blocks import PassOptions
-from .._training.calibration import ErrorCounts
 from .._training.learner import Evaluation, Learner
 from .._training.members import held_out_errors
 from .._utils.types import Saved
@@ -132,7 +132,7 @@ def keep(seed: int, model: RoundModel, *copies: CopiedRows) -> DampingRows:
 
 def mixed(rows: CopiedRows, seed: int) -> Batch:
     """Shuffle the rows of several shards, as the shards may be sorted by class."""
-    return rows.as_batch()._replace(rows=shuffled(range(len(rows.y)), seed, 0))
+    return rows.as_batch().with_rows(shuffled(range(len(rows.y)), seed, 0))
 
 
 def learn(now: Round, part: slice, model: RoundModel, shard: Shard) -> Update:
@@ -250,12 +250,12 @@ def end_pass(
 
 def validate(model: RoundModel, shard: Shard) -> Evaluation:
     """Total the loss on a shard's validation rows."""
-    return model.learner.evaluate(shard.batch._replace(rows=shard.validation))
+    return model.learner.evaluate(shard.batch.with_rows(shard.validation))
 
 
 def count_errors(shares: np.ndarray, shard: Shard, *models: RoundModel) -> ErrorCounts:
     """Count the errors that a mix of these models makes on a shard's validation rows."""
-    held_out = shard.batch._replace(rows=shard.validation)
+    held_out = shard.batch.with_rows(shard.validation)
     return held_out_errors(held_out, [model.learner for model in models], shares)
 
 

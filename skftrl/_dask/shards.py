@@ -29,7 +29,7 @@ from .._input.frames import is_categorical
 from .._input.matrix import LIMITS, Matrix
 from .._input.names import IndexMismatch, column_names, compare_indexes
 from .._input.reader import Reader, Schema, new_schema, read_matrix
-from .._input.targets import Labels, as_labels, distinct_labels
+from .._input.targets import Labels, as_labels, as_values, distinct_labels
 from .._settings import Settings
 from .._steps.constrained import is_hasher, stood_for
 from .._training.early_stopping import hold_out
@@ -106,8 +106,9 @@ class Shard(WorkerArrays):
     is_shuffled: bool
 
     def _arrays(self) -> list[object]:
-        X, *others = self.batch
-        return [X.values, X.indices, X.indptr, *others, self.validation]
+        X, batch = self.batch.X, self.batch
+        per_row = [batch.y, batch.sample_weight, batch.offsets, batch.rows, self.validation]
+        return [X.values, X.indices, X.indptr, *per_row]
 
     def rows(self, with_held_out: bool) -> RowIndices:
         """Return the rows that the rounds learn, with or without those of early stopping."""
@@ -181,7 +182,10 @@ def open_block(
         matrix.checked(limit, reader.n_jobs)
         sample_weight = read_sample_weight(sample_weight, n_rows, limit)
         has_categories = is_categorical(y)
-        y = as_labels(y, n_rows) if reader.is_classifier else reader.as_values(y, n_rows)
+        if reader.is_classifier:
+            y = as_labels(y, n_rows)
+        else:
+            y = as_values(y, n_rows, reader.has_one_output)
         rows = live_rows(n_rows, sample_weight)
         if not len(rows):
             return None
@@ -223,7 +227,7 @@ def make_shard(
     order = shuffled(batch.rows, seed, 0)
     rows = order[n_kept:] if settings.shuffle else np.sort(order[n_kept:])
     return Shard(
-        batch._replace(rows=rows),
+        batch.with_rows(rows),
         seed,
         order[:n_kept],
         validation,

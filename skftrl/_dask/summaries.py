@@ -29,7 +29,7 @@ def plan_reading(
     no_y = np.empty((0, *next(iter(summaries.values())).y_shape))
     if not reader.is_classifier:
         targets = schema.targets or Numbers.discover(no_y, reader.loss)
-        return ReadPlan(settings, reader, schema._replace(targets=targets))
+        return ReadPlan(settings, reader, schema.with_targets(targets))
     found = {index: summary.labels for index, summary in summaries.items() if summary.labels}
     y = _joined_classes(found) if found else no_y
     are_declared = all(summary.is_categorical for summary in summaries.values())
@@ -39,13 +39,13 @@ def plan_reading(
     if reader.class_weight == "balanced":
         labels, class_weight = _balance(labels, list(found.values()))
         reader = replace(reader, class_weight=class_weight)
-    return ReadPlan(settings, reader, schema._replace(targets=labels))
+    return ReadPlan(settings, reader, schema.with_targets(labels))
 
 
 def _common_schema(known: Schema | None, summaries: dict[int, BlockSummary]) -> Schema:
     first_index, first = next(iter(summaries.items()))
     dtype = np.result_type(*{summary.schema.dtype for summary in summaries.values()})
-    schema = known or first.schema._replace(dtype=dtype)
+    schema = known or replace(first.schema, dtype=dtype)
     if known and (known.names is None) != (first.schema.names is None):
         warn(
             "Only one of X and the fitted model has feature names, so the columns are matched by "

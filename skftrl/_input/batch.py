@@ -1,6 +1,7 @@
 """A batch of checked training data, and the reading of its per-row arrays."""
 
 from collections.abc import Sized
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -18,16 +19,21 @@ RowIndices = range | np.ndarray  # row numbers; an array holds int64
 RowTargets = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # y, sample_weight, offsets
 
 
-class Batch(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Batch:
     X: Matrix
     y: np.ndarray  # class numbers, or a column for each output
     sample_weight: np.ndarray | None
     offsets: np.ndarray | None  # a column for each output
     rows: RowIndices  # those that count: a row of weight 0 is absent
 
+    def with_rows(self, rows: RowIndices) -> "Batch":
+        """Return the same data, of which only these rows count."""
+        return replace(self, rows=rows)
+
     def targets_of(self, rows: RowIndices) -> RowTargets:
         """Return the targets, sample weights and offsets of some rows, as the loops read them."""
-        _, y, sample_weight, offsets, _ = self
+        y, sample_weight, offsets = self.y, self.sample_weight, self.offsets
         if type(rows) is not range or len(rows) < len(y):
             index = as_index(rows)
             y = y[index]

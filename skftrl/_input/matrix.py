@@ -60,52 +60,57 @@ class Matrix:
             self.names = frame_names(X)
             X = _convert(X, estimator)
             shape = X.shape
+        self.n_rows, self.n_columns = shape
         if isinstance(X, np.ndarray):
             self.indices = self.indptr = None
             if X.dtype not in _FLOATS:
                 X = _convert(X, estimator)
             self.values = _readable(X, _FLOATS)
-            self.mean_length = shape[1]
+            self.mean_length = self.n_columns
         else:
-            arrays = X.data, X.indices, X.indptr
-            if not _core.loops.is_readable_csr(*arrays, shape[0]):
-                indices, indptr = (_readable(array, _INTEGERS) for array in arrays[1:])
-                arrays = _readable(X.data, _FLOATS), indices, indptr
-                if not _core.loops.is_readable_csr(*arrays, shape[0]):
-                    raise ValueError(
-                        "X is a broken CSR matrix: `indptr` must start at 0 and have one entry "
-                        "more than X has rows, and `data` and `indices` must be equally long."
-                    )
-            self.values, self.indices, self.indptr = arrays
-            self.mean_length = len(self.values) // (shape[0] or 1)
-        self.n_rows, self.n_columns = shape
+            self.values, self.indices, self.indptr = X.data, X.indices, X.indptr
+            if not _core.loops.is_readable_csr(self.values, self.indices, self.indptr, self.n_rows):
+                self._convert_csr_arrays()
+            self.mean_length = len(self.values) // (self.n_rows or 1)
+
+    def _convert_csr_arrays(self) -> None:
+        self.values = _readable(self.values, _FLOATS)
+        self.indices = _readable(self.indices, _INTEGERS)
+        self.indptr = _readable(self.indptr, _INTEGERS)
+        if not _core.loops.is_readable_csr(self.values, self.indices, self.indptr, self.n_rows):
+            raise ValueError(
+                "X is a broken CSR matrix: `indptr` must start at 0 and have one entry more than "
+                "X has rows, and `data` and `indices` must be equally long."
+            )
 
     def checked(self, limit: float, n_jobs: int | None = None) -> "Matrix":
         """Refuse what the loops could not read or store, and note whether rows need sorting."""
+        n_rows = self.n_rows
+        if n_rows * (self.mean_length + 1) <= _SCAN_ENTRIES:
+            self.findings, self.longest, self.largest = _core.loops.scan(self, 0, n_rows, limit)
+        else:
+            self.findings, self.longest, self.largest = self._scan_in_parts(limit, n_jobs)
+        if self.findings & _FAULTS:
+            self._refuse(0, n_rows, limit)
+        return self
+
+    def _scan_in_parts(self, limit: float, n_jobs: int | None) -> tuple[int, int, float]:
         n_rows, size = self.n_rows, _SCAN_ENTRIES // (self.mean_length + 1) + 1
-        if n_rows <= size:
-            return self._noting(_core.loops.scan(self, 0, n_rows, limit), 0, n_rows, limit)
 
         def scan(start: int) -> tuple[int, int, float]:
             return _core.loops.scan(self, start, min(start + size, n_rows), limit)
 
-        findings, lengths, sizes = zip(
-            *thread_map(scan, range(0, n_rows, size), n_jobs), strict=True
-        )
-        return self._noting((reduce(or_, findings), max(lengths), max(sizes)), 0, n_rows, limit)
+        parts = thread_map(scan, range(0, n_rows, size), n_jobs)
+        findings, lengths, sizes = zip(*parts, strict=True)
+        return reduce(or_, findings), max(lengths), max(sizes)
 
     def checked_in(self, rows: slice, limit: float) -> "Matrix":
         """Return a view in which only these rows have been `checked`."""
-        found = _core.loops.scan(self, rows.start, rows.stop, limit)
-        return copy(self)._noting(found, rows.start, rows.stop, limit)
-
-    def _noting(
-        self, found: tuple[int, int, float], start: int, stop: int, limit: float
-    ) -> "Matrix":
-        self.findings, self.longest, self.largest = found
-        if self.findings & _FAULTS:
+        view, start, stop = copy(self), rows.start, rows.stop
+        view.findings, view.longest, view.largest = _core.loops.scan(self, start, stop, limit)
+        if view.findings & _FAULTS:
             self._refuse(start, stop, limit)
-        return self
+        return view
 
     def _refuse(self, row: int, end: int, limit: float) -> NoReturn:
         """Find the first faulty row by bisection, and say what is wrong with it."""

@@ -1,8 +1,8 @@
 """Reading a call's data. Estimators, searches and Dask's blocks all come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,14 +23,15 @@ from .names import (
     compare_indexes,
     feature_names,
 )
-from .targets import Labels, Numbers, Targets, as_labels, as_values, warn_of_column
+from .targets import Labels, Numbers, Targets, as_labels, as_values
 
 NOTHING_TO_FIT = "There is nothing to fit: X has 0 samples, or the weights are all zero."
 
 _NAMELESS = frozenset([*READY_TYPES, list, int, float, type(None)])
 
 
-class Schema(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Schema:
     """What a model's first data settled, and all later data must agree with."""
 
     n_features: int
@@ -38,7 +39,7 @@ class Schema(NamedTuple):
     dtype: np.dtype  # of the state
     targets: Targets
     # By argument, the columns' names in y and offset, and in X where `names` does not hold them.
-    other_names: Mapping[str, ColumnNames] = {}
+    other_names: Mapping[str, ColumnNames] = field(default_factory=dict)
     signs: Signs | None = None  # that `monotonic_cst` gives the columns
 
     def names_of(self, argument: str) -> ColumnNames | None:
@@ -56,6 +57,12 @@ class Schema(NamedTuple):
         else:
             check_related(argument, found, self.names_of("y"), "those of y")
 
+    def with_targets(self, targets: Targets) -> "Schema":
+        # With `class_weight="balanced"` each row comes through here, and `replace` is slow.
+        return Schema(
+            self.n_features, self.names, self.dtype, targets, self.other_names, self.signs
+        )
+
     def with_names(self, argument: str, found: ColumnNames | None) -> "Schema":
         """Check the columns of y or offset, and remember the first names that they have."""
         if found is None or len(found) < 2:
@@ -64,10 +71,11 @@ class Schema(NamedTuple):
         check_same_columns(argument, found, known, "those that it had in training")
         if known is not None and len(known) == len(found):
             return self
-        return self._replace(other_names={**self.other_names, argument: found})
+        return replace(self, other_names={**self.other_names, argument: found})
 
 
-class CheckedData(NamedTuple):
+@dataclass(eq=False, slots=True)
+class CheckedData:
     """A call's checked data, and the model's schema once it has learned them."""
 
     schema: Schema
@@ -153,7 +161,7 @@ class Reader:
         """Add to the schema the signs that `monotonic_cst` gives the columns of X."""
         if self.constraints is None:
             return schema
-        return schema._replace(signs=self.constraints.resolve(X, schema.n_features))
+        return replace(schema, signs=self.constraints.resolve(X, schema.n_features))
 
     def read_for_fit(
         self,
@@ -235,7 +243,7 @@ class Reader:
                 )
                 rows = live_rows(n_rows, sample_weight)
         else:
-            y = self.as_values(y, n_rows)
+            y = as_values(y, n_rows, self.has_one_output)
             targets = known or Numbers.discover(y, self.loss)
             y = targets.encode(y, rows, self.loss, limit)
         if self.has_one_output and targets.n_outputs > 1:
@@ -248,8 +256,7 @@ class Reader:
         if not len(rows) and known is None:
             return None
         if targets is not known:
-            n_features, names, dtype, _, other_names, signs = schema  # `_replace` is slower
-            schema = Schema(n_features, names, dtype, targets, other_names, signs)
+            schema = schema.with_targets(targets)
         offsets = None
         if offset is not None:
             offsets = read_offset(offset, n_rows, schema, rows)
@@ -278,14 +285,6 @@ class Reader:
         elif classes is not None:
             known.check_classes(classes)
         return known.including("y", y, rows, are_declared) if self.adds_classes else known
-
-    def as_values(self, y: MatrixLike, n_rows: int) -> np.ndarray:
-        """A regressor's y as an array."""
-        y = as_values(y, n_rows)
-        if self.has_one_output and y.shape[1:] == (1,):
-            warn_of_column()
-            return y[:, 0]
-        return y
 
     def _too_many_outputs(self, n_outputs: int) -> str:
         if self.is_classifier:

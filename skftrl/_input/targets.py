@@ -20,6 +20,7 @@ from .labels import check_spellings
 from .matrix import unmasked
 from .parameters import number
 
+_NO_TARGET = "This estimator requires y to be passed, but the target y is None."
 _FEW_LABELS = 100  # below this, a dict is faster than NumPy
 _MOST_CLASS_WEIGHT = 1e18
 EXACT_BELOW = 2**53  # below this, a double holds every whole number
@@ -256,12 +257,13 @@ def targets_from_dict(saved: Saved) -> Targets:
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
     """Convert a classifier's y to a 1-D array of labels, or to a 2-D array."""
+    if y is None:
+        raise ValueError(_NO_TARGET)
     if type(y) is not np.ndarray:
-        _require(y)
-        y = y.toarray() if sp.issparse(y) else _label_array(y)
+        y = _label_array(y) if type(y) is list or not sp.issparse(y) else y.toarray()
     check_length("y", y, n_rows)
     if y.ndim == 2 and y.shape[1] < 2:
-        warn_of_column()
+        _warn_of_column()
         return y.reshape(n_rows)
     return y if y.ndim == 1 or y.dtype.kind != "O" else as_numbers("y", y, n_rows)
 
@@ -269,14 +271,13 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
 def _label_array(labels: Any) -> np.ndarray:
     if hasattr(labels, "__array__"):
         return np.asarray(unmasked(labels))
-    listed = (
-        list(labels) if isinstance(labels, Collection) and not isinstance(labels, str) else labels
-    )
-    array = np.asarray(listed)
-    if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in listed):
-        return np.array(listed, object)  # NumPy has turned a missing label into the text "nan"
+    if not isinstance(labels, (list, str)) and isinstance(labels, Collection):
+        labels = list(labels)
+    array = np.asarray(labels)
+    if array.dtype.kind == "U" and array.ndim and any(isinstance(item, float) for item in labels):
+        return np.array(labels, object)  # NumPy has turned a missing label into the text "nan"
     if array.dtype.kind == "f" and array.size and np.abs(array).max() >= EXACT_BELOW:
-        return np.array(listed, object)  # it may have rounded whole numbers
+        return np.array(labels, object)  # it may have rounded whole numbers
     return array
 
 
@@ -301,24 +302,24 @@ def _whole_numbers(name: str, labels: list[int]) -> np.ndarray:
     )
 
 
-def as_values(y: MatrixLike, n_rows: int) -> np.ndarray:
+def as_values(y: MatrixLike, n_rows: int, has_one_output: bool) -> np.ndarray:
     """Convert a regressor's y to an array of numbers."""
-    _require(y)
-    return as_numbers("y", y, n_rows)
+    if y is None:
+        raise ValueError(_NO_TARGET)
+    y = as_numbers("y", y, n_rows)
+    if has_one_output and y.shape[1:] == (1,):
+        _warn_of_column()
+        return y[:, 0]
+    return y
 
 
-def warn_of_column() -> None:
+def _warn_of_column() -> None:
     message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
     warn(message, DataConversionWarning)
 
 
 def _is_like(label: object, classes: np.ndarray) -> bool:
     return isinstance(label, str) == (classes.dtype.kind in "OU")
-
-
-def _require(y: MatrixLike) -> None:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
 def _has_large_integer(labels: set[object]) -> bool:

@@ -10,6 +10,7 @@ from .._input.matrix import LIMITS, Matrix
 from .._input.reader import Schema
 from .._losses import Loss
 from .._utils.threads import thread_map
+from .calibration import Calibration
 from .outputs import from_margins
 from .state import State
 
@@ -23,6 +24,7 @@ class Predictor:
 
     state: State
     schema: Schema
+    calibration: Calibration | None  # only the quantile loss has one
 
     @property
     def loss(self) -> Loss:
@@ -30,8 +32,11 @@ class Predictor:
 
     @property
     def shifts(self) -> np.ndarray | None:
-        """What a prediction adds to the margin of each output."""
-        return None
+        """What a prediction adds to each output's margin. A search uses its best candidate's."""
+        if self.calibration is None:
+            return None
+        shifts = self.calibration.shifts
+        return shifts[self.state.best_replica if len(shifts) > 1 else 0]
 
     def margins(
         self, X: Matrix, rows: slice | np.ndarray, n_rows: int, shifts: np.ndarray | None = None
@@ -51,14 +56,20 @@ class Predictor:
         self, method: str, X: Matrix, offsets: np.ndarray | None, n_jobs: int | None
     ) -> np.ndarray:
         """Check X, and return what the method of this name gives for it."""
+        if X.n_rows != 1:
+            return self._predict_in_blocks(method, X, offsets, n_jobs)
+        # Setting up blocks would take longer than predicting this one row.
+        state, targets = self.state, self.schema.targets
+        margins = self.margins(X.checked(LIMITS[state.dtype]), _FIRST_ROW, 1, self.shifts)
+        if offsets is not None:
+            margins += offsets
+        return from_margins(method, state.target_scaler.loss, targets, margins)
+
+    def _predict_in_blocks(
+        self, method: str, X: Matrix, offsets: np.ndarray | None, n_jobs: int | None
+    ) -> np.ndarray:
         # These are read once, as a training thread may replace them.
-        state, targets, shifts = self.state, self.schema.targets, self.shifts
-        loss = state.target_scaler.loss
-        if X.n_rows == 1:  # which takes less time than setting up blocks
-            margins = self.margins(X.checked(LIMITS[state.dtype]), _FIRST_ROW, 1, shifts)
-            if offsets is not None:
-                margins += offsets
-            return from_margins(method, loss, targets, margins)
+        loss, targets, shifts = self.loss, self.schema.targets, self.shifts
 
         def predict_block(checked: Matrix, rows: slice) -> np.ndarray:
             margins = self.margins(checked, rows, rows.stop - rows.start, shifts)

@@ -137,7 +137,15 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
                 candidates = Candidates(self.estimator, self.param_grid)
             settings = candidates.shared_settings
             data = settings.reader.read_for_fit(None, X, y, sample_weight, offset)
-            call = Call((), settings, *data, settings.draw_seed(), n_passes=1, is_search=True)
+            call = Call(
+                (),
+                settings,
+                data.schema,
+                data.batch,
+                settings.draw_seed(),
+                n_passes=1,
+                is_search=True,
+            )
             fit_candidates(
                 candidates, call, thread_count(self.n_jobs), self.verbose, self._set_fitted
             )
@@ -212,7 +220,7 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
         groups = before.groups if before else ()
         seed = groups[0].auto_params.seed if groups else settings.draw_seed()
         best = before.best_index() if before and method else 0
-        call = Call((), settings, *data, seed, is_search=True)
+        call = Call((), settings, data.schema, data.batch, seed, is_search=True)
         prepared = prepare_groups(candidates, groups, call, n_jobs)
         rate_tuner = prepare_rate_tuner(before.rate_tuner if before else None, call)
         online.warn_of_one_label(prepared[0].learner, call.batch)

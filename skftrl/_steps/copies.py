@@ -17,10 +17,10 @@ CONTAINERS = (Pipeline, FeatureUnion)
 
 def backup(step: BaseEstimator) -> BaseEstimator:
     """Make a copy of a step that the step's training will not change."""
-    if is_fixed(step):
-        return step
     if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them
         return _with_state(step, vars(step).copy())
+    if is_fixed(step):
+        return step
     if isinstance(step, CONTAINERS):
         attribute = "steps" if isinstance(step, Pipeline) else "transformer_list"
         copies = [(name, backup(part)) for name, part in getattr(step, attribute)]

@@ -13,10 +13,10 @@ from .._core import codes
 from .._core.context import ThreadGroup
 from .._input.batch import RowIndices, RowTargets
 from .._input.matrix import Matrix
+from .._model.calibration import ErrorCounts
 from .._model.state import State
 from .._rates.multipliers import Multipliers, RowMultipliers
 from .._utils.threads import effective_threads
-from .calibration import ErrorCounts
 
 _FEWEST_UPDATES = 2**18  # fewer do not pay for starting a thread
 _LONGEST_LOADED_ROW = 2048  # a ring of longer rows would not stay in the cache

@@ -25,7 +25,7 @@ def hold_out(
     is_held = np.zeros(n_rows, bool)
     is_held[(_by_position if by_position else _stratified)(batch, n_held, seed)] = True
     rows = batch.rows if isinstance(batch.rows, np.ndarray) else np.arange(n_rows, dtype=np.int64)
-    return batch._replace(rows=rows[~is_held]), batch._replace(rows=rows[is_held])
+    return batch.with_rows(rows[~is_held]), batch.with_rows(rows[is_held])
 
 
 def _stratified(batch: Batch, n_held: int, seed: int) -> np.ndarray:

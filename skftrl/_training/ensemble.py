@@ -5,7 +5,7 @@ network, and gives the attributes that cannot be mixed. The last is the linear m
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ import scipy.sparse as sp
 
 from .._input.matrix import Matrix
 from .._input.reader import Schema
+from .._model.calibration import Calibration, saved_calibration
+from .._model.predictor import Predictor
 from .._model.state import State
 from .._model.weights import ModelWeights
 from .._saving import check_saved, saved_array
 from .._utils.types import Saved
-from .calibration import saved_calibration
-from .fitted import Calibrated, Fitted
+from .fitted import Fitted
 from .history import History
 from .learner import Learner, load_fitted
 from .restarts import Restarts
@@ -26,13 +27,14 @@ from .shares import MemberScores
 
 
 @dataclass(eq=False)
-class Mixture(Calibrated):
+class Mixture(Predictor):
     """A weighted sum of members. `Ensemble` can go on learning, and `CompactMixture` cannot."""
 
     members: Sequence[Fitted]
     shares: np.ndarray  # of the margin, which add up to 1
     fixed: dict[str, Any]
     history: History
+    calibration: Calibration | None = field(default=None, kw_only=True)
 
     @property
     def state(self) -> State:  # type: ignore[override]

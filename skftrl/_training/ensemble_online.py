@@ -112,7 +112,7 @@ class EnsembleUpdate:
         served = [one.margins(batch.X, as_index(sample), len(sample)) for one in ensemble.members]
         if (calibration := ensemble.calibration) is not None:
             margins, state = mixed(ensemble.shares, served.__getitem__), ensemble.state
-            errors = calibration.counts_for_served(state.target_scaler)
+            errors = calibration.latest or calibration.start_counting(state.target_scaler)
             targets = calibration.truncated(batch.targets_of(sample), n_for_each)
             errors.add_errors_of(margins, state, targets, n_for_each)
             calibration.update_shifts(state.target_scaler, state.t, len(batch.rows))

@@ -10,6 +10,7 @@ from .._input.matrix import Matrix
 from .._input.reader import Schema
 from .._input.targets import Labels, Targets, targets_from_dict
 from .._losses import CLASSIFIER_LOSSES, REGRESSOR_LOSSES, Loss
+from .._model.calibration import Calibration, saved_calibration
 from .._model.predictor import Predictor
 from .._model.state import State
 from .._model.weights import ModelWeights, intercept_of, model_weights
@@ -17,33 +18,18 @@ from .._saving import check_saved
 from .._scaling.standardizer import Standardizer
 from .._scaling.targets import TargetScaler
 from .._utils.types import Saved
-from .calibration import Calibration, saved_calibration
 from .history import History
 
 
 @dataclass(eq=False)
-class Calibrated(Predictor):
-    """A model whose predictions may be shifted, as those of the quantile loss are."""
-
-    calibration: Calibration | None = field(default=None, kw_only=True)
-
-    @property
-    def shifts(self) -> np.ndarray | None:
-        """The shift of each output, if any. In a search, they are the best candidate's."""
-        if self.calibration is None:
-            return None
-        shifts = self.calibration.shifts
-        return shifts[self.state.best_replica if len(shifts) > 1 else 0]
-
-
-@dataclass(eq=False)
-class Fitted(Calibrated):
+class Fitted(Predictor):
     """A model that can predict. `compact()` makes these, and `Learner` adds what training needs."""
 
     state: State
     schema: Schema
     fixed: dict[str, Any]  # the parameters that cannot change
     history: History
+    calibration: Calibration | None = field(default=None, kw_only=True)
 
     def weights(self) -> ModelWeights:
         return model_weights(self.state).shifted(self.shifts)

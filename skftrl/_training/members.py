@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._input.batch import Batch, as_index
+from .._model.calibration import ErrorCounts, most_weight
 from .._settings import Settings
-from .calibration import ErrorCounts, most_weight
 from .call import Call
 from .ensemble import Ensemble, Mixture
 from .history import History
@@ -101,7 +101,7 @@ def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndar
     )
     if (weights := held_out.sample_weight) is not None and len(held_out.rows):
         most = most_weight(weights[as_index(held_out.rows)])
-        held_out = held_out._replace(sample_weight=np.minimum(weights, most))
+        held_out = replace(held_out, sample_weight=np.minimum(weights, most))
     for start in range(0, len(held_out.rows), size := first.block_size(X)):
         rows = held_out.rows[start : start + size]
         margins = mixture.margins(X, as_index(rows), len(rows))

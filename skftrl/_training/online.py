@@ -12,7 +12,9 @@ from .. import _core
 from .._input.batch import Batch, RowIndices, some_rows
 from .._input.parameters import choice
 from .._input.targets import Labels
+from .._model.calibration import Calibration
 from .._model.outputs import from_margins, methods_of
+from .._model.predictor import Predictor
 from .._rates import race
 from .._rates.multipliers import Multipliers, RowMultipliers
 from .._rates.resizing import resize_rates
@@ -21,9 +23,7 @@ from .._settings import Settings
 from .._utils.types import MatrixLike
 from .._utils.warn import warn
 from .blocks import OnProgress, PassOptions
-from .calibration import Calibration
 from .call import Call
-from .fitted import Calibrated
 from .history import History
 from .learner import Learner, cut
 from .prepare import prepare
@@ -73,7 +73,7 @@ def learn(
 
 
 def predicting(
-    learner: Calibrated,
+    learner: Predictor,
     batch: Batch,
     method: str | None,
     learn_rows: Callable[[np.ndarray | None], None],
@@ -109,7 +109,8 @@ def learn_call(
     if learner.race and learner.state.n_replicas == 1 and learner.state.t >= learner.race.opens_at:
         race.open_if_cheap(learner, batch)
     n_rows, scores = len(batch.rows), learner.scores
-    options = PassOptions(multipliers, report, updates_scaler=True, margins=margins)
+    options = PassOptions(multipliers, report)
+    options.updates_scaler, options.margins = True, margins  # keywords would slow a single row
     is_ranking_due, losses_before = False, None
     if scores is not None:
         is_ranking_due = scores.begin_call(learner.state.t, n_rows)
@@ -144,7 +145,7 @@ def _score_before_learning(learner: Learner, scores: Scores, batch: Batch) -> No
     """Add each replica's loss on the batch, or on a sample of a large one, to its score."""
     n_rows = len(batch.rows)
     sample = some_rows(batch.rows, _SCORED_ROWS, 0) if n_rows > _SCORED_ROWS else batch.rows
-    found, n_for_each = learner.evaluate(batch._replace(rows=sample)), n_rows / len(sample)
+    found, n_for_each = learner.evaluate(batch.with_rows(sample)), n_rows / len(sample)
     scores.totals += found.scores * n_for_each
     if learner.race is None:
         scores.add_losses(found.totals * n_for_each)
@@ -155,7 +156,7 @@ def _count_served_errors(
 ) -> None:
     """Count the errors that the model, or each candidate of a search, would have served."""
     state, rows = learner.state, batch.rows
-    errors = calibration.counts_for_served(state.target_scaler)
+    errors = calibration.latest or calibration.start_counting(state.target_scaler)
     if len(rows) == 1 and not state.averages and batch.sample_weight is None:
         options.errors = errors  # learning a row begins with predicting it
     else:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input.targets import Labels
+from .._model.calibration import Calibration
 from .._rates.multipliers import Clock, Multipliers, plan_multipliers
 from .._rates.resizing import resize_rates
-from .calibration import Calibration
 from .call import Call
 from .learner import Learner
 from .new_classes import with_new_classes

@@ -8,16 +8,18 @@ The errors are counted in a histogram, which fades as a stream goes on. No error
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from .._core import scoring
 from .._input.batch import RowTargets
-from .._model.state import State
 from .._saving import check_saved, saved_array
-from .._scaling.targets import TargetScaler
 from .._utils.types import Saved
+from .state import State
+
+if TYPE_CHECKING:
+    from .._scaling.targets import TargetScaler
 
 # The edges of the bins, in multiples of the target's scale. Beyond the first few, each bin is a
 # sixth wider than the one before. The outermost bins also take the errors beyond them.
@@ -97,16 +99,15 @@ class Calibration:
     def new(quantiles: np.ndarray, n_candidates: int = 1) -> "Calibration":
         return Calibration(quantiles, np.zeros((n_candidates, len(quantiles))))
 
-    def start_from(self, held_out: ErrorCounts, target_scaler: TargetScaler) -> None:
+    def start_from(self, held_out: ErrorCounts, target_scaler: "TargetScaler") -> None:
         """Set the shifts from the errors on the held-out rows of a `fit`."""
         self.earlier, self.latest = held_out, ErrorCounts.new(held_out.scales)
         self._set_shifts(held_out.quantiles(self.quantiles), target_scaler)
 
-    def counts_for_served(self, target_scaler: TargetScaler) -> ErrorCounts:
-        """Return the histogram in which the errors of the next rows are to be counted."""
-        if self.latest is None:
-            self._start_counting(target_scaler)
-        assert self.latest is not None
+    def start_counting(self, target_scaler: "TargetScaler") -> ErrorCounts:
+        """Begin with empty histograms, and return the one for the errors of the next rows."""
+        self.earlier = ErrorCounts.new(target_scaler.scale, len(self.shifts))
+        self.latest = ErrorCounts.new(target_scaler.scale, len(self.shifts))
         return self.latest
 
     def truncated(self, targets: RowTargets, n_for_each: float) -> RowTargets:
@@ -119,17 +120,17 @@ class Calibration:
         of_others = sum(counts.weights[0, 0].sum() for counts in counted) / n_for_each
         return y, np.minimum(weights, most_weight(weights, of_others, n_others)), offsets
 
-    def update_shifts(self, target_scaler: TargetScaler, n_learned: int, n_in_call: int) -> None:
+    def update_shifts(self, target_scaler: "TargetScaler", n_learned: int, n_in_call: int) -> None:
         """Compute new shifts, if enough rows have come since the last time."""
         earlier, latest = self.earlier, self.latest
         if earlier is None or latest is None or latest.n_rows < _ROWS_PER_UPDATE:
             return
-        n_awaited = min(_AWAITED_SHARE * n_learned, _MOST_AWAITED)
-        if n_in_call < _SMALL_CALL and latest.n_rows < n_awaited:
+        has_waited = latest.n_rows >= _MOST_AWAITED or latest.n_rows >= _AWAITED_SHARE * n_learned
+        if n_in_call < _SMALL_CALL and not has_waited:
             return
         ratios = target_scaler.scale / latest.scales
         if (np.maximum(ratios, 1 / ratios) > _OTHER_SCALE).any():
-            self._start_counting(target_scaler)
+            self.start_counting(target_scaler)
             self.shifts = np.zeros_like(self.shifts)
             return
         self.earlier = self._faded(earlier, latest, n_learned) + latest
@@ -152,11 +153,7 @@ class Calibration:
         weights = earlier.weights * np.where(has_passed, kept * _KEPT_AFTER_SHOCK, kept)[..., None]
         return ErrorCounts(earlier.scales, weights, kept * earlier.n_rows)
 
-    def _start_counting(self, target_scaler: TargetScaler) -> None:
-        self.earlier = ErrorCounts.new(target_scaler.scale, len(self.shifts))
-        self.latest = ErrorCounts.new(target_scaler.scale, len(self.shifts))
-
-    def _set_shifts(self, shifts: np.ndarray, target_scaler: TargetScaler) -> None:
+    def _set_shifts(self, shifts: np.ndarray, target_scaler: "TargetScaler") -> None:
         has_varied = target_scaler.array["spread"] > 0  # a constant target has no scale yet
         self.shifts = np.where(has_varied, shifts, 0)
 
