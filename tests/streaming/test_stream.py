@@ -86,6 +86,27 @@ def test_it_equals_a_loop_of_partial_fit():
     assert_same(model, expected)
 
 
+def test_a_change_to_the_hasher_applies_from_the_next_batch():
+    batches = [([row | {"hour": 9} for row in X], *rest) for X, *rest in make_batches()]
+    crosses = [[("site", "hour")], [("site", "user")]] * 3
+    expected = make_model().set_params(hash__interactions=crosses[-1])
+    model, changes = clone(expected), iter(crosses)
+    for (X, y, extras), interactions in zip(batches, crosses, strict=True):
+        expected.partial_fit(X, y, **extras).set_params(hash__interactions=interactions)
+    fit_stream(model, batches, monitor=lambda *_: model[0].set_params(interactions=next(changes)))
+    assert_same(model, expected)
+
+
+@pytest.mark.parametrize("fault", ["X", "y"])
+def test_a_bad_batch_comes_after_those_before_it(fault):
+    first, (X, y, _), last = make_batches(3)
+    bad = (pd.DataFrame(X)[["site"]], y) if fault == "X" else (X, y[:-1])
+    model = make_model()
+    with pytest.raises(ValueError, match="learn from batch 1"):
+        fit_stream(model, [first, bad, last])
+    assert_same(model, fit_stream(make_model(), [first]))
+
+
 def test_classes_reach_the_model():
     model = fit_stream(make_model(), [([{"site": 1}], ["b"])], classes=["a", "b", "c"])
     assert model.classes_.tolist() == ["a", "b", "c"]
@@ -343,6 +364,7 @@ def kill_repeatedly(path):
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_run_that_is_killed_and_restarted_ends_with_the_same_bits(path):
     # From a fresh process, because forking one that has threads is unsafe.
