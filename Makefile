@@ -9,13 +9,20 @@ PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 CORE_SOURCES = $(wildcard $(addprefix skftrl/_core/,*.pyx *.pxi *.pxd */*.pyx */*.pxd))
 BUILD_INPUTS = $(CORE_SOURCES) $(wildcard skftrl/_core/*.h) setup.py pyproject.toml
 
-.PHONY: demo test test-oldest test-newest test-peers test-node lint doc sanitize bench compare clean
+.PHONY: demo test test-slow test-all test-oldest test-newest test-peers test-node
+.PHONY: lint doc sanitize bench compare clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
+	$(PYTEST) -m "not slow" $(TESTS)
+
+test-slow: $(VENV)/.has-test
+	$(PYTEST) -m slow $(TESTS)
+
+test-all: $(VENV)/.has-test
 	$(PYTEST) $(TESTS)
 
 # The tests on the oldest Python, built and run with the oldest version of every package that
@@ -39,7 +46,7 @@ test-oldest: .venv-oldest/.ready
 # anew, delete .venv-newest.
 NEWEST_PYTHON ?= python3.14
 test-newest:
-	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
+	$(MAKE) test-all VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -72,6 +72,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("estimator", "target"), SETTINGS)
 def test_blocks_come_close_to_sequential_training(estimator, target):
     model = distributed.fit(estimator, split(X), TARGETS[target])

@@ -115,6 +115,7 @@ def test_wild_targets_cost_little():
     assert distributed.fit(regressor(max_iter=2), split(rows), y).score(*in_units(1000, 1)) > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [classifier(max_iter=2, inclusion=0.3, l1=0.1), factors(early_stopping=True)],

@@ -163,11 +163,13 @@ def run_with_instruction_set(name):
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_instruction_set_can_be_chosen():
     assert "instruction set: baseline" in run_with_instruction_set("baseline").stdout
     assert "SKFTRL_SIMD=avx1024 cannot run" in run_with_instruction_set("avx1024").stderr
 
 
+@pytest.mark.slow
 def test_unbuilt_checkout_says_what_to_do(tmp_path):
     copytree(skftrl.__path__[0], tmp_path / "skftrl", ignore=ignore_patterns("*.so", "*.pyd"))
     # Without `site`, an editable install cannot lend this copy its compiled modules.

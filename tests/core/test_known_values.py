@@ -23,6 +23,7 @@ def test_one_row():
     assert after_one_row().coef_.item() == approx(1 / 3)
 
 
+@pytest.mark.slow
 def test_resumes_in_a_new_process():
     script = (
         "import pickle, sys; model = pickle.load(sys.stdin.buffer).partial_fit([[1.0]], [1]);"

@@ -28,6 +28,7 @@ def scrambled(X, rng):
     return sp.csr_matrix((X.data[order], X.indices[order], X.indptr), X.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monkeypatch):
     rng = np.random.default_rng(seed)

@@ -107,6 +107,7 @@ def test_a_progressive_prediction_does_not_see_later_targets():
     assert_array_equal(one, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [NeuralFMRegressor(), FMRegressor()], ids=str)
 @pytest.mark.parametrize("size", [1, 100])
 def test_more_of_the_same_rows_after_a_fit_do_no_harm(model, size):
@@ -129,6 +130,7 @@ def test_a_batch_with_missing_labels_does_not_wipe_out_the_risks():
     assert model.predict_proba(X)[:, 1].mean() > 0.5 * before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [1, 300, 1700])
 def test_a_saved_ensemble_goes_on_alike(stop):
     y = np.r_[HILLS[:200], HILLS[200:] / 1000]  # so that its networks are started anew
@@ -162,6 +164,7 @@ def test_the_progress_bar_ends_full(capsys):
     assert "100%" in capsys.readouterr().err.split("\r")[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_blocks", [12, 40, 80, 100, 150])
 @pytest.mark.parametrize("train", ["fit", "partial_fit"])
 def test_an_interrupted_call_leaves_a_model(monkeypatch, train, n_blocks):

@@ -126,6 +126,7 @@ def draw_model(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("has_hasher", [False, True])
 @pytest.mark.parametrize("seed", range(30))
@@ -199,6 +200,7 @@ def test_it_finds_non_negative_least_squares(method):
     assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EVERY)
 def test_constraints_that_are_all_0_change_nothing(kind):
     rows, score = make_table()
@@ -208,6 +210,7 @@ def test_constraints_that_are_all_0_change_nothing(kind):
         assert_array_equal(margins(model)(rows), margins(free)(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["dense", "array", "sparse"])
 @pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor, NeuralFMRegressor])
 def test_every_form_of_the_same_constraints_gives_the_same_model(kind, storage, monkeypatch):
@@ -253,6 +256,7 @@ def test_initial_weights_are_clipped():
     assert_allclose([*model.coef_, *model.intercept_], [0, -2, 1, 4, 5], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_two_threads_learn_the_same():
     X = sp.random(30_000, 5000, density=0.004, format="csr", random_state=np.random.default_rng(0))
     y, signs = X @ np.random.default_rng(0).normal(size=5000), np.arange(5000) % 3 - 1
@@ -327,6 +331,7 @@ def test_ramps_learn_any_monotone_shape_and_a_gap_keeps_its_weight():
     assert_allclose(found, [-1, 0, np.log(2), 3, 3, 5], atol=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hasher", [{}, {"smooth": ["x"]}, {"binned": ["x"]}, {"numeric": ["x"]}])
 @pytest.mark.parametrize("batch_size", [1, 500])
 def test_every_kind_of_number_field(hasher, batch_size):
@@ -414,6 +419,7 @@ def test_a_listed_cross_is_left_out():
     assert set(model[0].contributions(model, rows)) == {*rows, "down & free"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor, NeuralFMRegressor])
 def test_explanations_and_the_export_agree_with_the_model(kind):
     rows, y = make_table()
@@ -551,6 +557,7 @@ def test_in_fit_stream_with_a_monitor_and_a_checkpoint(n_jobs, tmp_path):
     assert len(served) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_hasher", [False, True])
 @pytest.mark.parametrize("kind", [FTRLRegressor, FMRegressor, NeuralFMRegressor])
 def test_on_dask(kind, has_hasher):
@@ -566,6 +573,7 @@ def test_on_dask(kind, has_hasher):
     assert_monotone(merged.partial_fit(rows, -y).predict, rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier, NeuralFMClassifier])
 def test_a_saved_model_goes_on_as_it_would_have(kind):
     rows, score = make_table()
@@ -584,6 +592,7 @@ def constrained_on_x():
     return OnlinePipeline([("hash", FieldHasher(infer=True)), ("model", model)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_high", [10, 30])
 def test_a_stream_that_starts_narrow_learns_the_curve_beyond_its_start(first_high):
     rng = np.random.default_rng(0)

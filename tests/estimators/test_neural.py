@@ -86,6 +86,7 @@ def test_core_equals_twin(n_classes, dtype, atol, n_factors, n_hidden):
         assert_allclose(np.atleast_2d(learned), layer.w(), atol=atol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monkeypatch):
     X, y = make_ids(2500, n_classes=2 + seed % 3, dtype=(np.float32, np.float64)[seed // 3])
@@ -101,6 +102,7 @@ def test_bits_depend_on_neither_threads_nor_storage_nor_instructions(seed, monke
     assert len(found) == 1
 
 
+@pytest.mark.slow
 def test_learns_what_a_line_cannot():
     classifier = NeuralFMClassifier(random_state=0).fit(PLANE[:3000], RINGS[:3000])
     assert classifier.score(PLANE[3000:], RINGS[3000:]) > 0.95
@@ -118,6 +120,7 @@ def test_fit_finds_its_number_of_passes():
     assert losses[0] < 1.02 * losses[1]  # the truth is linear
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile", "poisson", "tweedie"])
 @pytest.mark.parametrize("size", [1, 1000])
 def test_every_loss_on_a_stream(loss, size):
@@ -160,6 +163,7 @@ def test_a_far_number_gives_a_sensible_prediction():
     assert np.abs(model.predict([[1e9, 0], [0, -1e9], [1e9, 1e9]])).max() < 10
 
 
+@pytest.mark.slow
 def test_dask_comes_close_to_fit():
     model = NeuralFMRegressor(n_factors=8, n_hidden=16, max_iter=6, random_state=0)
     found = distributed.fit(model, da.from_array(PLANE, (1000, 2)), HILLS, n_rounds=4)

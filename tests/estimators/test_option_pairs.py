@@ -122,6 +122,7 @@ def test_without_options(problem, train):
     assert (np.abs(calibration(problem, found) - 1) < MISCALIBRATION).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", [fit, partial_fit])
 @pytest.mark.parametrize(
     ("problem", "options"),

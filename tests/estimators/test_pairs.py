@@ -170,6 +170,7 @@ def run(tool, problem, options, tmp_path):
     tool(estimator, y, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "option"), [pair for pair in product(PROBLEMS, ADDITIONS) if has(*pair)]
 )
@@ -177,12 +178,14 @@ def test_problem_with_addition(problem, option, tmp_path):
     run(in_a_stream, problem, [option], tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", TOOLS[1:])
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_problem_with_tool(problem, tool, tmp_path):
     run(tool, problem, [option for option in ADDITIONS if has(problem, option)], tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", TOOLS)
 @pytest.mark.parametrize("option", OPTIONS)
 def test_option_with_tool(option, tool, tmp_path):

@@ -62,6 +62,7 @@ def shares_below(y, predictions, weights=None):
     return np.average(is_below, axis=0, weights=weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITH_LISTS)
 def test_each_column_is_its_quantile(kind):
     X, y = make_data(20_000)
@@ -90,6 +91,7 @@ def test_quantiles_never_cross(kind):
     assert all(one.shape[1] == 9 and (np.diff(one) >= 0).all() for one in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*WITH_LISTS, FMRegressor])
 def test_held_out_rows_make_an_overfitted_model_cover(kind):
     (X, y), (X_new, y_new) = (make_data(3000, seed, n_features=600) for seed in (0, 1))
@@ -99,6 +101,7 @@ def test_held_out_rows_make_an_overfitted_model_cover(kind):
     assert model.predict(X_new).shape == (3000,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*WITH_LISTS, FMRegressor])
 @pytest.mark.parametrize("size", [20, 100])
 def test_a_stream_covers_as_it_is_served(kind, size):
@@ -108,6 +111,7 @@ def test_a_stream_covers_as_it_is_served(kind, size):
     assert_allclose(found, levels, atol=0.04)
 
 
+@pytest.mark.slow
 def test_a_warm_start_on_a_growing_table_still_covers():
     (X, y), (X_new, y_new) = (make_data(3000, seed, n_features=100) for seed in (0, 1))
     model = band(NeuralFMRegressor, [0.05, 0.95], warm_start=True, validation_fraction=0.2)
@@ -236,6 +240,7 @@ def test_a_saved_model_holds_no_error_and_goes_on_the_same(kind):
     assert_array_equal(saved.predict(X), whole.predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITH_LISTS)
 def test_a_compact_model_an_export_and_the_contributions_have_the_shifts(kind):
     X, y = drifting(3000)
@@ -262,6 +267,7 @@ def test_in_skl2onnx(kind):
     assert_allclose(session.run(None, {"X": far})[0], model.predict(far), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITH_LISTS)
 def test_on_dask(kind):
     import dask.array as da

@@ -157,6 +157,7 @@ def test_nested_parameters_reach_a_private_copy():
     assert shared.then == "step"
 
 
+@pytest.mark.slow
 def test_parallel_grid_search_leaves_the_schedules_alone():
     grid = [
         {"schedule": SCHEDULES[:3]},

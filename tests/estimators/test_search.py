@@ -60,6 +60,7 @@ def test_each_candidate_equals_its_estimator(estimator, y):
     assert len(pd.DataFrame(search.results_)) == 17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_stream_with_pickles_on_the_way(n_jobs):
     def train(model):
@@ -193,6 +194,7 @@ def test_a_streaming_search_shows_the_loss_that_it_ranks_by(loss):
     assert "served_loss" not in search.fit(X, y).results_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 100])
 @pytest.mark.parametrize("scales", [[1], [1, 100]])
 def test_the_served_loss_is_in_the_targets_units_as_those_change(size, scales):

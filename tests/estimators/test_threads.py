@@ -53,6 +53,7 @@ class Paused(Schedule):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_search", [False, True])
 def test_a_snapshot_is_a_model_that_existed_and_changes_nothing(is_search):
     def new():
@@ -158,6 +159,7 @@ def test_rows_copied_from_a_matrix_that_was_overwritten_are_small_and_valid(name
     assert part.nnz <= 100 * matrix.longest
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("storage", ["dense", "sparse", "array"])
 @pytest.mark.parametrize("params", [{}, {"n_jobs": 2}, {"standardize": True}], ids=str)

@@ -90,6 +90,7 @@ def test_a_search_answers_with_its_best_candidate(n_jobs):
     assert_allclose(search.predict_uncertainty(X), alone.predict_uncertainty(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("half_life", [None, 100])
 @pytest.mark.parametrize("n_passes", [1, 3])
 def test_uncertainty_follows_its_formula(n_passes, half_life):

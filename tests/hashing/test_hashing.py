@@ -250,6 +250,7 @@ def test_column_transformer():
     assert same(transformer.transform(frame), FieldHasher(fields=["a", "b"]).transform(ROWS))
 
 
+@pytest.mark.slow
 def test_dicts_need_no_pyarrow():
     script = """
 import sys

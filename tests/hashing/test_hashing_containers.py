@@ -127,6 +127,7 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(getattr(actual, part), getattr(expected, part))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(COLUMNS)))
 def test_named_kinds_and_their_crosses(seed):
     rng = np.random.default_rng(seed)
@@ -146,6 +147,7 @@ def test_named_kinds_and_their_crosses(seed):
     assert_all_agree(hasher, columns, fits=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize(
     ("kind", "make"), [column[1:] for column in COLUMNS[:12] + COLUMNS[15:22:2]] + MISFITS
@@ -174,6 +176,7 @@ INFERRED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("seed", range(len(INFERRED)))
 def test_every_container_teaches_the_same(seed):
@@ -201,6 +204,7 @@ GAPPY = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The field")
 @pytest.mark.parametrize("gaps", [0.3, 0.7])
 @pytest.mark.parametrize("seed", range(len(GAPPY)))

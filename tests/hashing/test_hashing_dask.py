@@ -26,6 +26,7 @@ def test_it_is_fitted_on_all_blocks(monkeypatch):
     assert fit(table, fields=["x"], smooth=["x"]).score(table, table["y"]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [[["a", "b"], []], [{"a": 1}, {"b": 2}], [np.ones(2), [0.5, 1]]])
 @pytest.mark.parametrize("params", [{"infer": True}, {"fields": ["x"]}])
 def test_lists_that_dask_has_printed(values, params):

@@ -62,6 +62,7 @@ def test_every_instant_is_keyed_by_its_shortest_text():
     assert inputs(model, CONTAINERS["dicts"](moments))["x"].ravel().tolist() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("every", [3, 1999])
 def test_an_inferred_category_with_times_is_exported(container, every):
@@ -86,6 +87,7 @@ def test_a_stream_that_starts_with_one_time_settles():
     assert_allclose(served(model, X), model.predict(X), rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("way", ["pipeline", "fit", "later batch", "single row"])
 def test_a_named_category_that_has_met_a_time_in_any_row_is_refused(container, way):

@@ -85,6 +85,7 @@ def changing(name):
     return rows_of([*before[:CHANGE], *after[CHANGE:]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_changed_field_is_learned_and_announced_once(name):
     rows, model = changing(name), pipeline(FTRLClassifier(random_state=0))
@@ -112,6 +113,7 @@ def test_an_empty_list_is_a_gap(values):
         assert reads_alike(fitted(values), [], None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 37, 1500])
 @pytest.mark.parametrize(
     "name", ["zeros to vectors", "smaller numbers", "record to number", "joined tags"]
@@ -148,6 +150,7 @@ def test_other_fields_and_crosses_keep_their_columns(name):
     assert (after != before).nnz <= 2  # the gap of x has moved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_containers_and_saved_copies_change_at_the_same_row(name):
     rows = changing(name)[:1600]
@@ -346,6 +349,7 @@ def steady_columns(rng, n):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_steady_streams_trends_and_one_bad_batch_change_nothing(seed):
     rng = np.random.default_rng(seed)

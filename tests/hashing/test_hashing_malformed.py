@@ -111,12 +111,14 @@ def check_damaged(kind, values, n_entries):
             assert "column 'x'" in str(error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_entries", [0, 32, 400])
 @pytest.mark.parametrize(("kind", "values"), COLUMNS, ids=[str(kind) for kind, _ in COLUMNS])
 def test_damaged_buffers(kind, values, n_entries):
     check_damaged(kind, values, n_entries)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "values"), NESTED, ids=[str(kind) for kind, _ in NESTED])
 def test_damaged_nested_arrays(kind, values):
     check_damaged(kind, values, 0)

@@ -263,6 +263,7 @@ def test_a_zone_that_is_not_known_is_an_error():
                 call(X)
 
 
+@pytest.mark.slow
 def test_loading_needs_the_database_of_zones():
     hasher = fitted(at.replace(tzinfo=tz.gettz("Europe/Paris")) for at in MOMENTS)
     code = (
@@ -331,6 +332,7 @@ def test_a_compact_pipeline_holds_no_statistics(wrap):
         assert np.allclose(whole.compact().predict_proba(X), whole.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_the_first_batch_has_a_limit_on_its_keys():
     rows = [{f"key{i}": 1} for i in range(100_001)]
     leaves = [{"record": dict.fromkeys(range(100_001), "a")}]
@@ -348,6 +350,7 @@ def test_joined_tags_have_the_limit_of_a_list(container):
         hasher.transform(container(rows_of(["a|" * 1_000_000 + "b"])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_sparse_dicts_give_the_matrix_of_their_table(seed):
     warnings.filterwarnings("ignore", "The field|The first batch|No row")

@@ -83,6 +83,7 @@ def test_a_stream_extends_the_range_and_moves_no_knot():
     assert not same(after[[3]], after[[2]])
 
 
+@pytest.mark.slow
 @taking_up
 @pytest.mark.parametrize(("size", "container"), [(1, list), (7, pd.DataFrame), (50, pd.DataFrame)])
 def test_fields_settle_on_their_values_and_the_width_stays(size, container):

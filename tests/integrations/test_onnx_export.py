@@ -161,6 +161,7 @@ def make_hasher(rng, infer):
     return FieldHasher(fields=fields, **NAMED, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_any_pipeline(name, seed):
@@ -175,6 +176,7 @@ def test_any_pipeline(name, seed):
     assert_same(model, [{}], session)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_any_point_of_a_stream(name, seed):
@@ -377,6 +379,7 @@ def test_the_metadata_has_the_formats_that_describe_shows():
     assert (at["time_format"], price["decimal"], price["unit"]) == ("%d/%m/%Y", ",", "€")
 
 
+@pytest.mark.slow
 def test_only_onnx_is_needed():
     program = """
 import sys

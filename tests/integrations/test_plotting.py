@@ -203,6 +203,7 @@ def test_a_row_shows_the_values_of_crosses_and_shortens_long_ones():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_weights_of_a_hashed_model_name_its_fields(is_frozen):
     table = TABLE.assign(n=X[:, 2], count=np.arange(500) % 3, v=list(X[:, :3]))
@@ -274,6 +275,7 @@ def a_year_of_hours(**params):
     return OnlinePipeline(steps).fit(table, y), table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "axes", [lambda: None, plt.gca, lambda: plt.figure().add_axes((0, 0, 1, 1))]
 )

@@ -32,6 +32,7 @@ def in_search():
     return ProgressiveSearch(FTRLRegressor().set_fit_request(offset=True), {"l1": [0, 1]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [*ALL, *NEURAL, in_search])
 @pytest.mark.parametrize("is_in_pipeline", [False, True])
 def test_skops_saves_a_model_with_its_requests(make, is_in_pipeline):

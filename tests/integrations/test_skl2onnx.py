@@ -71,6 +71,7 @@ def margins_by_class(model, X):
     return margins if margins.ndim == 2 else np.column_stack([-margins, margins])
 
 
+@pytest.mark.slow
 @both_precisions
 @pytest.mark.parametrize("target", LABELS)
 @pytest.mark.parametrize("loss", ["log_loss", "hinge", "squared_hinge"])
@@ -99,6 +100,7 @@ def test_raw_scores(target):
     assert_close(run(model, X, zipmap=False, raw_scores=True)[1], margins_by_class(model, X))
 
 
+@pytest.mark.slow
 @both_precisions
 @pytest.mark.parametrize("columns", [0, [0], [0, 1, 2]])
 @pytest.mark.parametrize("loss", REGRESSOR_LOSSES)
@@ -204,6 +206,7 @@ def test_after_a_column_transformer():
     assert_close(run(model, table, zipmap=False)[1], model.predict_proba(table))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"zipmap": False}])
 @pytest.mark.parametrize("in_pipeline", [False, True])
 @pytest.mark.parametrize(
@@ -220,6 +223,7 @@ def scaled(estimator):
     return OnlinePipeline([("scale", StandardScaler()), ("ftrl", estimator)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["binary", "multiclass strings"])
 @pytest.mark.parametrize(
     ("outer", "inner"),

@@ -52,6 +52,7 @@ def n_features_held(model):
     return len(model._model.state.tables["weights"].storage.seen()[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_dense_and_sparse_give_the_same_bits(seed, monkeypatch):
     rng = np.random.default_rng(seed)

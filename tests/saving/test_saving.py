@@ -65,6 +65,7 @@ def alterations(value):
         yield from (value + 1, value - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("kind", ALL)
@@ -92,6 +93,7 @@ def test_altered_state_gives_a_result_or_an_error(kind, compact):
     assert n_refused > n_accepted > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ALL)
 def test_a_state_that_lacks_a_part_is_refused_or_does_not_need_it(kind):
     model = kind(standardize=True, random_state=0).fit(X, Y)

@@ -309,6 +309,7 @@ def test_a_union_may_pass_a_table_through():
     assert pipeline(union).fit(table, Y).fit(table, Y).score(table, Y) > 0.8
 
 
+@pytest.mark.slow
 def test_threads_never_meet_steps_of_two_fits(other_thread):
     model = OnlinePipeline([("scale", StandardScaler()), ("ftrl", in_order(FTRLClassifier))])
     versions = [(X, Y), (X + 50, 1 - Y)]

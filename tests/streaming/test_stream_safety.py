@@ -91,6 +91,7 @@ def test_a_checkpoint_is_written_through_a_link(path, tmp_path):
     assert path.is_symlink() and not list(target.parent.iterdir())
 
 
+@pytest.mark.slow
 def test_a_second_job_on_the_same_path_is_refused(path, tmp_path_factory):
     job = "import sys, skftrl as s; s.fit_stream(s.FTRLRegressor(), [], checkpoint=sys.argv[1])"
 
@@ -119,6 +120,7 @@ def test_a_file_system_may_lack_locks_and_modes(path, monkeypatch, code):
     assert not list(path.parent.iterdir())
 
 
+@pytest.mark.slow
 def test_only_a_checkpoint_imports_filelock_and_its_hooks():
     job = """if True:
         import sys, skftrl, skftrl.distributed, skftrl.onnx, skftrl.plotting
@@ -128,6 +130,7 @@ def test_only_a_checkpoint_imports_filelock_and_its_hooks():
     assert python(job).stdout.strip() == "False"
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="Python itself aborts in such a child")
 def test_a_child_that_is_forked_from_c_can_go_on_training():
@@ -144,6 +147,7 @@ def test_a_child_that_is_forked_from_c_can_go_on_training():
     assert (done.stdout.strip(), done.stderr) == ("2", "")
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_forked_reader_that_outlives_a_killed_job_does_not_keep_the_lock(path):
     job = """if True:
@@ -211,6 +215,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTAINERS)
 @pytest.mark.parametrize(
     "change", [{"a": ["x", "yq"]}, {"a": ["xy", "z"]}, {"b": [1, 3]}, {"weight": [1, 2]}], ids=str

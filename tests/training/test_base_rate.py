@@ -33,6 +33,7 @@ def streamed(model, X, y, size=1000, **keywords):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", [streamed, lambda model, X, y: model.fit(X, y)])
 @pytest.mark.parametrize("kind", [FTRLClassifier, FMClassifier, NeuralFMClassifier])
 def test_a_new_month_is_average(kind, train):

@@ -16,6 +16,7 @@ from skftrl._input.batch import shuffled
 X, Y = make_data(600)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("half_life", [0.01, 2, 100])
 @pytest.mark.parametrize(("dtype", "atol"), [(np.float32, 1e-5), (np.float64, 1e-10)])
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -40,6 +41,7 @@ def test_equals_the_twin_all_the_way_between_two_folds(dtype, atol):
         assert_allclose(model.coef_.T, twin.learn(rows[part], Y[part]).weights.w(), atol=atol)
 
 
+@pytest.mark.slow
 def test_half_life_can_change_on_the_way():
     model, twin = in_order(FTRLClassifier), Twin((30, 1), "log_loss", learning_rate=0.3)
     for twin.half_life in (1000, 2, None, 30):
@@ -47,6 +49,7 @@ def test_half_life_can_change_on_the_way():
         assert_allclose(model.coef_.T, twin.learn(X, Y).weights.w(), atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ALL)
 @pytest.mark.parametrize("beta", [1e-9, 1])
 def test_finite_over_10_000_half_lives(kind, beta):

@@ -74,6 +74,7 @@ def assert_near_the_best_rate(kind, seen, clean, y, ratio=1.05):
     assert later_loss(kind(random_state=0), seen, y) < ratio * best
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [FTRLClassifier, FTRLRegressor])
 @pytest.mark.parametrize("name", STREAMS)
 def test_defaults_are_near_the_best_rate(name, kind):

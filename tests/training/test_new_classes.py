@@ -55,6 +55,7 @@ def test_one_class_is_certain(loss):
         model.fit(X[:50], np.full(50, 7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [{}, {"loss": "squared_hinge"}, {"class_weight": "balanced"}, {"class_weight": {"c": 2}}],

@@ -36,6 +36,7 @@ def served_loss(model):
     return np.mean(losses)
 
 
+@pytest.mark.slow
 def test_the_rate_is_judged_by_what_is_served():
     fixed = [FTRLClassifier(learning_rate=rate, random_state=0) for rate in RATES]
     losses = [served_loss(model) for model in fixed]
@@ -74,6 +75,7 @@ def test_a_steady_stream_comes_down_to_one_lane_and_races_again(monkeypatch):
     assert n_lanes[0] == 8 and 8 in n_lanes[20:] and n_lanes.count(1) > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

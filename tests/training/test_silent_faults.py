@@ -56,6 +56,7 @@ def loss_of(model, X, y):
 # What the first batch must not fix
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", REGRESSORS)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_tweedie_stream_learns_amounts_in_any_unit(kind, seed):
@@ -69,6 +70,7 @@ def test_a_tweedie_stream_learns_amounts_in_any_unit(kind, seed):
     assert np.ptp(scores) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 @pytest.mark.parametrize("size", [500, 10])
 def test_fields_may_arrive_late(kind, size):
@@ -81,6 +83,7 @@ def test_fields_may_arrive_late(kind, size):
     assert loss_of(late, X[10_000:], y[10_000:]) < 1.05 * loss_of(plain, X[10_000:], y[10_000:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 @pytest.mark.parametrize("weight", [0.01, 1e-6])
 def test_a_first_batch_may_have_small_weights(kind, weight):
@@ -94,6 +97,7 @@ def test_a_first_batch_may_have_small_weights(kind, weight):
     assert weighted < 1.01 * plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS + REGRESSORS)
 @pytest.mark.parametrize("weight", [2.0**-13, 2.0**7])
 @pytest.mark.parametrize("train", ["fit", "partial_fit"])
@@ -123,6 +127,7 @@ def test_a_network_beats_a_constant_on_a_weighted_sample(seed):
 # What must recover
 
 
+@pytest.mark.slow
 def test_a_network_that_forgets_can_still_learn_a_new_interaction():
     X = normal(102_000)
     y = X[:, 0] * X[:, 1] > 0
@@ -131,6 +136,7 @@ def test_a_network_that_forgets_can_still_learn_a_new_interaction():
     assert model.score(X[-2000:], y[-2000:]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [FMClassifier(), FMClassifier(factor_learning_rate=0.1), NeuralFMClassifier()],
@@ -144,6 +150,7 @@ def test_factors_that_forget_can_still_learn_after_a_spell_without_events(model)
     assert model.score(X[-2000:], y[-2000:]) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -183,6 +190,7 @@ def test_random_weights_add_nothing_to_a_constant_target(model, train, value):
 # Options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "slack"),
     [({"inclusion": 0.5}, 0.02), ({"schedule": "cosine", "max_iter": 1}, 0.03)],
@@ -208,6 +216,7 @@ def test_more_passes_do_not_ruin_a_factorization_machine():
     assert many < 1.02 * few
 
 
+@pytest.mark.slow
 def test_pairs_are_still_learned_beside_a_timestamp():
     rng, n = np.random.default_rng(0), 30_000
     user, item = rng.integers(300, size=n), rng.integers(200, size=n)
@@ -275,6 +284,7 @@ def test_factors_do_little_harm_on_rows_of_uneven_length(spread, least, train):
 # What a saved model must not hold
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", REGRESSORS)
 @pytest.mark.parametrize("loss", ["squared_error", "quantile", "poisson"])
 def test_a_pickle_holds_no_value_of_a_stream_of_single_rows(kind, loss):
@@ -286,6 +296,7 @@ def test_a_pickle_holds_no_value_of_a_stream_of_single_rows(kind, loss):
         assert row < 10 or not any(value.tobytes() in saved for value in (*X[row], y[row])), row
 
 
+@pytest.mark.slow
 def test_a_network_that_is_started_anew_holds_no_target():
     X = normal(6100)
     y = X[:, 0] * X[:, 1] + X[:, 2]

@@ -23,6 +23,7 @@ from skftrl.schedules import InverseSchedule
 X, Y = make_data()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [{}, {"init": "vi", "l1": 0.1}, {"schedule": InverseSchedule(0.1)}, {"half_life": 3}],
