@@ -1,6 +1,6 @@
 """Classification: labels in, and margins turned into classes and probabilities."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,10 +33,6 @@ def _has_probabilities(model: "BaseClassifier") -> bool:
 class BaseClassifier(ClassifierMixin, BaseFTRL):
     _is_classifier = True
     loss: str
-
-    @property
-    def _labels(self) -> Any:
-        return self._fitted.schema.targets
 
     def partial_fit(
         self: Self,

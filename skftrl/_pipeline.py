@@ -28,11 +28,11 @@ from ._utils.sparse import as_configured
 from ._utils.types import MatrixLike, RowsLike, Saved, Sparse
 
 
-def _final_step_has(method: str) -> Callable[[Any], bool]:
+def _final_step_has(method: str) -> Callable[[Pipeline], bool]:
     return lambda pipeline: bool(pipeline.steps) and hasattr(pipeline.steps[-1][1], method)
 
 
-def _final_step_learns_and_predicts(pipeline: Any) -> bool:
+def _final_step_learns_and_predicts(pipeline: Pipeline) -> bool:
     return _final_step_has("partial_fit_predict")(pipeline) and not is_fixed(pipeline.steps[-1][1])
 
 
@@ -56,7 +56,7 @@ def _given(
 def _final_step_method(name: str) -> Method:
     """Make the function that transforms X, and calls the final step's method of this name."""
 
-    def call(pipeline: Pipeline, X: RowsLike, params: dict[str, Any]) -> Any:
+    def call(pipeline: Pipeline, X: RowsLike, params: dict[str, object]) -> Any:
         # Pipeline's routing and its check of being fitted take longer than predicting a row.
         if params and params.keys() != {"offset"}:
             return getattr(Pipeline, name)(pipeline, X, **params)
@@ -66,7 +66,7 @@ def _final_step_method(name: str) -> Method:
     return call
 
 
-def _features(steps: Steps, X: RowsLike) -> Any:
+def _features(steps: Steps, X: RowsLike) -> RowsLike:
     """Pass X through all steps but the last."""
     features = X
     try:
@@ -303,7 +303,7 @@ class OnlinePipeline(SharedPipeline):
             The final step's score.
         """
 
-        def score(pipeline: Pipeline, X: RowsLike, params: dict[str, Any]) -> float:
+        def score(pipeline: Pipeline, X: RowsLike, params: dict[str, object]) -> float:
             if params.keys() != {"offset"}:
                 return Pipeline.score(pipeline, X, y, sample_weight, **params)
             features = _features(pipeline.steps, X)
@@ -327,8 +327,8 @@ class OnlinePipeline(SharedPipeline):
             copy lacks the statistics of values that it had kept in order to go on learning.
         """
         with locks_of(self).snapshot():
-            *transformers, (name, final) = self._served().steps
-            copies: dict[int, Any] = {}  # of every object within the steps, at any depth
+            *transformers, (name, final) = self._refit.served(self).steps
+            copies: dict[int, object] = {}  # of every object within the steps, at any depth
             transformers = deepcopy(transformers, copies)
             for copy in copies.values():
                 if isinstance(copy, FieldHasher):
@@ -370,7 +370,7 @@ class OnlinePipeline(SharedPipeline):
                 return self._learn_steps(X, y, params, predict)
 
     def _learn_steps(
-        self, X: RowsLike, y: MatrixLike, params: dict[str, object], predict: Any
+        self, X: RowsLike, y: MatrixLike, params: dict[str, object], predict: dict[str, str] | None
     ) -> Any:
         routes = route_partial_fit(self.steps, params) if params else {}
         *transformers, (final_name, final) = with_stand_in(self.steps)

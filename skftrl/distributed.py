@@ -5,7 +5,7 @@ It needs the extra ``dask``. See :doc:`/clusters`.
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from ._base import BaseFTRL, learner_of, model_of, set_fitted, settings_of
 from ._dask import graphs, shards
 from ._dask.blocks import block_sizes, cut_into_blocks, is_array
+from ._dask.graphs import Client, DaskCollection, Partition, Task
 from ._dask.hashers import fitted_hasher
 from ._hashing import FieldHasher
 from ._input.names import compare_indexes
@@ -28,6 +29,7 @@ from ._training.members import seed_of
 from ._training.prepare import check_unchanged
 from ._utils.optional import require
 from ._utils.pipelines import is_placeholder
+from ._utils.types import MatrixLike
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -36,14 +38,14 @@ _Estimator = TypeVar("_Estimator")
 
 def fit(
     estimator: _Estimator,
-    X: Any,
-    y: Any,
+    X: DaskCollection,
+    y: DaskCollection | MatrixLike,
     *,
     classes: ArrayLike | None = None,
-    sample_weight: Any = None,
-    offset: Any = None,
+    sample_weight: DaskCollection | ArrayLike | None = None,
+    offset: DaskCollection | ArrayLike | None = None,
     n_rounds: int = 8,
-    client: Any = None,
+    client: Client | None = None,
 ) -> _Estimator:
     """Fit a copy of an estimator on all blocks of X at once.
 
@@ -116,7 +118,9 @@ def fit(
     return model
 
 
-def predict(model: BaseEstimator, X: Any, *, offset: Any = None) -> Any:
+def predict(
+    model: BaseEstimator, X: DaskCollection, *, offset: DaskCollection | ArrayLike | None = None
+) -> DaskCollection:
     """Predict each block of X, lazily.
 
     Parameters
@@ -152,7 +156,9 @@ def predict(model: BaseEstimator, X: Any, *, offset: Any = None) -> Any:
     return _map("predict", model, empty, X, offset)
 
 
-def predict_proba(model: BaseEstimator, X: Any, *, offset: Any = None) -> Any:
+def predict_proba(
+    model: BaseEstimator, X: DaskCollection, *, offset: DaskCollection | ArrayLike | None = None
+) -> DaskCollection:
     """Predict the probabilities of each block of X, lazily.
 
     Parameters
@@ -212,7 +218,11 @@ def _check_settings(estimator: BaseFTRL, classes: ArrayLike | None) -> None:
 
 
 def _prepare_steps(
-    runner: graphs.Runner, steps: Sequence[BaseEstimator], X: Any, blocks: list[Any], is_warm: bool
+    runner: graphs.Runner,
+    steps: Sequence[BaseEstimator],
+    X: DaskCollection,
+    blocks: list[Task],
+    is_warm: bool,
 ) -> None:
     """Refuse a step that would learn from each block, and fit a leading hasher once."""
     monotone = steps[0].fields if steps and isinstance(steps[0], ConstrainedHashing) else ()
@@ -231,7 +241,9 @@ def _prepare_steps(
     take_state(hasher, fitted_hasher(runner, hasher, X, blocks, monotone))
 
 
-def _map(method: str, model: BaseEstimator, empty: np.ndarray, X: Any, offset: Any) -> Any:
+def _map(
+    method: str, model: BaseEstimator, empty: np.ndarray, X: DaskCollection, offset: object
+) -> DaskCollection:
     """Call a method on each block, lazily. `empty` is its result for no rows."""
     da, blocks = require("dask.array", "dask"), cut_into_blocks(X, offset=offset)
     shared, call = graphs.shared(deepcopy(model)), graphs.task(_predict_block, method, empty)
@@ -243,7 +255,12 @@ def _map(method: str, model: BaseEstimator, empty: np.ndarray, X: Any, offset: A
 
 
 def _predict_block(
-    method: str, empty: np.ndarray, model: BaseEstimator, index: int, X: Any, offset: Any
+    method: str,
+    empty: np.ndarray,
+    model: BaseEstimator,
+    index: int,
+    X: Partition,
+    offset: ArrayLike | None,
 ) -> np.ndarray:
     if not X.shape[0]:
         return empty

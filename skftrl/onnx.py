@@ -64,22 +64,24 @@ def export(model: BaseEstimator) -> "ModelProto":
             estimator = EstimatorGraph(final)
     graph, metadata = Graph(), {}
     if encoder is not None:
-        specs = inputs_of(encoder)
-        ports = [port for spec in specs for port in spec.ports()]
-        entries = hashed_entries(encoder, specs, {port.name: port.tensor(graph) for port in ports})
+        field_inputs = inputs_of(encoder)
+        ports = [port for one in field_inputs for port in one.ports()]
+        entries = hashed_entries(
+            encoder, field_inputs, {port.name: port.tensor(graph) for port in ports}
+        )
         margins = estimator.margins_of_entries(entries, encoder.parameters.dtype == np.float32)
-        metadata["skftrl.fields"] = json.dumps([spec.described() for spec in specs])
+        metadata["skftrl.fields"] = json.dumps([one.described() for one in field_inputs])
     elif len(ports := matrix_ports(estimator.n_features)) == 1:
         margins = estimator.margins_of_matrix(ports[0].tensor(graph), np.float64)
     else:
         columns, values = (port.tensor(graph) for port in ports)
         margins = estimator.margins_of_entries([Entries(columns, values, may_repeat=True)])
     if is_classifier(final):
-        metadata["skftrl.classes"] = json.dumps(classes_of(estimator.targets).tolist())
+        metadata["skftrl.classes"] = json.dumps(classes_of(estimator.schema.labels).tolist())
     elif estimator.loss.quantiles:
         metadata["skftrl.quantiles"] = json.dumps(estimator.loss.quantiles)
-    outputs = _outputs(estimator, margins, is_classifier(final))
-    return graph.model(ports, outputs, metadata, check_size)
+    outputs_of = _classifier_outputs if is_classifier(final) else _regressor_outputs
+    return graph.model(ports, outputs_of(estimator, margins), metadata, check_size)
 
 
 def inputs(model: BaseEstimator, X: RawRows | MatrixLike) -> dict[str, np.ndarray]:
@@ -113,14 +115,17 @@ def inputs(model: BaseEstimator, X: RawRows | MatrixLike) -> dict[str, np.ndarra
     return matrix_feed(sp.csr_array(X if sp.issparse(X) else np.asarray(X, np.float64)))
 
 
-def _outputs(estimator: EstimatorGraph, margins: Tensor, classifies: bool) -> dict[Port, Tensor]:
-    """In the shapes that `predict` and `predict_proba` give."""
-    targets = estimator.targets
-    if not classifies:
-        prediction = estimator.prediction(margins)
-        if targets.flat:
-            return {Port("prediction", np.float64, ()): prediction.reshape(-1)}
-        return {Port("prediction", np.float64, (targets.n_outputs,)): prediction}
+def _regressor_outputs(estimator: EstimatorGraph, margins: Tensor) -> dict[Port, Tensor]:
+    """Return the graph's output, in the shape that `predict` gives."""
+    targets, prediction = estimator.schema.targets, estimator.prediction(margins)
+    if targets.flat:
+        return {Port("prediction", np.float64, ()): prediction.reshape(-1)}
+    return {Port("prediction", np.float64, (targets.n_outputs,)): prediction}
+
+
+def _classifier_outputs(estimator: EstimatorGraph, margins: Tensor) -> dict[Port, Tensor]:
+    """Return the graph's outputs, in the shapes that `predict` and `predict_proba` give."""
+    targets = estimator.schema.labels
     scores, name, shape = estimator.by_class(margins), "margins", (len(targets.classes),)
     labels = estimator.labels(scores)
     if estimator.loss.gives_probabilities:

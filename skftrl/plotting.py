@@ -1,9 +1,10 @@
 """Plots of models, fields, schedules and searches. They need the extra ``plot``."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseFTRL, model_of
@@ -36,10 +37,12 @@ __all__ = [
     "plot_weights",
 ]
 
+Step = TypeVar("Step")
+
 _MOST_POINTS = 2000  # of a curve: more than a figure has pixels
 
 
-def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_progress(model: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the loss on rows just before they were learned, from the model's `history_`.
 
     After a fit's first pass the model has seen each row, so the recent loss flatters it. The
@@ -69,7 +72,7 @@ def plot_progress(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     ax = axes_or_new(ax)
     (recent,) = ax.plot(history["t"], history["loss"], alpha=0.4, label="recent rows")
     ax.plot(history["t"], history["progressive_loss"], c=recent.get_color(), label="progressive")
-    ax.set(xlabel="rows learned", ylabel=model._fitted.fixed["loss"])
+    ax.set(xlabel="rows learned", ylabel=model_of(model).loss.name)
     ax.legend()
     return ax
 
@@ -98,7 +101,7 @@ def plot_schedule(schedule: str | Schedule, n_steps: int, *, ax: "Axes | None" =
     ['cosine', 'inverse']
     """
     n_steps = integer("n_steps", n_steps, at_least=1)
-    lasting = _as_schedule(schedule)._lasting(n_steps)
+    lasting = _as_schedule(schedule)._with_length(n_steps)
     t = np.linspace(0, n_steps - 1, min(n_steps, _MOST_POINTS)).round().astype(np.int64)
     multipliers = np.broadcast_to(lasting(t), t.shape)
     by_pass = lasting.unit == "epoch"
@@ -109,7 +112,7 @@ def plot_schedule(schedule: str | Schedule, n_steps: int, *, ax: "Axes | None" =
 
 
 def plot_weights(
-    model: Any,
+    model: BaseEstimator,
     feature_names: Sequence[str] | None = None,
     top: int = 20,
     *,
@@ -174,7 +177,7 @@ def plot_weights(
 
 def plot_contributions(
     hasher: FieldHasher,
-    model: Any,
+    model: BaseEstimator,
     X: RawRows,
     *,
     background: RawRows | None = None,
@@ -243,7 +246,7 @@ def plot_contributions(
 
 
 def plot_effect(
-    hasher: FieldHasher, model: Any, X: RawRows, field: Name, *, ax: "Axes | None" = None
+    hasher: FieldHasher, model: BaseEstimator, X: RawRows, field: Name, *, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot what a model has learned of one field.
 
@@ -309,7 +312,7 @@ def plot_effect(
     return ax
 
 
-def plot_search(search: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_search(search: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     """Plot each candidate's loss against its number of non-zero weights.
 
     That is the progressive loss after `fit`, and the served loss after `partial_fit`. A line joins
@@ -358,7 +361,7 @@ def _by_field(explanation: Explanation) -> np.ndarray:
     return parts.reshape(*parts.shape[:2], -1)
 
 
-def _outputs(model: Any, n_outputs: int) -> list[str]:
+def _outputs(model: BaseEstimator, n_outputs: int) -> list[str]:
     """The names of a model's outputs: its classes, its quantiles or their numbers."""
     final = final_estimator(model)
     if isinstance(final, BaseFTRL) and (quantiles := model_of(final).loss.quantiles):
@@ -366,8 +369,8 @@ def _outputs(model: Any, n_outputs: int) -> list[str]:
     return list(map(str, getattr(final, "classes_", range(n_outputs))))
 
 
-def _layout_before(model: Any) -> Layout | None:
-    """That of the fitted hasher whose output a pipeline's last step reads, if there is one."""
+def _layout_before(model: BaseEstimator) -> Layout | None:
+    """Return the layout of the fitted hasher whose output the last step reads, if there is one."""
     steps = [step for _, step in steps_of(model)]
     step = steps[-2] if len(steps) > 1 else None
     if isinstance(step, FieldHasher) and step.__sklearn_is_fitted__():
@@ -375,7 +378,7 @@ def _layout_before(model: Any) -> Layout | None:
     return None
 
 
-def _rows(hasher: Any, X: RawRows, argument: str = "X") -> Rows:
+def _rows(hasher: FieldHasher, X: RawRows, argument: str = "X") -> Rows:
     if not hasattr(hasher, "contributions"):
         raise TypeError(f"`hasher` must be a FieldHasher: got {type(hasher).__name__}.")
     check_is_fitted(hasher)
@@ -385,12 +388,12 @@ def _rows(hasher: Any, X: RawRows, argument: str = "X") -> Rows:
     return batch
 
 
-def _estimator(model: Any) -> BaseFTRL:
+def _estimator(model: BaseEstimator) -> BaseFTRL:
     wanted = "`model` must be a skftrl classifier or regressor (of a search, its `best_estimator_`)"
     return _last_step(model, BaseFTRL, wanted)
 
 
-def _last_step(model: Any, kind: type, wanted: str) -> Any:
+def _last_step(model: BaseEstimator, kind: type[Step], wanted: str) -> Step:
     model = final_step(model)
     if not isinstance(model, kind):
         raise TypeError(f"{wanted}, or a pipeline that ends in one: got {type(model).__name__}.")

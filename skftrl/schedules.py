@@ -67,16 +67,19 @@ class Schedule(BaseEstimator):
         """Whether it needs the length of the fit."""
         return False
 
-    def _lasting(self, length: int) -> "Schedule":
-        """This schedule in a fit of that length."""
+    def _with_length(self, length: int) -> "Schedule":
+        """Return this schedule as it runs in a fit of that length."""
         return self
 
     def _is_built_in(self) -> bool:
-        """Then it depends on `t` alone, and good values at two steps vouch for those between."""
+        """Whether this module defines it.
+
+        Such a schedule depends on `t` alone, and if it is valid at two steps it is valid between.
+        """
         return type(self).__module__ == __name__
 
     def _parameters(self) -> tuple[object, ...]:
-        """What changes whenever one of this module's schedules does. It is quick to compare."""
+        """Return a snapshot of a built-in schedule's parameters, which is quick to compare."""
         return tuple(vars(self).values())
 
 
@@ -183,7 +186,7 @@ class StepSchedule(Schedule):
 
 
 class _Descent(Schedule):
-    """From 1 to `final` in `max_updates` steps."""
+    """A schedule that falls from 1 to `final` in `max_updates` steps."""
 
     max_updates: int | None
     final: float
@@ -205,7 +208,7 @@ class _Descent(Schedule):
     def _is_open_ended(self) -> bool:
         return self.max_updates is None
 
-    def _lasting(self, length: int) -> Schedule:
+    def _with_length(self, length: int) -> Schedule:
         return clone(self).set_params(max_updates=length) if self._is_open_ended() else self
 
 
@@ -363,9 +366,9 @@ class WarmupSchedule(Schedule):
     def _is_open_ended(self) -> bool:
         return self._then()._is_open_ended()
 
-    def _lasting(self, length: int) -> Schedule:
+    def _with_length(self, length: int) -> Schedule:
         rest = max(length - integer("steps", self.steps, at_least=0), 1)
-        return clone(self).set_params(then=self._then()._lasting(rest))
+        return clone(self).set_params(then=self._then()._with_length(rest))
 
     def _is_built_in(self) -> bool:
         return super()._is_built_in() and self._then()._is_built_in()
@@ -394,7 +397,7 @@ def _as_schedule(value: object, name: str = "schedule") -> Schedule:
 
 
 def _with_own_copy(owner: BaseEstimator, name: str, params: dict[str, object]) -> dict[str, object]:
-    """Arguments for `set_params` under which `name__x` reaches a schedule that nobody shares."""
+    """Add a copy of the schedule to `params`, so that `name__x` changes no shared schedule."""
     if not any(key.startswith(f"{name}__") for key in params):
         return params
     return {**params, name: clone(_as_schedule(params.get(name, getattr(owner, name)), name))}

@@ -12,6 +12,7 @@ from scipy.stats import qmc
 from sklearn.utils import check_random_state
 
 from ._saving import FORMAT, loading
+from ._utils.types import Saved, Seed
 
 __all__ = ["Space"]
 
@@ -101,7 +102,7 @@ class Space:
             )
         return self._build(iter(point.tolist()))
 
-    def rvs(self, random_state: Any = None) -> Any:
+    def rvs(self, random_state: Seed | np.random.Generator = None) -> Any:
         """Draw one object. This makes a space a distribution for ``RandomizedSearchCV``.
 
         Parameters
@@ -114,9 +115,9 @@ class Space:
         value : object
             What the factory returns.
         """
-        return self.value(_source(random_state).random(self.n_parameters))
+        return self.value(_generator(random_state).random(self.n_parameters))
 
-    def sample(self, n: int, random_state: Any = None) -> list[Any]:
+    def sample(self, n: int, random_state: Seed | np.random.Generator = None) -> list[Any]:
         """Build objects at scrambled Sobol points, which cover the space more evenly than draws.
 
         Parameters
@@ -133,7 +134,7 @@ class Space:
         """
         _check_count(n)
         _check_size(n, "`n` asks for", "Choose a smaller one.")
-        seed = int.from_bytes(_source(random_state).bytes(8), "little")
+        seed = int.from_bytes(_generator(random_state).bytes(8), "little")
         sobol = qmc.Sobol(self.n_parameters, bits=_SOBOL_BITS, seed=seed)
         # Half a step is added, because an unbounded distribution has no value at 0.
         points = sobol.random_base2(int(n - 1).bit_length())[:n] + 0.5 / 2**_SOBOL_BITS
@@ -220,20 +221,20 @@ class Space:
         leaves = (f"{name}={_describe(leaf)}" for name, leaf in self._leaves.items())
         return f"Space({', '.join([factory, *leaves])})"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Saved:
         return {**vars(self), "_format": FORMAT}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Saved) -> None:
         with loading(self, state) as saved:
             self._factory, self._leaves = saved["_factory"], dict(saved["_leaves"])
 
 
-def _is_distribution(leaf: Any) -> bool:
+def _is_distribution(leaf: object) -> bool:
     return hasattr(leaf, "ppf")
 
 
 def _checked_leaf(name: str, leaf: Any) -> Any:
-    """The leaf, with choices of any kind as a list of its own."""
+    """Check a leaf. Choices of any kind are copied into a list."""
     if isinstance(leaf, np.ndarray):
         leaf = leaf.tolist()
     if isinstance(leaf, list | range):
@@ -265,7 +266,7 @@ def _checked_leaf(name: str, leaf: Any) -> Any:
 
 
 def _axis_size(leaf: Any, n: int) -> int:
-    """At most how many values a grid takes from the leaf, found without building any."""
+    """Return the most values that a grid can take from the leaf, without building any."""
     if isinstance(leaf, Space):
         return leaf._grid_size(n)
     if not _is_distribution(leaf):
@@ -294,8 +295,8 @@ def _check_bounded(name: str, values: ArrayLike) -> None:
         )
 
 
-def _check_count(n: Any) -> None:
-    if not isinstance(n, Integral) or n < 1:
+def _check_count(n: object) -> None:
+    if not isinstance(n, Integral) or int(n) < 1:
         raise ValueError(f"`n` must be an integer of at least 1: got {n!r}.")
 
 
@@ -305,9 +306,12 @@ def _check_size(size: int, subject: str, remedy: str) -> None:
         raise ValueError(f"{subject} {count} values, and the limit is {_MAX_OBJECTS:,}. {remedy}")
 
 
-def _source(random_state: Any) -> Any:
-    is_generator = isinstance(random_state, np.random.Generator)
-    return random_state if is_generator else check_random_state(random_state)
+def _generator(
+    random_state: Seed | np.random.Generator,
+) -> np.random.Generator | np.random.RandomState:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return check_random_state(random_state)
 
 
 def _describe(leaf: Any) -> str:

@@ -64,9 +64,9 @@ cdef inline double logistic(double margin, double y, double* gradient) noexcept 
 
 
 cdef inline double hinge(double margin, double y, double* gradient, bint squared) noexcept nogil:
-    cdef double sign = 2 * y - 1, gap = at_least(1 - sign * margin, 0.0)
-    gradient[0] = -sign * (2 * gap if squared else <double>(gap > 0))
-    return gap * gap if squared else gap
+    cdef double sign = 2 * y - 1, violation = at_least(1 - sign * margin, 0.0)
+    gradient[0] = -sign * (2 * violation if squared else <double>(violation > 0))
+    return violation * violation if squared else violation
 
 
 cdef inline double squared_error(double error, double* gradient) noexcept nogil:

@@ -7,23 +7,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._utils.optional import require
-from .graphs import Task, shared
+from .graphs import DaskCollection, Partition, Task, shared
 
 
-def is_array(collection: Any) -> bool:
+def is_array(collection: object) -> bool:
     return isinstance(collection, require("dask.array", "dask").Array)
 
 
-def _is_collection(value: Any) -> bool:
+def _is_collection(value: object) -> bool:
     return require("dask", "dask").is_dask_collection(value) and hasattr(value, "to_delayed")
 
 
-def block_sizes(X: Any) -> tuple[Any, ...]:
+def block_sizes(X: DaskCollection) -> tuple[float, ...]:
     """Return the number of rows in each block, which is NaN where Dask does not know it."""
     return X.chunks[0] if is_array(X) else (np.nan,) * X.npartitions
 
 
-def cut_into_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
+def cut_into_blocks(X: DaskCollection, **others: object) -> list[tuple[Task, ...]]:
     """Return, for each block of X, its task and the matching part of each other argument."""
     if not _is_collection(X):
         raise TypeError(
@@ -42,7 +42,7 @@ def cut_into_blocks(X: Any, **others: Any) -> list[tuple[Any, ...]]:
     return list(zip(*arguments.values(), strict=True))
 
 
-def _beside(name: str, value: Any, sizes: tuple[Any, ...]) -> Any:
+def _beside(name: str, value: Any, sizes: tuple[float, ...]) -> Any:
     """Split an argument as X is split. The result is a Dask collection or a list."""
     if value is None or np.isscalar(value):
         return [value] * len(sizes)
@@ -68,7 +68,7 @@ def _beside(name: str, value: Any, sizes: tuple[Any, ...]) -> Any:
     return value if is_lazy else [shared(value)]
 
 
-def _slices(value: Any, sizes: tuple[int, ...]) -> list[Task]:
+def _slices(value: Any, sizes: tuple[float, ...]) -> list[Task]:
     """Cut data that is in memory.
 
     Making a Dask array of it would lose its mask, index and names.
@@ -77,14 +77,14 @@ def _slices(value: Any, sizes: tuple[int, ...]) -> list[Task]:
     return [shared(rows[start:stop]) for start, stop in pairwise([0, *np.cumsum(sizes).tolist()])]
 
 
-def _array_blocks(array: Any) -> list[Task]:
+def _array_blocks(array: DaskCollection) -> list[Task]:
     if array.ndim == 2 and array.numblocks[1] > 1:
         array = array.rechunk({1: -1}, method="tasks")
     # Optimising X and y apart would compute their common source twice.
     return array.to_delayed(optimize_graph=False).ravel().tolist()
 
 
-def _frame_blocks(*frames: Any) -> list[list[Task]]:
+def _frame_blocks(*frames: DaskCollection) -> list[list[Task]]:
     """Return the partitions of each DataFrame or Series."""
     if not frames:
         return []
@@ -98,5 +98,5 @@ def _frame_blocks(*frames: Any) -> list[list[Task]]:
     return [[partition[position] for partition in partitions] for position in range(len(frames))]
 
 
-def _as_tuple(*parts: Any) -> tuple[Any, ...]:
+def _as_tuple(*parts: Partition) -> tuple[Partition, ...]:
     return parts

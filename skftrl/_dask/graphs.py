@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,11 @@ from .._utils.optional import require
 from . import rounds, shards
 from .summaries import needs_labels, plan_reading
 
-Task = Any  # a dask.delayed value
+# Dask is optional, and few of its classes have type annotations.
+Task: TypeAlias = Any  # a dask.delayed value
+Client: TypeAlias = Any
+DaskCollection: TypeAlias = Any  # an Array, a DataFrame or a Series
+Partition: TypeAlias = Any  # one block of such a collection: an array, a sparse matrix or a table
 
 # So many rows are kept back to choose each merge's damping. One worker learns them, so they stay a
 # small share.
@@ -44,7 +48,7 @@ _FAN_IN = 4
 _FINER_FOR_FACTORS = 3
 
 
-def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Task]:
+def task(function: Callable[..., object], *constants: object) -> Callable[..., Task]:
     """Make tasks of `function`. Dask does not look inside the constants, its first arguments."""
     delayed = require("dask", "dask").delayed
     return delayed(partial(function, *constants), pure=False, traverse=False)
@@ -54,7 +58,7 @@ def task(function: Callable[..., Any], *constants: Any) -> Callable[..., Task]:
 class Runner:
     """Runs tasks on a client or, without one, on the scheduler that Dask would use."""
 
-    client: Any
+    client: Client | None
 
     def persist(self, tasks: Sequence[Task]) -> list[Task]:
         if self.client is None:
@@ -65,7 +69,7 @@ class Runner:
         return list(require("dask", "dask").compute(*tasks, scheduler=self.client))
 
 
-def shared(value: Any) -> Task:
+def shared(value: object) -> Task:
     """Wrap a value in one task, so that a worker gets it once however many tasks need it."""
     return require("dask", "dask").delayed(value, pure=False, traverse=False)
 

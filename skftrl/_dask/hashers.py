@@ -2,7 +2,6 @@
 
 import re
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from .._hashing.kinds import Name
 from .._hashing.rows import spread_over
 from .._input.reader import NOTHING_TO_FIT
 from .._utils.optional import require
-from .graphs import Runner, shared, task
+from .graphs import DaskCollection, Partition, Runner, shared, task
 
 _SAMPLE_ROWS = 100_000
 _FEWEST_ROWS = 20  # from a block
@@ -22,7 +21,7 @@ _PRINTED = re.compile(r"\[('.*'|[-+\d.e,\s]+)\]|\{'.*\}|\[\]|\{\}", re.DOTALL)
 def fitted_hasher(
     runner: Runner,
     hasher: FieldHasher,
-    X: Any,
+    X: DaskCollection,
     blocks: list[tuple[object, ...]],
     monotone: tuple[Name, ...],
 ) -> FieldHasher:
@@ -40,7 +39,7 @@ def fitted_hasher(
     return fitted
 
 
-def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
+def _refuse_printed_lists(hasher: FieldHasher, block: Partition) -> Partition:
     """Refuse lists that Dask has turned into text, which would hash otherwise than in pandas."""
     for name, column in block.head(_FEWEST_ROWS).select_dtypes("string").items():
         texts = column.dropna().tolist()
@@ -55,13 +54,13 @@ def _refuse_printed_lists(hasher: FieldHasher, block: Any) -> Any:
     return block
 
 
-def _warn_of_categories(hasher: FieldHasher, block: Any) -> Any:
+def _warn_of_categories(hasher: FieldHasher, block: Partition) -> Partition:
     """Fit a copy on one block for its warnings, as the hasher itself is fitted on no rows."""
     deepcopy(hasher).fit(block)
     return block
 
 
-def _sample(size: int, block: Any) -> Any:
+def _sample(size: int, block: Partition) -> Partition:
     """Take rows from all over the block, and those with each column's least and greatest value."""
     if len(block) <= size:
         return block
@@ -71,7 +70,7 @@ def _sample(size: int, block: Any) -> Any:
     return block.iloc[np.union1d(spread_over(len(block), size), np.array(ends, np.intp))]
 
 
-def _joined(samples: list[Any]) -> Any:
+def _joined(samples: list[Partition]) -> Partition:
     if not (parts := [sample for sample in samples if len(sample)]):
         raise ValueError(NOTHING_TO_FIT)
     rows = require("pandas", "dask").concat(parts, ignore_index=True)

@@ -149,11 +149,11 @@ def _transform_with_forms(steps: Sequence[BaseEstimator], X: Any) -> tuple[objec
 
 def check_indexes(mismatches: Sequence[IndexMismatch]) -> None:
     """Refuse rows whose pandas indexes are out of step, and warn of those that may be."""
-    gaps: Counter[tuple[str, str]] = Counter()
-    for first, second, gap in mismatches:
-        gaps[first, second] += gap
-    for names, gap in gaps.items():
-        mismatch = IndexMismatch(*names, gap)
+    differences: Counter[tuple[str, str]] = Counter()
+    for first, second, hash_difference in mismatches:
+        differences[first, second] += hash_difference
+    for names, hash_difference in differences.items():
+        mismatch = IndexMismatch(*names, hash_difference)
         if mismatch.is_reordered:
             raise ValueError(f"{mismatch} Note that dask.dataframe.from_pandas sorts by the index.")
         warn(str(mismatch))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._input.labels import warn_of_ids
 from .._input.names import check_same_columns
@@ -13,13 +14,16 @@ from .._utils.warn import warn
 from .shards import BlockSummary, ReadPlan, check_indexes, naming
 
 
-def needs_labels(reader: Reader, classes: object) -> bool:
+def needs_labels(reader: Reader, classes: ArrayLike | None) -> bool:
     """Whether each block must say which labels it holds."""
     return classes is None or reader.adds_classes or reader.class_weight == "balanced"
 
 
 def plan_reading(
-    settings: Settings, known: Schema | None, summaries: dict[int, BlockSummary], classes: object
+    settings: Settings,
+    known: Schema | None,
+    summaries: dict[int, BlockSummary],
+    classes: ArrayLike | None,
 ) -> ReadPlan:
     """Decide how to read all blocks from their summaries. `known` is the schema of a warm start."""
     if not summaries:

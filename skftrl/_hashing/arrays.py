@@ -6,13 +6,14 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from numpy.typing import DTypeLike
 
 from .._core import hash as core
 from .._utils.optional import require
 
 # pyarrow is optional, and has no type annotations.
 Array: TypeAlias = Any
+Buffer: TypeAlias = Any
 ChunkedArray: TypeAlias = Any
 DataType: TypeAlias = Any
 
@@ -71,7 +72,7 @@ def chunks(column: ChunkedArray) -> Iterator[tuple[Array, int]]:
             start += size
 
 
-def buffer(source: BaseEstimator, dtype: Any, count: int = -1) -> np.ndarray:
+def buffer(source: Buffer | None, dtype: DTypeLike | None, count: int = -1) -> np.ndarray:
     return np.frombuffer(b"" if source is None else source, dtype, count)
 
 

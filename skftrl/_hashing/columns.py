@@ -82,7 +82,9 @@ def read_smooth(chunk: Array, block: core.Block, field: int, row: int, has_comma
             _hash_integers(chunk, codes)
             numbers = block.numbers(field)[rows]
             np.copyto(
-                block.bucket_codes(field)[rows], codes, where=numbers.clip(low, high) == numbers
+                block.bucket_codes(field)[rows],
+                codes,
+                where=numbers.clip(low, high) == numbers,
             )
 
 

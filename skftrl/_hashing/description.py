@@ -22,7 +22,7 @@ SHARES = ("missing", "unreadable", "out_of_range")
 _MOST_SHOWN = 500  # fields, in a notebook
 
 
-def describe(encoder: Encoder, X: Any) -> dict[str, list[object]]:
+def describe(encoder: Encoder, X: object) -> dict[str, list[object]]:
     fields, rows = encoder.shown_fields(), None
     if X is not None:
         rows = encoder.names.arranged(as_rows(X))
@@ -133,7 +133,7 @@ def _count_faults(encoder: Encoder, field: Field, rows: Rows) -> np.ndarray:
         try:
             counts += some.read(span, [field], reader, False).count_faults(0)
         except core.ColumnError:
-            values, refused = some.values(field.name, span), list[Any]()
+            values, refused = some.values(field.name, span), list[object]()
             block = reader.block(len(values), False)
             with Naming(field.name):
                 core.read_objects(block, 0, 0, np.fromiter(values, object, len(values)), refused)

@@ -7,11 +7,11 @@ bad batch changes nothing.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from .._core.hash import ValueShape
+from .._utils.types import RawRows
 from .changes import Change
 from .drift_tests import Outcome, SampleResult, check_sample, with_sample
 from .encoder import Encoder
@@ -36,7 +36,7 @@ from .stats import ENOUGH_VALUES, Check, ColumnStats
 _MOST_UNDECIDED = 5000  # values, after which a check gives up
 
 
-def with_shapes_of_few(encoder: Encoder, X: Any, first_row: int, n_rows: int) -> Learned:
+def with_shapes_of_few(encoder: Encoder, X: RawRows, first_row: int, n_rows: int) -> Learned:
     """Like `_with_shapes`, for a few rows that `Encoder.read_few` has read."""
     if (watched := watched_rows(first_row, n_rows)) is None:
         return encoder.learned

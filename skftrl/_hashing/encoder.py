@@ -11,7 +11,7 @@ from sklearn import get_config
 
 from .._core import hash as core
 from .._utils.threads import effective_threads, thread_map
-from .._utils.types import Sparse
+from .._utils.types import RawRows, Sparse
 from .frames import few_dicts
 from .input_warnings import InputWarnings
 from .kinds import Field, Name, record
@@ -66,7 +66,12 @@ class Encoder:
             parameters.strict,
         )
         self._rules = tuple(field.rules for field in layout.fields)
-        self._crossed = {at for where in layout.ranges if where.members[1:] for at in where.members}
+        self._crossed = {
+            at
+            for field_range in layout.ranges
+            if field_range.members[1:]
+            for at in field_range.members
+        }
         self._hashed_as_text = [field.name for field in layout.fields if field.hashes_text]
         self._most_few, self._is_flat = Dicts.block_rows(layout.fields), not self.names.records
         self._row_attributes = _row_attributes(layout.n_columns)
@@ -132,11 +137,11 @@ class Encoder:
         ]
         return ShapeCounter(fields, list(self.names.records))
 
-    def encode(self, X: Any) -> Sparse:
+    def encode(self, X: object) -> Sparse:
         """Hash what the user gave, block by block. `read_few` is quicker for a few rows."""
         return self.hashed(X).matrix
 
-    def hashed(self, X: Any) -> HashResult:
+    def hashed(self, X: object) -> HashResult:
         """Hash what the user gave, and also return what was noticed on the way."""
         rows = as_rows(X)
         # Listing the keys of flat dicts takes a pass, so that waits until a row lacks a field.
@@ -150,7 +155,7 @@ class Encoder:
         self.check(rows, result)
         return result
 
-    def read_few(self, X: Any, learns: bool) -> core.Block | None:
+    def read_few(self, X: RawRows, learns: bool) -> core.Block | None:
         """Read a few rows into a block.
 
         Return None if they are many, or their keys need a closer look.
@@ -176,7 +181,7 @@ class Encoder:
             return self.writer.write_matrix(block, matrix_type, self._row_attributes)
         return self._matrix(self.writer.write(block, None, None))
 
-    def as_few_dicts(self, X: Any) -> list[dict[Any, Any]] | None:
+    def as_few_dicts(self, X: RawRows) -> list[dict[Any, Any]] | None:
         """Convert a few nested dicts, or a few rows of a frame, to flat dicts.
 
         Otherwise return None.

@@ -33,7 +33,7 @@ class Explanation:
     Late fields share columns, so the rows are hashed once more with a range for each.
     """
 
-    def __init__(self, encoder: Encoder, model: BaseEstimator, X: Any) -> None:
+    def __init__(self, encoder: Encoder, model: BaseEstimator, X: object) -> None:
         self.encoder, self.model = encoder, final_estimator(model)
         self.rows = encoder.names.arranged(as_rows(X))
         encoder.names.refuse_unknown(self.rows.names)
@@ -44,7 +44,7 @@ class Explanation:
         if encoder.layout.n_late:
             self.unfolded = Encoder(encoder.parameters, encoder.learned, layout=self.layout)
             self.matrix = sp.csr_array(self.unfolded.read(self.rows, False, True).matrix)
-        self.starts = np.array([where.start for where in self.layout.ranges])
+        self.starts = np.array([field_range.start for field_range in self.layout.ranges])
         self.n_shared: Counter[str] = Counter()  # by field, the values that share their bucket
         self._distinct_values = cache(
             lambda field: self.layout.fields[field].distinct_values(self._view(field))
@@ -77,8 +77,8 @@ class Explanation:
         labels = [self._value_label(field, row) for field in range(len(self.layout.fields))]
         ranges = {self.layout.name_of(at): self.layout.ranges[at] for at in self._shown()}
         return {
-            name: AND.join(labels[field] for field in where.members)
-            for name, where in ranges.items()
+            name: AND.join(labels[field] for field in field_range.members)
+            for name, field_range in ranges.items()
         }
 
     def _value_label(self, position: int, row: int) -> str:
@@ -112,17 +112,19 @@ class Explanation:
 
     def _weights_in(self, position: int, coef: np.ndarray | Sparse) -> tuple[list[str], np.ndarray]:
         """The labels of a field's or a cross's values, and a row of weights for each."""
-        where = self.layout.ranges[position]
-        if len(where.members) > 1:
+        field_range = self.layout.ranges[position]
+        if len(field_range.members) > 1:
             parts = list(self._combinations(position))
         else:
-            field = self.layout.fields[where.members[0]]
-            parts = list(field.parts(self._view(where.members[0])))
+            field = self.layout.fields[field_range.members[0]]
+            parts = list(field.parts(self._view(field_range.members[0])))
             parts = [part for part in parts if not (field.skips_missing and part.label == MISSING)]
         buckets = Counter(part.bucket for part in parts if part.bucket is not None)
         if n_shared := sum(count for count in buckets.values() if count > 1):
             self.n_shared[str(self.layout.name_of(position))] += n_shared
-        columns = where.start + np.array([at for part in parts for at in part.entries], np.int64)
+        columns = field_range.start + np.array(
+            [at for part in parts for at in part.entries], np.int64
+        )
         values = [value for part in parts for value in part.entries.values()]
         ends = np.cumsum([0, *(len(part.entries) for part in parts)])
         sums = sp.csr_array((values, np.arange(len(values)), ends), (len(parts), len(values)))
@@ -147,7 +149,11 @@ class Explanation:
     @cached_property
     def _ranges_of_fields(self) -> dict[int, int]:
         ranges = enumerate(self.layout.ranges)
-        return {where.members[0]: at for at, where in ranges if len(where.members) == 1}
+        return {
+            field_range.members[0]: at
+            for at, field_range in ranges
+            if len(field_range.members) == 1
+        }
 
     @cached_property
     def _block(self) -> Any:
@@ -157,29 +163,33 @@ class Explanation:
 
     def _view(self, field: int) -> View:
         position, matrix = self._ranges_of_fields[field], self.matrix
-        where = self.layout.ranges[position]
+        field_range = self.layout.ranges[position]
 
         def bucket(code: int) -> int:
-            return self.unfolded.writer.column_of(position, [code]) - where.start
+            return self.unfolded.writer.column_of(position, [code]) - field_range.start
 
         def entries(row: int) -> dict[int, float]:
             first, stop = matrix.indptr[row : row + 2]
-            first, stop = first + matrix.indices[first:stop].searchsorted([where.start, where.stop])
-            columns = (matrix.indices[first:stop] - where.start).tolist()
+            first, stop = first + matrix.indices[first:stop].searchsorted(
+                [field_range.start, field_range.stop]
+            )
+            columns = (matrix.indices[first:stop] - field_range.start).tolist()
             return dict(zip(columns, matrix.data[first:stop].tolist(), strict=True))
 
         values = self.rows.values(self.layout.fields[field].name)
         return View(values, self._block, field, bucket, entries)
 
     def _combinations(self, position: int) -> Iterator[Part]:
-        where = self.layout.ranges[position]
-        members = list(map(self._distinct_values, where.members))
-        rows = set(zip(*(levels.by_row for levels in members), strict=True))
+        field_range = self.layout.ranges[position]
+        members = list(map(self._distinct_values, field_range.members))
+        rows = set(zip(*(distinct.by_row for distinct in members), strict=True))
         for choice in sorted({choice for row in rows for choice in product(*row)}):
             chosen = list(zip(members, choice, strict=True))
-            codes = [levels.codes[at] for levels, at in chosen]
-            column = self.unfolded.writer.column_of(position, codes) - where.start
-            yield Part(AND.join(levels.labels[at] for levels, at in chosen), {column: 1}, column)
+            codes = [distinct.codes[at] for distinct, at in chosen]
+            column = self.unfolded.writer.column_of(position, codes) - field_range.start
+            yield Part(
+                AND.join(distinct.labels[at] for distinct, at in chosen), {column: 1}, column
+            )
 
     def _folded(self, columns: np.ndarray) -> np.ndarray:
         """Map columns of the unfolded layout to those of the hasher's output."""
@@ -188,8 +198,8 @@ class Explanation:
         late, which = np.unique(folded[is_late], return_inverse=True)
         ranges = [self.layout.ranges[at] for at in self.starts.searchsorted(late, "right") - 1]
         spare = [
-            self.encoder.writer.spare_column(where.seed, column - where.start)
-            for where, column in zip(ranges, late.tolist(), strict=True)
+            self.encoder.writer.spare_column(field_range.seed, column - field_range.start)
+            for field_range, column in zip(ranges, late.tolist(), strict=True)
         ]
         folded[is_late] = np.array(spare, np.int64)[which]
         return folded

@@ -1,8 +1,7 @@
 """Fitting a hasher on one batch: which fields it has, and what is known of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -75,7 +74,7 @@ class BatchFitter:
             self.learned = self.learned._replace(names=names)
         self._fit_fields(dict.fromkeys(names))
 
-    def go_on(self, open_fields: Iterable[Name], unknown: list[Any]) -> None:
+    def go_on(self, open_fields: Iterable[Name], unknown: list[Hashable]) -> None:
         """Fit on a later batch, whose columns have been matched to the fields."""
         present = set(self.rows.names)
         names = (at for at in open_fields if at in present or not self.fields[at].skips_missing)
@@ -89,7 +88,7 @@ class BatchFitter:
         self._fit_fields({name: rows for name, rows in unexpected.items() if name in self.stats})
         return self.has_new_layout
 
-    def _check_count(self, names: Collection[Any]) -> None:
+    def _check_count(self, names: Collection[Hashable]) -> None:
         if len(names) - len(self.parameters.named) > MOST_FIRST_FIELDS:
             raise ValueError(
                 f"X has {len(names):,} keys, columns or leaves of records, and the limit is "
@@ -113,14 +112,14 @@ class BatchFitter:
         self.rows = self.rows.renamed(aliases) if aliases else self.rows
         return [name for name in names if name not in aliases]
 
-    def _is_wanted(self, name: Any) -> bool:
+    def _is_wanted(self, name: Hashable) -> bool:
         if not (self.parameters.infer and self.learned.has_spare):
             return False
         if (fields := self.parameters.fields) is None:
             return True
         return any(str(name).startswith(f"{at}.") for at in self.learned.records if at in fields)
 
-    def _take_up(self, names: list[Any]) -> None:
+    def _take_up(self, names: list[Hashable]) -> None:
         """Make fields of keys or columns that the first batch lacked."""
         new = self._add_names(self._merged(plain_names(names)))
         if not new:
@@ -151,13 +150,14 @@ class BatchFitter:
             )
         elif (n_notices := self.learned.n_notices + 1) <= MOST_NOTICES:
             self.learned = self.learned._replace(n_notices=n_notices)
-            self.notices.append(
+            notice = (
                 f"The first batch lacked {listed(new)}, which the hasher takes up as fields from "
                 "now on. If one is a label, or is not known when predicting, drop it from X or "
                 "give `fields`. `strict=True` refuses new keys and columns."
-                + " More will be taken up without a word."
-                * (n_notices == MOST_NOTICES)
             )
+            if n_notices == MOST_NOTICES:
+                notice += " Any more will be taken up without a warning."
+            self.notices.append(notice)
 
     def _fit_fields(self, unexpected: Mapping[Name, list[int] | None], depth: int = 0) -> None:
         """Fit these fields, with any rows that they must see, and then the leaves of records."""

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._utils.types import RawRows
-from .arrays import ChunkedArray, arrow, chunks, is_plain, to_objects
+from .arrays import Array, ChunkedArray, arrow, chunks, is_plain, to_objects
 from .zones import is_unnamed_rule, offsets_at
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
 Column = ChunkedArray  # or an array of objects, for what Arrow has no type for
 
@@ -17,7 +22,7 @@ class Categories(np.ndarray):
     """The objects of a categorical column."""
 
 
-def from_pandas(column: Any) -> Column:
+def from_pandas(column: "pd.Series") -> Column:
     pa = arrow()
     if type(column.dtype).__name__ == "SparseDtype":
         column = column.sparse.to_dense()
@@ -33,7 +38,7 @@ def from_pandas(column: Any) -> Column:
     return objects.view(Categories) if column.dtype == "category" else objects
 
 
-def from_polars(column: Any) -> Column:
+def from_polars(column: "pl.Series") -> Column:
     pa, dtype = arrow(), str(column.dtype)
     if dtype != "Object":
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # as for 128-bit integers
@@ -46,7 +51,7 @@ def from_polars(column: Any) -> Column:
     return np.fromiter(column.to_list(), object, len(column))
 
 
-def chunked(column: Any) -> ChunkedArray:
+def chunked(column: Array | ChunkedArray) -> ChunkedArray:
     pa = arrow()
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
@@ -60,7 +65,7 @@ def as_objects(column: Column) -> list[object]:
     return [value for chunk, _ in chunks(column) for value in to_objects(chunk)]
 
 
-def on_own_clock(chunk: Any) -> Any:
+def on_own_clock(chunk: Array) -> Array:
     if not getattr(chunk.type, "tz", None):
         return chunk
     moments = chunk.drop_null().to_numpy().astype("M8[s]")
@@ -83,7 +88,7 @@ def few_dicts(X: RawRows, most_rows: int) -> list[dict[Any, Any]] | None:
     return dicts if len(dicts[0]) == shape[1] else None
 
 
-def _arrow_rows(X: Any) -> tuple[list[str], Iterable[tuple[object, ...]]]:
+def _arrow_rows(X: "pa.Table") -> tuple[list[str], Iterable[tuple[object, ...]]]:
     X.validate(full=True)
     return X.column_names, zip(*[column.to_pylist() for column in X.columns], strict=True)
 

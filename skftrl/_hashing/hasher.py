@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from .._saving import FORMAT, check_saved, loading
 from .._saving.dicts import pack_dict, unpack_dict
-from .._utils.types import RawRows, Sparse
+from .._utils.types import RawRows, Saved, Sparse
 from .._utils.warn import warn
 from . import description, fitting
 from .encoder import Encoder
@@ -439,13 +439,13 @@ class FieldHasher(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Saved:
         state = {**self.__dict__, "_format": FORMAT, "_n_rows": self._n_rows}
         state.pop("_encoder", None)
         state["_learned"] = state.get("_learned", Learned()).to_dict()
         return state | {name: pack_dict(state[name]) for name in ("n_buckets", "times")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Saved) -> None:
         with loading(self, state) as saved:
             check_saved(saved["_n_rows"] >= 0, "number of rows")
             dicts = {name: unpack_dict(saved[name]) for name in ("n_buckets", "times")}

@@ -25,7 +25,7 @@ class InputWarnings:
         # The fields that have not been reported as renamed.
         self.watched = {field.name for field in layout.fields if not field.skips_missing}
         # The values so far of each field that is a category only because nothing names it.
-        self.samples: dict[Name, list[Any]] = {
+        self.samples: dict[Name, list[object]] = {
             field.name: []
             for field in layout.fields
             if not (field.inferred or field.name in self.named or field.name in learned.suspected)

@@ -14,14 +14,14 @@ def column_label(layout: Layout, column: int) -> str:
     if (position := layout.position_at(column)) is None:
         is_spare = column >= layout.spare.start
         return f"<late fields>: bucket {column - layout.spare.start}" if is_spare else "<unused>"
-    where, name = layout.ranges[position], layout.name_of(position)
-    field = layout.fields[where.members[0]]
-    if column < where.first_bucket:
-        about = field.fixed_column_label(column - where.start)
-    elif len(where.members) == 1:
-        about = field.bucket_label(column - where.first_bucket)
+    field_range, name = layout.ranges[position], layout.name_of(position)
+    field = layout.fields[field_range.members[0]]
+    if column < field_range.first_bucket:
+        about = field.fixed_column_label(column - field_range.start)
+    elif len(field_range.members) == 1:
+        about = field.bucket_label(column - field_range.first_bucket)
     else:
-        about = f"bucket {column - where.first_bucket}"
+        about = f"bucket {column - field_range.first_bucket}"
     return f"{name}: {about}" if about else str(name)
 
 

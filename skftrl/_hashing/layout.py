@@ -26,7 +26,7 @@ AND = " & "
 _BASIC_KINDS = ("numeric", "binned", "category")
 
 
-class Range(NamedTuple):
+class FieldRange(NamedTuple):
     """The columns of a field or a cross. Its buckets, if it has any, are the last of them."""
 
     members: tuple[int, ...]  # the positions of its fields
@@ -49,9 +49,9 @@ class Layout:
     """
 
     fields: tuple[Field, ...]
-    ranges: tuple[Range, ...]
+    ranges: tuple[FieldRange, ...]
     n_late: int
-    spare: Range
+    spare: FieldRange
 
     @property
     def n_columns(self) -> int:
@@ -67,7 +67,9 @@ class Layout:
 
         A spare or vacated one has None.
         """
-        starts = [where.start for where in self.ranges[: len(self.ranges) - self.n_late]]
+        starts = [
+            field_range.start for field_range in self.ranges[: len(self.ranges) - self.n_late]
+        ]
         position = bisect_right(starts, column) - 1
         return position if position >= 0 and column < self.ranges[position].stop else None
 
@@ -79,10 +81,12 @@ class Layout:
         """Return a layout in which each late field has columns of its own, after all others."""
         ranges, at = list(self.ranges), self.n_columns
         for position in range(len(ranges) - self.n_late, len(ranges)):
-            where = ranges[position]
-            ranges[position] = where._replace(start=at, first_bucket=at + where.first_bucket)
-            at += where.stop
-        return Layout(self.fields, tuple(ranges), 0, Range((), at, at, 0))
+            field_range = ranges[position]
+            ranges[position] = field_range._replace(
+                start=at, first_bucket=at + field_range.first_bucket
+            )
+            at += field_range.stop
+        return Layout(self.fields, tuple(ranges), 0, FieldRange((), at, at, 0))
 
 
 def make_layout(parameters: HasherParams, learned: Learned) -> Layout:
@@ -121,15 +125,17 @@ def make_layout(parameters: HasherParams, learned: Learned) -> Layout:
         is_moved = len(group) == 1 and group[0] in moved
         is_constrained_cross = len(group) > 1 and not monotone.isdisjoint(group)
         if not (is_moved or is_constrained_cross):
-            ranges.append(Range(tuple(map(position.__getitem__, group)), at, at + n_fixed, size))
+            ranges.append(
+                FieldRange(tuple(map(position.__getitem__, group)), at, at + n_fixed, size)
+            )
         at += n_fixed + size
     fields = (*(current[field.name] for field in own), *learned.late_fields(parameters))
     in_spare = [*range(len(own), len(fields)), *map(position.__getitem__, moved)]
     for member in in_spare:
         field = fields[member]
         seed = _seed_of(field.name, learned.n_restarts.get(field.name, 0))
-        ranges.append(Range((member,), 0, field.n_fixed_columns, DEFAULT_BUCKETS, seed))
-    spare = Range((), at, at, usual if parameters.infer and learned.has_spare else 0)
+        ranges.append(FieldRange((member,), 0, field.n_fixed_columns, DEFAULT_BUCKETS, seed))
+    spare = FieldRange((), at, at, usual if parameters.infer and learned.has_spare else 0)
     return Layout(fields, tuple(ranges), len(in_spare), spare)
 
 

@@ -137,7 +137,7 @@ class Learned(NamedTuple):
         parts = "names", "records", "leaves", "late", "monotone"
         names = {part: state.get(part, ()) for part in parts}
         check_saved(all(low <= high for _, low, high in state["bounds"]), "range of numbers")
-        unpacked: dict[str, Any] = {
+        loaded: dict[str, Any] = {
             **{part: tuple(plain_names(names[part])) for part in names if names[part] is not None},
             "fields": _fields_from(state["fields"]),
             "sizes": dict(state["sizes"]),
@@ -151,7 +151,7 @@ class Learned(NamedTuple):
             "n_restarts": dict(state["n_restarts"]),
             "vacated": _fields_from(state["vacated"]),
         }
-        return cls(**state | unpacked)
+        return cls(**state | loaded)
 
 
 def _fields_from(states: list[dict[str, Any]]) -> dict[Name, Field]:

@@ -34,12 +34,12 @@ def infer_monotone(name: Name, stats: ColumnStats, sample: Sample) -> Field:
 def rising_columns(layout: Layout) -> dict[Name, range]:
     """For each field that can be constrained, the columns whose values never fall as it rises."""
     found = {}
-    for where in layout.ranges[: len(layout.ranges) - layout.n_late]:
-        field = layout.fields[where.members[0]]
+    for field_range in layout.ranges[: len(layout.ranges) - layout.n_late]:
+        field = layout.fields[field_range.members[0]]
         if type(field) is Numeric:
-            found[field.name] = range(where.start, where.start + 1)
+            found[field.name] = range(field_range.start, field_range.start + 1)
         elif field.is_monotone:
-            found[field.name] = range(where.start, where.start + MOST_RAMPS)
+            found[field.name] = range(field_range.start, field_range.start + MOST_RAMPS)
     return found
 
 

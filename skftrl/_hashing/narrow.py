@@ -25,9 +25,9 @@ class Narrowing:
         self.position_of = {field.name: at for at, field in enumerate(layout.fields)}
         self.range_of: dict[int, int] = {}  # by the field's position
         self.crosses: list[int] = []
-        for at, where in enumerate(layout.ranges):
-            if len(where.members) == 1:
-                self.range_of[where.members[0]] = at
+        for at, field_range in enumerate(layout.ranges):
+            if len(field_range.members) == 1:
+                self.range_of[field_range.members[0]] = at
             else:
                 self.crosses.append(at)
         self.crossed = {field for at in self.crosses for field in layout.ranges[at].members}
@@ -55,8 +55,10 @@ class Narrowing:
         layout = Layout(
             fields=tuple(self.layout.fields[at] for at in positions),
             ranges=tuple(
-                where._replace(members=tuple(map(narrow_position.__getitem__, where.members)))
-                for where in ranges
+                field_range._replace(
+                    members=tuple(map(narrow_position.__getitem__, field_range.members))
+                )
+                for field_range in ranges
             ),
             n_late=sum(at >= n_own for at in chosen),
             spare=self.layout.spare,

@@ -119,20 +119,22 @@ def plain_names(names: Iterable[Any]) -> list[Name]:
     return plain
 
 
-def sorted_names(names: Any, where: str) -> tuple[Name, ...]:
+def sorted_names(names: Any, parameter: str) -> tuple[Name, ...]:
     if not is_list(names):
         raise TypeError(
-            f"{where} must be a list of field names, such as ['a', 'b']: got {names!r}."
+            f"{parameter} must be a list of field names, such as ['a', 'b']: got {names!r}."
         )
     names = plain_names(names)
     if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
-        raise ValueError(f"The names {repeated} occur more than once in {where}: keep one of each.")
+        raise ValueError(
+            f"The names {repeated} occur more than once in {parameter}: keep one of each."
+        )
     return tuple(sorted(names, key=str))
 
 
-def check_known(names: Iterable[Name], where: str, fields: Collection[Name]) -> None:
+def check_known(names: Iterable[Name], parameter: str, fields: Collection[Name]) -> None:
     if unknown := [name for name in names if name not in fields]:
         raise ValueError(
-            f"{where} names {listed(unknown)}, but the fields are {listed(fields)}. Correct the "
-            "spelling, or list every field in `fields`."
+            f"{parameter} names {listed(unknown)}, but the fields are {listed(fields)}. Correct "
+            "the spelling, or list every field in `fields`."
         )

@@ -1,7 +1,7 @@
 """What a hasher is given: a frame of pandas, polars or pyarrow, or dicts, behind one interface."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -104,7 +104,7 @@ class Frame(_BaseRows):
         return frame
 
     @cached_property
-    def _repeated(self) -> set[Any]:
+    def _repeated(self) -> set[Hashable]:
         return {name for name, count in Counter(self.names).items() if count > 1}
 
     def refuse_repeated(self, fields: Collection[Name]) -> None:
@@ -119,13 +119,13 @@ class Frame(_BaseRows):
         """Return rows that include all those with a value in this field."""
         return self
 
-    def values(self, name: Name, span: slice | None = None) -> list[Any]:
+    def values(self, name: Name, span: slice | None = None) -> list[object]:
         """Return a column as Python objects, which hash as the column does."""
         column = self._column(name)
         with Naming(name):
             return as_objects(column if span is None else column[span])
 
-    def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
+    def some_values(self, name: Name, rows: np.ndarray) -> list[object]:
         """Return the values of some sorted rows, perhaps without nulls.
 
         Times keep their own clock.
@@ -133,7 +133,7 @@ class Frame(_BaseRows):
         column = self._column(name)
         if isinstance(column, np.ndarray):
             return column[rows].tolist()
-        values: list[Any] = []
+        values: list[object] = []
         with Naming(name):
             for chunk, start in chunks(column):
                 first, stop = rows.searchsorted([start, start + len(chunk)])
@@ -220,9 +220,9 @@ class Dicts(_BaseRows):
         return self._given if are_dicts else list(map(core.as_row, self._given))
 
     @cached_property
-    def keys(self) -> set[Any]:
+    def keys(self) -> set[Hashable]:
         """Every key that any row has."""
-        keys: set[Any] = set()
+        keys: set[Hashable] = set()
         for start in range(0, self.n_rows, _DICTS_BETWEEN_SIGNALS):
             keys.update(chain.from_iterable(self.rows[start : start + _DICTS_BETWEEN_SIGNALS]))
         return keys
@@ -265,10 +265,10 @@ class Dicts(_BaseRows):
         flat = [record.flattened(row, filter(is_record, row)) for row in self.rows]
         return Dicts(flat)._follows(self, records)
 
-    def values(self, name: Name, span: slice | None = None) -> list[Any]:
+    def values(self, name: Name, span: slice | None = None) -> list[object]:
         return [row.get(name) for row in (self.rows if span is None else self.rows[span])]
 
-    def some_values(self, name: Name, rows: np.ndarray) -> list[Any]:
+    def some_values(self, name: Name, rows: np.ndarray) -> list[object]:
         if self._rows_by_key is not None:
             present = np.array(self.rows_with(name), np.intp)
             rows = present[find(rows, present)[1]]

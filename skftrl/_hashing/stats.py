@@ -34,7 +34,7 @@ class Ambiguous(ValueError):
 class Sample(NamedTuple):
     """Values of one field in one batch, none of them missing."""
 
-    values: list[Any]
+    values: list[object]
     texts: list[bytes | None]  # None for a list or a mapping
     n_present: float  # how many of the batch's rows have a value, as far as the sample can tell
     zone: str | None = None  # of a column of timestamps, whose `values` are on its clock

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .._utils.types import MatrixLike
 from .frames import as_frame, frame_names
 
 _TIME_CLASSES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
@@ -33,7 +34,7 @@ def holds_times(data: object) -> bool:
     return any(issubclass(kind, _TIME_CLASSES) for kind in set(map(type, array.flat)))
 
 
-def check_columns(X: Any, estimator: str | None) -> None:
+def check_columns(X: MatrixLike, estimator: str | None) -> None:
     """Raise if X holds anything but numbers, and name the column if X is a table."""
     frame, names = as_frame(X), frame_names(X)
     advice = advice_for(estimator)

@@ -119,11 +119,11 @@ class IndexMismatch(NamedTuple):
     first: str
     second: str
     # The difference between the sums of their labels' hashes. That of several blocks is their sum.
-    gap: int
+    hash_difference: int
 
     @property
     def is_reordered(self) -> bool:
-        return self.gap % 2**64 == 0
+        return self.hash_difference % 2**64 == 0
 
     def __str__(self) -> str:
         what = "the same index in another order" if self.is_reordered else "different indexes"

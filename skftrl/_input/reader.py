@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +56,11 @@ class Schema:
             check_related(argument, found, classes, "the classes")
         else:
             check_related(argument, found, self.names_of("y"), "those of y")
+
+    @property
+    def labels(self) -> Labels:
+        """The targets of a model that is known to be a classifier."""
+        return cast(Labels, self.targets)
 
     def with_targets(self, targets: Targets) -> "Schema":
         # With `class_weight="balanced"` each row comes through here, and `replace` is slow.
@@ -127,7 +132,7 @@ def check_scored(
 
 
 def read_offset(
-    offset: Any, n_rows: int, schema: Schema, rows: RowIndices | None = None
+    offset: ArrayLike, n_rows: int, schema: Schema, rows: RowIndices | None = None
 ) -> np.ndarray:
     """Give `offset` a column for each output. It must be finite in `rows`, by default in all."""
     n_outputs = schema.targets.n_outputs
@@ -179,11 +184,11 @@ class Reader:
     def read(
         self,
         schema: Schema | None,
-        X: Any,
+        X: MatrixLike | FieldMatrix,
         y: MatrixLike,
         classes: ArrayLike | None,
         sample_weight: ArrayLike | None,
-        offset: Any,
+        offset: ArrayLike | None,
         is_stream: bool = True,
     ) -> CheckedData | None:
         """Check a batch against a model's schema, or make one. Return None if no row counts.
@@ -269,7 +274,7 @@ class Reader:
         known: Any,
         y: np.ndarray,
         rows: RowIndices,
-        classes: Any,
+        classes: ArrayLike | None,
         are_declared: bool,
         is_stream: bool = False,
     ) -> Labels:

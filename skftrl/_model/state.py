@@ -67,7 +67,12 @@ class State:
     n_alike: int = 1  # the members that learn the same rows and need as much memory
 
     def __post_init__(self) -> None:
-        self.n_features, _, self.dtype, _, self.is_compact, _ = self.tables["weights"].shape
+        shape = self.tables["weights"].shape
+        self.n_features, self.dtype, self.is_compact = (
+            shape.n_features,
+            shape.dtype,
+            shape.is_compact,
+        )
         if self.is_compact:
             self.target_scaler = self.target_scaler.for_serving()
         self.n_replicas, self.n_outputs = self.output_index.shape

@@ -1,6 +1,6 @@
 """The estimators for skl2onnx, which then converts them among scikit-learn's own steps."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import skl2onnx
@@ -20,6 +20,11 @@ from .._utils.pipelines import steps_of
 from .estimator import EstimatorGraph, classes_of
 from .graph import Graph, Tensor
 
+if TYPE_CHECKING:
+    from onnx import TensorProto
+    from skl2onnx.common._container import ModelComponentContainer as Container
+    from skl2onnx.common._topology import Operator, Scope, Variable
+
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "raw_scores": [True, False],
@@ -28,10 +33,10 @@ _CLASSIFIER_OPTIONS = {
 }
 
 
-class _Container(Graph):
+class _Skl2onnxGraph(Graph):
     """Hands the nodes and the constants to skl2onnx."""
 
-    def __init__(self, scope: Any, container: Any) -> None:
+    def __init__(self, scope: "Scope", container: "Container") -> None:
         self.scope, self.container = scope, container
 
     def new_name(self) -> str:
@@ -43,34 +48,32 @@ class _Container(Graph):
         name = self.scope.get_unique_operator_name(kind)
         self.container.add_node(kind, inputs, outputs, name=name, **attributes)
 
-    def add_constant(self, tensor: Any) -> None:
+    def add_constant(self, tensor: "TensorProto") -> None:
         content = list(tensor.string_data) or tensor  # skl2onnx garbles a tensor of strings
         self.container.add_initializer(tensor.name, tensor.data_type, list(tensor.dims), content)
 
 
-def _margins(scope: Any, operator: Any, container: Any) -> tuple[EstimatorGraph, Tensor]:
+def _margins(
+    scope: "Scope", operator: "Operator", container: "Container"
+) -> tuple[EstimatorGraph, Tensor]:
     """Add the nodes that compute the margins, in the precision of the input."""
     estimator, [X] = EstimatorGraph(operator.raw_operator), operator.inputs
     rows = Tensor(
-        _Container(scope, container), X.full_name, np.dtype(types.guess_numpy_type(X.type))
+        _Skl2onnxGraph(scope, container), X.full_name, np.dtype(types.guess_numpy_type(X.type))
     )
     return estimator, estimator.margins_of_matrix(rows, types.guess_numpy_type(_real_type(X)()))
 
 
-def _write(graph: Graph, name: str, output: Any) -> None:
+def _write(graph: Graph, name: str, output: "Variable") -> None:
     graph.add_node("Cast", [name], [output.full_name], to=types.guess_proto_type(output.type))
 
 
-def _real_type(X: Any) -> Any:
+def _real_type(X: "Variable") -> type:
     is_double = isinstance(X.type, types.DoubleTensorType)
     return types.DoubleTensorType if is_double else types.FloatTensorType
 
 
-def _targets(model: BaseEstimator) -> Any:
-    return model_of(model).schema.targets
-
-
-def _count_rows(operator: Any) -> int | None:
+def _count_rows(operator: "Operator") -> int | None:
     """Check that the input's columns suit the model, and return its number of rows."""
     model = operator.raw_operator
     n_features, shape = model_of(model).schema.n_features, operator.inputs[0].type.shape
@@ -83,28 +86,29 @@ def _count_rows(operator: Any) -> int | None:
     return shape[0]
 
 
-def _regressor_shapes(operator: Any) -> None:
-    shape = [_count_rows(operator), _targets(operator.raw_operator).n_outputs]
+def _regressor_shapes(operator: "Operator") -> None:
+    shape = [_count_rows(operator), model_of(operator.raw_operator).schema.targets.n_outputs]
     operator.outputs[0].type = _real_type(operator.inputs[0])(shape)
 
 
-def _convert_regressor(scope: Any, operator: Any, container: Any) -> None:
+def _convert_regressor(scope: "Scope", operator: "Operator", container: "Container") -> None:
     estimator, margins = _margins(scope, operator, container)
     _write(margins.graph, estimator.prediction(margins).name, operator.outputs[0])
 
 
-def _classifier_shapes(operator: Any) -> None:
+def _classifier_shapes(operator: "Operator") -> None:
     model, n_rows, (label, scores) = operator.raw_operator, _count_rows(operator), operator.outputs
-    classes = classes_of(_targets(model))
+    labels = model_of(model).schema.labels
+    classes = classes_of(labels)
     label_type = types.StringTensorType if classes.dtype == object else types.Int64TensorType
-    label.type = label_type([n_rows, len(classes)] if _targets(model).multilabel else [n_rows])
+    label.type = label_type([n_rows, len(classes)] if labels.multilabel else [n_rows])
     is_zipped = operator.scope_inst.get_options(model, {"zipmap": True})["zipmap"] is True
     # ONNX's ZipMap takes no doubles.
     real_type = types.FloatTensorType if is_zipped else _real_type(operator.inputs[0])
     scores.type = real_type([n_rows, len(classes)])
 
 
-def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
+def _convert_classifier(scope: "Scope", operator: "Operator", container: "Container") -> None:
     estimator, margins = _margins(scope, operator, container)
     scores = estimator.by_class(margins)
     _write(margins.graph, estimator.labels(scores).name, operator.outputs[0])
@@ -115,8 +119,8 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _parse_wrapper(
-    scope: Any, model: BaseEstimator, inputs: Any, custom_parsers: Any = None
-) -> Any:
+    scope: "Scope", model: BaseEstimator, inputs: list["Variable"], custom_parsers: object = None
+) -> list["Variable"]:
     """Options that were given for the wrapper are meant for the estimator inside it."""
     steps = [step for _, step in steps_of(model)]
     given = (scope.options or {}).get(id(model), {})
@@ -130,7 +134,7 @@ def _parse_wrapper(
     return inputs
 
 
-def _convert_wrapper(scope: Any, operator: Any, container: Any) -> None:
+def _convert_wrapper(scope: "Scope", operator: "Operator", container: "Container") -> None:
     """Called only inside a meta-estimator, for which skl2onnx passes over the parser."""
     model = operator.raw_operator
     scope.add_options(id(model), {"zipmap": False})
@@ -139,7 +143,7 @@ def _convert_wrapper(scope: Any, operator: Any, container: Any) -> None:
     if is_classifier(model) and isinstance(model.classes_[0], str):
         operator.outputs[0].type = types.StringTensorType([None])  # some declare an integer
     for found, wanted in zip(outputs, operator.outputs, strict=True):
-        _write(_Container(scope, container), found.full_name, wanted)
+        _write(_Skl2onnxGraph(scope, container), found.full_name, wanted)
 
 
 _kind: type

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
 from .._base import model_of
+from .._input.targets import Labels
 from .._losses import _LARGEST_LOG
 from .._model.weights import ModelWeights
 from .._utils.sorted_keys import look_up
@@ -31,7 +32,7 @@ class EstimatorGraph:
     def __init__(self, estimator: BaseEstimator) -> None:
         model = model_of(estimator)
         self.n_features, self.loss = model.schema.n_features, model.loss
-        self.targets: Any = model.schema.targets
+        self.schema = model.schema
         self.members = [Member(parameters) for parameters in model.parts()]
         # This spares the time and memory for a graph that cannot fit. `export` counts exactly.
         check_size(sum(member.n_bytes for member in self.members))
@@ -52,16 +53,18 @@ class EstimatorGraph:
         return _sigmoid(margins) if self.loss.onnx_link == "Sigmoid" else margins
 
     def by_class(self, margins: Tensor) -> Tensor:
-        return hstack([margins.op("Neg"), margins]) if self.targets.n_outputs == 1 else margins
+        return (
+            hstack([margins.op("Neg"), margins]) if self.schema.targets.n_outputs == 1 else margins
+        )
 
     def labels(self, by_class: Tensor) -> Tensor:
-        if self.targets.multilabel:
+        if self.schema.labels.multilabel:
             return (by_class > 0).astype(np.int64)
         winners = by_class.op("ArgMax", axis=1, keepdims=0, dtype=np.int64)
-        return winners.look_up(classes_of(self.targets))
+        return winners.look_up(classes_of(self.schema.labels))
 
     def probabilities(self, by_class: Tensor) -> Tensor:
-        if self.targets.are_exclusive:
+        if self.schema.targets.are_exclusive:
             return by_class.op("Softmax", axis=1)
         return _sigmoid(by_class)
 
@@ -74,9 +77,8 @@ class Member:
     """
 
     def __init__(self, parameters: ModelWeights) -> None:
-        self.parameters = parameters
-        standardizer = self.parameters.standardizer
-        terms = [self.parameters.weights, *filter(None, [self.parameters.factors])]
+        self.parameters, standardizer = parameters, parameters.standardizer
+        terms = [term for term in (parameters.weights, parameters.factors) if term is not None]
         used = np.sort(np.concatenate([features[rows.any(axis=1)] for features, rows in terms]))
         used = used[np.diff(used, prepend=-1) > 0]  # np.unique takes many times as long
         centers = look_up(standardizer.columns, standardizer.centers, used)
@@ -102,7 +104,8 @@ class Member:
         slots, values = (hstack(tensors) for tensors in zip(*pairs, strict=True))
         values = values.astype(np.float32).astype(np.float64) if rounded else values
 
-        # A centred column is in every row, whether or not it has an entry there.
+        # A centred column is in every row, whether or not it has an entry there. So its entries
+        # get the scale 0 in the sparse sums, and go into a dense matrix that has sums of its own.
         n_centered = int(np.count_nonzero(self.centers))
         scales = np.where(self.centers == 0, self.scales, 0)
         scales = np.r_[scales[: np.count_nonzero((self.centers != 0) | (self.scales != 1))], 1]
@@ -113,7 +116,7 @@ class Member:
             zeros = values.take([0]).full(np.zeros(len(scales)))
             dense = zeros.op("ScatterElements", positions, values, axis=1, reduction="add")
             others = self._dense_sums(dense.take(np.arange(n_centered)), n_centered, np.float64)
-            sums = RowSums(*(a + b for a, b in zip(sums, others, strict=True) if a is not None))
+            sums = RowSums(*(a + b for a, b in zip(sums, others, strict=True) if a and b))
         return self._margins(sums)
 
     def _in_slots(self, parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
@@ -176,7 +179,7 @@ def check_size(n_bytes: int) -> None:
         )
 
 
-def classes_of(targets: Any) -> np.ndarray:
+def classes_of(targets: Labels) -> np.ndarray:
     """Convert the classes to int64 or to text, the two types that ONNX has for labels."""
     classes = np.array(targets.classes.tolist())
     if len(classes) == 1 and not targets.multilabel:

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,6 +29,13 @@ class Input(NamedTuple):
     is_list: bool
     weights: str | None
     unreadable: str | None
+
+    @property
+    def form(self) -> ValueForm:
+        """The most general form of value that this input takes."""
+        if self.weights:
+            return ValueForm.WEIGHTED_LIST
+        return ValueForm.LIST if self.is_list else ValueForm.PLAIN
 
     def ports(self) -> Iterator[Port]:
         width: int | str = f"{self.name}:items" if self.is_list else 1
@@ -83,24 +90,24 @@ def inputs_of(encoder: Encoder) -> list[Input]:
     return found
 
 
-def table_feed(encoder: Encoder, X: Any) -> dict[str, np.ndarray]:
+def table_feed(encoder: Encoder, X: object) -> dict[str, np.ndarray]:
     rows = encoder.names.arranged(as_rows(X))
     encoder.encode(rows)  # for its errors and warnings
     fields = encoder.layout.fields
     rows.load(fields, 1)
     block = rows.read(slice(0, rows.n_rows), fields, encoder.reader, False)
     feed: dict[str, np.ndarray] = {}
-    for position, spec in enumerate(inputs_of(encoder)):
-        field = spec.field
+    for position, field_input in enumerate(inputs_of(encoder)):
+        field = field_input.field
         if isinstance(field, Curved):
-            arrays = _numbers_and_unreadable(spec, rows, block, position)
+            arrays = _numbers_and_unreadable(field_input, rows, block, position)
         elif isinstance(field, Numeric):
             arrays = [_numbers(rows.values(field.name), field)]
         elif isinstance(field, Vector):
             arrays = [_vectors(rows.values(field.name), field)]
         else:
-            arrays = _items(spec, rows.values(field.name))
-        feed |= {port.name: array for port, array in zip(spec.ports(), arrays, strict=False)}
+            arrays = _items(field_input, rows.values(field.name))
+        feed |= {port.name: array for port, array in zip(field_input.ports(), arrays, strict=False)}
     return feed
 
 
@@ -130,17 +137,17 @@ def _numbers(values: list[object], field: Field) -> np.ndarray:
 
 
 def _numbers_and_unreadable(
-    spec: Input, rows: Rows, block: core.Block, at: int
+    field_input: Input, rows: Rows, block: core.Block, at: int
 ) -> list[np.ndarray]:
     numbers, codes = np.array(block.numbers(at)), block.bucket_codes(at)
     texts = np.full(len(numbers), "", object)
     # A long id is hashed by all its digits, which its double has lost.
     if len(odd := np.flatnonzero(~(np.abs(numbers) < EXACT_BELOW) & (codes != 0))):
-        values = rows.values(spec.field.name)
+        values = rows.values(field_input.field.name)
         for row in odd:
-            key = core.key_of(values[row], spec.field.times_as_text)
+            key = core.key_of(values[row], field_input.field.times_as_text)
             if core.code_of(key) == codes[row]:
-                texts[row] = _as_text(key, spec.field, values[row])
+                texts[row] = _as_text(key, field_input.field, values[row])
     return [numbers[:, None], texts[:, None]]
 
 
@@ -153,22 +160,16 @@ def _vectors(values: list[object], field: Vector) -> np.ndarray:
     return vectors
 
 
-def _items(spec: Input, values: list[object]) -> list[np.ndarray]:
-    field, lists = spec.field, [spec.field.items(value) for value in values]
-    expected = (
-        ValueForm.WEIGHTED_LIST
-        if spec.weights
-        else ValueForm.LIST
-        if spec.is_list
-        else ValueForm.PLAIN
-    )
+def _items(field_input: Input, values: list[object]) -> list[np.ndarray]:
+    field, lists = field_input.field, [field_input.field.items(value) for value in values]
     shape = len(lists), max([1, *map(len, lists)])
     texts, weights = np.full(shape, "", object), np.zeros(shape)
     for row, (value, items) in enumerate(zip(values, lists, strict=True)):
         keys = [_as_text(key, field, value) for key, _, _ in items]
-        is_list = isinstance(field, Category) and core.is_list(value)
-        form = field.form_of(value) if isinstance(field, Category) and is_list else ValueForm.PLAIN
-        if form > expected:
+        form = ValueForm.PLAIN
+        if isinstance(field, Category) and core.is_list(value):
+            form = field.form_of(value)
+        if form > field_input.form:
             raise ValueError(
                 f"The field {field.name!r} holds {reprlib.repr(value)}, but its hasher has met no "
                 f"{form.name.lower().replace('_', ' ')} there, so the graph takes none. Give the "
@@ -191,12 +192,12 @@ def _as_text(key: bytes, field: Field, value: object) -> str:
 
 
 def _no_text(field: Field, fault: str, is_time: bool) -> ValueError:
-    cure = "Convert its values to text, and fit again."
+    remedy = "Convert its values to text, and fit again."
     if is_time:
-        cure = (
+        remedy = (
             "This field hashes dates and times as numbers. Fit a new hasher with infer=True, and "
             "leave the field out of `categorical`: an inferred field hashes them as text."
         )
     return ValueError(
-        f"The field {field.name!r} {fault}, and a graph can hash only UTF-8 text. {cure}"
+        f"The field {field.name!r} {fault}, and a graph can hash only UTF-8 text. {remedy}"
     )

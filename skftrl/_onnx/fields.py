@@ -16,7 +16,7 @@ from .._hashing.encoder import Encoder
 from .._hashing.kinds.category import FLAG_CODES
 from .._hashing.kinds.curve import LIMIT
 from .._hashing.kinds.curved import Curved
-from .._hashing.layout import Range
+from .._hashing.layout import FieldRange
 from .feed import Input
 from .graph import Tensor, hstack, sum_repeats
 from .murmur import bucket_of, code_of, code_of_digits, code_of_words
@@ -27,7 +27,7 @@ from .numbers import (
     curve_entries,
     positions_on,
     ramp_entries,
-    squashed,
+    soft_clip,
 )
 
 _LATE_RANGE = 2**31  # a late field's columns start at its seed times this, until they are hashed
@@ -43,18 +43,23 @@ class FieldNodes:
     """Writes the nodes that some fields of one kind share. It has a method for each kind."""
 
     def __init__(
-        self, members: list[tuple[Input, Range]], tensors: Mapping[str, Tensor], encoder: Encoder
+        self,
+        members: list[tuple[Input, FieldRange]],
+        tensors: Mapping[str, Tensor],
+        encoder: Encoder,
     ) -> None:
-        self.specs, self.ranges = [spec for spec, _ in members], [where for _, where in members]
+        self.inputs = [field_input for field_input, _ in members]
+        self.ranges = [field_range for _, field_range in members]
+        self.fields = [field_input.field for field_input in self.inputs]
         self.tensors, self.bounds = tensors, encoder.learned.bounds
-        self.values = hstack([tensors[spec.name] for spec in self.specs])
-        self.starts = np.array([where.start for where in self.ranges])
+        self.values = hstack([tensors[field_input.name] for field_input in self.inputs])
+        self.starts = np.array([field_range.start for field_range in self.ranges])
         # What a cross takes of these fields: their codes and, of a list, its items' values.
         self.codes: Tensor | None = None
         self.weights: Tensor | None = None
 
     def each(self, attribute: str) -> np.ndarray:
-        return np.array([getattr(spec.field, attribute) for spec in self.specs])
+        return np.array([getattr(field, attribute) for field in self.fields])
 
     def buckets(self, codes: Tensor) -> Tensor:
         return _buckets(codes, self.ranges)
@@ -85,13 +90,13 @@ class FieldNodes:
     def items(self) -> Iterator[Entries]:
         """Hash one text or list.
 
-        An item with the code 0 is added, which counts if no other does.
+        Each row is padded with one missing value, which counts only if the row has no item.
         """
-        [spec], zeros = self.specs, self.values.graph.constant([0, 0, 0, 1], np.int64)
+        [field_input], zeros = self.inputs, self.values.graph.constant([0, 0, 0, 1], np.int64)
         self.codes = codes = code_of(self.values).op("Pad", zeros)
         is_item = codes.astype(bool).astype(np.float64)
-        if spec.weights:
-            weights = self.tensors[spec.weights].op("Pad", zeros)
+        if field_input.weights:
+            weights = self.tensors[field_input.weights].op("Pad", zeros)
             is_item = weights.is_nan().where(0, is_item)
             weights = is_item.astype(bool).where(weights, 0)
         else:
@@ -101,19 +106,19 @@ class FieldNodes:
         is_last = self.values.full(0).op("Pad", zeros, 1)
         self.weights = weights + is_missing * is_last
         yield Entries(
-            self.buckets(codes), weights if spec.field.skips_missing else self.weights, True
+            self.buckets(codes), weights if field_input.field.skips_missing else self.weights, True
         )
 
     def vector(self) -> Iterator[Entries]:
-        [spec], [where] = self.specs, self.ranges
+        [field_input], [field_range] = self.inputs, self.ranges
         [centers], [scales], [gain] = map(self.each, ("centers", "scales", "gain"))
         is_missing = self.values.is_nan()
-        places = is_missing.where(0, gain * squashed((self.values - centers) / scales, LIMIT))
+        places = is_missing.where(0, gain * soft_clip((self.values - centers) / scales, LIMIT))
         has_no_value = is_missing.astype(np.float64).op("ReduceMin", is_missing.graph.constant([1]))
         self.weights = hstack([has_no_value, places])
         self.codes = self.weights.full(np.arange(1 + len(centers)), np.int64)
-        values = hstack([has_no_value * (not spec.field.skips_missing), places])
-        yield Entries(self.codes + where.first_bucket, values)
+        values = hstack([has_no_value * (not field_input.field.skips_missing), places])
+        yield Entries(self.codes + field_range.first_bucket, values)
 
     def smooth(self) -> Iterator[Entries]:
         is_missing, _, bounded, unreadable = self._numbers()
@@ -123,15 +128,20 @@ class FieldNodes:
         values = codes.astype(bool).astype(np.float64) * self.each("whole_value")
         yield Entries(self.buckets(codes), is_missing.where(self.has_entry(codes), values))
         yield from self._curves(is_missing, bounded)
-        if not (intervals := self.each("cross_intervals")).all():
-            self.codes = bin_of(bounded)
-        if intervals.any():
-            known = [field.curves[-1] for field in self._curved() if field.curves]
-            last = [field.curves[-1] if field.curves else known[0] for field in self._curved()]
-            codes = (positions_on(last, bounded) * intervals).floor() + core.INTERVAL_CODE
-            has_intervals = codes.graph.constant(intervals > 0)
-            self.codes = codes if self.codes is None else has_intervals.where(codes, self.codes)
-        self.codes = is_missing.where(unreadable, self.codes)
+        self.codes = is_missing.where(unreadable, self._cross_codes(bounded))
+
+    def _cross_codes(self, numbers: Tensor) -> Tensor:
+        """Return what smooth numbers add to a cross: their interval on a curve, or their bin."""
+        intervals, fields = self.each("cross_intervals"), self._curved()
+        if not intervals.any():
+            return bin_of(numbers)
+        # A field without a curve borrows another's, and its result is not used.
+        borrowed = next(field.curves[-1] for field in fields if field.curves)
+        curves = [field.curves[-1] if field.curves else borrowed for field in fields]
+        codes = (positions_on(curves, numbers) * intervals).floor() + core.INTERVAL_CODE
+        if intervals.all():
+            return codes
+        return codes.graph.constant(intervals > 0).where(codes, bin_of(numbers))
 
     def time(self) -> Iterator[Entries]:
         is_missing, seconds, bounded, unreadable = self._numbers()
@@ -164,16 +174,17 @@ class FieldNodes:
         """Return the missing mask, the numbers, those clipped, and unreadable values' codes."""
         is_missing = self.values.is_nan()
         numbers = is_missing.where(0, self.values)
-        ranges = [self.bounds.get(spec.field.name, (-np.inf, np.inf)) for spec in self.specs]
+        ranges = [self.bounds.get(field.name, (-np.inf, np.inf)) for field in self.fields]
         bounded = numbers.clip(*np.clip(ranges, -(2.0**63), 2.0**63).T)
         no_text = numbers.take([0]).full("", object)
         texts = [
-            self.tensors[spec.unreadable] if spec.unreadable else no_text for spec in self.specs
+            self.tensors[field_input.unreadable] if field_input.unreadable else no_text
+            for field_input in self.inputs
         ]
         return is_missing, numbers, bounded, code_of(hstack(texts))
 
     def _curved(self) -> list[Curved]:
-        return [spec.field for spec in self.specs if isinstance(spec.field, Curved)]
+        return [field for field in self.fields if isinstance(field, Curved)]
 
     def _curves(self, is_missing: Tensor, bounded: Tensor) -> Iterator[Entries]:
         fields = self._curved()
@@ -185,28 +196,31 @@ class FieldNodes:
 
 
 def hashed_entries(
-    encoder: Encoder, specs: list[Input], tensors: Mapping[str, Tensor]
+    encoder: Encoder, inputs: list[Input], tensors: Mapping[str, Tensor]
 ) -> list[Entries]:
     layout = encoder.layout
     n_own = len(layout.ranges) - layout.n_late
-    members = defaultdict(list)
-    for at, where in enumerate(layout.ranges):
-        if len(where.members) == 1:
-            spec, is_late = specs[where.members[0]], at >= n_own
+    members = defaultdict(list)  # the fields that share their nodes
+    for at, field_range in enumerate(layout.ranges):
+        if len(field_range.members) == 1:
+            field_input, is_late = inputs[field_range.members[0]], at >= n_own
             if is_late:
-                start = where.seed * _LATE_RANGE
-                where = where._replace(start=start, first_bucket=start + where.first_bucket)
-            kind = "items" if spec.is_list else spec.field.kind
-            kind = "monotone" if spec.field.is_monotone else kind
+                start = field_range.seed * _LATE_RANGE
+                field_range = field_range._replace(
+                    start=start, first_bucket=start + field_range.first_bucket
+                )
+            kind = _method_for(field_input)
             alone = at if kind in ("items", "vector") else None  # as their widths differ
-            members[kind, is_late, alone].append((spec, where))
+            members[kind, is_late, alone].append((field_input, field_range))
     own: list[Entries] = []
     late: list[Entries] = []
     groups = []
     for (kind, is_late, _), alike in members.items():
         groups.append(group := FieldNodes(alike, tensors, encoder))
         (late if is_late else own).extend(getattr(group, kind)())
-    own += _crosses([where for where in layout.ranges if where.members[1:]], groups)
+    own += _crosses(
+        [field_range for field_range in layout.ranges if field_range.members[1:]], groups
+    )
     if late:
         columns, values = joined(late)
         codes = code_of_words([columns // _LATE_RANGE, columns % _LATE_RANGE])
@@ -214,23 +228,30 @@ def hashed_entries(
     return own
 
 
+def _method_for(field_input: Input) -> str:
+    """Name the method of `FieldNodes` that writes the nodes of this field."""
+    if field_input.field.is_monotone:
+        return "monotone"
+    return "items" if field_input.is_list else field_input.field.kind
+
+
 def joined(parts: Sequence[Entries]) -> tuple[Tensor, Tensor]:
     return hstack([part.columns for part in parts]), hstack([part.values for part in parts])
 
 
-def _buckets(codes: Tensor, ranges: Sequence[Range]) -> Tensor:
+def _buckets(codes: Tensor, ranges: Sequence[FieldRange]) -> Tensor:
     return bucket_of(codes, *np.array([(r.first_bucket, r.n_buckets) for r in ranges]).T)
 
 
-def _crosses(crosses: list[Range], groups: list[FieldNodes]) -> Iterator[Entries]:
-    """Crosses that have the same lists in the same places share their nodes."""
+def _crosses(crosses: list[FieldRange], groups: list[FieldNodes]) -> Iterator[Entries]:
+    """Write the crosses. Those with the same list fields at the same positions share nodes."""
     lists = {group.ranges[0].members[0]: group for group in groups if group.weights}
     plain = [group for group in groups if group.codes and not group.weights]
-    fields = [where.members[0] for group in plain for where in group.ranges]
+    fields = [field_range.members[0] for group in plain for field_range in group.ranges]
     place = {field: at for at, field in enumerate(fields)}
     alike = defaultdict(list)
-    for where in crosses:
-        alike[tuple(lists.get(field) for field in where.members)].append(where)
+    for field_range in crosses:
+        alike[tuple(lists.get(field) for field in field_range.members)].append(field_range)
     for pattern, ranges in alike.items():
         # The codes get an axis for the items of each list, and a last one for the crosses.
         axes = list(range(1, 2 + sum(map(bool, pattern))))
@@ -238,7 +259,7 @@ def _crosses(crosses: list[Range], groups: list[FieldNodes]) -> Iterator[Entries
         for member, group in enumerate(pattern):
             if group is None:
                 codes = hstack([group.codes for group in plain if group.codes])
-                codes = codes.take([place[where.members[member]] for where in ranges])
+                codes = codes.take([place[field_range.members[member]] for field_range in ranges])
                 words.append(codes.with_axes(*axes[:-1]))
             else:
                 assert group.codes and group.weights

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._utils.optional import require
 from .._version import __version__
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 onnx = require("onnx", "onnx")
 
@@ -27,8 +30,8 @@ class Graph:
     """Collects nodes and constants."""
 
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self._numbers = count()
 
     def new_name(self) -> str:
@@ -39,7 +42,7 @@ class Graph:
     ) -> None:
         self.nodes.append(onnx.helper.make_node(kind, inputs, outputs, **attributes))
 
-    def add_constant(self, tensor: Any) -> None:
+    def add_constant(self, tensor: "TensorProto") -> None:
         self.constants.append(tensor)
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> "Tensor":
@@ -53,8 +56,8 @@ class Graph:
         outputs: Mapping["Port", "Tensor"],
         metadata: Mapping[str, str],
         check_size: Callable[[int], None],
-    ) -> Any:
-        """Make a ModelProto of the nodes that the outputs need.
+    ) -> "ModelProto":
+        """Make a model of the nodes that the outputs need.
 
         Protocol Buffers cannot join or measure too large a whole, so the parts are measured first.
         """
@@ -89,7 +92,7 @@ class Port(NamedTuple):
     dtype: DTypeLike
     shape: tuple[int | str, ...]  # of a row. A width that is text may differ from call to call.
 
-    def declared(self) -> Any:
+    def declared(self) -> "ValueInfoProto":
         shape = ["rows", *self.shape]
         return onnx.helper.make_tensor_value_info(self.name, tensor_type(self.dtype), shape)
 
@@ -99,8 +102,8 @@ class Port(NamedTuple):
 
 def _operator(
     kind: str, dtype: DTypeLike | None = None, reflected: bool = False
-) -> Callable[..., Any]:
-    def apply(self: "Tensor", other: object) -> "Tensor":
+) -> Callable[["Tensor", "Operand"], "Tensor"]:
+    def apply(self: "Tensor", other: "Operand") -> "Tensor":
         left, right = (self.like(other), self) if reflected else (self, other)
         return left.op(kind, right, dtype=dtype)
 
@@ -127,11 +130,11 @@ class Tensor:
     __gt__, __lt__ = _operator("Greater", bool), _operator("Less", bool)
     equals = _operator("Equal", bool)
 
-    def like(self, value: Any) -> "Tensor":
+    def like(self, value: "Operand") -> "Tensor":
         return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
 
     def op(
-        self, kind: str, *others: Any, dtype: DTypeLike | None = None, **attributes: object
+        self, kind: str, *others: "Operand", dtype: DTypeLike | None = None, **attributes: object
     ) -> "Tensor":
         """Add a node whose first input is this tensor, and return its output."""
         name, inputs = self.graph.new_name(), [self.like(other).name for other in (self, *others)]
@@ -141,10 +144,10 @@ class Tensor:
     def astype(self, dtype: DTypeLike) -> "Tensor":
         return self if self.dtype == dtype else self.op("Cast", to=tensor_type(dtype), dtype=dtype)
 
-    def where(self, if_true: Any, if_false: Any) -> "Tensor":
+    def where(self, if_true: "Operand", if_false: "Operand") -> "Tensor":
         """Choose by this condition. At least one of the two choices must be a tensor."""
-        model = if_true if isinstance(if_true, Tensor) else if_false
-        return self.op("Where", model.like(if_true), model.like(if_false), dtype=model.dtype)
+        typed = next(choice for choice in (if_true, if_false) if isinstance(choice, Tensor))
+        return self.op("Where", typed.like(if_true), typed.like(if_false), dtype=typed.dtype)
 
     def is_nan(self) -> "Tensor":
         return self.op("IsNaN", dtype=bool)
@@ -183,6 +186,9 @@ class Tensor:
 
     def _integers(self, values: ArrayLike) -> "Tensor":
         return self.graph.constant(values, np.int64)
+
+
+Operand: TypeAlias = Union[Tensor, ArrayLike]  # noqa: UP007
 
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:

@@ -20,7 +20,7 @@ def bin_of(numbers: Tensor) -> Tensor:
     return _ZERO_BIN + steps * numbers.op("Sign").astype(np.int64)
 
 
-def squashed(z: Tensor, limit: float | np.ndarray) -> Tensor:
+def soft_clip(z: Tensor, limit: float | np.ndarray) -> Tensor:
     z = z.clip(-1e100, 1e100)
     ratio = z * (1 / limit)
     return z / (1 + ratio * ratio).op("Sqrt")
@@ -49,7 +49,7 @@ def curve_entries(
         np.array([getattr(curve, part) for curve in curves])
         for part in ("start", "center", "scale", "limit")
     )
-    z = squashed((numbers - centers) * (1 / scales), limits)
+    z = soft_clip((numbers - centers) * (1 / scales), limits)
     yield z.full(starts + columns, np.int64), z * is_number
     owners = [at for at, curve in enumerate(curves) for _ in curve.intervals]
     intervals, values, origins = (

@@ -15,9 +15,9 @@ EFFECT = "contribution to the margin"
 
 # The groups end at these quantiles. The outermost are small, so that the curve shows the tails.
 _GROUP_ENDS = np.r_[0.002, 0.01, np.linspace(0.025, 0.975, 39), 0.99, 0.998]
-_FEWEST_MARKED = 50  # points, from which a curve has no markers
+_MOST_MARKED = 49  # a curve with more points has no markers
 
-_SKEWED = 0.15  # the share of the axis that the middle half of the rows would get, at most
+_SKEWED = 0.15  # a field is skewed if the middle half of its rows would get less of a linear axis
 
 _N_BINS = 40
 _HISTOGRAM_HEIGHT = 0.15  # as a share of the axes
@@ -63,7 +63,7 @@ def draw_curves(
     ax: "Axes", points: np.ndarray, effects: np.ndarray, outputs: Sequence[str] = ()
 ) -> None:
     """Draw a curve for each output, with a legend if there are several and they have names."""
-    lines = ax.plot(points, effects, marker="." if len(points) < _FEWEST_MARKED else "")
+    lines = ax.plot(points, effects, marker="." if len(points) <= _MOST_MARKED else "")
     if len(lines) > 1 and outputs:
         for text in ax.legend(lines, outputs, fontsize="small").get_texts():
             text.set_parse_math(False)

@@ -8,16 +8,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _N_TICKS = 6
-_LEEWAY = 0.03  # of the axis, that a tick may move in order to be a round number
-_FEW_COUNTS = 30  # among so few whole numbers, the ticks are some of those
+_LEEWAY = 0.03  # a tick may move by this share of the axis, to reach a round number
+_FEW_COUNTS = 30  # if a field has so few values, all of them whole, the ticks are among those
 _LETTERS = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 def space_evenly(ax: "Axes", points: np.ndarray) -> None:
     """Give the x axis a scale on which these rising numbers are equally far apart."""
     places = np.linspace(0, 1, len(points))
-    to_number = BrokenLine(places, points)
-    ax.set_xscale("function", functions=(BrokenLine(points, places), to_number))
+    to_number = PiecewiseLinear(places, points)
+    ax.set_xscale("function", functions=(PiecewiseLinear(points, places), to_number))
     middles = np.linspace(0, 1, _N_TICKS)
     if len(points) <= _N_TICKS or (len(points) <= _FEW_COUNTS and not (points % 1).any()):
         ticks = np.unique(np.quantile(points, middles, method="nearest")).tolist()
@@ -30,7 +30,7 @@ def space_evenly(ax: "Axes", points: np.ndarray) -> None:
     ax.set_xticks(ticks, list(map(short, ticks)))
 
 
-class BrokenLine:
+class PiecewiseLinear:
     """A function through some points, which goes on straight beyond them. It can be pickled."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
@@ -43,7 +43,7 @@ class BrokenLine:
 
 
 def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits between two."""
+    """Return the number between these two that has the fewest digits."""
     if low <= 0 <= high:
         return 0.0
     middle = (low + high) / 2
@@ -52,7 +52,7 @@ def _roundest(low: float, high: float) -> float:
 
 
 def short(number: float, position: object = None) -> str:
-    """25000 as 25k, and a year as it is. matplotlib also passes a tick's position."""
+    """Write 25000 as 25k, but a year in full. matplotlib also passes a tick's position."""
     if 1e4 <= abs(number) < 1e12:
         size, letter = next(pair for pair in _LETTERS if abs(number) >= pair[0])
         return min(f"{number:.12g}", f"{number / size:.12g}{letter}", key=len)

@@ -1,5 +1,6 @@
 """A time's effect, split into a trend and the cycles of the day and of the week."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -81,7 +82,8 @@ def _periods_of(seconds: np.ndarray, cycles: Sequence[Cycle]) -> np.ndarray:
     unit = _DAY if cycles else 1
     if span > MOST_POINTS * _DAY and any(cycle.name == "weekday" for cycle in cycles):
         unit = _WEEK
-    return (seconds - _FIRST_MONDAY) // (unit * -(-span // (unit * MOST_POINTS)))
+    n_units = math.ceil(span / (unit * MOST_POINTS))  # in one period
+    return (seconds - _FIRST_MONDAY) // (unit * n_units)
 
 
 def _backfit(parts: np.ndarray, groupings: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from .._saving import check_saved, saved_array
 from .._scaling.standardizer import Standardizer
 from .._scaling.targets import TargetScaler
 from .._settings import AUTO, Factors, Settings, is_auto
+from .._utils.types import Saved
 from .factor_rates import FactorRates, factor_rates
 from .sizes import Sizes, saved_sizes
 
@@ -161,7 +162,7 @@ class AutoParams:
     def select(self, replica: int) -> "AutoParams":
         return replace(self, rates=self.rates[[replica]], is_automatic=self.is_automatic[[replica]])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Saved:
         return {
             "seed": self.seed,
             "rates": self.rates,
@@ -172,7 +173,7 @@ class AutoParams:
         }
 
     @staticmethod
-    def from_dict(saved: dict[str, Any], n_replicas: int) -> "AutoParams":
+    def from_dict(saved: Saved, n_replicas: int) -> "AutoParams":
         rates, is_automatic = (
             saved_array(saved[k], (n_replicas,), "rates") for k in ("rates", "is_chosen")
         )

@@ -137,7 +137,7 @@ def _with_length(schedule: Schedule, now: Clock, horizon: Clock | None) -> Sched
         return schedule
     if now.step >= horizon.step or now.epoch >= horizon.epoch:
         _warn_of_tiny_steps(schedule)
-    return schedule._lasting(min(getattr(horizon, schedule.unit), NEVER))
+    return schedule._with_length(min(getattr(horizon, schedule.unit), NEVER))
 
 
 def _evaluate(schedule: Schedule, t: np.ndarray) -> np.ndarray:

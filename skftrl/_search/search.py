@@ -21,7 +21,7 @@ from .._settings import Settings
 from .._training import online
 from .._training.call import Call
 from .._utils.locks import locks_of
-from .._utils.types import MatrixLike, MonotonicCst
+from .._utils.types import MatrixLike, MonotonicCst, Saved
 from .candidates import Candidates
 from .state import SearchState, fit_candidates, prepare_groups, prepare_rate_tuner
 
@@ -386,7 +386,7 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Saved:
         with locks_of(self).snapshot():
             self._disown_requests()
             saved = {**vars(self), "_format": FORMAT}
@@ -395,7 +395,7 @@ class ProgressiveSearch(MetaEstimatorMixin, OnlineEstimator):
                 saved["_standings"] = state.to_dict()
         return saved
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
+    def __setstate__(self, saved: Saved) -> None:
         with loading(self, saved) as attributes:
             if "_standings" in attributes:
                 attributes["_state"] = SearchState.from_dict(attributes.pop("_standings"))

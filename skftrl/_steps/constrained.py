@@ -15,7 +15,7 @@ from .._hashing.kinds import Name
 from .._input.matrix import FieldMatrix
 from .._input.monotone import signs_by_name
 from .._utils.pipelines import is_placeholder
-from .._utils.types import RowsLike, Sparse
+from .._utils.types import RawRows, RowsLike, Sparse
 from .routing import Steps
 
 
@@ -44,7 +44,7 @@ class ConstrainedHashing(BaseEstimator):
         self.fit_transform(X)
         return self
 
-    def transform(self, X: Any) -> FieldMatrix:
+    def transform(self, X: RawRows) -> FieldMatrix:
         return self.with_columns(self.step.transform(X))
 
     def with_columns(self, matrix: Sparse) -> FieldMatrix:

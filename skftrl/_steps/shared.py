@@ -38,6 +38,12 @@ class _Refit(NamedTuple):
     thread: int | None = None  # the one that is fitting
     old_model: "SharedPipeline | None" = None
 
+    def served(self, pipeline: Self) -> Self:
+        """Return the pipeline that this thread is to use: the old one while another fits."""
+        if self.thread is None or self.thread == threading.get_ident():
+            return pipeline
+        return cast(Self, self.old_model)
+
 
 def _inherited(name: str, run: Callable[..., Any]) -> Any:
     """Wrap Pipeline's method of this name in `run`. It is available whenever Pipeline's is."""
@@ -115,17 +121,12 @@ class SharedPipeline(LargeEstimator, Pipeline):
 
     def _drop_abandoned_refit(self) -> None:
         """Go back to the old model in a process that was forked during another thread's refit."""
-        if (old_model := self._served()) is not self:
+        if (old_model := self._refit.served(self)) is not self:
             roll_back(self, old_model)
             self._refit = _Refit()
 
-    def _served(self: Self) -> Self:
-        """Return the pipeline that this thread is to use: the old one while another fits."""
-        thread, old_model = self._refit
-        return self if thread in (None, threading.get_ident()) else cast(Self, old_model)
-
     def _served_steps(self) -> Steps:
-        return _without_stand_in(self._served().steps)
+        return _without_stand_in(self._refit.served(self).steps)
 
     def _serve(self, predict: Method, X: RowsLike, params: dict[str, object]) -> Any:
         """Call `predict` with steps that belong together."""
@@ -133,8 +134,8 @@ class SharedPipeline(LargeEstimator, Pipeline):
             X = list(X)  # it may have to be read again
         while True:
             refit = self._refit
-            if refit.thread is not None and refit.thread != threading.get_ident():
-                return predict(refit.old_model, X, params)
+            if (served := refit.served(self)) is not self:
+                return predict(served, X, params)
             # A refit that begins during this call changes the steps under it. Then whatever the
             # call returns or raises is void.
             try:
@@ -156,7 +157,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
         """Return the attributes to save, as they are between two training calls."""
         stays_still = locks_of(self).snapshot_thread == threading.get_ident()
         with locks_of(self).snapshot():
-            attributes = self._served()._attributes()
+            attributes = self._refit.served(self)._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1 and not stays_still:
                 attributes["steps"] = [(name, backup(step)) for name, step in attributes["steps"]]
@@ -178,7 +179,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
     def __deepcopy__(self: Self, memo: dict[int, object]) -> Self:
         pipeline = memo[id(self)] = self.__new__(type(self))
         with locks_of(self).snapshot():
-            pipeline.__dict__.update(deepcopy(self._served()._attributes(), memo))
+            pipeline.__dict__.update(deepcopy(self._refit.served(self)._attributes(), memo))
         return pipeline
 
 

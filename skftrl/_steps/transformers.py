@@ -107,7 +107,7 @@ class _LearningPart:
     def __init__(self, update: TransformerUpdate, path: str, part: BaseEstimator) -> None:
         self.update, self.path, self.part = update, path, part
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: RowsLike) -> Any:
         return self.update.learn_and_transform(self.path, self.part, X)
 
     def __getattr__(self, name: str) -> Any:

@@ -18,13 +18,14 @@ from narwhals.dependencies import (
 )
 
 from .._input.frames import is_arrow
+from .._utils.types import RowsLike
 
 _EXTRAS = ("sample_weight", "offset")
 _IMMUTABLE_TYPES = (str, bytes, int, float, range, np.number, np.bool_, type(None))
 
 
 class StreamBatch(NamedTuple):
-    X: Any
+    X: RowsLike
     y: Any
     extras: dict[str, Any]
 

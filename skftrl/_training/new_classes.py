@@ -1,7 +1,6 @@
 """`new_classes="add"`: a learner with more classes, and the same odds between the old ones."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,17 +18,14 @@ def with_new_classes(learner: Learner, schema: Schema, n_rows: int) -> Learner:
 
     A new class starts at its share of the rows. The caller must still apply the settings.
     """
-    old: Any = learner.schema.targets
-    new: Any = schema.targets
+    old, new = learner.schema.labels, schema.labels
     state, replicas = learner.state, list(range(learner.state.n_replicas))
     warn_of_ids(len(new.classes), state.t + n_rows, len(old.classes))
     kept, output_index = new.classes.searchsorted(old.classes), np.arange(new.n_outputs)
     if len(old.classes) > 2:
         is_new = ~np.isin(output_index, kept)
-        output_index[kept], output_index[is_new] = (
-            state.output_index[0],
-            np.arange(old.n_outputs, new.n_outputs),
-        )
+        output_index[kept] = state.output_index[0]
+        output_index[is_new] = np.arange(old.n_outputs, new.n_outputs)
         if new.n_outputs > state.capacity:
             outputs = np.arange(max(new.n_outputs, int(_GROWTH * state.capacity)))
             is_old = outputs < state.capacity
@@ -46,9 +42,7 @@ def with_new_classes(learner: Learner, schema: Schema, n_rows: int) -> Learner:
         )
     state = replace(
         state,
-        output_index=make_output_index(
-            len(replicas), state.tables["weights"].shape.n_outputs // len(replicas), output_index
-        ),
+        output_index=make_output_index(len(replicas), state.capacity, output_index),
         target_scaler=learner.state.target_scaler.with_classes(schema, kept, len(new.classes)),
         best_replica=learner.state.best_replica,
     )

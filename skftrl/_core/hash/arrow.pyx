@@ -20,7 +20,7 @@ from .integers cimport (
     write_word,
 )
 from .items cimport add_item
-from .keys cimport KeyRules, is_own_key
+from .keys cimport KeyRules, needs_no_rewrite
 from .murmur cimport MISSING, finish, first_bytes, mix, murmur_short, scramble
 from .numbers cimport hash_float
 from .words cimport hash_category
@@ -69,7 +69,7 @@ cdef inline bint hash_short(
     const uint8_t* text, Py_ssize_t size, bint tidy, uint32_t* code
 ) noexcept nogil:
     """Whether this is a short id, which it then hashes. Eight bytes must be there to read."""
-    if size > 8 or not is_own_key(first_bytes(text, size), tidy):
+    if size > 8 or not needs_no_rewrite(first_bytes(text, size), tidy):
         return False
     code[0] = murmur_short(first_bytes(text, size), size)
     return True

@@ -16,7 +16,7 @@ cdef class Block:
     cdef readonly Py_ssize_t n_rows
     cdef Items items
     cdef Scratch scratch
-    cdef bint single, learns, has_lists, has_weights
+    cdef bint is_float32, learns, has_lists, has_weights
     cdef readonly dict unreadable  # an example by the field's position, or None
     cdef readonly list unexpected  # in learning, fields and rows with unexpected values, or None
     cdef readonly bint has_other_keys  # whether a dict has a key that is no field

@@ -29,7 +29,7 @@ from .columns cimport (
     within_range,
 )
 from .cursor cimport Cursor, rest_is_missing, trimmed
-from .curves cimport TILE, find_positions, rounded_down, squashed
+from .curves cimport TILE, find_positions, rounded_down, soft_clip
 from .decimals cimport Number, parse_number
 from .formats cimport parse_format
 from .integers cimport fill_digit_tables, hash_digits, hash_integer
@@ -46,7 +46,7 @@ fill_digit_tables()
 
 cdef enum:
     FIRST_INTERVAL = 1000  # in a cross, the code of the interval from position 0; no bin has it
-    MOST_SURPRISES = 20  # of a field in a block
+    MOST_UNEXPECTED = 20  # of a field in a block
 
 INTERVAL_CODE = FIRST_INTERVAL
 
@@ -137,7 +137,7 @@ cdef class Block:
         cdef const BlockColumn* column = self.column_for(field, 0, 0)
         cdef Py_ssize_t row, n_missing = 0, n_unreadable = 0, n_beyond = 0
         if column.kind == NUMERIC:
-            raise TypeError("A numeric field does not tell a gap from 0.")
+            raise TypeError("A numeric field does not tell a missing value from 0.")
         for row in range(self.n_rows):
             if column.bucket_codes == NULL:
                 n_missing += column.codes[row] == MISSING and not list_size(column, row)
@@ -175,16 +175,16 @@ cdef class Block:
             self.unreadable[field] = value
 
     cpdef finish(self):
-        """Hash all spellings of a flag alike, and note dates.
+        """Hash true as 1 and false as 0 in a field of flags, and note any dates.
 
-        In learning, find unexpected values.
+        If the block `learns`, also list the values that a field did not expect.
         """
         cdef Py_ssize_t i, row, n_found
         cdef BlockColumn* column
         cdef uint32_t code
         for i in range(self.n_fields):
             column, n_found = &self.columns[i], 0
-            if column.keys.has_met_number and column.kind == CATEGORY:
+            if column.keys.has_numeric_time_key and column.kind == CATEGORY:
                 column.form = ValueForm.DATE
             if column.rules.flags:
                 for row in range(self.n_rows):
@@ -192,7 +192,7 @@ cdef class Block:
                     column.codes[row] = ONE if code == TRUE else ZERO if code == FALSE else code
             if self.learns and (column.rules.n_expected or not isnan(column.rules.constant)):
                 for row in range(self.n_rows):
-                    if is_unexpected(column, row) and n_found < MOST_SURPRISES:
+                    if is_unexpected(column, row) and n_found < MOST_UNEXPECTED:
                         self.unexpected = self.unexpected or []
                         self.unexpected.append((i, row))
                         n_found += 1
@@ -234,24 +234,24 @@ cdef class Block:
                 return 0
         elif put_decimal(self, column, row, trimmed(text, size)):
             return 0
-        return put_rare_spelling(self, column, row, text, size)
+        return parse_in_python(self, column, row, text, size)
 
     cdef int set_vector(
         self, BlockColumn* column, Py_ssize_t row, const double* numbers, Py_ssize_t size
     ) except -1 nogil:
-        """The code of each item is its place, from 1. An empty vector is missing."""
+        """The code of each item is its position, from 1. An empty vector is missing."""
         cdef const Rules* rules = column.rules
-        cdef Py_ssize_t place, start = self.items.size
+        cdef Py_ssize_t i, start = self.items.size
         cdef double z
         if size != 0 and size != rules.length:
             with gil:
                 raise ValueError(f"a vector has {size} numbers, and not {rules.length}.")
         reserve(&self.items, size)
-        for place in range(size):
-            if not isnan(numbers[place]):
-                z = (numbers[place] - rules.centers[place]) * rules.inverse_scales[place]
-                z = rules.gain * squashed(z, rules.inverse_limit)
-                self.items.at[self.items.size] = Item(place + 1, z)
+        for i in range(size):
+            if not isnan(numbers[i]):
+                z = (numbers[i] - rules.centers[i]) * rules.inverse_scales[i]
+                z = rules.gain * soft_clip(z, rules.inverse_limit)
+                self.items.at[self.items.size] = Item(i + 1, z)
                 self.items.size += 1
         return put_span(self, column, row, start)
 
@@ -301,7 +301,7 @@ cdef inline int put_number(
     Block block, BlockColumn* column, Py_ssize_t row, double number
 ) except -1 nogil:
     if column.kind == NUMERIC:
-        column.numbers[row] = stored_value(number, block.single)
+        column.numbers[row] = stored_value(number, block.is_float32)
         return 0
     if column.kind == BINNED:
         column.codes[row] = <uint32_t>bin_of(number)
@@ -381,7 +381,7 @@ cdef bint put_decimal(
 
 
 cdef bint put_time(Block block, BlockColumn* column, Py_ssize_t row, Cursor cursor) except -1 nogil:
-    """Whether the text is a time in one of the field's spellings, or is missing."""
+    """Whether the text is a time in one of the field's formats, or is missing."""
     cdef const Rules* rules = column.rules
     cdef Moment moment
     cdef Number number
@@ -401,7 +401,7 @@ cdef bint put_time(Block block, BlockColumn* column, Py_ssize_t row, Cursor curs
     return rest_is_missing(cursor)
 
 
-cdef int put_rare_spelling(
+cdef int parse_in_python(
     Block block, BlockColumn* column, Py_ssize_t row, const uint8_t* text, Py_ssize_t size
 ) except -1 with gil:
     """The field reads it in Python, or refuses it unless the field was inferred."""

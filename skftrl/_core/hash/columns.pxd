@@ -29,7 +29,7 @@ cdef struct Rules:
     # `FieldRules` fills this, and each class in _hashing/kinds/ says what its own members mean.
     Kind kind
     PyObject* field
-    # Then a value that does not fit the kind, an unreadable value, is hashed as its text.
+    # In an inferred field, a value that cannot be read is hashed as its text, and not refused.
     bint inferred
     bint skips_missing
     # Categories
@@ -90,7 +90,7 @@ cdef inline double within_range(const BlockColumn* column, double number) noexce
 
 
 cdef inline void set_category(BlockColumn* column, Py_ssize_t row, uint32_t code) noexcept nogil:
-    """Also in a smooth or time field, for a value that is missing or is an unreadable value."""
+    """Set a code. In a smooth or time field, this serves for a missing or unreadable value."""
     column.codes[row] = code
     if column.bucket_codes != NULL:
         column.numbers[row] = NAN

@@ -58,7 +58,7 @@ cdef inline int64_t rounded_down(double place) noexcept nogil:
     return <int64_t>place - (place < <int64_t>place)
 
 
-cdef inline double squashed(double z, double inverse_limit) noexcept nogil:
+cdef inline double soft_clip(double z, double inverse_limit) noexcept nogil:
     """Close to `z` near 0, and never beyond the limit."""
     z = min(max(z, -1e100), 1e100)  # so that its square is finite
     return z / sqrt(1 + (z * inverse_limit) * (z * inverse_limit))

@@ -23,7 +23,7 @@ from .times cimport (
 cdef struct KeyRules:
     bint tidy
     bint times_as_text  # or else the key of a date or a time is a number, which no graph can hash
-    bint has_met_number  # set once such a key has been made
+    bint has_numeric_time_key  # set once such a key has been made
 
 
 cdef struct Key:
@@ -43,7 +43,7 @@ cdef inline void rewrite_instant(Key* key, KeyRules* rules) noexcept nogil:
     cdef uint8_t* end
     if not rules.times_as_text:
         pack_instant(key.instant, seconds, moment.nanoseconds)
-        end, rules.has_met_number = &key.instant[INSTANT_SIZE], True
+        end, rules.has_numeric_time_key = &key.instant[INSTANT_SIZE], True
     elif reached == TIME_OF_DAY:
         end = write_time(key.instant, 0, <int>seconds, moment.nanoseconds)
     elif is_in_month(key.start, moment.seconds) and is_in_calendar(seconds):
@@ -82,7 +82,7 @@ cdef inline void rewrite_word(Key* key, const char* word) noexcept nogil:
 cdef inline void make_key(
     Key* key, const uint8_t* text, Py_ssize_t size, KeyRules* rules
 ) noexcept nogil:
-    """One spelling for all that readers and writers make of the same value."""
+    """Give one key to the ways in which files write the same value, such as 7 and 7.0."""
     key.start, key.size = text, size
     if size >= 5 and (text[2] == c":" or text[4] == c"-"):
         rewrite_instant(key, rules)
@@ -102,8 +102,8 @@ cdef inline uint32_t hash_text(
     return murmur(key.start, key.size)
 
 
-cdef inline bint is_own_key(uint64_t word, bint tidy) noexcept nogil:
-    """Whether text of up to eight bytes, padded with zeros, surely needs no respelling.
+cdef inline bint needs_no_rewrite(uint64_t word, bint tidy) noexcept nogil:
+    """Whether text of up to eight bytes, padded with zeros, is surely its own key.
 
     It has no point, no colon of a time and no start of a boolean. If the field normalises its
     values, it also has no space, no control character and nothing but ASCII.

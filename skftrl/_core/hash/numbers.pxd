@@ -81,8 +81,8 @@ cdef inline int64_t bin_of(double number) except -1 nogil:
     return ZERO_BIN + (step if number > 0 else -step)
 
 
-cdef inline double stored_value(double number, bint single) except? -1 nogil:
+cdef inline double stored_value(double number, bint is_float32) except? -1 nogil:
     """The number in the output's precision, where 0 stands for absent."""
-    cdef double rounded = <double><float>number if single else number
+    cdef double rounded = <double><float>number if is_float32 else number
     check_finite(rounded, number)
     return 0 if isnan(rounded) else rounded

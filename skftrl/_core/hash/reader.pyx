@@ -186,14 +186,14 @@ cdef class RowReader:
 
     cdef tuple rules, names
     cdef BlockColumn* columns  # without memory, for each block to copy
-    cdef bint single
+    cdef bint is_float32
     cdef readonly dict bounds  # by name, the lowest and the highest number seen
 
-    def __cinit__(self, tuple rules not None, dict bounds not None, crossed, bint single):
+    def __cinit__(self, tuple rules not None, dict bounds not None, crossed, bint is_float32):
         cdef FieldRules field
         cdef BlockColumn* column
         cdef Py_ssize_t i
-        self.rules, self.bounds, self.single = rules, bounds, single
+        self.rules, self.bounds, self.is_float32 = rules, bounds, is_float32
         self.columns = <BlockColumn*>allocated(calloc(len(rules) + 1, sizeof(BlockColumn)))
         names = []
         for i in range(len(rules)):
@@ -211,7 +211,7 @@ cdef class RowReader:
     cpdef Block block(self, Py_ssize_t n_rows, bint learns):
         """An unfilled block. If it `learns`, its numbers extend the fields' ranges."""
         cdef Block block = Block.__new__(Block)
-        block.single, block.learns = self.single, learns
+        block.is_float32, block.learns = self.is_float32, learns
         block.lay_out(self.rules, self.columns, n_rows)
         return block
 
@@ -353,11 +353,11 @@ cdef int read_strictly(Block block, BlockColumn* column, Py_ssize_t row, value) 
         if parse_iso(trimmed(written, len(written)), &moment):
             return block.set_moment(column, row, moment)
     if column.kind == TEXT or column.kind == TIME:
-        return read_spelled(block, column, row, as_text(value))
+        return read_text(block, column, row, as_text(value))
     if type(value) is float:
         return block.set_number(column, row, <double>value)
     if isinstance(value, bytes):
-        return read_spelled(block, column, row, bytes(value))
+        return read_text(block, column, row, bytes(value))
     if column.kind == SMOOTH and type(value) is not int and isinstance(value, DURATIONS):
         value = seconds_of_duration(value)
     cdef double number = number_of(value)
@@ -367,7 +367,7 @@ cdef int read_strictly(Block block, BlockColumn* column, Py_ssize_t row, value) 
     return 0
 
 
-cdef inline int read_spelled(
+cdef inline int read_text(
     Block block, BlockColumn* column, Py_ssize_t row, bytes text
 ) except -1:
     return block.set_text(column, row, text, len(text))
@@ -389,7 +389,7 @@ cdef int read_category(Block block, BlockColumn* column, Py_ssize_t row, value) 
         if isinstance(value, bytes):
             if may_be_uuid(value):
                 block.note(column - block.columns, value)
-            return read_spelled(block, column, row, bytes(value))
+            return read_text(block, column, row, bytes(value))
         if column.rules.verbatim and type(value).__name__ == "Interval":
             value = str(value)
     column.codes[row] = <uint32_t>hash_object(value, &column.keys)

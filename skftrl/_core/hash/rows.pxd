@@ -15,7 +15,7 @@ from .columns cimport (
     list_size,
     within_range,
 )
-from .curves cimport TILE, Curve, Ramps, Resolution, find_positions, squashed
+from .curves cimport TILE, Curve, Ramps, Resolution, find_positions, soft_clip
 from .items cimport Item, Items, reserve, sort_items
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .times cimport HOURS, MONTHS, WEEK_HOURS, WEEKDAYS, days_of, month_of, week_hour_of
@@ -29,7 +29,7 @@ ctypedef fused offset_t:
     int64_t
 
 
-cdef struct Range:
+cdef struct FieldRange:
     # The columns of a field or a cross. Its buckets, if it has any, are the last of them.
     Kind kind
     int64_t start
@@ -40,10 +40,10 @@ cdef struct Range:
     uint32_t seed  # of a late field, whose columns are hashed with it into the spare range
 
 
-cdef inline int64_t bucket_column(const Range* where, uint32_t code) noexcept nogil:
+cdef inline int64_t bucket_column(const FieldRange* field_range, uint32_t code) noexcept nogil:
     """The first bucket is for missing values; a product spreads the rest."""
-    cdef uint64_t n_others = where.n_buckets - 1
-    return where.first_bucket + (code != MISSING) + <int64_t>((code * n_others) >> 32)
+    cdef uint64_t n_others = field_range.n_buckets - 1
+    return field_range.first_bucket + (code != MISSING) + <int64_t>((code * n_others) >> 32)
 
 
 cdef inline Py_ssize_t put(
@@ -70,7 +70,7 @@ cdef inline void fill_tiles(
             positions[row] = within_range(column, column.numbers[first_row + row])
         for row in range(size):
             values[row] = (positions[row] - curve.center) * curve.inverse_scale
-            values[row] = squashed(values[row], curve.inverse_limit)
+            values[row] = soft_clip(values[row], curve.inverse_limit)
         find_positions(curve, positions, size)
 
 
@@ -129,91 +129,95 @@ cdef inline Py_ssize_t write_calendar(
 
 
 cdef inline Py_ssize_t write_number(
-    const Range* where, const BlockColumn* column, Py_ssize_t row, value_t* data, offset_t* indices
+    const FieldRange* field_range, const BlockColumn* column, Py_ssize_t row,
+    value_t* data, offset_t* indices,
 ) noexcept nogil:
     """A time's calendar, the curves, and the bucket of a time's date or of a whole number."""
     cdef double number = column.numbers[row]
     cdef uint32_t code = column.bucket_codes[row]
     cdef Py_ssize_t at = 0
     if isnan(number):
-        return write_code(where, column, code, data, indices)
+        return write_code(field_range, column, code, data, indices)
     if column.rules.is_monotone:
-        return write_ramps(column, where.start, row, data, indices)
-    if where.kind == TIME:
-        at = write_calendar(where.start, number, data, indices)
-    at = write_curves(column, where.start, row, data, indices, at)
+        return write_ramps(column, field_range.start, row, data, indices)
+    if field_range.kind == TIME:
+        at = write_calendar(field_range.start, number, data, indices)
+    at = write_curves(column, field_range.start, row, data, indices, at)
     if code == MISSING:
         return at
-    return put(data, indices, at, bucket_column(where, code), column.rules.whole_value)
+    return put(data, indices, at, bucket_column(field_range, code), column.rules.whole_value)
 
 
 cdef inline Py_ssize_t write_code(
-    const Range* where, const BlockColumn* column, uint32_t code, value_t* data, offset_t* indices
+    const FieldRange* field_range, const BlockColumn* column, uint32_t code,
+    value_t* data, offset_t* indices,
 ) noexcept nogil:
     if code == MISSING and column.rules.skips_missing:
         return 0
-    return put(data, indices, 0, bucket_column(where, code), 1)
+    return put(data, indices, 0, bucket_column(field_range, code), 1)
 
 
-cdef inline Py_ssize_t write_places(
-    const Range* where, const Item* items, Py_ssize_t size, value_t* data, offset_t* indices
+cdef inline Py_ssize_t write_vector(
+    const FieldRange* field_range, const Item* items, Py_ssize_t size,
+    value_t* data, offset_t* indices,
 ) noexcept nogil:
-    """A vector's places follow the bucket of missing values."""
+    """Write a vector's numbers, whose columns follow the bucket of missing values."""
     cdef Py_ssize_t i, at = 0
     for i in range(size):
-        at = put(data, indices, at, where.first_bucket + items[i].code, items[i].value)
+        at = put(data, indices, at, field_range.first_bucket + items[i].code, items[i].value)
     return at
 
 
 cdef inline Py_ssize_t write_items(
-    const Range* where, const Item* items, Py_ssize_t size, value_t* data, offset_t* indices
+    const FieldRange* field_range, const Item* items, Py_ssize_t size,
+    value_t* data, offset_t* indices,
 ) noexcept nogil:
     """Sorted items. Those that share a bucket add up."""
     cdef Py_ssize_t i, at = 0
     cdef double total = 0
     cdef int64_t column
     for i in range(size):
-        column = bucket_column(where, items[i].code)
+        column = bucket_column(field_range, items[i].code)
         total += items[i].value
-        if i + 1 == size or bucket_column(where, items[i + 1].code) != column:
+        if i + 1 == size or bucket_column(field_range, items[i + 1].code) != column:
             at = put(data, indices, at, column, total)
             total = 0
     return at
 
 
 cdef inline double count_combinations(
-    const Range* where, const BlockColumn* columns, Py_ssize_t row
+    const FieldRange* field_range, const BlockColumn* columns, Py_ssize_t row
 ) noexcept nogil:
     """As a double, in which no product of lengths overflows to a small number."""
     cdef Py_ssize_t i
     cdef double count = 1
-    for i in range(where.n_members):
-        count *= max(1, list_size(&columns[where.members[i]], row))
+    for i in range(field_range.n_members):
+        count *= max(1, list_size(&columns[field_range.members[i]], row))
     return count
 
 
 cdef inline bint has_list(
-    const Range* where, const BlockColumn* columns, Py_ssize_t row
+    const FieldRange* field_range, const BlockColumn* columns, Py_ssize_t row
 ) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(where.n_members):
-        if list_size(&columns[where.members[i]], row):
+    for i in range(field_range.n_members):
+        if list_size(&columns[field_range.members[i]], row):
             return True
     return False
 
 
 cdef inline uint32_t hash_cross(
-    const Range* where, const BlockColumn* columns, Py_ssize_t row
+    const FieldRange* field_range, const BlockColumn* columns, Py_ssize_t row
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef uint32_t state = 0
-    for i in range(where.n_members):
-        state = absorb(state, columns[where.members[i]].codes[row])
-    return finish(state, 4 * where.n_members)
+    for i in range(field_range.n_members):
+        state = absorb(state, columns[field_range.members[i]].codes[row])
+    return finish(state, 4 * field_range.n_members)
 
 
 cdef inline Py_ssize_t write_combinations(
-    const Range* where,
+    const FieldRange* field_range,
     const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
@@ -225,11 +229,11 @@ cdef inline Py_ssize_t write_combinations(
     cdef const BlockColumn* column
     cdef const Item* choices
     cdef Item plain, so_far
-    reserve(items, <Py_ssize_t>count_combinations(where, columns, row))
+    reserve(items, <Py_ssize_t>count_combinations(field_range, columns, row))
     cdef Item* combinations = items.at + start
     combinations[0] = Item(0, 1)
-    for member in range(where.n_members):
-        column = &columns[where.members[member]]
+    for member in range(field_range.n_members):
+        column = &columns[field_range.members[member]]
         plain, choices, n_choices = Item(column.codes[row], 1), &plain, 1
         if list_size(column, row):
             choices, n_choices = items.at + column.lists[row].start, column.lists[row].size
@@ -241,15 +245,15 @@ cdef inline Py_ssize_t write_combinations(
                 )
         size *= n_choices
     for i in range(size):
-        combinations[i].code = finish(combinations[i].code, 4 * where.n_members)
+        combinations[i].code = finish(combinations[i].code, 4 * field_range.n_members)
     items.size += size
     sort_items(items, start)
     items.size = start
-    return write_items(where, items.at + start, size, data, indices)
+    return write_items(field_range, items.at + start, size, data, indices)
 
 
 cdef inline Py_ssize_t write_range(
-    const Range* where,
+    const FieldRange* field_range,
     const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
@@ -257,29 +261,31 @@ cdef inline Py_ssize_t write_range(
     offset_t* indices,
 ) except -1 nogil:
     """Write the entries of one field or cross, and return their number."""
-    cdef const BlockColumn* column = &columns[where.members[0]]
-    if where.kind == CROSS:
-        if items.size and has_list(where, columns, row):
-            return write_combinations(where, columns, items, row, data, indices)
-        return put(data, indices, 0, bucket_column(where, hash_cross(where, columns, row)), 1)
-    if where.kind == NUMERIC:
-        return put(data, indices, 0, where.start, column.numbers[row])
-    if where.kind == BINNED:
-        return put(data, indices, 0, where.start + column.codes[row], 1)
-    if where.kind == SMOOTH or where.kind == TIME:
-        return write_number(where, column, row, data, indices)
+    cdef const BlockColumn* column = &columns[field_range.members[0]]
+    cdef uint32_t code
+    if field_range.kind == CROSS:
+        if items.size and has_list(field_range, columns, row):
+            return write_combinations(field_range, columns, items, row, data, indices)
+        code = hash_cross(field_range, columns, row)
+        return put(data, indices, 0, bucket_column(field_range, code), 1)
+    if field_range.kind == NUMERIC:
+        return put(data, indices, 0, field_range.start, column.numbers[row])
+    if field_range.kind == BINNED:
+        return put(data, indices, 0, field_range.start + column.codes[row], 1)
+    if field_range.kind == SMOOTH or field_range.kind == TIME:
+        return write_number(field_range, column, row, data, indices)
     if not list_size(column, row):
-        return write_code(where, column, column.codes[row], data, indices)
+        return write_code(field_range, column, column.codes[row], data, indices)
     cdef const Item* first = items.at + column.lists[row].start
-    if where.kind == VECTOR:
-        return write_places(where, first, column.lists[row].size, data, indices)
-    return write_items(where, first, column.lists[row].size, data, indices)
+    if field_range.kind == VECTOR:
+        return write_vector(field_range, first, column.lists[row].size, data, indices)
+    return write_items(field_range, first, column.lists[row].size, data, indices)
 
 
 cdef inline Py_ssize_t write_late_fields(
-    const Range* ranges,
+    const FieldRange* ranges,
     Py_ssize_t n_ranges,
-    const Range* spare,
+    const FieldRange* spare,
     const BlockColumn* columns,
     Items* items,
     Py_ssize_t row,
@@ -300,7 +306,7 @@ cdef inline Py_ssize_t write_late_fields(
 
 
 cdef inline void write_full_rows(
-    const Range* ranges,
+    const FieldRange* ranges,
     Py_ssize_t n_ranges,
     const BlockColumn* columns,
     Py_ssize_t n_rows,
@@ -312,24 +318,24 @@ cdef inline void write_full_rows(
     Each entry's place is then known, so a few rows at a time are written range by range.
     """
     cdef Py_ssize_t i, row, stop, start = 0
-    cdef Range where
+    cdef FieldRange field_range
     cdef const uint32_t* codes
     while start < n_rows:
         stop = min(start + 64, n_rows)
         for i in range(n_ranges):
-            where = ranges[i]
-            codes = columns[where.members[0]].codes
-            if where.kind == CROSS:
+            field_range = ranges[i]
+            codes = columns[field_range.members[0]].codes
+            if field_range.kind == CROSS:
                 for row in range(start, stop):
                     indices[row * n_ranges + i] = <offset_t>bucket_column(
-                        &where, hash_cross(&where, columns, row)
+                        &field_range, hash_cross(&field_range, columns, row)
                     )
-            elif where.kind == BINNED:
+            elif field_range.kind == BINNED:
                 for row in range(start, stop):
-                    indices[row * n_ranges + i] = <offset_t>(where.start + codes[row])
+                    indices[row * n_ranges + i] = <offset_t>(field_range.start + codes[row])
             else:
                 for row in range(start, stop):
-                    indices[row * n_ranges + i] = <offset_t>bucket_column(&where, codes[row])
+                    indices[row * n_ranges + i] = <offset_t>bucket_column(&field_range, codes[row])
         start = stop
     for i in range(n_rows * n_ranges):
         data[i] = 1

@@ -18,7 +18,7 @@ from .items cimport allocated
 from .murmur cimport MISSING, absorb, finish, hash_pair
 from .numbers cimport BIN_BITS, BINS_A_SIGN, LOWEST_POWER, ZERO_BIN
 from .rows cimport (
-    Range,
+    FieldRange,
     bucket_column,
     count_combinations,
     fill_tiles,
@@ -75,51 +75,54 @@ cdef class RowWriter:
     """Writes the blocks of one `Layout`. Threads can share it."""
 
     cdef object layout
-    cdef Range* ranges  # those with columns of their own, and then those of the late fields
-    cdef Range spare
+    cdef FieldRange* ranges  # those with columns of their own, and then those of the late fields
+    cdef FieldRange spare
     cdef Py_ssize_t n_own, n_ranges, n_fields
     cdef cnp.ndarray members
     cdef int64_t n_columns
-    cdef bint single, has_full_rows, has_sparse_fields
+    cdef bint is_float32, has_full_rows, has_sparse_fields
     cdef readonly Py_ssize_t row_size  # the most entries in a row, without lists and sparse fields
 
-    def __cinit__(self, layout, Block model not None, bint single):
-        """`model` is any block of the layout's fields."""
+    def __cinit__(self, layout, Block example not None, bint is_float32):
+        """`example` is any block of the layout's fields."""
         cdef Py_ssize_t i, first = 0
-        cdef Range* where
+        cdef FieldRange* field_range
         cdef const BlockColumn* column
-        self.layout, self.single, self.n_columns = layout, single, layout.n_columns
-        self.n_ranges, self.n_fields = len(layout.ranges), model.n_fields
+        self.layout, self.is_float32, self.n_columns = layout, is_float32, layout.n_columns
+        self.n_ranges, self.n_fields = len(layout.ranges), example.n_fields
         self.n_own = self.n_ranges - layout.n_late
         self.spare.first_bucket, self.spare.n_buckets = layout.spare.start, layout.spare.n_buckets
         self.members = np.array([at for item in layout.ranges for at in item.members], np.int64)
-        self.ranges = <Range*>allocated(calloc(self.n_ranges + 1, sizeof(Range)))
+        self.ranges = <FieldRange*>allocated(calloc(self.n_ranges + 1, sizeof(FieldRange)))
         self.has_full_rows = self.n_own == self.n_ranges
         for i, item in enumerate(layout.ranges):
-            where = &self.ranges[i]
-            members, where.start, where.first_bucket, where.n_buckets, where.seed = item
-            where.members, where.n_members = <int64_t*>self.members.data + first, len(members)
-            first += where.n_members
-            column = model.column_for(where.members[0], 0, 0)
-            where.kind = CROSS if where.n_members > 1 else column.kind
-            if where.kind != CROSS and column.rules.skips_missing:
+            field_range = &self.ranges[i]
+            field_range.start, field_range.seed = item.start, item.seed
+            field_range.first_bucket, field_range.n_buckets = item.first_bucket, item.n_buckets
+            field_range.members = <int64_t*>self.members.data + first
+            field_range.n_members = len(item.members)
+            first += field_range.n_members
+            column = example.column_for(field_range.members[0], 0, 0)
+            field_range.kind = CROSS if field_range.n_members > 1 else column.kind
+            if field_range.kind != CROSS and column.rules.skips_missing:
                 self.has_sparse_fields, self.has_full_rows = True, False
             else:
-                self.row_size += 1 if where.kind == CROSS else most_entries(column)
-            self.has_full_rows &= where.kind in (BINNED, CATEGORY, CROSS)
+                self.row_size += 1 if field_range.kind == CROSS else most_entries(column)
+            self.has_full_rows &= field_range.kind in (BINNED, CATEGORY, CROSS)
 
     def __dealloc__(self):
         free(self.ranges)
 
     def column_of(self, Py_ssize_t position, codes):
         """Where a range puts the code of its field, or the codes of the fields that it crosses."""
-        cdef const Range* where = &self.ranges[<Py_ssize_t>range(self.n_ranges)[position]]
+        position = range(self.n_ranges)[position]  # which refuses one that is out of range
+        cdef const FieldRange* field_range = &self.ranges[position]
         cdef uint32_t state = 0
-        if where.kind != CROSS:
-            return bucket_column(where, codes[0])
+        if field_range.kind != CROSS:
+            return bucket_column(field_range, codes[0])
         for code in codes:
             state = absorb(state, code)
-        return bucket_column(where, finish(state, 4 * where.n_members))
+        return bucket_column(field_range, finish(state, 4 * field_range.n_members))
 
     def spare_column(self, uint32_t seed, uint32_t column):
         """Where a column of a late field's range ends up."""
@@ -130,7 +133,7 @@ cdef class RowWriter:
         cdef bint wide = max(self.n_columns, n_entries, n_rows) > INT32_MAX
         cdef int index_type = cnp.NPY_INT64 if wide else cnp.NPY_INT32
         return (
-            empty(n_entries, cnp.NPY_FLOAT32 if self.single else cnp.NPY_FLOAT64),
+            empty(n_entries, cnp.NPY_FLOAT32 if self.is_float32 else cnp.NPY_FLOAT64),
             empty(n_entries, index_type),
             empty(n_rows + 1, index_type),
         )
@@ -162,9 +165,9 @@ cdef class RowWriter:
         cdef void* columns = cnp.PyArray_DATA(indices)
         cdef void* ends = cnp.PyArray_DATA(indptr)
         cdef bint wide = cnp.PyArray_ITEMSIZE(indices) == 8
-        if self.single and wide:
+        if self.is_float32 and wide:
             size = write_block(self, block, <float*>values, <int64_t*>columns, <int64_t*>ends)
-        elif self.single:
+        elif self.is_float32:
             size = write_block(self, block, <float*>values, <int32_t*>columns, <int32_t*>ends)
         elif wide:
             size = write_block(self, block, <double*>values, <int64_t*>columns, <int64_t*>ends)
@@ -244,8 +247,9 @@ cdef Py_ssize_t write_rows(
 ) except -1 nogil:
     """Write every row, and return the number of entries."""
     cdef Py_ssize_t row, i, at = 0, checked = 0, n_own = writer.n_own
-    cdef const Range* ranges = writer.ranges
-    cdef const Range* where
+    cdef const FieldRange* ranges = writer.ranges
+    cdef const FieldRange* field_range
+    cdef const BlockColumn* column
     cdef const BlockColumn* columns = block.columns
     indptr[0] = 0
     if writer.has_full_rows and not block.has_lists and block.n_rows > 1:
@@ -261,11 +265,12 @@ cdef Py_ssize_t write_rows(
             for i in range(block.n_fields):
                 fill_tiles(&columns[i], row, min(TILE, block.n_rows - row))
         for i in range(n_own):
-            where = &ranges[i]
-            if where.kind == SMOOTH:  # without the cost of a call
-                at += write_number(where, &columns[where.members[0]], row, data + at, indices + at)
+            field_range = &ranges[i]
+            if field_range.kind == SMOOTH:  # without the cost of a call
+                column = &columns[field_range.members[0]]
+                at += write_number(field_range, column, row, data + at, indices + at)
             else:
-                at += write_range(where, columns, &block.items, row, data + at, indices + at)
+                at += write_range(field_range, columns, &block.items, row, data + at, indices + at)
         if writer.n_ranges > n_own:
             at += write_late_fields(
                 ranges + n_own,

@@ -54,7 +54,7 @@ class Part(NamedTuple):
 class View(NamedTuple):
     """One field of a batch that has been hashed."""
 
-    values: list[Any]
+    values: list[object]
     block: core.Block
     position: int  # of the field in the block
     bucket: Callable[[int], int]  # from a code to its column within the field's range
@@ -221,11 +221,11 @@ class Field:
     # Saving
 
     def to_dict(self) -> Saved:
-        return {"kind": self.kind} | packed(self)
+        return {"kind": self.kind} | field_to_dict(self)
 
     @classmethod
     def from_dict(cls, state: Saved) -> "Field":
-        return cls(**unpacked(state))
+        return cls(**saved_arguments(state))
 
 
 def _describe_part(part: str, value: object) -> str:
@@ -236,17 +236,21 @@ def _describe_part(part: str, value: object) -> str:
     return _WORDS[part].format(value)
 
 
-def packed(value: Any) -> Any:
+def field_to_dict(value: Any) -> Any:
     """Convert a dataclass to dicts, lists and arrays."""
     if hasattr(value, "__dataclass_fields__"):
-        return {part.name: packed(getattr(value, part.name)) for part in fields(value)}
+        return {part.name: field_to_dict(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, tuple):
-        return np.array(value) if value and type(value[0]) is float else list(map(packed, value))
+        return (
+            np.array(value)
+            if value and type(value[0]) is float
+            else list(map(field_to_dict, value))
+        )
     return value
 
 
-def unpacked(state: Saved) -> Saved:
-    """Return the arguments of the dataclass that `packed` was given."""
+def saved_arguments(state: Saved) -> Saved:
+    """Return the arguments of the dataclass that `field_to_dict` was given."""
     return {
         name: tuple(np.array(value, object).tolist()) if np.ndim(value) else value
         for name, value in state.items()

@@ -8,7 +8,7 @@ import numpy as np
 from ..._core import hash as core
 from ..._utils.types import Saved
 from ..stats import ENOUGH_VALUES, ColumnStats, Sample
-from .base import MISSING, DistinctValues, Field, View, as_label, unpacked
+from .base import MISSING, DistinctValues, Field, View, as_label, saved_arguments
 from .curve import EARLY_START, N_FIXED_COLUMNS, Curve
 from .ramps import Ramps
 
@@ -90,13 +90,13 @@ class Curved(Field):
         return f"{number:.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:.3g}"
 
     def distinct_values(self, view: View) -> DistinctValues:
-        codes, rows, levels = np.unique(view.block.codes(view.position), True, True)
+        codes, rows, inverse = np.unique(view.block.codes(view.position), True, True)
         is_unreadable = np.isnan(view.block.numbers(view.position))
         labels = [
             self._unreadable_label(view, row) if is_unreadable[row] else self._code_label(code)
             for code, row in zip(codes.tolist(), rows, strict=True)
         ]
-        return DistinctValues(labels, codes.tolist(), list(zip(levels.tolist())))
+        return DistinctValues(labels, codes.tolist(), list(zip(inverse.tolist())))
 
     def _code_label(self, code: int) -> str:
         raise NotImplementedError
@@ -108,6 +108,6 @@ class Curved(Field):
 
     @classmethod
     def from_dict(cls, state: Saved) -> Field:
-        curves = tuple(Curve(**unpacked(curve)) for curve in state["curves"])
-        ramps = None if state.get("ramps") is None else Ramps(**unpacked(state["ramps"]))
-        return cls(**dict[str, Any](unpacked(state), curves=curves, ramps=ramps))
+        curves = tuple(Curve(**saved_arguments(curve)) for curve in state["curves"])
+        ramps = None if state.get("ramps") is None else Ramps(**saved_arguments(state["ramps"]))
+        return cls(**dict[str, Any](saved_arguments(state), curves=curves, ramps=ramps))

@@ -51,9 +51,9 @@ class Binned(Numeric):
         return bin_label(column)
 
     def distinct_values(self, view: View) -> DistinctValues:
-        codes, levels = np.unique(view.block.codes(view.position), return_inverse=True)
+        codes, inverse = np.unique(view.block.codes(view.position), return_inverse=True)
         bins = codes.tolist()
-        return DistinctValues(list(map(bin_label, bins)), bins, list(zip(levels.tolist())))
+        return DistinctValues(list(map(bin_label, bins)), bins, list(zip(inverse.tolist())))
 
     def parts(self, view: View) -> Iterator[Part]:
         labels, codes, _ = self.distinct_values(view)

@@ -1,6 +1,6 @@
 """Nested records. A record has no columns: each of its leaves is a field, such as ``user.age``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def as_mapping(value: Any) -> Mapping[object, object] | None:
 
 
 def gather(stats: RecordStats, new: NewValues) -> None:
-    keys: set[Any] = set()
+    keys: set[Hashable] = set()
     for mapping in filter(None, map(as_mapping, new.lists)):
         core.check_list_size(len(mapping))
         present = {key: leaf for key, leaf in mapping.items() if leaf is not None}
