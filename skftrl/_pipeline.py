@@ -393,7 +393,7 @@ class OnlinePipeline(SharedPipeline):
                 update.learn_and_transform(final_name, final, X)
             return None
         except Exception:  # not Ctrl-C, after which the final step keeps what it has learned
-            update.undo()
+            update.backup.roll_back()
             raise
 
     def __getstate__(self) -> Saved:

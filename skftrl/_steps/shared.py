@@ -21,7 +21,7 @@ from .._utils.locks import locks_of
 from .._utils.threads import effective_threads, lending_threads
 from .._utils.types import MatrixLike, RowsLike, Saved
 from .constrained import stood_for, with_stand_in
-from .copies import backup, roll_back
+from .copies import Backup
 from .routing import Steps, route_fit
 
 Self = TypeVar("Self", bound="SharedPipeline")
@@ -37,6 +37,7 @@ class _Refit(NamedTuple):
 
     thread: int | None = None  # the one that is fitting
     old_model: "SharedPipeline | None" = None
+    undo: Callable[[], None] | None = None  # gives the pipeline the old model's state
 
     def served(self, pipeline: Self) -> Self:
         """Return the pipeline that this thread is to use: the old one while another fits."""
@@ -98,11 +99,17 @@ class SharedPipeline(LargeEstimator, Pipeline):
             own, params = self.steps, route_fit(self.steps, params)
             steps = own and with_stand_in(own)
             trained = self if steps is own else self._with_steps(steps)
-            old_model = self._with_steps([(name, backup(step)) for name, step in own])
+            backup = Backup()
+            old_model = self._with_steps(backup.add_steps(own))
+
+            def undo() -> None:
+                self.steps = own
+                backup.roll_back()
+
             is_kept = False
             try:
                 with locks.model:
-                    self._refit = _Refit(threading.get_ident(), old_model)
+                    self._refit = _Refit(threading.get_ident(), old_model, undo)
                 with lending_threads(_last_steps_threads(own)):
                     result = fit(trained, X, params)
                 is_kept = True
@@ -115,14 +122,13 @@ class SharedPipeline(LargeEstimator, Pipeline):
                     if is_kept:  # with `memory`, there are clones among these
                         self.steps = _without_stand_in(trained.steps)
                     else:
-                        self.steps = own
-                        roll_back(self, old_model)
+                        undo()
                     self._refit = _Refit()
 
     def _drop_abandoned_refit(self) -> None:
         """Go back to the old model in a process that was forked during another thread's refit."""
-        if (old_model := self._refit.served(self)) is not self:
-            roll_back(self, old_model)
+        if self._refit.undo is not None and self._refit.served(self) is not self:
+            self._refit.undo()
             self._refit = _Refit()
 
     def _served_steps(self) -> Steps:
@@ -160,7 +166,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
             attributes = self._refit.served(self)._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1 and not stays_still:
-                attributes["steps"] = [(name, backup(step)) for name, step in attributes["steps"]]
+                attributes["steps"] = Backup().add_steps(attributes["steps"])
             return attributes
 
     def _attributes(self) -> Saved:

@@ -12,21 +12,21 @@ from .._utils.pipelines import is_placeholder
 from .._utils.types import MatrixLike, RowsLike
 from .checks import is_fixed, is_stateless, needs_first_fit, parts
 from .constrained import ConstrainedHashing
-from .copies import backup, roll_back, take_state
+from .copies import Backup, take_state
 from .routing import Routes
 
 
 class TransformerUpdate:
-    """Trains transformers on one batch, and can undo that if a later step refuses the batch."""
+    """Trains transformers on one batch, with a `backup` in case a later step refuses it."""
 
     def __init__(self, y: MatrixLike, routes: Routes) -> None:
         self.y = y
         self.routes = routes
-        self.backups: list[tuple[Any, Any]] = []
+        self.backup = Backup()
 
     def learn_and_transform(self, path: str, step: BaseEstimator, X: Any) -> Any:
         if type(step) is FieldHasher:
-            self._back_up(step)
+            self.backup.add(step)
             return step._learn(X)
         if type(step) is ConstrainedHashing:
             return self._hash_constrained(step, X)
@@ -35,26 +35,19 @@ class TransformerUpdate:
         if is_fixed(step):
             pass  # a frozen step forwards `partial_fit` to the estimator that it should protect
         elif hasattr(step, "partial_fit"):
-            self._back_up(step)
+            self.backup.add(step)
             step.partial_fit(X, self.y, **self.routes.get((path, "partial_fit"), {}))
         elif not is_stateless(step):
             return self._through_parts(path, step, X)
         elif needs_first_fit(step):
-            self._back_up(step)
+            self.backup.add(step)
             step.fit(X, self.y)
         return step.transform(X, **self.routes.get((path, "transform"), {}))
-
-    def undo(self) -> None:
-        for step, saved in reversed(self.backups):
-            roll_back(step, saved)
-
-    def _back_up(self, step: BaseEstimator) -> None:
-        self.backups.append((step, backup(step)))
 
     def _hash_constrained(self, hashing: ConstrainedHashing, X: Any) -> Any:
         if is_fixed(hashing.step):
             return hashing.transform(X)
-        self._back_up(hasher := hashing.hasher)
+        self.backup.add(hasher := hashing.hasher)
         return hashing.with_columns(hasher._learn_constrained(X, hashing.fields))
 
     def _through_parts(self, path: str, step: BaseEstimator, X: RowsLike) -> Any:
@@ -85,7 +78,7 @@ class TransformerUpdate:
 
     def _find_columns(self, step: ColumnTransformer, X: RowsLike) -> None:
         """Fit a ColumnTransformer, as only that resolves its columns, and then reset its parts."""
-        self._back_up(step)
+        self.backup.add(step)
         step.fit(X, self.y)
         _reset_learners(step)
 

@@ -12,11 +12,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import assert_same_model, in_order
 
-from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline
+from skftrl import FieldHasher, FTRLClassifier, OnlinePipeline, fit_stream
 from skftrl._utils.threads import effective_threads
 from skftrl.onnx import export
 from skftrl.schedules import Schedule
@@ -251,6 +252,116 @@ def test_a_refused_refit_keeps_the_links_between_steps_and_any_new_parameter():
         model.fit(X + 9, BAD_LABELS)
     assert model[-1].l1 == 7
     np.testing.assert_allclose(model.fit(X + 50, Y)[:-1].transform(X), X)
+
+
+class Using(TransformerMixin, BaseEstimator):
+    """Passes X through `function(helper, X)`. With `trains`, it first trains the helper."""
+
+    def __init__(self, function, helper, trains=False):
+        self.function, self.helper, self.trains = function, helper, trains
+
+    def partial_fit(self, X, y=None):
+        if self.trains:
+            self.helper["scaler"].partial_fit(X)
+        self.is_fitted_ = True
+        return self
+
+    fit = partial_fit
+
+    def transform(self, X):
+        return self.function(self.helper, X)
+
+
+def scale_with(helper, X):
+    return helper["scaler"].transform(X)
+
+
+def unscale(X, scaler):
+    return scaler.inverse_transform(X)
+
+
+def unscale_with(helper, X):
+    return helper["scalers"][0].inverse_transform(X)
+
+
+class Unscaling:
+    def __init__(self, scaler):
+        self.scaler = scaler
+
+    def __call__(self, X):
+        return self.scaler.inverse_transform(X)
+
+
+LINKS = {
+    "method": lambda scaler: FunctionTransformer(scaler.inverse_transform),
+    "keyword": lambda scaler: FunctionTransformer(unscale, kw_args={"scaler": scaler}),
+    "object": lambda scaler: FunctionTransformer(Unscaling(scaler)),
+    "list": lambda scaler: Using(unscale_with, {"scalers": [scaler]}),
+    "nested": lambda scaler: make_union(Using(unscale_with, {"scalers": [scaler]})),
+}
+
+
+def there_and_back(link):
+    model = pipeline(scaler := StandardScaler())
+    model.steps.insert(1, ("back", LINKS[link](scaler)))
+    return model
+
+
+def assert_is_linked(model):
+    model.partial_fit(5 * X + 9, Y)
+    np.testing.assert_allclose(model[1].transform(model[0].transform(X)), X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("link", LINKS)
+def test_a_refused_call_keeps_any_link_between_steps(link, method):
+    model = there_and_back(link).fit(X, Y)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"(?i)nan"):
+            getattr(model, method)(X + 50, BAD_LABELS)
+    assert model[0].n_samples_seen_ == 60
+    assert_is_linked(model)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_pickle_keeps_any_link_between_steps_beside_other_threads(link, other_thread):
+    assert_is_linked(pickle.loads(pickle.dumps(there_and_back(link).fit(X, Y))))
+
+
+# With the other links, the fitted scaler is part of a parameter, so the checkpoint is refused.
+@pytest.mark.parametrize("link", ["keyword", "list", "nested"])
+def test_a_resumed_stream_keeps_any_link_between_steps(link, tmp_path):
+    options = {"checkpoint": tmp_path / "run", "checkpoint_every": 0}
+    for batches in ([(X, Y), (X, BAD_LABELS)], [(X, Y), (X + 1, Y), (X, BAD_LABELS)]):
+        with pytest.raises(ValueError, match=f"batch {len(batches) - 1}"):
+            fit_stream(model := there_and_back(link), batches, **options)
+    assert model[0].n_samples_seen_ == 120
+    assert_is_linked(model)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("connection", [None, threading.Lock()], ids=["plain", "locked"])
+def test_a_refused_call_rolls_back_the_callers_estimator_inside_a_step(connection, method):
+    helper = {"scaler": (scaler := StandardScaler()), "connection": connection}
+    model = pipeline(Using(scale_with, helper, trains=True)).fit(X, Y)
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        getattr(model, method)(X + 50, BAD_LABELS)
+    assert model[0].helper == helper
+    np.testing.assert_allclose(scaler.mean_, X.mean(axis=0))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_refused_refit_leaves_alone_a_model_that_a_step_only_uses(is_frozen, other_thread):
+    live = in_order(FTRLClassifier).fit(X, Y)
+    step = FunctionTransformer(live.predict_proba)
+    if is_frozen:
+        step = Using(lambda frozen, X: frozen.predict_proba(X), FrozenEstimator(live))
+    model, n_before = pipeline(step).fit(X, Y), live.t_
+    Hook.on_transform = lambda: other_thread.submit(live.partial_fit, X, 1 - Y).result(timeout=60)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X, BAD_LABELS)
+    assert live.t_ == n_before + 60
+    assert_array_equal(model[0].transform(X), live.predict_proba(X))
 
 
 class KeepsInParameters(Hook):
