@@ -1,7 +1,7 @@
 """Averaging the weights, and a prior on them. Both are for models with factors.
 
 **An average of the weights predicts.** The latest weights jump about with every row, and their
-average holds still (Polyak and Juditsky, 1992). It favours recent weights, as in Shamir and Zhang
+average is stable (Polyak and Juditsky, 1992). It favours recent weights, as in Shamir and Zhang
 (2013): with a `recency` of 3, it spans about the last third of the rows.
 
 **Every feature has a prior.** Each pass of `fit` applies a Gaussian prior once, however often it
