@@ -1,4 +1,4 @@
-# The one look at X before any learning: it finds faults, and what the loops must tidy.
+# The one scan of X before any learning. It finds faults, unsorted rows and stored zeros.
 
 cimport numpy as cnp
 from libc.float cimport FLT_MIN

@@ -200,7 +200,7 @@ class State:
 
     def compact(self, threshold: float) -> "State":
         """Return a state that can only predict. `threshold` is in the units of the margin."""
-        is_tidy = np.array_equal(self.output_index, [np.arange(self.capacity)])
+        are_outputs_in_order = np.array_equal(self.output_index, [np.arange(self.capacity)])
         state = self
         if self.averages:
             tables = {
@@ -208,7 +208,7 @@ class State:
                 for name, average in self.averages.items()
             }
             state = replace(self, tables=tables, averages={})
-        if not is_tidy:
+        if not are_outputs_in_order:
             state = state.with_replicas([self.best_replica])
 
         def compact(term: Term, table: Table) -> Any:

@@ -66,10 +66,10 @@ cdef inline int check_span(int64_t start, int64_t stop, Py_ssize_t size) except 
 
 
 cdef inline bint hash_short(
-    const uint8_t* text, Py_ssize_t size, bint tidy, uint32_t* code
+    const uint8_t* text, Py_ssize_t size, bint normalizes, uint32_t* code
 ) noexcept nogil:
     """Whether this is a short id, which it then hashes. Eight bytes must be there to read."""
-    if size > 8 or not needs_no_rewrite(first_bytes(text, size), tidy):
+    if size > 8 or not needs_no_rewrite(first_bytes(text, size), normalizes):
         return False
     code[0] = murmur_short(first_bytes(text, size), size)
     return True
@@ -86,7 +86,7 @@ def hash_strings(
 ):
     """Hash a string or binary array, from the row `first` of its buffers, as a field does."""
     cdef KeyRules* rules = &block.column_for(field, 0, 0).keys
-    cdef bint tidy = rules.tidy
+    cdef bint normalizes = rules.normalizes
     cdef const uint8_t* base = &text[0] if text.shape[0] else <const uint8_t*>b""
     cdef Py_ssize_t i
     cdef int64_t start, stop, last = text.shape[0] - 8
@@ -96,7 +96,7 @@ def hash_strings(
             check_span(start, stop, text.shape[0])
             if not is_valid(validity, first + i):
                 codes[i] = MISSING
-            elif start > last or not hash_short(base + start, stop - start, tidy, &codes[i]):
+            elif start > last or not hash_short(base + start, stop - start, normalizes, &codes[i]):
                 hash_category(base + start, stop - start, rules, &codes[i])
 
 
@@ -124,7 +124,7 @@ def hash_views(
 ):
     """Hash a string_view or binary_view array; `buffers` holds pairs of address and size."""
     cdef KeyRules* rules = &block.column_for(field, 0, 0).keys
-    cdef bint tidy = rules.tidy
+    cdef bint normalizes = rules.normalizes
     cdef Py_ssize_t i, row
     cdef const uint8_t* text
     with nogil:
@@ -133,7 +133,7 @@ def hash_views(
             if is_valid(validity, row):
                 # A view has room for twelve bytes, and text that lies elsewhere is longer.
                 text = viewed_text(&views[row, 0], buffers)
-                if not hash_short(text, views[row, 0], tidy, &codes[i]):
+                if not hash_short(text, views[row, 0], normalizes, &codes[i]):
                     hash_category(text, views[row, 0], rules, &codes[i])
             else:
                 codes[i] = MISSING

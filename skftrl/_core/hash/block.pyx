@@ -448,8 +448,8 @@ cdef int put_words(
     cdef const Rules* rules = column.rules
     cdef Cursor cursor = Cursor(text, text + size, False)
     cdef Py_ssize_t start = block.items.size
-    if column.keys.tidy and not is_composed(cursor):
+    if column.keys.normalizes and not is_composed(cursor):
         add_composed_terms(block, cursor, rules.ngrams)
     else:
-        add_terms(&block.items, &block.scratch, cursor, rules.ngrams, column.keys.tidy, None)
+        add_terms(&block.items, &block.scratch, cursor, rules.ngrams, column.keys.normalizes, None)
     return block.set_list(column, row, start, False)

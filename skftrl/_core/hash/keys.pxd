@@ -21,7 +21,7 @@ from .times cimport (
 
 
 cdef struct KeyRules:
-    bint tidy
+    bint normalizes  # trims the text and puts it in NFC. Saved files and graphs call this "tidy".
     bint times_as_text  # or else the key of a date or a time is a number, which no graph can hash
     bint has_numeric_time_key  # set once such a key has been made
 
@@ -102,7 +102,7 @@ cdef inline uint32_t hash_text(
     return murmur(key.start, key.size)
 
 
-cdef inline bint needs_no_rewrite(uint64_t word, bint tidy) noexcept nogil:
+cdef inline bint needs_no_rewrite(uint64_t word, bint normalizes) noexcept nogil:
     """Whether text of up to eight bytes, padded with zeros, is surely its own key.
 
     It has no point, no colon of a time and no start of a boolean. If the field normalises its
@@ -110,7 +110,7 @@ cdef inline bint needs_no_rewrite(uint64_t word, bint tidy) noexcept nogil:
     """
     cdef uint64_t ones = 0x0101010101010101ULL, highs = ones << 7
     cdef uint64_t points = word ^ (ones * c".")  # has a zero byte for each point
-    if tidy and (word | (word + ones * 0x7F) & ~(word + ones * 0x5F)) & highs:
+    if normalizes and (word | (word + ones * 0x7F) & ~(word + ones * 0x5F)) & highs:
         return False
     cdef uint32_t start = <uint32_t>word | 0x20202020U
     return not (

@@ -307,7 +307,7 @@ cdef inline int read_object(Block block, BlockColumn* column, Py_ssize_t row, va
     if column.kind == CATEGORY and isinstance(value, str) and is_ascii(value):
         text, size = <const char*>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value)
         key = Cursor(<const uint8_t*>text, <const uint8_t*>text + size, False)
-        if column.keys.tidy:
+        if column.keys.normalizes:
             key = trimmed(key.at, size)
         if not column.rules.separator:
             column.codes[row] = hash_text(key.at, key.end - key.at, &column.keys)

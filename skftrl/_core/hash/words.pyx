@@ -235,7 +235,7 @@ cdef int hash_category(
 ) except -1 nogil:
     """The code of a category's text, which is first normalised if the field does that."""
     cdef Cursor cursor = Cursor(text, text + size, False)
-    if rules.tidy:
+    if rules.normalizes:
         cursor = trimmed(text, size)
         if not is_composed(cursor):
             return hash_composed(text, size, rules, code)
@@ -247,8 +247,8 @@ cdef int hash_composed(
     const uint8_t* text, Py_ssize_t size, KeyRules* rules, uint32_t* code
 ) except -1 with gil:
     # On its own, because a function that holds a Python object takes the GIL in every call.
-    cdef bytes tidy = normalized(text[:size])
-    code[0] = hash_text(tidy, len(tidy), rules)
+    cdef bytes composed = normalized(text[:size])
+    code[0] = hash_text(composed, len(composed), rules)
     return 0
 
 
