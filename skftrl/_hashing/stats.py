@@ -161,7 +161,7 @@ class ColumnStats:
 
     def count(self, sample: Sample, given_format: str | None) -> NewValues:
         """Count the values, and return those that are new."""
-        counts, examples = core.tally(sample.texts)
+        counts, examples = core.count_distinct(sample.texts)
         new = {code: text for code, text in examples.items() if code not in self.counts}
         self.counts.update(counts)
         lists = []

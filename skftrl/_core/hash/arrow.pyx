@@ -39,7 +39,7 @@ ctypedef fused integer_t:
 
 cdef enum:
     LONGEST_INLINE_VIEW = 12
-    TILE = 256  # integers
+    TILE_SIZE = 256  # integers in a tile
 
 cdef extern from *:
     """
@@ -68,7 +68,7 @@ cdef inline int check_span(int64_t start, int64_t stop, Py_ssize_t size) except 
 cdef inline bint hash_short(
     const uint8_t* text, Py_ssize_t size, bint normalizes, uint32_t* code
 ) noexcept nogil:
-    """Whether this is a short id, which it then hashes. Eight bytes must be there to read."""
+    """Hash a short id, or return False for other text. Eight bytes must be there to read."""
     if size > 8 or not needs_no_rewrite(first_bytes(text, size), normalizes):
         return False
     code[0] = murmur_short(first_bytes(text, size), size)
@@ -169,8 +169,8 @@ def copy_views(
 
 cdef void hash_tile "hash_tile"(const uint32_t* numbers, uint32_t* codes, int size) noexcept nogil:
     """`hash_integer` with neither a branch nor a table, in short loops that are vectorised."""
-    cdef uint32_t[3][TILE] words
-    cdef uint32_t[TILE] lengths
+    cdef uint32_t[3][TILE_SIZE] words
+    cdef uint32_t[TILE_SIZE] lengths
     cdef uint32_t head, length, shift, first, second, third
     cdef int i, word
     for i in range(size):
@@ -199,8 +199,8 @@ cdef void hash_tile "hash_tile"(const uint32_t* numbers, uint32_t* codes, int si
 
 cdef inline void hash_any_tile(const integer_t* numbers, uint32_t* codes, int size) noexcept nogil:
     """Ids that fit 32 bits are hashed several times as fast as others."""
-    cdef uint32_t[TILE] narrow
-    cdef Integer[TILE] wide
+    cdef uint32_t[TILE_SIZE] narrow
+    cdef Integer[TILE_SIZE] wide
     cdef uint64_t all_bits = 0
     cdef bint negative
     cdef int i
@@ -219,11 +219,12 @@ cdef inline void hash_any_tile(const integer_t* numbers, uint32_t* codes, int si
 def hash_integers(
     const integer_t[::1] numbers, const uint8_t[::1] validity, Py_ssize_t first, uint32_t[::1] codes
 ):
-    cdef Py_ssize_t row, start = 0
+    cdef Py_ssize_t row, size, start = 0
     with nogil:
         while start < codes.shape[0]:
-            hash_any_tile(&numbers[first + start], &codes[start], min(TILE, codes.shape[0] - start))
-            start += TILE
+            size = min(TILE_SIZE, codes.shape[0] - start)
+            hash_any_tile(&numbers[first + start], &codes[start], size)
+            start += TILE_SIZE
         for row in range(codes.shape[0] if len(validity) else 0):
             if not is_valid(validity, first + row):
                 codes[row] = MISSING

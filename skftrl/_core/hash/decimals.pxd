@@ -66,7 +66,7 @@ cdef inline bint parse_number(Cursor cursor, Number* number) noexcept nogil:
         # Both operands are exact, so the one rounding of the division is the right one.
         number.value = <double><int64_t>significand / <double>POWERS_OF_TEN[-power]
     else:
-        snprintf(&digits[n_digits], 16, "e%d", power)  # with no point, which locales spell anew
+        snprintf(&digits[n_digits], 16, "e%d", power)  # no point, as that depends on the locale
         number.value = strtod(digits, NULL)
     if negative:
         number.value = -number.value

@@ -53,14 +53,14 @@ cdef inline int read_month(Cursor* cursor) noexcept nogil:
     return month
 
 
-cdef inline int read_clock(Cursor* cursor, bint is_marked) noexcept nogil:
-    """A time of day in seconds. After ISO 8601's mark T, it needs neither colons nor minutes."""
-    cdef int hour = read_part(cursor, is_marked, 0, 24), seconds = 0, unit = 3600
+cdef inline int read_clock(Cursor* cursor, bint follows_t) noexcept nogil:
+    """A time of day in seconds. After the T of ISO 8601, it needs neither colons nor minutes."""
+    cdef int hour = read_part(cursor, follows_t, 0, 24), seconds = 0, unit = 3600
     cdef double share = 1, fraction = 0
-    while unit > 1 and (accept(cursor, c":") or is_marked and at_digit(cursor)):
+    while unit > 1 and (accept(cursor, c":") or follows_t and at_digit(cursor)):
         unit //= 60
         seconds += unit * min(read_digits(cursor, 2, 0, 59 + (unit == 1)), 59)  # a leap second
-    if (is_marked or unit == 1) and (accept(cursor, c".") or accept(cursor, c",")):
+    if (follows_t or unit == 1) and (accept(cursor, c".") or accept(cursor, c",")):
         while at_digit(cursor):
             share /= 10
             fraction += share * read_digits(cursor, 1, 0, 9)
@@ -73,7 +73,7 @@ cdef inline int read_clock(Cursor* cursor, bint is_marked) noexcept nogil:
         cursor.failed |= not 1 <= hour <= 12
         hour = hour % 12 + 12 * is_afternoon
     else:
-        cursor.failed |= unit == 3600 and not is_marked or hour == 24 and seconds > 0
+        cursor.failed |= unit == 3600 and not follows_t or hour == 24 and seconds > 0
     return 3600 * hour + seconds
 
 
@@ -82,7 +82,7 @@ cdef inline bint parse_format(
 ) noexcept nogil:
     """Whether trimmed text is a time in this format."""
     cdef int year = 0, month = 1, day = 1, seconds = 0, week = 0, ordinal = 0
-    cdef bint is_padded, follows_directive = False, has_clock = False, is_marked
+    cdef bint is_padded, follows_directive = False, has_clock = False, follows_t
     cdef char letter
     if not format[0]:
         return parse_iso(cursor, moment)
@@ -143,12 +143,12 @@ cdef inline bint parse_format(
     if cursor.failed:
         return False
     if cursor.at < cursor.end and not has_clock:
-        is_marked = accept_word(&cursor, b"t")
-        if not (is_marked or accept(&cursor, c":")):
+        follows_t = accept_word(&cursor, b"t")
+        if not (follows_t or accept(&cursor, c":")):
             accept(&cursor, c",")
             cursor.failed = not skip_spaces(&cursor)
             accept_word(&cursor, b"at ")
-        seconds = read_clock(&cursor, is_marked)
+        seconds = read_clock(&cursor, follows_t)
         read_offset(&cursor, moment)
         read_zone_name(&cursor, moment)
     if not year:

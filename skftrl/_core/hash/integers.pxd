@@ -27,7 +27,7 @@ cdef extern from *:
     uint32_t* TAILS  # the last n digits, at 10**n plus their value; then the same with a sign first
 
 
-cdef inline void write_digits(uint8_t* text, int number, int n_digits) noexcept:
+cdef inline void write_padded(uint8_t* text, int number, int n_digits) noexcept:
     cdef int i
     for i in range(n_digits):
         text[i] = c"0" + number // POWERS_OF_TEN[n_digits - 1 - i] % 10
@@ -40,14 +40,14 @@ cdef inline void fill_digit_tables() noexcept:
     for i in range(20):
         POWERS_OF_TEN[i] = 10 * POWERS_OF_TEN[i - 1] if i else 1
     for i in range(WORD + 1000):
-        write_digits(text, i, 4)
+        write_padded(text, i, 4)
         if i >= WORD:
             text[0] = c"-"
         WORDS[i] = scramble(little_endian(text))
     for n_digits in range(4):
         for i in range(<int>POWERS_OF_TEN[n_digits], 2 * <int>POWERS_OF_TEN[n_digits]):
             text[:] = [0, 0, 0, 0]
-            write_digits(text, i, n_digits)
+            write_padded(text, i, n_digits)
             TAILS[i] = scramble(little_endian(text))
             text[0] = c"-"
             TAILS[SIGNED_TAILS + i] = scramble(little_endian(text))

@@ -10,7 +10,7 @@ from .times cimport (
     NO_TIME,
     TIME_OF_DAY,
     Moment,
-    Reached,
+    IsoForm,
     is_in_calendar,
     is_in_month,
     read_iso,
@@ -36,15 +36,15 @@ cdef struct Key:
 cdef inline void rewrite_instant(Key* key, KeyRules* rules) noexcept nogil:
     cdef Cursor cursor = Cursor(key.start, key.start + key.size, False)
     cdef Moment moment
-    cdef Reached reached = read_iso(&cursor, &moment)
-    if reached == NO_TIME or cursor.at != cursor.end:
+    cdef IsoForm form = read_iso(&cursor, &moment)
+    if form == NO_TIME or cursor.at != cursor.end:
         return
     cdef int64_t seconds = moment.seconds - moment.offset
     cdef uint8_t* end
     if not rules.times_as_text:
         pack_instant(key.instant, seconds, moment.nanoseconds)
         end, rules.has_numeric_time_key = &key.instant[INSTANT_SIZE], True
-    elif reached == TIME_OF_DAY:
+    elif form == TIME_OF_DAY:
         end = write_time(key.instant, 0, <int>seconds, moment.nanoseconds)
     elif is_in_month(key.start, moment.seconds) and is_in_calendar(seconds):
         end = write_instant(key.instant, seconds, moment.nanoseconds)

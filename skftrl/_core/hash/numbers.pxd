@@ -19,12 +19,12 @@ cdef enum:
 
 
 cdef inline bint is_too_large(double number) noexcept nogil:
-    """For a smooth field."""
+    """Whether a smooth field refuses the number."""
     return fabs(number) > <double>(1ULL << 63)
 
 
 cdef inline bint is_id(Number number) noexcept nogil:
-    """Text such as 007 and 7e091613 reads as a number, and is none."""
+    """Text such as 007 and 7e091613 can be read as a number, but is an id."""
     return number.zero_padded or is_too_large(number.value)
 
 
@@ -69,7 +69,7 @@ cdef inline int check_finite(double rounded, double number) except -1 nogil:
 
 
 cdef inline int64_t bin_of(double number) except -1 nogil:
-    """Taken from the float's bits, because `log` rounds differently from platform to platform."""
+    """Find the bin from the float's bits, as `log` rounds differently from platform to platform."""
     if isnan(number):
         return MISSING
     if number == 0:

@@ -25,7 +25,7 @@ cpdef enum ValueShape:
     # Of numbers, times and vectors.
     UNREADABLE
     DOTTED  # text such as 1.234
-    # Of the other kinds, and of records.
+    # Of the other kinds, and of records. SPACE to COMMA count the texts that hold that character.
     SINGLE  # no list and no mapping
     DIGITS  # text that has a digit, and does not start with a letter
     FRACTION
@@ -33,7 +33,7 @@ cpdef enum ValueShape:
     BAR
     SEMICOLON
     COMMA
-    FRACTIONS  # a list of them
+    FRACTIONS  # a list of fractions
     MAPPING
     # Sums over the numbers that are not 0. Of a vector, the first such number counts.
     N_NUMBERS
@@ -41,7 +41,7 @@ cpdef enum ValueShape:
     LOG_DISTANCE  # from the centre of the curve, in its spreads; nearer than one counts as one
 
 cdef enum:
-    MOST_ITEMS = 64  # of a list, that are looked at
+    MOST_INSPECTED = 64  # items of a list
 
 cdef tuple FLOATS = (float, np.floating)
 cdef object THREE_DECIMALS = re.compile(rb"\.\d{3}(?!\d)")
@@ -61,7 +61,7 @@ def count_shapes(Block block not None, tuple names not None, list rows not None)
             if value is None:
                 continue
             if i >= block.n_fields:
-                count_looks(value, &counts[i, 0])
+                count_other(value, &counts[i, 0])
             elif block.columns[i].kind == VECTOR:
                 count_vector(&block.columns[i], row, value, &counts[i, 0])
             elif block.columns[i].bucket_codes != NULL:
@@ -96,7 +96,7 @@ cdef int count_vector(const BlockColumn* column, Py_ssize_t row, value, double* 
     return 0
 
 
-cdef int count_looks(value, double* counts) except -1:
+cdef int count_other(value, double* counts) except -1:
     cdef Py_ssize_t i, size
     cdef const char* start
     cdef Number number
@@ -139,7 +139,7 @@ cdef int count_list(value, double* counts) except -1:
 
 
 cdef double first_float(items, bint is_fraction) except? -1:
-    """The first among the first items that is finite and not 0, or else 0."""
+    """Return the first float that is finite and not 0 (or not whole), or 0 if none comes soon."""
     cdef double number
     cdef int n_items = 0
     for item in items:
@@ -148,7 +148,7 @@ cdef double first_float(items, bint is_fraction) except? -1:
             if isfinite(number) and number != (floor(number) if is_fraction else 0):
                 return number
         n_items += 1
-        if n_items == MOST_ITEMS:
+        if n_items == MOST_INSPECTED:
             break
     return 0
 

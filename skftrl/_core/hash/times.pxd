@@ -36,8 +36,8 @@ cdef struct Years:
     int first  # of the hundred that two digits stand for
 
 
-cdef enum Reached:
-    # How far text is in the common form of ISO 8601.
+cdef enum IsoForm:
+    # Which of the common forms of ISO 8601 a text has.
     NO_TIME
     TIME_OF_DAY
     DATE
@@ -105,7 +105,7 @@ cdef inline int month_of(int64_t days) noexcept nogil:
 
 
 cdef inline uint64_t since_a_monday(double seconds) noexcept nogil:
-    """From before the year 1, so that divisions round down."""
+    """Count the seconds from a Monday before the year 1, so that divisions round down."""
     return rounded_down(seconds) + <int64_t>SECONDS_A_DAY * DAYS_SINCE_A_MONDAY
 
 
@@ -129,7 +129,7 @@ cdef inline void pack_instant(uint8_t* key, int64_t seconds, uint32_t nanosecond
 
 
 cdef inline uint8_t* write_digits(uint8_t* at, uint8_t before, int number, int size) noexcept nogil:
-    """After the character `before`, unless that is 0. Returns where they end."""
+    """Write the character `before`, unless it is 0, and then the digits. Return their end."""
     if before:
         at[0], at = before, at + 1
     cdef int i
@@ -168,7 +168,7 @@ cdef inline uint8_t* write_instant(
 
 
 cdef inline bint is_in_month(const uint8_t* date, int64_t seconds) noexcept nogil:
-    """Of text that `read_iso` has read. The 30th of February would pass for a day in March."""
+    """Whether the day that `read_iso` has read exists. It reads 30 February as a day in March."""
     return month_of(days_of(seconds)) + 1 == 10 * (date[5] - c"0") + date[6] - c"0"
 
 
@@ -179,34 +179,34 @@ cdef inline uint32_t hash_date(double seconds) noexcept nogil:
     return finish(absorb(absorb(state, <uint32_t>(midnight >> 24)), midnight >> 56), INSTANT_SIZE)
 
 
-cdef inline Reached read_iso(Cursor* cursor, Moment* moment) noexcept nogil:
+cdef inline IsoForm read_iso(Cursor* cursor, Moment* moment) noexcept nogil:
     """A time of day, a date, or both with or without a zone. Any month may have 31 days."""
-    cdef Reached reached = DATE
+    cdef IsoForm form = DATE
     cdef const uint8_t* zone
     moment[0] = moment_at(0, 0, False)
     if cursor.end - cursor.at < 5:
         return NO_TIME
     if cursor.at[2] == c":":
-        moment.seconds, reached = read_time(cursor, &moment.nanoseconds), TIME_OF_DAY
+        moment.seconds, form = read_time(cursor, &moment.nanoseconds), TIME_OF_DAY
     else:
         moment.seconds = SECONDS_A_DAY * read_date(cursor)
         if accept(cursor, c" ") or accept(cursor, c"T"):
             moment.seconds += read_time(cursor, &moment.nanoseconds)
-            zone, reached = cursor.at, DATE_AND_TIME
+            zone, form = cursor.at, DATE_AND_TIME
             moment.offset = read_zone(cursor)
             moment.has_zone = cursor.at > zone
-    return NO_TIME if cursor.failed else reached
+    return NO_TIME if cursor.failed else form
 
 
 cdef inline bint parse_iso(Cursor cursor, Moment* moment) noexcept nogil:
     """Whether trimmed text is a time. Its day must exist, and its zone may follow a space."""
     cdef const uint8_t* start = cursor.at
-    cdef Reached reached = read_iso(&cursor, moment)
-    if reached == NO_TIME:
+    cdef IsoForm form = read_iso(&cursor, moment)
+    if form == NO_TIME:
         return False
-    if reached != TIME_OF_DAY and not is_in_month(start, moment.seconds):
+    if form != TIME_OF_DAY and not is_in_month(start, moment.seconds):
         return False
-    if reached == DATE_AND_TIME and not moment.has_zone:
+    if form == DATE_AND_TIME and not moment.has_zone:
         accept(&cursor, c" ")
         moment.has_zone = cursor.at < cursor.end
         if not accept_word(&cursor, b"utc"):

@@ -43,7 +43,7 @@ cdef tuple BYTES = (bytes, bytearray, memoryview)
 cdef tuple DURATIONS = (datetime.timedelta, np.timedelta64)
 cdef tuple INTEGERS = (int, np.integer)
 cdef tuple NUMBERS = (np.integer, np.floating, np.bool_, Decimal)
-cdef tuple SPELLED_BY_STR = (datetime.date, datetime.time, uuid.UUID)
+cdef tuple WRITTEN_BY_STR = (datetime.date, datetime.time, uuid.UUID)
 cdef tuple REFUSALS = (ValueError, OverflowError)
 
 
@@ -52,7 +52,7 @@ class ColumnError(ValueError):
 
 
 class HardError(ValueError):
-    """Even an inferred kind raises it: a value is past a limit, or its time zone is not known."""
+    """A value is past a limit, or its time zone is unknown. Even an inferred field refuses it."""
 
 
 cpdef int check_list_size(Py_ssize_t size) except -1:
@@ -95,7 +95,7 @@ cdef bytes to_text(value):
         return b""
     if isinstance(value, (bool, np.bool_)):
         return b"true" if value else b"false"
-    if isinstance(value, SPELLED_BY_STR) or type(value).__name__ == "Period":
+    if isinstance(value, WRITTEN_BY_STR) or type(value).__name__ == "Period":
         return str(value).encode()
     if type(value).__name__ == "Interval":
         # pandas turns whole edges into floats where the column has a missing value.
@@ -120,7 +120,7 @@ cdef bytes to_text(value):
 
 
 cpdef bytes as_text(value, int depth=0):
-    """The text of a category, or else a text that is the same from every container."""
+    """Like `to_text`, but write any other value too, in the same way from every container."""
     if isinstance(value, float) and abs(<double>value) < 1e15 and <double>value % 1:
         return float.__repr__(value).encode()  # the commonest case of what is no category
     try:
@@ -277,8 +277,8 @@ def without_missing(values):
     return present, texts
 
 
-def tally(list texts):
-    """By the code that each text has once it is normalised: how often it occurs, and the text."""
+def count_distinct(list texts):
+    """Return two dicts by the code of each normalised text: its count, and one example."""
     cdef bytes text
     cdef Cursor key
     cdef KeyRules inferred = KeyRules(True, True, False)

@@ -11,7 +11,7 @@ cdef enum:
 
 
 cdef inline bint find_named_zone(Cursor name, Moment* moment) noexcept nogil:
-    """Those of RFC 5322, and others that have one meaning. IST, for one, has three."""
+    """Look up a zone's name. Only names with one meaning are listed: IST has three."""
     cdef const char* zones = (
         b"UT+00 UTC+00 GMT+00 EST-05 EDT-04 CST-06 CDT-05 MST-07 MDT-06 PST-08 PDT-07 AKST-09 "
         b"AKDT-08 HST-10 WET+00 WEST+01 BST+01 CET+01 CEST+02 EET+02 EEST+03 MSK+03 SAST+02 SGT+08 "
@@ -32,7 +32,7 @@ cdef inline bint find_named_zone(Cursor name, Moment* moment) noexcept nogil:
 
 
 cdef inline void read_zone_name(Cursor* cursor, Moment* moment) noexcept nogil:
-    """Such as CET, (Central European Time) or [Europe/Paris]. An offset before it wins."""
+    """Read CET, (Central European Time), [Europe/Paris] or the like. An earlier offset wins."""
     skip_spaces(cursor)
     cdef Cursor name = cursor[0]
     if accept(cursor, c"(") or accept(cursor, c"["):
