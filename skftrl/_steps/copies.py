@@ -1,17 +1,15 @@
-"""Copies of a pipeline's steps, and the two ways from a copy back into the steps.
+"""Copies of a pipeline's steps, and the ways from a copy back into the steps.
 
-A step may refer to another, or to an estimator that the caller holds. So the steps are copied
-together, and such a link leads to the copy. On the way back, it leads to the original again.
+A step may refer to another, or to an estimator that the caller holds. Each way keeps those links.
 """
 
 from collections.abc import Iterator
 from copy import copy, deepcopy
+from types import MethodType
 from typing import Any, TypeAlias
 
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from .._hashing import FieldHasher
 from .._online_estimator import OnlineEstimator
@@ -21,62 +19,68 @@ from .routing import Steps
 
 # These two train the very objects that they were given, which the caller may still hold.
 CONTAINERS = (Pipeline, FeatureUnion)
-# These refer to no other step, so their state needs no second copy.
-_OUR_OWN = (FieldHasher, OnlineEstimator)
 
-# As for `deepcopy`: by the id of an object, what takes its place. Under the memo's own id,
-# `deepcopy` lists the objects that it has copied.
-Memo: TypeAlias = dict[int, Any]
+Memo: TypeAlias = dict[int, Any]  # as for `deepcopy`: by an object's id, what takes its place
 
 
 class Backup:
-    """Copies of some steps, which their training will not change."""
+    """The state of some steps and of the estimators that they hold, from before their training."""
 
     def __init__(self) -> None:
-        self._memo: Memo = {}
-        self._trained: list[BaseEstimator] = []  # the steps, and the estimators that they hold
+        self._states: dict[int, tuple[BaseEstimator, dict[str, object]]] = {}  # by id
+        self._memo: Memo = {}  # in which each estimator stands for itself
 
-    def add_steps(self, steps: Steps) -> Steps:
-        return [(name, self.add(step)) for name, step in steps]
-
-    def add(self, step: BaseEstimator) -> BaseEstimator:
-        """Copy a step before it is trained, and return the copy."""
-        memo = self._memo
+    def add(self, step: BaseEstimator, spare: BaseEstimator | None = None) -> None:
+        """Save a step's state. A `spare` copy of it saves copying a large model of ours again."""
+        if id(step) in self._states:
+            return
+        self._memo[id(step)] = step
         if type(step) is FieldHasher:  # it replaces its attributes, and never writes into them
-            self._trained.append(step)
-            return memo.setdefault(id(step), _with_state(step, vars(step).copy()))
-        if is_fixed(step):
-            memo[id(step)] = step
-            return step
-        for part in parts(step).values():
-            self.add(part)
-        for value in getattr(step, "__dict__", {}).values():
-            if isinstance(value, FrozenEstimator):
-                self.add(value)
-        n_before = len(_copied_objects(memo))
-        copied = _deep_copy(step, memo)
-        if copied is not step:
-            self._trained.append(step)
-        # A function trains nothing. A model that it uses may be learning in another thread.
-        if not isinstance(step, FunctionTransformer):
-            self._trained += _estimators_among(_copied_objects(memo)[n_before:])
-        return copied
+            self._states[id(step)] = step, vars(step).copy()
+        elif spare is not None and isinstance(step, OnlineEstimator):
+            self._states[id(step)] = step, vars(spare).copy()
+        elif not is_fixed(step) and not isinstance(step, type) and hasattr(step, "__dict__"):
+            state: dict[str, object] = {}
+            self._states[id(step)] = step, state  # first, as what it holds may lead back to it
+            kept = _kept_parameters(step)
+            self._memo |= {id(value): value for value in kept.values()}
+            self._add_held([value for name, value in vars(step).items() if name not in kept])
+            state |= _copied_state(step, self._memo)
+
+    def _add_held(self, value: object) -> None:
+        """Add the estimators in an attribute of a step."""
+        if isinstance(value, (list, tuple, dict)):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._add_held(item)
+        elif isinstance(value, MethodType):
+            self._memo[id(value)] = value  # its object is used, and not trained
+        elif _is_estimator(value):
+            self.add(value)
 
     def roll_back(self) -> None:
-        """Give the steps, and the estimators that they hold, the state of their copies."""
-        memo = self._memo
-        trained = {id(step): step for step in self._trained if id(step) in memo}
-        linked = [*trained.values(), *_estimators_among(_copied_objects(memo))]
-        originals = {id(memo[id(step)]): step for step in linked if id(step) in memo}
-        originals |= {key: value for key, value in memo.items() if key == id(value)}  # the frozen
-        for key, step in trained.items():
-            # A parameter of skftrl's own classes may have been set meanwhile, and is kept.
-            is_ours = isinstance(step, _OUR_OWN) and type(step).__module__.startswith("skftrl.")
-            parameters = step.get_params(deep=False) if is_ours else {}
-            step.__dict__ = _state_of(memo[key], originals)
-            for name, value in parameters.items():
-                if vars(step).get(name) is not value:
+        for step, state in self._states.values():
+            kept = _kept_parameters(step)  # which may have been set meanwhile
+            step.__dict__ = state
+            for name, value in kept.items():
+                if state.get(name) is not value:
                     setattr(step, name, value)
+
+
+def copy_steps(steps: Steps, pipeline: Pipeline) -> Steps:
+    """Make copies of a pipeline's steps that training will not change. They link to each other."""
+    memo: Memo = {id(pipeline): pipeline}
+
+    def copy_step(step: BaseEstimator) -> BaseEstimator:
+        if is_fixed(step):
+            memo[id(step)] = step
+        elif type(step) is FieldHasher and id(step) not in memo:
+            memo[id(step)] = hasher = object.__new__(FieldHasher)
+            hasher.__dict__.update(vars(step))
+        for part in parts(step).values():
+            copy_step(part)
+        return _deep_copy(step, memo)
+
+    return [(name, copy_step(step)) for name, step in steps]
 
 
 def take_state(estimator: BaseEstimator, source: BaseEstimator) -> None:
@@ -84,8 +88,10 @@ def take_state(estimator: BaseEstimator, source: BaseEstimator) -> None:
     pairs = list(_paired_steps(estimator, source))
     originals = {id(saved): step for step, saved in pairs}
     for step, saved in pairs:
-        if not isinstance(step, CONTAINERS):
-            step.__dict__ = _state_of(saved, originals)
+        if isinstance(step, (FieldHasher, OnlineEstimator)):  # which refer to no other step
+            step.__dict__ = vars(saved)
+        elif not isinstance(step, CONTAINERS):
+            step.__dict__ = _copied_state(saved, originals)
 
 
 def _paired_steps(
@@ -98,16 +104,37 @@ def _paired_steps(
             yield from _paired_steps(step, saved)
 
 
-def _state_of(copied: BaseEstimator, originals: Memo) -> dict[str, object]:
-    """Return the attributes of a copy, with each link to another copy led to its original."""
-    if isinstance(copied, _OUR_OWN):
-        return vars(copied).copy()
-    return {name: _deep_copy(value, originals) for name, value in vars(copied).items()}
+def _is_estimator(value: object) -> bool:
+    kind = type(value)
+    learns = hasattr(kind, "fit") or hasattr(kind, "partial_fit")
+    return isinstance(value, BaseEstimator) or (learns and hasattr(kind, "transform"))
+
+
+def _kept_parameters(step: BaseEstimator) -> dict[str, object]:
+    """Return the parameters that training leaves alone, and that a roll-back therefore keeps.
+
+    Other libraries' steps may write what they learn into a parameter, or train one in place.
+    """
+    is_known = type(step).__module__.startswith(("sklearn.", "skftrl."))
+    if is_known and isinstance(step, BaseEstimator) and not isinstance(step, CONTAINERS):
+        return step.get_params(deep=False)
+    return {}
+
+
+def _copied_state(step: BaseEstimator, memo: Memo) -> dict[str, object]:
+    """Copy the attributes of a step that is in `memo`, in the way that its class is copied."""
+    stand_in = memo.pop(id(step))
+    state = vars(_deep_copy(step, memo))
+    memo[id(step)] = stand_in
+    if isinstance(step, (FieldHasher, OnlineEstimator)):
+        return state
+    # A class may leave a connection out of its copies, or put None in its place.
+    return state | {name: value for name, value in vars(step).items() if state.get(name) is None}
 
 
 def _deep_copy(value: Any, memo: Memo) -> Any:
     """Like `deepcopy`, but what cannot be copied, such as a lock or a connection, is shared."""
-    copied_objects, n_known = _copied_objects(memo), len(memo)
+    n_known = len(memo)
     try:
         return deepcopy(value, memo)
     except Exception:  # each library has its own way to refuse
@@ -117,23 +144,8 @@ def _deep_copy(value: Any, memo: Memo) -> Any:
         return type(value)(_deep_copy(item, memo) for item in value)
     if type(value) is dict:
         return {key: _deep_copy(item, memo) for key, item in value.items()}
-    if not (hasattr(type(value), "fit") and hasattr(value, "__dict__")):
+    if not (_is_estimator(value) and hasattr(value, "__dict__")):
         return value
     copied = memo[id(value)] = copy(value)
-    copied_objects.append(value)
     copied.__dict__ = _deep_copy(vars(value), memo)
     return copied
-
-
-def _copied_objects(memo: Memo) -> list[object]:
-    return memo.setdefault(id(memo), [])
-
-
-def _estimators_among(objects: list[object]) -> list[BaseEstimator]:
-    return [value for value in objects if isinstance(value, BaseEstimator)]
-
-
-def _with_state(step: BaseEstimator, state: dict[str, object]) -> BaseEstimator:
-    other = object.__new__(type(step))
-    object.__setattr__(other, "__dict__", state)
-    return other

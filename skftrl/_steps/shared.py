@@ -21,7 +21,7 @@ from .._utils.locks import locks_of
 from .._utils.threads import effective_threads, lending_threads
 from .._utils.types import MatrixLike, RowsLike, Saved
 from .constrained import stood_for, with_stand_in
-from .copies import Backup
+from .copies import Backup, copy_steps
 from .routing import Steps, route_fit
 
 Self = TypeVar("Self", bound="SharedPipeline")
@@ -99,8 +99,9 @@ class SharedPipeline(LargeEstimator, Pipeline):
             own, params = self.steps, route_fit(self.steps, params)
             steps = own and with_stand_in(own)
             trained = self if steps is own else self._with_steps(steps)
-            backup = Backup()
-            old_model = self._with_steps(backup.add_steps(own))
+            old_model, backup = self._with_steps(copy_steps(own, self)), Backup()
+            for (_, step), (_, copied) in zip(own, old_model.steps, strict=True):
+                backup.add(step, spare=copied)
 
             def undo() -> None:
                 self.steps = own
@@ -166,7 +167,7 @@ class SharedPipeline(LargeEstimator, Pipeline):
             attributes = self._refit.served(self)._attributes()
             # The steps are pickled after this has returned, when another thread may train them.
             if threading.active_count() > 1 and not stays_still:
-                attributes["steps"] = Backup().add_steps(attributes["steps"])
+                attributes["steps"] = copy_steps(attributes["steps"], self)
             return attributes
 
     def _attributes(self) -> Saved:

@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -350,18 +352,61 @@ def test_a_refused_call_rolls_back_the_callers_estimator_inside_a_step(connectio
     np.testing.assert_allclose(scaler.mean_, X.mean(axis=0))
 
 
-@pytest.mark.parametrize("is_frozen", [False, True])
-def test_a_refused_refit_leaves_alone_a_model_that_a_step_only_uses(is_frozen, other_thread):
-    live = in_order(FTRLClassifier).fit(X, Y)
-    step = FunctionTransformer(live.predict_proba)
-    if is_frozen:
-        step = Using(lambda frozen, X: frozen.predict_proba(X), FrozenEstimator(live))
+USES = {
+    "method": lambda live: FunctionTransformer(live.predict_proba),
+    "frozen": lambda live: Using(lambda held, X: held[0].predict_proba(X), [FrozenEstimator(live)]),
+    "voting": lambda live: VotingClassifier([("live", FrozenEstimator(live))], voting="soft"),
+    "prefit": lambda live: SelectFromModel(live, prefit=True),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_refused_refit_leaves_alone_a_model_that_a_step_only_uses(use, other_thread):
+    step = USES[use](live := in_order(FTRLClassifier).fit(X, Y))
     model, n_before = pipeline(step).fit(X, Y), live.t_
     Hook.on_transform = lambda: other_thread.submit(live.partial_fit, X, 1 - Y).result(timeout=60)
-    with pytest.raises(ValueError, match="NaN"):
-        model.fit(X, BAD_LABELS)
+    with pytest.raises(ValueError, match="negative"):
+        model.fit(X, Y, sample_weight=-np.ones(60))
     assert live.t_ == n_before + 60
-    assert_array_equal(model[0].transform(X), live.predict_proba(X))
+    if use != "prefit":
+        assert_array_equal(model[0].transform(X), live.predict_proba(X))
+
+
+def test_a_function_that_uses_a_later_steps_estimator_does_not_keep_it_from_being_rolled_back():
+    model = pipeline(Using(scale_with, {"scaler": (scaler := StandardScaler())}, trains=True))
+    model.steps.insert(0, ("uses", FunctionTransformer(lambda X, _: X, kw_args={"_": scaler})))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X, Y).fit(X + 50, BAD_LABELS)
+    assert scaler.n_samples_seen_ == 60
+
+
+class Connected(StandardScaler):
+    def __getstate__(self):
+        return super().__getstate__() | {"connection": None}
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_refused_call_keeps_what_a_step_leaves_out_of_its_copies(method):
+    model = pipeline(Connected()).fit(X, Y)
+    model[0].connection = connection = threading.Lock()
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        getattr(model, method)(X + 50, BAD_LABELS)
+    assert (model[0].connection, model[0].n_samples_seen_) == (connection, 60)
+
+
+def unscale_in(pipeline, X):
+    return pipeline[0].inverse_transform(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_step_may_hold_its_pipeline(method, other_thread):
+    model = pipeline(StandardScaler())
+    model.steps.insert(1, ("back", Using(unscale_in, model)))
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        getattr(model.fit(X, Y), method)(X + 50, BAD_LABELS)
+    assert model[0].n_samples_seen_ == 60
+    assert_is_linked(pickle.loads(pickle.dumps(model)))
+    assert_is_linked(model)
 
 
 class KeepsInParameters(Hook):
