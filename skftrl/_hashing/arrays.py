@@ -99,11 +99,9 @@ def list_parts(chunk: Array) -> tuple[np.ndarray, np.ndarray, Array]:
     else:
         is_large = is_any(chunk.type, "large_list", "large_list_view")
         _, offsets, *others = chunk.buffers()
-        dtype, first, stop = (
-            np.int64 if is_large else np.int32,
-            chunk.offset,
-            chunk.offset + len(chunk),
-        )
+        dtype = np.int64 if is_large else np.int32
+        first = chunk.offset
+        stop = chunk.offset + len(chunk)
         starts = buffer(offsets, dtype, stop)[first:].astype(np.int64)
         if is_any(chunk.type, "list_view", "large_list_view"):
             sizes = buffer(others[0], dtype, stop)[first:]

@@ -68,11 +68,9 @@ class State:
 
     def __post_init__(self) -> None:
         shape = self.tables["weights"].shape
-        self.n_features, self.dtype, self.is_compact = (
-            shape.n_features,
-            shape.dtype,
-            shape.is_compact,
-        )
+        self.n_features = shape.n_features
+        self.dtype = shape.dtype
+        self.is_compact = shape.is_compact
         if self.is_compact:
             self.target_scaler = self.target_scaler.for_serving()
         self.n_replicas, self.n_outputs = self.output_index.shape

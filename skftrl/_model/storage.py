@@ -54,10 +54,8 @@ class Storage:
 
     def put(self, features: np.ndarray, cells: np.ndarray) -> None:
         """Set the cells of these features, for which there must be room."""
-        slots, cells = (
-            self.index.slots(features, add=True),
-            np.require(cells, self.shape.dtype, "C"),
-        )
+        slots = self.index.slots(features, add=True)
+        cells = np.require(cells, self.shape.dtype, "C")
         for array, part in zip(self.arrays, self.shape.parts, strict=True):
             item = f"V{array.shape[1] * array.itemsize}"  # NumPy is many times faster with one
             array.view(item)[:, 0][slots] = cells[:, part].view(item)[:, 0]

@@ -56,11 +56,9 @@ class AutoParams:
         target_scaler: TargetScaler,
     ) -> State:
         """Make empty tables for these candidates."""
-        fixed, n_outputs, n_replicas = (
-            candidates[0].fixed,
-            len(target_scaler.array),
-            len(self.rates),
-        )
+        fixed = candidates[0].fixed
+        n_outputs = len(target_scaler.array)
+        n_replicas = len(self.rates)
         n_features, dtype = schema.n_features, schema.dtype
         terms = (fixed[name] for name in ("fit_intercept", "n_factors", "n_hidden"))
         sizes, tables = term_sizes(n_features, n_replicas * n_outputs, *terms), {}

@@ -90,15 +90,11 @@ class RunningScaler:
         Return the positions of all that it has.
         """
         new = replace(self, columns=columns, array=np.zeros(len(columns), codes.TRACKED_COLUMN))
-        new.array["counted_until"], new.array["n_rows"] = (
-            self.n_sampled,
-            min(sample[2], _ABSENT_ROWS),
-        )
+        new.array["counted_until"] = self.n_sampled
+        new.array["n_rows"] = min(sample[2], _ABSENT_ROWS)
         scaling.update_columns(new, X, *sample)
-        seen_columns, positions = (
-            np.r_[self.columns[seen], columns],
-            self.columns.searchsorted(columns),
-        )
+        seen_columns = np.r_[self.columns[seen], columns]
+        positions = self.columns.searchsorted(columns)
         self.columns = np.insert(self.columns, positions, columns)
         self.array = np.insert(self.array, positions, new.array)
         return list(np.atleast_1d(self.columns.searchsorted(seen_columns)))

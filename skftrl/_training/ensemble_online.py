@@ -131,11 +131,9 @@ class EnsembleUpdate:
 
     def _add_to_history(self, rows: RowIndices, margins: np.ndarray, step: int) -> None:
         """Add the loss of these margins to the history. Their rows were learned from `step` on."""
-        batch, history, state = (
-            self.call.batch,
-            self.ensemble.history,
-            self._reference_member().state,
-        )
+        batch = self.call.batch
+        history = self.ensemble.history
+        state = self._reference_member().state
         history.make_room(step + len(rows))
         start = 0
         while start < len(rows):

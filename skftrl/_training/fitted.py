@@ -62,10 +62,8 @@ class Fitted(Predictor):
                 "that it was made from."
             )
         # n adds up squared gradients, and a weight's variance is the squared error over sum(x**2).
-        scale, params = (
-            state.target_scaler.scale.copy(),
-            state.tables["weights"].params[state.best_replica],
-        )
+        scale = state.target_scaler.scale.copy()
+        params = state.tables["weights"].params[state.best_replica]
         error = max(loss.typical_error(self.history.progressive_losses().item()), 1e-50)
         errors = error / np.sqrt(np.mean(scale**2)) * np.ones(state.n_outputs)
         gains = 1 / (n_passes * (errors * loss.gradient_size(errors[0])) ** 2)

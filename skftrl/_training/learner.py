@@ -293,11 +293,9 @@ class Learner(Fitted):
     @staticmethod
     def from_dict(saved: Saved, names: np.ndarray | None) -> "Learner":
         fitted = Fitted.from_dict(saved, names)
-        n_replicas, n_passes, horizon = (
-            fitted.state.n_replicas,
-            int(saved["n_passes"]),
-            saved["horizon"],
-        )
+        n_replicas = fitted.state.n_replicas
+        n_passes = int(saved["n_passes"])
+        horizon = saved["horizon"]
         check_saved(0 <= n_passes < 2**62 and not fitted.state.is_compact, "clock")
         running_scaler, race, scores = (saved[name] for name in ("watch", "race", "scores"))
         sizes, averaging = saved["sizes"], saved["averaging"]

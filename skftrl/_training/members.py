@@ -95,10 +95,8 @@ def _holding_out(model: Trainable) -> tuple[Sequence[Learner], np.ndarray]:
 def held_out_errors(held_out: Batch, members: Sequence[Learner], shares: np.ndarray) -> ErrorCounts:
     """Count the errors that a mix of these members makes on the held-out rows."""
     first, X = members[0].state, held_out.X
-    errors, mixture = (
-        ErrorCounts.new(first.target_scaler.scale),
-        Mixture(members, shares, {}, History(1)),
-    )
+    errors = ErrorCounts.new(first.target_scaler.scale)
+    mixture = Mixture(members, shares, {}, History(1))
     if (weights := held_out.sample_weight) is not None and len(held_out.rows):
         most = most_weight(weights[as_index(held_out.rows)])
         held_out = replace(held_out, sample_weight=np.minimum(weights, most))

@@ -108,10 +108,8 @@ class MemoryTrainer:
         return self.learner.auto_params.sizes.length
 
     def learn_pass(self, is_first: bool, report: OnProgress | None) -> None:
-        learner, options = (
-            self.learner,
-            PassOptions(self.multipliers, report, repeated=not is_first),
-        )
+        learner = self.learner
+        options = PassOptions(self.multipliers, report, repeated=not is_first)
         rows = learner.next_order(self.batch.rows)
         if learner.averaging is None:
             learner.learn_rows(self.batch, rows, options)

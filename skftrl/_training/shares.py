@@ -45,11 +45,9 @@ class MemberScores:
         if self.n_latest < _ROWS_PER_UPDATE:
             return False
         memory = max(min(_MEMORY * self.n_rows, half_life or np.inf), _LEAST_MEMORY)
-        kept, before, now = (
-            0.5 ** (self.n_latest / memory),
-            _least(self.totals),
-            _least(self.latest),
-        )
+        kept = 0.5 ** (self.n_latest / memory)
+        before = _least(self.totals)
+        now = _least(self.latest)
         if before > _SHOCK * now:
             kept *= _SHOCK * now / before
         self.totals = np.nan_to_num(kept * self.totals + self.latest)

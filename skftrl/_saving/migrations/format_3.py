@@ -111,10 +111,8 @@ def _without_lone_values(owner: Saved) -> Saved:
 
 
 def _ensemble(network: Saved) -> Saved:
-    tables, (fresh, repeated) = (
-        network["state"]["tables"],
-        np.asarray(network["history"]["totals"])[:, -1],
-    )
+    tables = network["state"]["tables"]
+    fresh, repeated = np.asarray(network["history"]["totals"])[:, -1]
     n_rows = int(network["state"]["t"] / (1 + repeated / fresh)) if fresh else 0  # distinct ones
     ensemble = {
         "members": [network],
