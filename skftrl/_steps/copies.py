@@ -47,15 +47,19 @@ class Backup:
             self._add_held([value for name, value in vars(step).items() if name not in kept])
             state |= _copied_state(step, self._memo)
 
-    def _add_held(self, value: object) -> None:
-        """Add the estimators in an attribute of a step."""
-        if isinstance(value, (list, tuple, dict)):
-            for item in value.values() if isinstance(value, dict) else value:
-                self._add_held(item)
-        elif isinstance(value, MethodType):
-            self._memo[id(value)] = value  # its object is used, and not trained
-        elif _is_estimator(value):
-            self.add(value)
+    def _add_held(self, attributes: list[object]) -> None:
+        """Add the estimators among a step's attributes, and within their lists and dicts."""
+        pending, seen = attributes, set[int]()  # a dict may lead back to itself
+        while pending:
+            value = pending.pop()
+            if isinstance(value, (list, tuple, dict)):
+                if id(value) not in seen:
+                    seen.add(id(value))
+                    pending.extend(value.values() if isinstance(value, dict) else value)
+            elif isinstance(value, MethodType):
+                self._memo[id(value)] = value  # its object is used, and not trained
+            elif _is_estimator(value):
+                self.add(value)
 
     def roll_back(self) -> None:
         for step, state in self._states.values():

@@ -523,3 +523,13 @@ def test_a_fit_lends_the_last_steps_threads_to_the_steps_before(n_jobs):
     Hook.on_transform = lambda: seen.append(effective_threads(None))
     model.fit(ROWS, Y)
     assert seen == [n_jobs or 1] and effective_threads(None) == 1
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_step_may_hold_a_dict_that_leads_back_to_itself(method):
+    tree = {"scaler": (scaler := StandardScaler())}
+    tree["children"] = [{"parent": tree}]
+    model = getattr(pipeline(Using(scale_with, tree, trains=True)), method)(X, Y)
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        getattr(model, method)(X + 50, BAD_LABELS)
+    assert model[0].helper["scaler"] is scaler and scaler.n_samples_seen_ == 60
